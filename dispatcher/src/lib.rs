@@ -1,0 +1,1 @@
+//! Turns events into desired state and jobs.

@@ -1,0 +1,1 @@
+//! The RabbitMQ topology, confirmed publishing and consuming.

@@ -1,0 +1,1 @@
+//! Terraform state, its locks, versions and manifests, in S3 or a folder.

@@ -1,0 +1,1 @@
+//! Desired state, scheduling and leases in Redis.

@@ -1,0 +1,1 @@
+//! Turns desired state into terraform JSON.

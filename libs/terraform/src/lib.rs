@@ -1,0 +1,1 @@
+//! Runs terraform behind a state gateway and a provider gate.

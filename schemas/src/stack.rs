@@ -1,0 +1,69 @@
+//! Names for stacks: the groups of resources that share one terraform state.
+
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::text_type;
+use crate::{AccountName, InvalidText};
+
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
+
+text_type! {
+    /// A stack within its account: a family such as `iam`, or a family and a percent-encoded name
+    /// such as `route53/example.org`.
+    StackId, |text| {
+        let segment = |part: &str| {
+            !matches!(part, "" | "." | "..")
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-%".contains(&byte))
+        };
+        if text.splitn(2, '/').all(segment) {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("{text:?} is not a stack such as iam or route53/example.org"))
+        }
+    }
+}
+
+impl StackId {
+    /// An account's users and groups.
+    pub fn iam() -> Self {
+        Self("iam".to_owned())
+    }
+
+    /// One hosted zone.
+    pub fn route53(zone: &str) -> Self {
+        Self(format!("route53/{}", utf8_percent_encode(zone, ENCODED)))
+    }
+
+    pub fn family(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(family, _)| family)
+    }
+}
+
+/// A stack and its account, written `<account>/<stack>`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct StackRef {
+    pub account: AccountName,
+    pub stack: StackId,
+}
+
+impl fmt::Display for StackRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}/{}", self.account, self.stack))
+    }
+}
+
+impl FromStr for StackRef {
+    type Err = InvalidText;
+
+    fn from_str(text: &str) -> Result<Self, InvalidText> {
+        let (account, stack) = text.split_once('/').ok_or_else(|| {
+            InvalidText(format!("{text:?} is not ACCOUNT/STACK, such as prod/iam"))
+        })?;
+        Ok(Self { account: account.parse()?, stack: stack.parse()? })
+    }
+}

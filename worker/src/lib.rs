@@ -1,0 +1,1 @@
+//! Takes jobs and runs terraform for them.
