@@ -1,0 +1,5 @@
+import sys
+
+from emulator.server import serve
+
+serve(port=int(sys.argv[1]))

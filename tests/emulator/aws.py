@@ -1,0 +1,81 @@
+"""The path of one call: rules, moto, the log."""
+
+import os
+import threading
+import time
+
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.test import run_wsgi_app
+
+from emulator import wire
+from emulator.calls import Call
+from emulator.identity import Identities
+from emulator.rules import Rule, Rules
+from emulator.tuning import tune
+from emulator.wire import Reply, Request
+
+
+class Aws:
+    def __init__(self) -> None:
+        os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
+        tune()
+        self.rules = Rules()
+        self.log: list[Call] = []
+        self._identities = Identities()
+        self._moto = DomainDispatcherApplication(_backend)
+        # moto checks If-Match and then writes, with no lock between, and walks dictionaries that
+        # other calls change. One call at a time makes each atomic and the log's order the true
+        # one. Under the interpreter's own lock it costs no throughput.
+        self._turn = threading.Lock()
+
+    def answer(self, request: Request) -> Reply:
+        call = wire.describe(request, self._identities)
+        if self._identities.of(call.access_key).expired:
+            return self._refuse(call, "expired")
+        rule = self.rules.claim(call)
+        if rule is None:
+            return self._execute(call, request)
+        match rule.effect:
+            case "hold_before":
+                _hold(rule, call)
+                return self._execute(call, request)
+            case "hold_after":
+                reply = self._execute(call, request)
+                _hold(rule, call)
+                return reply
+            case "hold_then_drop":
+                _hold(rule, call)
+                return self._refuse(call, "unavailable")
+            case refusal:
+                reply = self._refuse(call, refusal)
+                rule.caught.append(call)
+                return reply
+
+    def _execute(self, call: Call, request: Request) -> Reply:
+        with self._turn:
+            environ = request.wsgi(HTTP_X_MOTO_ACCOUNT_ID=call.account)
+            chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
+            reply = Reply(int(status[:3]), list(headers), b"".join(chunks))
+            if call.action == "AssumeRole" and reply.status == 200:
+                self._identities.remember(call.key, reply.body)
+            return self._record(call, reply)
+
+    def _refuse(self, call: Call, kind: str) -> Reply:
+        with self._turn:
+            return self._record(call, wire.error(kind, call.service))
+
+    def _record(self, call: Call, reply: Reply) -> Reply:
+        call.status, call.sequence, call.time = reply.status, len(self.log) + 1, time.time()
+        self.log.append(call)
+        return reply
+
+
+def _backend(service: str) -> object:
+    app = create_backend_app(service)
+    app.debug = False  # So that a call which moto lacks is a 500 in the log, not a lost connection.
+    return app
+
+
+def _hold(rule: Rule, call: Call) -> None:
+    rule.caught.append(call)
+    rule.lifted.wait()

@@ -1,0 +1,44 @@
+"""What the emulator records about a call, and how tests pick calls out."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass
+class Call:
+    account: str
+    """Whose credentials signed the call. For `AssumeRole` that is the caller, not the role."""
+    region: str
+    service: str
+    action: str
+    method: str
+    key: str
+    """What it acts on: an S3 key or listed prefix, an IAM name, a role's ARN, or else the path."""
+    access_key: str
+    run: str | None
+    """The `x-amz-meta-tfleet-run` header."""
+    conditional: bool
+    status: int = 0
+    sequence: int = 0
+    """The call's place in the order in which calls took effect, from 1."""
+    time: float = 0.0
+    """When it took effect, in seconds since the epoch."""
+
+    @property
+    def writes(self) -> bool:
+        return not self.action.startswith(("Get", "Head", "List", "Describe", "AssumeRole"))
+
+
+@dataclass(frozen=True)
+class Match:
+    """Regular expressions, each of which must match the whole of its field."""
+
+    account: str = ".*"
+    service: str = ".*"
+    action: str = ".*"
+    key: str = ".*"
+
+    def covers(self, call: Call) -> bool:
+        return all(
+            re.fullmatch(pattern, getattr(call, field)) for field, pattern in vars(self).items()
+        )

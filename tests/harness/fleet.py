@@ -1,0 +1,93 @@
+"""A sandbox with a virtual host and a Redis server, in which dispatchers and workers run."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+from harness.client import Client
+from harness.net import free_port, http
+from harness.process import Json, Process
+from harness.rabbitmq import Broker
+from harness.redis_server import RedisServer
+from harness.sandbox import Outcome, Sandbox
+from harness.services import Services
+
+
+class Fleet(Sandbox):
+    """`brokers` are the nodes of a private RabbitMQ, for a test that would disturb others."""
+
+    def __init__(
+        self,
+        services: Services,
+        *,
+        brokers: Sequence[Broker] = (),
+        redis_config: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(services)
+        self.vhost = self.name
+        self.brokers = list(brokers or [services.broker])
+        self.broker = self.brokers[0]
+        self.broker_urls = [broker.url(self.vhost) for broker in self.brokers]
+        self.redis = RedisServer(self.folder / "redis", redis_config)
+        self._listening: dict[Process, str] = {}
+        self.configure(
+            broker={"url": self.broker_urls[0], "fallback_urls": self.broker_urls[1:] or None},
+            redis={"url": self.redis.url},
+        )
+
+    def __enter__(self) -> Self:
+        self.broker.api("PUT", f"vhosts/{self.vhost}", {})  # Its maker gets every permission.
+        self.cleanup.callback(self._delete_vhost)
+        self.cleanup.enter_context(self.redis)
+        return self
+
+    def up(self, workers: int = 1) -> list[Process]:
+        """Starts a dispatcher and `workers` workers, and returns the workers."""
+        self.dispatcher()
+        return [self.worker() for _ in range(workers)]
+
+    def dispatcher(self, env: Mapping[str, str] | None = None, **overrides: Json) -> Process:
+        return self._service("dispatcher", "http", env, overrides)
+
+    def worker(self, env: Mapping[str, str] | None = None, **overrides: Json) -> Process:
+        return self._service("worker", "worker", env, overrides)
+
+    def probe(self, service: Process, path: str = "/readyz") -> int:
+        return http("GET", f"http://{self._listening[service]}{path}")[0]
+
+    @cached_property
+    def client(self) -> Client:
+        return self.new_client()
+
+    def new_client(self) -> Client:
+        client = Client(*self.broker_urls)
+        self.cleanup.callback(client.close)
+        return client
+
+    def submit(self, *resources: Json, flags: Sequence[str] = (), **overrides: Any) -> Outcome:
+        return self.tfleet("submit", self.write(*resources), "--json", *flags, **overrides)
+
+    def status(self) -> dict[str, Json]:
+        """`tfleet status`, under `<account>/<stack>`."""
+        status = self.tfleet("status", "--json")
+        assert status.code == 0, status
+        return {f"{line['account']}/{line['stack']}": line for line in status.lines}
+
+    def logs(self, message: str = "", **fields: object) -> list[Json]:
+        """The matching log lines of every service, dead or alive."""
+        return [line for service in self._listening for line in service.logs(message, **fields)]
+
+    def _service(
+        self, command: str, section: str, env: Mapping[str, str] | None, overrides: Json
+    ) -> Process:
+        address = f"127.0.0.1:{free_port()}"
+        overrides = overrides | {section: {"listen": address, **overrides.get(section, {})}}
+        service = self.start(command, env=env, **overrides)
+        self._listening[service] = address
+        service.wait_for_log(f"{command} ready")
+        return service
+
+    def _delete_vhost(self) -> None:
+        with suppress(OSError, RuntimeError):  # A private broker may have gone first.
+            self.broker.api("DELETE", f"vhosts/{self.vhost}")

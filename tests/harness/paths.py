@@ -1,0 +1,24 @@
+"""Where the programs are, and the environment that they are given."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools/env"
+BIN = TOOLS / "bin"
+PROVIDER_MIRROR = TOOLS / "plugins"
+
+
+def tfleet_binary() -> Path:
+    return Path(os.environ.get("TFLEET_BIN") or ROOT / "target/debug/tfleet").resolve()
+
+
+def clean_environment(home: Path) -> dict[str, str]:
+    """Built from nothing, so that no credential or setting of the user's reaches a test."""
+    return {
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "CHECKPOINT_DISABLE": "1",
+    }

@@ -1,0 +1,75 @@
+"""A Redis server on loopback, with the settings that tfleet asks for in production."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from harness.net import free_port
+from harness.paths import BIN, clean_environment
+from harness.process import Process
+
+
+class RedisServer:
+    """A context manager. `config` adds to redis.conf, or overrides it."""
+
+    def __init__(self, folder: Path, config: Mapping[str, str] | None = None) -> None:
+        folder.mkdir(parents=True)
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.process: Process | None = None
+        settings = {
+            "bind": "127.0.0.1",
+            "port": str(self.port),
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "maxmemory-policy": "noeviction",
+            "save": '""',
+            **(config or {}),
+        }
+        (folder / "redis.conf").write_text("".join(f"{k} {v}\n" for k, v in settings.items()))
+        self.client = redis.Redis(
+            "127.0.0.1",
+            self.port,
+            password=settings.get("requirepass"),
+            decode_responses=True,
+            retry=Retry(NoBackoff(), 1),
+        )
+
+    def start(self) -> None:
+        """Also starts it again, on the same port and data."""
+        self.close()
+        self.process = Process(
+            "redis",
+            [BIN / "redis-server", self.folder / "redis.conf"],
+            folder=self.folder,
+            env=clean_environment(self.folder),
+        )
+        self.process.wait_until(self._answers, "it answered")
+
+    def stop(self) -> None:
+        """An orderly shutdown. `close` is a crash."""
+        assert self.process is not None
+        self.process.stop()
+
+    def close(self) -> None:
+        self.client.close()
+        if self.process is not None:
+            self.process.close()
+
+    def _answers(self) -> bool:
+        try:
+            return bool(self.client.ping())
+        except redis.ConnectionError:
+            return False
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
