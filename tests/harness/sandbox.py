@@ -18,7 +18,7 @@ from emulator.identity import DEFAULT_ACCOUNT
 from emulator.rules import Effect
 from harness.account import Account, random_account_id
 from harness.cloud import Rule
-from harness.paths import PROVIDER_MIRROR, clean_environment, tfleet_binary
+from harness.paths import BIN, PROVIDER_MIRROR, clean_environment, tfleet_binary
 from harness.process import Json, Process
 from harness.services import BUCKET, Services
 from harness.waiting import DEADLINE
@@ -105,6 +105,13 @@ class Sandbox:
         path.write_text(yaml.safe_dump_all(resources, sort_keys=False))
         return path
 
+    def wrap_terraform(self, prelude: str) -> str:
+        """A `terraform.binary` that runs some shell, with the subcommand in `$1`, before tofu."""
+        path = self.folder / f"tofu-{next(self._numbers)}"
+        path.write_text(f'#!/bin/sh\n{prelude}\nexec "{BIN}/tofu" "$@"\n')
+        path.chmod(0o755)
+        return str(path)
+
     # Commands
 
     def spawn(
@@ -148,6 +155,12 @@ class Sandbox:
 
     def run(self, *resources: Json, flags: Sequence[str] = (), **overrides: Any) -> Outcome:
         return self.tfleet("run", self.write(*resources), "--json", *flags, **overrides)
+
+    def render(self, *resources: Json) -> dict[str, Json]:
+        """Terraform's configuration, under `<account>/<stack>`."""
+        rendered = self.tfleet("render", self.write(*resources))
+        assert rendered.code == 0, rendered
+        return dict(json.loads(rendered.stdout))
 
     def assert_converged(self, *resources: Json, **overrides: Any) -> None:
         """A new plan of every stack that `resources` touch is empty."""
