@@ -1,0 +1,9 @@
+//! DNS names and record data, each in one spelling.
+
+mod name;
+mod record_type;
+mod value;
+
+pub use name::DnsName;
+pub use record_type::RecordType;
+pub(crate) use value::canonical_value;

@@ -1,0 +1,136 @@
+//! The data of one record.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::{DnsName, RecordType};
+
+const MAX_VALUE_BYTES: usize = 4000;
+
+/// Checks a value of a record in `zone`, and gives its canonical spelling.
+pub(crate) fn canonical_value(
+    record_type: RecordType,
+    text: &str,
+    zone: &DnsName,
+) -> Result<String, String> {
+    if text.len() > MAX_VALUE_BYTES {
+        return Err(format!("the value has {} bytes; the limit is {MAX_VALUE_BYTES}", text.len()));
+    }
+    let not = |what: &str| format!("{text:?} is not {what}");
+    let words: Vec<_> = text.split_whitespace().collect();
+    match (record_type, &words[..]) {
+        (RecordType::Txt, _) => Ok(text.to_owned()),
+        (RecordType::A, _) => match text.trim().parse::<Ipv4Addr>() {
+            Ok(address) => Ok(address.to_string()),
+            Err(_) => Err(not("an IPv4 address")),
+        },
+        (RecordType::Aaaa, _) => match text.trim().parse::<Ipv6Addr>() {
+            Ok(address) => Ok(address.to_string()),
+            Err(_) => Err(not("an IPv6 address")),
+        },
+        (RecordType::Caa, _) => {
+            caa(text).ok_or_else(|| not(r#"FLAGS TAG "VALUE", such as 0 issue "ca.example.net""#))
+        }
+        (RecordType::Cname | RecordType::Ns | RecordType::Ptr, [host]) => target(host, zone),
+        (RecordType::Cname | RecordType::Ns | RecordType::Ptr, _) => Err(not("one host name")),
+        (RecordType::Mx, [preference, host]) => {
+            Ok(format!("{} {}", number(preference)?, target_or_root(host, zone)?))
+        }
+        (RecordType::Mx, _) => Err(not("PREFERENCE HOST, such as 10 mx.example.org.")),
+        (RecordType::Srv, [priority, weight, port, host]) => {
+            let (priority, weight, port) = (number(priority)?, number(weight)?, number(port)?);
+            Ok(format!("{priority} {weight} {port} {}", target_or_root(host, zone)?))
+        }
+        (RecordType::Srv, _) => {
+            Err(not("PRIORITY WEIGHT PORT HOST, such as 10 5 443 sip.example.org."))
+        }
+    }
+}
+
+fn number(word: &str) -> Result<u16, String> {
+    word.parse().map_err(|_| format!("{word:?} is not a number from 0 to 65535"))
+}
+
+/// A lone dot says that the service does not exist (RFC 7505, RFC 2782).
+fn target_or_root(word: &str, zone: &DnsName) -> Result<String, String> {
+    if word == "." { Ok(word.to_owned()) } else { target(word, zone) }
+}
+
+/// Route 53 takes a target as a full name with or without its final dot, but stores the text that
+/// it was given, and both terraform and octoDNS compare that text. The dot is therefore kept as
+/// written: adding one would rewrite the records of every zone that is taken over.
+fn target(word: &str, zone: &DnsName) -> Result<String, String> {
+    if word == "@" {
+        return Ok(zone.absolute());
+    }
+    let name = DnsName::host(word).map_err(|error| error.to_string())?;
+    if name.as_str().parse::<Ipv4Addr>().is_ok() {
+        Err(format!("{word:?} is an address, where a host name is needed"))
+    } else if word.ends_with('.') {
+        Ok(name.absolute())
+    } else if name.as_str().contains('.') {
+        Ok(name.to_string())
+    } else {
+        Err(format!("{word:?} is not a full host name; did you mean \"{name}.{zone}.\"?"))
+    }
+}
+
+fn caa(text: &str) -> Option<String> {
+    let (flags, rest) = text.trim().split_once(char::is_whitespace)?;
+    let (tag, value) = rest.trim_start().split_once(char::is_whitespace)?;
+    let flags: u8 = flags.parse().ok()?;
+    let value = value.trim_start();
+    let value = value.strip_prefix('"').and_then(|open| open.strip_suffix('"')).unwrap_or(value);
+    let valid = tag.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && value.bytes().all(|byte| matches!(byte, b' '..=b'~') && !br#""\"#.contains(&byte));
+    valid.then(|| format!("{flags} {} \"{value}\"", tag.to_ascii_lowercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RecordType::*;
+    use super::*;
+
+    fn canonical(record_type: RecordType, text: &str) -> Result<String, String> {
+        canonical_value(record_type, text, &"example.org".parse().unwrap())
+    }
+
+    #[test]
+    fn values_have_one_spelling() {
+        for (record_type, text, expected) in [
+            (Aaaa, "2001:0DB8:0:0:0:0:0:0001", "2001:db8::1"),
+            (Caa, "0  ISSUE ca.example.net", r#"0 issue "ca.example.net""#),
+            (Caa, r#"128 issue "ca.example.net; a=B""#, r#"128 issue "ca.example.net; a=B""#),
+            (Cname, "@", "example.org."),
+            (Mx, "010\tMX.Bücher.example.", "10 mx.xn--bcher-kva.example."),
+            (Mx, "0 .", "0 ."),
+            (Txt, " Kept \"as\" typed ", " Kept \"as\" typed "),
+        ] {
+            assert_eq!(canonical(record_type, text).unwrap(), expected);
+            assert_eq!(canonical(record_type, expected).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_target_keeps_its_final_dot_or_its_lack_of_one() {
+        assert_eq!(canonical(Cname, "a.example.net").unwrap(), "a.example.net");
+        assert_eq!(canonical(Cname, "a.example.net.").unwrap(), "a.example.net.");
+    }
+
+    #[test]
+    fn malformed_values_are_refused() {
+        for (record_type, text) in [
+            (A, "192.0.2.256"),
+            (A, "192.0.2.010"),
+            (Aaaa, "192.0.2.1"),
+            (Caa, r#"0 issue "a"b""#),
+            (Cname, "www"),
+            (Cname, "192.0.2.1"),
+            (Cname, "https://example.net/"),
+            (Mx, "mx.example.org."),
+            (Srv, "1 1 65536 sip.example.org."),
+            (Txt, &"a".repeat(4001)),
+        ] {
+            assert!(canonical(record_type, text).is_err(), "{record_type} {text}");
+        }
+    }
+}

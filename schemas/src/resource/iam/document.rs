@@ -1,0 +1,133 @@
+//! IAM policy documents.
+//!
+//! Their shape is checked here because an account's users share a stack: a policy that IAM refuses
+//! would fail the run for all of them.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::problem::unknown;
+use crate::resource::reader::{Fields, Node, read_set};
+
+/// More than fit within any size quota.
+const MAX_ITEMS: usize = 1000;
+
+const STATEMENT_FIELDS: [&str; 7] =
+    ["Sid", "Effect", "Action", "NotAction", "Resource", "NotResource", "Condition"];
+
+/// An identity policy in IAM's own language.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct PolicyDocument(#[schemars(with = "Map<String, Value>")] Value);
+
+impl PolicyDocument {
+    /// Compact JSON.
+    pub fn to_json(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// Whether it has no statement, and so neither allows nor denies anything.
+    pub fn is_empty(&self) -> bool {
+        self.0["Statement"].as_array().is_some_and(Vec::is_empty)
+    }
+
+    /// The size as IAM's quotas count it.
+    pub(super) fn size(&self) -> usize {
+        self.to_json().chars().filter(|c| !c.is_whitespace()).count()
+    }
+
+    pub(super) fn read(node: &Node) -> Option<Self> {
+        let fields = node.fields(&["Version", "Id", "Statement"], &[])?;
+        if let Some(version) = fields.optional("Version") {
+            check_word(&version, "policy version", &["2012-10-17", "2008-10-17"]);
+        }
+        if let Some(statements) = fields.required("Statement") {
+            read_set(&one_or_many(&statements, "statements"), check_statement, String::clone);
+        }
+        check_content(node);
+        let mut document = node.value().clone();
+        document.sort_all_objects();
+        Some(Self(document))
+    }
+}
+
+/// Gives the statement's `Sid`, which must be unique in the document.
+fn check_statement(node: &Node) -> Option<String> {
+    let fields = node.fields(&STATEMENT_FIELDS, &[])?;
+    if let Some(effect) = fields.required("Effect") {
+        check_word(&effect, "effect", &["Allow", "Deny"]);
+    }
+    for action in either(node, &fields, "Action", "NotAction") {
+        check_text(&action, "\"*\" or an action such as s3:GetObject", |text| {
+            text == "*" || text.split(':').map(str::is_empty).eq([false, false])
+        });
+    }
+    for resource in either(node, &fields, "Resource", "NotResource") {
+        check_text(&resource, "\"*\" or an ARN", |text| text == "*" || text.starts_with("arn:"));
+    }
+    let operators = fields.optional("Condition").and_then(|condition| condition.entries());
+    for (_, keys) in operators.unwrap_or_default() {
+        keys.entries();
+    }
+    let sid = fields.optional("Sid")?;
+    check_text(&sid, "text of letters and digits", |text| {
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    });
+    sid.value().as_str().filter(|sid| !sid.is_empty()).map(|sid| format!("the Sid {sid}"))
+}
+
+/// The items of whichever of two exclusive fields the statement has.
+fn either<'a>(statement: &Node, fields: &Fields<'a>, key: &str, not_key: &str) -> Vec<Node<'a>> {
+    match (fields.optional(key), fields.optional(not_key)) {
+        (Some(node), None) | (None, Some(node)) => {
+            if node.value().as_array().is_some_and(Vec::is_empty) {
+                node.report("the list cannot be empty");
+            }
+            one_or_many(&node, "items")
+        }
+        _ => {
+            statement.report(format!("a statement needs exactly one of {key} and {not_key}"));
+            Vec::new()
+        }
+    }
+}
+
+fn one_or_many<'a>(node: &Node<'a>, what: &str) -> Vec<Node<'a>> {
+    match node.value() {
+        Value::Array(_) => node.items(what, MAX_ITEMS).unwrap_or_default(),
+        _ => vec![node.clone()],
+    }
+}
+
+fn check_word(node: &Node, what: &str, known: &[&str]) {
+    if let Some(word) = node.text().filter(|word| !known.contains(&word.as_str())) {
+        node.report(unknown(what, &word, known));
+    }
+}
+
+fn check_text(node: &Node, what: &str, valid: impl Fn(&str) -> bool) {
+    if !node.value().as_str().is_some_and(valid) {
+        node.expected::<()>(what);
+    }
+}
+
+/// IAM takes no null, and no character beyond Latin-1, anywhere in a policy.
+fn check_content(node: &Node) {
+    let check_characters = |node: &Node, text: &str| {
+        if let Some(odd) = text.chars().find(|c| *c > '\u{ff}') {
+            node.report(format!("IAM does not allow {odd:?} in a policy"));
+        }
+    };
+    match node.value() {
+        Value::Null => node.report("a policy cannot have an empty value"),
+        Value::String(text) => check_characters(node, text),
+        Value::Array(_) => node.items("items", usize::MAX).iter().flatten().for_each(check_content),
+        Value::Object(_) => {
+            for (key, value) in node.entries().unwrap_or_default() {
+                check_characters(&value, key);
+                check_content(&value);
+            }
+        }
+        Value::Bool(_) | Value::Number(_) => {}
+    }
+}

@@ -1,0 +1,42 @@
+//! The `iam_group` kind.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::permissions::Quotas;
+use super::{GroupName, Permissions};
+use crate::AccountName;
+use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::is_default;
+use crate::resource::reader::Fields;
+
+const QUOTAS: Quotas = Quotas { managed_policies: 10, inline_characters: 5120 };
+
+/// An IAM group in one account. Its members name it in their own documents.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Group {
+    pub name: GroupName,
+    pub account: AccountName,
+    /// Orders the versions of this resource.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = MAX_REVISION))]
+    pub revision: Option<u64>,
+    #[serde(default)]
+    pub spec: Permissions,
+}
+
+impl Group {
+    pub(in crate::resource) fn read(header: Header, fields: &Fields) -> Option<Self> {
+        let name = header.name.and_then(|name| name.parse());
+        let spec = match fields.optional("spec") {
+            Some(spec) => {
+                let spec = spec.fields(&["managed_policies", "policies"], &["adopt"])?;
+                Permissions::read(&spec, header.account.as_ref(), &QUOTAS)
+            }
+            None => Permissions::default(),
+        };
+        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+    }
+}

@@ -1,0 +1,49 @@
+//! Tags on IAM users.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::resource::reader::Node;
+
+const MAX_TAGS: usize = 50;
+const MAX_KEY_CHARACTERS: usize = 128;
+const MAX_VALUE_CHARACTERS: usize = 256;
+
+pub(super) fn read(node: &Node) -> Option<BTreeMap<String, String>> {
+    let entries = node.entries()?;
+    if entries.len() > MAX_TAGS {
+        return node.refuse(format!("there are {} tags; the limit is {MAX_TAGS}", entries.len()));
+    }
+    let mut folded_keys = BTreeSet::new();
+    let tags = entries.into_iter().filter_map(|(key, value)| {
+        if let Err(cause) = check_key(key) {
+            value.report(cause);
+        } else if !folded_keys.insert(key.to_lowercase()) {
+            value.report(format!("duplicate: IAM ignores the case of the tag key {key:?}"));
+        }
+        Some((key.to_owned(), value.parse_with(check_value)?))
+    });
+    Some(tags.collect())
+}
+
+fn check_key(key: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_alphanumeric() || " _.:/=+-@".contains(c);
+    if !(1..=MAX_KEY_CHARACTERS).contains(&key.chars().count()) || !key.chars().all(allowed) {
+        Err(format!(
+            "{key:?} is not a tag key: use 1 to {MAX_KEY_CHARACTERS} letters, digits, spaces or _.:/=+-@"
+        ))
+    } else if key.to_lowercase().starts_with("aws:") {
+        Err(format!("the tag key {key:?} is reserved for AWS"))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_value(value: &str) -> Result<String, String> {
+    if value.chars().count() > MAX_VALUE_CHARACTERS {
+        Err(format!("a tag's value has at most {MAX_VALUE_CHARACTERS} characters"))
+    } else if value.contains(char::is_control) {
+        Err("a tag's value cannot have a line break or other control character".to_owned())
+    } else {
+        Ok(value.to_owned())
+    }
+}

@@ -1,0 +1,106 @@
+//! What identifies a resource.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::problem::{unknown, unsupported};
+use crate::text::text_type;
+use crate::{AccountName, InvalidText, StackId, StackRef};
+
+const UNBUILT_KINDS: [&str; 4] = ["cluster", "module", "route53_record", "tgw_attachment"];
+
+/// The kinds of resource.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Route53Zone,
+    IamGroup,
+    IamUser,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::Route53Zone, Self::IamGroup, Self::IamUser];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Route53Zone => "route53_zone",
+            Self::IamGroup => "iam_group",
+            Self::IamUser => "iam_user",
+        }
+    }
+
+    /// Whether a resource of this kind lies in one account, which is then part of its identity.
+    pub fn has_account(self) -> bool {
+        self != Self::IamUser
+    }
+}
+
+impl FromStr for Kind {
+    type Err = InvalidText;
+
+    fn from_str(text: &str) -> Result<Self, InvalidText> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == text).ok_or_else(|| {
+            InvalidText(if UNBUILT_KINDS.contains(&text) {
+                unsupported("kind", text)
+            } else {
+                unknown("kind", text, &Self::ALL.map(Self::as_str))
+            })
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A resource's kind, account and name. Compare two by [`ResourceId::key`], which ignores case.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ResourceId {
+    pub kind: Kind,
+    /// Absent for an `iam_user`, which spans accounts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountName>,
+    pub name: String,
+}
+
+impl ResourceId {
+    pub fn key(&self) -> ResourceKey {
+        let (kind, name) = (self.kind, self.name.to_ascii_lowercase());
+        ResourceKey(match &self.account {
+            Some(account) => format!("{kind}/{account}/{name}"),
+            None => format!("{kind}/{name}"),
+        })
+    }
+
+    /// The one stack that holds the resource, for the kinds that have an account.
+    pub fn home(&self) -> Option<StackRef> {
+        let stack = match self.kind {
+            Kind::Route53Zone => StackId::route53(&self.name),
+            Kind::IamGroup | Kind::IamUser => StackId::iam(),
+        };
+        Some(StackRef { account: self.account.clone()?, stack })
+    }
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)?;
+        self.account.iter().try_for_each(|account| write!(f, " in {account}"))
+    }
+}
+
+text_type! {
+    /// A resource's identity as one string, with its name in lower case: `iam_user/bob`,
+    /// `route53_zone/prod/example.org`.
+    ResourceKey, |text| match text.split_once('/') {
+        Some((kind, rest)) if kind.parse::<Kind>().is_ok() && !rest.is_empty() => Ok(text.to_owned()),
+        _ => Err(format!("{text:?} is not a resource key such as iam_group/prod/readers")),
+    }
+}

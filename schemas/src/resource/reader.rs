@@ -1,0 +1,214 @@
+//! Walks a JSON document, noting each fault at its JSON Pointer.
+//!
+//! Serde stops at the first fault, and a sender should learn of them all at once. So a method here
+//! that returns `None` has already reported why, and the caller carries on with whatever it can
+//! still check. One report fails the whole read, so a partial value never gets out.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+use crate::problem::{unknown, unsupported};
+use crate::{Account, AccountName, Accounts, Problem};
+
+// These two bound the size of a rejection, which has to fit in a message.
+const MAX_PROBLEMS: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 600;
+
+pub(super) fn read<T>(
+    value: &Value,
+    accounts: Option<&Accounts>,
+    read: impl FnOnce(&Node) -> Option<T>,
+) -> Result<T, Vec<Problem>> {
+    let context = Context { accounts, problems: RefCell::default() };
+    let result = read(&Node { value, path: String::new(), context: &context });
+    let problems = context.problems.into_inner();
+    result.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+struct Context<'a> {
+    accounts: Option<&'a Accounts>,
+    problems: RefCell<Vec<Problem>>,
+}
+
+/// A value and its place in the document.
+#[derive(Clone)]
+pub(super) struct Node<'a> {
+    value: &'a Value,
+    path: String,
+    context: &'a Context<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn value(&self) -> &'a Value {
+        self.value
+    }
+
+    pub(super) fn report(&self, message: impl Display) {
+        let mut problems = self.context.problems.borrow_mut();
+        if problems.len() < MAX_PROBLEMS {
+            problems.push(Problem::new(&self.path, abridge(message.to_string())));
+        } else if problems.len() == MAX_PROBLEMS {
+            problems.push(Problem::new("", format!("only {MAX_PROBLEMS} problems are listed")));
+        }
+    }
+
+    pub(super) fn refuse<T>(&self, message: impl Display) -> Option<T> {
+        self.report(message);
+        None
+    }
+
+    pub(super) fn expected<T>(&self, what: &str) -> Option<T> {
+        let found = match self.value {
+            Value::Null => "nothing".to_owned(),
+            Value::Array(_) => "a list".to_owned(),
+            Value::Object(_) => "a mapping".to_owned(),
+            scalar => scalar.to_string(),
+        };
+        self.refuse(format!("expected {what}, found {found}"))
+    }
+
+    /// Whole numbers and booleans count as text, since they have only one spelling.
+    pub(super) fn text(&self) -> Option<String> {
+        match self.value {
+            Value::String(text) => Some(text.clone()),
+            Value::Bool(flag) => Some(flag.to_string()),
+            Value::Number(number) if !number.is_f64() => Some(number.to_string()),
+            _ => self.expected("text"),
+        }
+    }
+
+    pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
+        self.parse_with(str::parse)
+    }
+
+    pub(super) fn parse_with<T, E: Display>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        parse(&self.text()?).map_err(|cause| self.report(cause)).ok()
+    }
+
+    /// YAML's `True` and `TRUE` arrive as text, because elsewhere their spelling matters.
+    pub(super) fn boolean(&self) -> Option<bool> {
+        let spelled = || self.value.as_str()?.to_ascii_lowercase().parse().ok();
+        self.value.as_bool().or_else(spelled).or_else(|| self.expected("true or false"))
+    }
+
+    pub(super) fn integer(&self, max: u64) -> Option<u64> {
+        let number = self.value.as_u64().filter(|number| *number <= max);
+        number.or_else(|| self.expected(&format!("a whole number from 0 to {max}")))
+    }
+
+    /// The name of an account, which must be a configured one if the configuration is known.
+    pub(super) fn account(&self) -> Option<AccountName> {
+        let name: AccountName = self.parse()?;
+        if let Some(accounts) = self.context.accounts.filter(|known| !known.contains_key(&name)) {
+            let known: Vec<_> = accounts.keys().map(AccountName::as_str).collect();
+            self.report(unknown("account", name.as_str(), &known));
+        }
+        Some(name)
+    }
+
+    pub(super) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
+        self.context.accounts?.get(account)
+    }
+
+    /// The items of a list of at most `max` of `what`.
+    pub(super) fn items(&self, what: &str, max: usize) -> Option<Vec<Self>> {
+        let items =
+            self.value.as_array().or_else(|| self.expected(&format!("a list of {what}")))?;
+        if items.len() > max {
+            return self.refuse(format!("there are {} {what}; the limit is {max}", items.len()));
+        }
+        Some(items.iter().enumerate().map(|(i, item)| self.child(&i.to_string(), item)).collect())
+    }
+
+    /// The entries of a mapping whose keys are the user's own.
+    pub(super) fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
+        let entries = self.mapping()?.iter();
+        Some(entries.map(|(key, value)| (key.as_str(), self.child(key, value))).collect())
+    }
+
+    /// A mapping with only `known` fields. The `unbuilt` ones are refused too, but are no slip of
+    /// the finger, and get a message that says so.
+    pub(super) fn fields(&self, known: &[&str], unbuilt: &[&str]) -> Option<Fields<'a>> {
+        let map = self.mapping()?;
+        for (key, value) in map.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
+            self.child(key, value).report(if unbuilt.contains(&key.as_str()) {
+                unsupported("field", key)
+            } else {
+                unknown("field", key, known)
+            });
+        }
+        Some(Fields { node: self.clone(), map })
+    }
+
+    fn mapping(&self) -> Option<&'a Map<String, Value>> {
+        self.value.as_object().or_else(|| self.expected("a mapping"))
+    }
+
+    fn child(&self, key: &str, value: &'a Value) -> Self {
+        let path = format!("{}/{}", self.path, key.replace('~', "~0").replace('/', "~1"));
+        Self { value, path, context: self.context }
+    }
+}
+
+/// The fields of a mapping. One that is null counts as absent.
+pub(super) struct Fields<'a> {
+    node: Node<'a>,
+    map: &'a Map<String, Value>,
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn optional(&self, key: &str) -> Option<Node<'a>> {
+        self.map.get(key).filter(|value| !value.is_null()).map(|value| self.node.child(key, value))
+    }
+
+    pub(super) fn required(&self, key: &str) -> Option<Node<'a>> {
+        let absent = || self.node.child(key, &Value::Null).refuse(format!("{key:?} is missing"));
+        self.optional(key).or_else(absent)
+    }
+
+    pub(super) fn flag(&self, key: &str) -> bool {
+        self.optional(key).and_then(|flag| flag.boolean()).unwrap_or(false)
+    }
+
+    /// The items of an optional list.
+    pub(super) fn list(&self, key: &str, what: &str, max: usize) -> Vec<Node<'a>> {
+        self.optional(key).and_then(|list| list.items(what, max)).unwrap_or_default()
+    }
+}
+
+/// Reads a list whose order means nothing: the result is sorted by `key`, which must not repeat.
+pub(super) fn read_set<'a, T, K: Ord + Display>(
+    nodes: &[Node<'a>],
+    mut read: impl FnMut(&Node<'a>) -> Option<T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<T> {
+    let mut set = BTreeMap::new();
+    for node in nodes {
+        let Some(item) = read(node) else { continue };
+        match set.entry(key(&item)) {
+            Entry::Vacant(slot) => drop(slot.insert(item)),
+            Entry::Occupied(first) => {
+                node.report(format!("duplicate: {} is listed twice", first.key()))
+            }
+        }
+    }
+    set.into_values().collect()
+}
+
+/// Cuts out the middle, which is where a message quotes the user's text.
+fn abridge(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        let start = message.floor_char_boundary(MAX_MESSAGE_BYTES / 2);
+        let end = message.ceil_char_boundary(message.len() - MAX_MESSAGE_BYTES / 2);
+        message.replace_range(start..end, "…");
+    }
+    message
+}
