@@ -9,6 +9,8 @@ mod iam;
 mod id;
 mod reader;
 mod route53;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

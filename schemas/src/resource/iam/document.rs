@@ -44,8 +44,7 @@ impl PolicyDocument {
         if let Some(statements) = fields.required("Statement") {
             read_set(&one_or_many(&statements, "statements"), check_statement, String::clone);
         }
-        check_content(node);
-        let mut document = node.value().clone();
+        let mut document = canonical(node);
         document.sort_all_objects();
         Some(Self(document))
     }
@@ -106,28 +105,30 @@ fn check_word(node: &Node, what: &str, known: &[&str]) {
 }
 
 fn check_text(node: &Node, what: &str, valid: impl Fn(&str) -> bool) {
-    if !node.value().as_str().is_some_and(valid) {
+    if node.text().is_some_and(|text| !valid(&text)) {
         node.expected::<()>(what);
     }
 }
 
-/// IAM takes no null, and no character beyond Latin-1, anywhere in a policy.
-fn check_content(node: &Node) {
-    let check_characters = |node: &Node, text: &str| {
+/// To IAM a number or a boolean is the same as its text, so only text is kept. It takes no null,
+/// and no character beyond Latin-1.
+fn canonical(node: &Node) -> Value {
+    let latin1 = |node: &Node, text: &str| {
         if let Some(odd) = text.chars().find(|c| *c > '\u{ff}') {
             node.report(format!("IAM does not allow {odd:?} in a policy"));
         }
+        text.to_owned()
     };
     match node.value() {
-        Value::Null => node.report("a policy cannot have an empty value"),
-        Value::String(text) => check_characters(node, text),
-        Value::Array(_) => node.items("items", usize::MAX).iter().flatten().for_each(check_content),
-        Value::Object(_) => {
-            for (key, value) in node.entries().unwrap_or_default() {
-                check_characters(&value, key);
-                check_content(&value);
-            }
+        Value::Null => node.expected("a value").unwrap_or_default(),
+        Value::Bool(_) | Value::Number(_) => node.value().to_string().into(),
+        Value::String(text) => latin1(node, text).into(),
+        Value::Array(_) => {
+            node.items("items", usize::MAX).iter().flatten().map(canonical).collect()
         }
-        Value::Bool(_) | Value::Number(_) => {}
+        Value::Object(_) => {
+            let entries = node.entries().into_iter().flatten();
+            entries.map(|(key, value)| (latin1(&value, key), canonical(&value))).collect()
+        }
     }
 }

@@ -1,0 +1,221 @@
+use serde_json::json;
+
+use super::*;
+
+fn accounts() -> Accounts {
+    let account = |id| json!({"id": id, "region": "eu-west-2"});
+    serde_json::from_value(json!({"prod": account("111111111111"), "dev": account("222222222222")}))
+        .unwrap()
+}
+
+fn parse(data: Value) -> Resource {
+    parse_resources(&data, Some(&accounts())).unwrap().remove(0)
+}
+
+fn problems(data: Value) -> Vec<String> {
+    let problems = parse_resources(&data, Some(&accounts())).unwrap_err();
+    problems.iter().map(Problem::to_string).collect()
+}
+
+#[track_caller]
+fn assert_refused(data: Value, path: &str, cause: &str) {
+    let problems = problems(data);
+    let expected = |found: &str| found.starts_with(&format!("{path}: ")) && found.contains(cause);
+    assert!(matches!(&problems[..], [only] if expected(only)), "{problems:#?}");
+}
+
+fn zone(records: Value) -> Value {
+    json!({"kind": "route53_zone", "name": "example.org", "account": "prod", "spec": {"records": records}})
+}
+
+fn user(access: Value) -> Value {
+    json!({"kind": "iam_user", "name": "Deploy-Bot", "revision": 3, "spec": {"access": access}})
+}
+
+fn user_with_statement(statement: Value) -> Value {
+    let policy =
+        json!({"name": "p", "document": {"Version": "2012-10-17", "Statement": statement}});
+    user(json!([{"account": "prod", "policies": [policy]}]))
+}
+
+#[test]
+fn the_stored_form_and_its_digest_are_pinned() {
+    let zone = parse(json!({
+        "kind": "route53_zone", "name": "Example.ORG.", "account": "prod", "revision": 7,
+        "spec": {"adopt": false, "domain": "example.org", "records": [
+            {"name": "www", "type": "a", "ttl": 300, "values": ["192.0.2.2", "192.0.2.1"]},
+            {"name": "@", "type": "MX", "ttl": 60, "values": ["10 MX.example.org."]},
+            {"name": "@", "type": "A", "alias": {"name": "www", "evaluate_target_health": false}},
+        ]},
+    }));
+    let group = parse(json!({"kind": "iam_group", "name": "Readers", "account": "prod", "spec": {
+        "managed_policies": ["job-function/Billing", "arn:aws:iam::aws:policy/AlexaAccess"],
+    }}));
+    let user =
+        parse(user_with_statement(json!({"Resource": "*", "Effect": "Deny", "Action": "*"})));
+    let stored =
+        [zone, group, user].map(|one| format!("{} {}", one.digest(), crate::to_json(&one)));
+    insta::assert_snapshot!(stored.join("\n"));
+}
+
+#[test]
+fn a_name_that_repeats_its_zone_survives_storage() {
+    let name = "example.org.example.org.";
+    let resource = parse(zone(json!([{"name": name, "type": "TXT", "values": ["x"]}])));
+    assert_eq!(serde_json::from_value::<Resource>(json!(resource)).unwrap(), resource);
+}
+
+#[test]
+fn a_stored_resource_outlives_its_account_but_not_an_unknown_field() {
+    let stored = |access| serde_json::from_value::<Resource>(user(json!([access])));
+    assert!(stored(json!({"account": "closed"})).is_ok());
+    assert!(stored(json!({"account": "prod", "newer": true})).is_err());
+}
+
+#[test]
+fn the_revision_is_no_part_of_the_digest() {
+    let mut later = user(json!([]));
+    later["revision"] = json!((1_u64 << 53) - 1);
+    assert_eq!(parse(later.clone()).digest(), parse(user(json!([]))).digest());
+    later["revision"] = json!(1_u64 << 53);
+    assert_refused(later, "/revision", "whole number");
+}
+
+#[test]
+fn a_change_in_one_account_leaves_the_other_placements_alone() {
+    let before = parse(user(json!([{"account": "prod"}, {"account": "dev"}]))).placements();
+    let after = user(json!([{"account": "dev"}, {"account": "prod", "groups": ["readers"]}]));
+    let after = parse(after).placements();
+    assert_eq!(
+        before.iter().map(|(s, _)| s.to_string()).collect::<Vec<_>>(),
+        ["dev/iam", "prod/iam"]
+    );
+    assert_eq!(before[0], after[0]);
+    assert_ne!(before[1], after[1]);
+    assert_eq!(before[0].1.revision(), None);
+}
+
+#[test]
+fn a_user_is_removed_everywhere_by_an_empty_list_and_never_by_omission() {
+    assert!(parse(user(json!([]))).placements().is_empty());
+    assert_refused(user(Value::Null), "/spec/access", "missing");
+}
+
+#[test]
+fn every_problem_is_reported_at_once() {
+    let problems = problems(json!([
+        {"kind": "route53_zone", "name": "example.org", "account": "prd", "spec": {"records": [
+            {"name": "a.example.net.", "type": "A", "ttl": -1, "values": ["192.0.2.1", "192.0.2"]},
+            {"name": "@", "type": "CNAME", "values": ["a.example.net."]},
+            {"name": "b", "type": "A", "ttl": 60, "alias": {"name": "lb.example.net."}},
+            {"name": "c", "type": "TXT", "value": "x"},
+            {"name": "d", "type": "NAPTR", "values": ["x"], "weight": 1},
+            {"name": "e", "type": "CNAME", "values": ["a.example.net", "a.example.net."]},
+            {"name": "E.example.org", "type": "TXT", "values": ["x"]},
+            {"name": "e", "type": "TXT", "values": []},
+        ]}},
+        {"kind": "iam_user", "name": "a b", "account": "prod", "spec": {
+            "tags": {"aws:x": "1", "a/b": 1.5, "Team": "a", "team": "b"},
+            "access": [{"account": "dev", "expires": "2027-03-01"}, {"account": "dev", "groups": "g"}],
+        }},
+        {"kind": "iam_groups", "name": "g"},
+        {"kind": "module", "name": "app", "account": "prod"},
+        "text",
+    ]));
+    insta::assert_snapshot!(problems.join("\n"));
+}
+
+#[test]
+fn an_event_needs_a_resource() {
+    assert_eq!(problems(json!([])), ["the list has no resources"]);
+}
+
+#[test]
+fn names_that_differ_only_in_case_are_duplicates() {
+    let group = |name, account| json!({"kind": "iam_group", "name": name, "account": account});
+    let groups = json!([group("ops", "prod"), group("ops", "dev"), group("OPS", "prod")]);
+    assert_refused(groups, "/2", "also at /0");
+}
+
+#[test]
+fn aliases_may_form_a_chain_but_not_a_loop() {
+    let alias = |name, to| json!({"name": name, "type": "A", "alias": {"name": to}});
+    parse(zone(json!([alias("a", "b"), alias("b", "c"), alias("d", "b")])));
+    let looped = zone(json!([alias("a", "b"), alias("b", "c"), alias("c", "b")]));
+    assert_refused(looped, "/spec/records/1", "leads back to itself");
+}
+
+#[test]
+fn a_record_set_must_fit_in_one_change_batch() {
+    let values: Vec<_> = (0..9).map(|digit| digit.to_string().repeat(4000)).collect();
+    let zone = zone(json!([{"name": "a", "type": "TXT", "values": values}]));
+    assert_refused(zone, "/spec/records/0/values", "32000");
+}
+
+#[test]
+fn a_policy_that_iam_would_refuse_is_refused_at_intake() {
+    let policies = "/spec/access/0/policies";
+    for (field, value, path, cause) in [
+        ("Effect", json!("allow"), "/Effect", "did you mean \"Allow\""),
+        ("Action", json!(["s3:*", "GetObject"]), "/Action/1", "s3:GetObject"),
+        ("NotAction", json!("*"), "", "exactly one of"),
+        ("Resource", json!("bucket"), "/Resource", "an ARN"),
+        ("Resource", json!("arn:aws:s3:::€"), "/Resource", "does not allow"),
+        ("Principal", json!("*"), "/Principal", "unknown field"),
+        ("Condition", json!({"Bool": true}), "/Condition/Bool", "a mapping"),
+    ] {
+        let mut statement = json!({"Effect": "Allow", "Action": "*", "Resource": "*"});
+        statement[field] = value;
+        let path = format!("{policies}/0/document/Statement{path}");
+        assert_refused(user_with_statement(statement), &path, cause);
+    }
+    let large = json!({"Effect": "Allow", "Action": vec!["s3:GetObject"; 140], "Resource": "*"});
+    assert_refused(user_with_statement(large), policies, "2048");
+}
+
+#[test]
+fn quotes_around_a_condition_s_value_change_nothing() {
+    let with = |value: Value| {
+        let condition = json!({"Bool": {"aws:SecureTransport": value}});
+        parse(user_with_statement(
+            json!({"Effect": "Deny", "Action": "*", "Resource": "*", "Condition": condition}),
+        ))
+    };
+    assert_eq!(with(json!(false)), with(json!("false")));
+}
+
+#[test]
+fn a_managed_policy_must_be_aws_s_or_the_account_s_own() {
+    let attach = |account| {
+        user(
+            json!([{"account": account, "managed_policies": ["arn:aws:iam::111111111111:policy/p"]}]),
+        )
+    };
+    parse(attach("prod"));
+    assert_refused(attach("dev"), "/spec/access/0/managed_policies/0", "belongs to account");
+}
+
+#[test]
+fn a_rejection_stays_small_whatever_was_sent() {
+    let record = json!({"name": "é".repeat(400), "type": "A", "values": ["x"]});
+    let problems = problems(zone(json!(vec![record; 600])));
+    assert_eq!(problems.len(), 1001);
+    assert!(problems.iter().all(|problem| problem.len() < 700));
+}
+
+#[test]
+fn a_deletion_names_its_resource_in_any_spelling() {
+    let data =
+        json!({"kind": "route53_zone", "name": "EXAMPLE.org.", "account": "prod", "revision": 2});
+    let deletion = parse_deletion(&data, Some(&accounts())).unwrap();
+    assert_eq!(deletion.id, parse(zone(json!([]))).id());
+    assert_eq!(deletion.id.key().as_str(), "route53_zone/prod/example.org");
+    assert_eq!(parse_deletion(&json!(deletion), None).unwrap(), deletion);
+}
+
+#[test]
+fn a_deletion_has_an_account_only_if_its_kind_does() {
+    let path = |data| parse_deletion(&data, None).unwrap_err().remove(0).path;
+    assert_eq!(path(json!({"kind": "iam_group", "name": "g"})), "/account");
+    assert_eq!(path(json!({"kind": "iam_user", "name": "u", "account": "prod"})), "/account");
+}
