@@ -30,3 +30,51 @@ fn escape(string: &str) -> String {
     }
     escaped
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// The strings that Route 53 makes of a value.
+    fn strings(value: &str) -> Vec<Vec<u8>> {
+        let mut strings = vec![Vec::new()];
+        let mut rest = value.as_bytes();
+        while !rest.is_empty() {
+            let (byte, length) = match rest {
+                [b'"', b' ', b'"', ..] => (None, 3),
+                [b'\\', byte @ (b'"' | b'\\'), ..] => (Some(*byte), 2),
+                [b'\\', ..] => {
+                    (Some(u8::from_str_radix(str::from_utf8(&rest[1..4]).unwrap(), 8).unwrap()), 4)
+                }
+                [byte @ (b' '..=b'!' | b'#'..=b'~'), ..] => (Some(*byte), 1),
+                _ => panic!("an unescaped byte in {value}"),
+            };
+            match byte {
+                Some(byte) => strings.last_mut().unwrap().push(byte),
+                None => strings.push(Vec::new()),
+            }
+            rest = &rest[length..];
+        }
+        strings
+    }
+
+    #[test]
+    fn a_string_is_measured_before_it_is_escaped() {
+        assert_eq!(strings(&encode(&"\"".repeat(255))).len(), 1);
+        assert_eq!(strings(&encode(&"\"".repeat(256))).len(), 2);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(53), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_comes_back_from_strings_that_fit(text in r#"[a0 "\\\né€😀]{0,600}"#) {
+            let strings = strings(&encode(&text));
+            prop_assert!(strings.iter().all(|string| string.len() <= MAX_STRING_BYTES));
+            prop_assert_eq!(strings.concat(), text.as_bytes());
+        }
+    }
+}
