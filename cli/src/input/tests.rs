@@ -1,0 +1,237 @@
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::*;
+
+const GROUP: &str = "kind: iam_group\nname: readers\n";
+
+fn options() -> Options {
+    Options { account: Some("prod".parse().unwrap()), zone: None }
+}
+
+fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+/// The resources as JSON, or the errors with the folder's own path left out.
+fn read_folder(folder: &TempDir, options: &Options) -> Result<Value, String> {
+    let result = read(&[folder.path().to_owned()], options, None);
+    let prefix = format!("{}/", folder.path().display());
+    result.map(|resources| json!(resources)).map_err(|e| e.to_string().replace(&prefix, ""))
+}
+
+fn read_file(name: &str, content: impl AsRef<[u8]>) -> Result<Value, String> {
+    read_folder(&folder(&[(name, content)]), &options())
+}
+
+fn names(resources: Value) -> Vec<String> {
+    resources.as_array().unwrap().iter().map(|one| one["name"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn documents_lists_and_json_mean_the_same() {
+    let documents =
+        "---\n# blank\n---\n{kind: iam_group, name: a}\n---\n- {kind: iam_group, name: b}\n---";
+    let json = "[\n\t{\"kind\":\"iam_group\",\"name\":\"\\u0061\"},\n\t{\"kind\":\"iam_group\",\"name\":\"b\"}\n]";
+    assert_eq!(read_file("a.yaml", documents).unwrap(), read_file("a.json", json).unwrap());
+}
+
+#[test]
+fn the_encoding_and_line_endings_change_nothing() {
+    let windows = format!("\u{feff}{}", GROUP.replace('\n', "\r\n"));
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let variants: [Vec<u8>; 4] = [
+        windows.clone().into(),
+        utf16(&windows, u16::to_le_bytes),
+        utf16(&windows, u16::to_be_bytes),
+        utf16(GROUP, u16::to_le_bytes),
+    ];
+    for bytes in variants {
+        assert_eq!(read_file("a.yaml", bytes).unwrap(), read_file("a.yaml", GROUP).unwrap());
+    }
+}
+
+#[test]
+fn a_legacy_encoding_is_refused_rather_than_guessed() {
+    let error = read_file("a.yaml", b"a: b\n# caf\xe9\n").unwrap_err();
+    assert_eq!(error, "a.yaml: line 2 is not valid UTF-8: save the file as UTF-8");
+}
+
+#[test]
+fn a_bare_scalar_stays_the_text_that_was_typed() {
+    for text in ["no", "010", "1e3", "1.10", "0x1F", "+1", "-0", "42", "true", "True", "2012-10-17"]
+    {
+        let user =
+            format!("{{kind: iam_user, name: u, spec: {{access: [], tags: {{{text}: {text}}}}}}}");
+        assert_eq!(read_file("a.yaml", user).unwrap()[0]["spec"]["tags"], json!({text: text}));
+    }
+}
+
+#[test]
+fn every_error_names_its_file_and_line() {
+    let zone = "kind: route53_zone\nname: example.org\nspec:\n  records:\n    - name: www\n      \
+                type: A\n      values:\n        - 192.0.2.1\n        - oops\n  adpot: true\n";
+    let files =
+        [("a.yaml", zone), ("b.yaml", "kind: iam_group\nname: a\nname: b\n"), ("c.json", "\n[1")];
+    let errors = read_folder(&folder(&files), &options()).unwrap_err();
+    let errors: Vec<_> = errors.lines().collect();
+    assert_eq!(
+        errors[..3],
+        [
+            r#"a.yaml:9: "oops" is not an IPv4 address (at /spec/records/0/values/1)"#,
+            r#"a.yaml:10: unknown field "adpot"; did you mean "adopt"? (at /spec/adpot)"#,
+            r#"b.yaml:3: duplicate key "name": it is also on line 2"#,
+        ]
+    );
+    assert!(errors[3].starts_with("c.json:2: not valid YAML or JSON"), "{errors:?}");
+}
+
+#[test]
+fn a_duplicate_across_files_names_both_places() {
+    let files = [("a.yaml", GROUP), ("b.yaml", "\nkind: iam_group\nname: READERS\n")];
+    assert_eq!(
+        read_folder(&folder(&files), &options()).unwrap_err(),
+        "b.yaml:2: duplicate resource: iam_group READERS in prod is also declared at a.yaml:1"
+    );
+}
+
+#[test]
+fn the_account_option_fills_a_gap_and_overrides_nothing() {
+    let own = read_file("a.yaml", format!("{GROUP}account: dev")).unwrap();
+    assert_eq!(own[0]["account"], "dev");
+    let error = read_folder(&folder(&[("a.yaml", GROUP)]), &Options::default()).unwrap_err();
+    assert_eq!(error, "a.yaml:1: no account is named: pass --account NAME");
+}
+
+#[test]
+fn a_folder_is_read_in_order_and_once_without_what_is_hidden() {
+    let files = ["z.YML", "sub/m.json", "a.yaml", ".hidden.yaml", ".git/x.yaml", "notes.txt"];
+    let files = files.map(|path| {
+        (path, json!({"kind": "iam_group", "name": path.replace('/', "-")}).to_string())
+    });
+    let folder = folder(&files);
+    std::os::unix::fs::symlink(folder.path(), folder.path().join("sub/loop")).unwrap();
+    assert_eq!(names(read_folder(&folder, &options()).unwrap()), ["a.yaml", "sub-m.json", "z.YML"]);
+}
+
+#[test]
+fn finding_nothing_is_an_error() {
+    assert!(read_file("notes.txt", GROUP).unwrap_err().contains("has no .yaml"));
+    assert!(read_file("a.yaml", "# nothing\n").unwrap_err().contains("no resources found"));
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_before_it_is_expanded() {
+    let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+    let laughs = format!("a0: &a0 x\n{}", (1..20).map(level).collect::<String>());
+    let link = |n: usize| format!("a{n}: &a{n} [*a{}]\n", n - 1);
+    let chain = format!("a0: &a0 x\n{}", (1..50).map(link).collect::<String>());
+    for (content, cause) in [
+        (laughs, "expands to more than"),
+        (chain, "nested more than"),
+        ("- ".repeat(100), "nested more than"),
+        ("&a [*a]".to_owned(), "inside its anchor"),
+        (" ".repeat((16 << 20) + 1), "larger than"),
+    ] {
+        let error = read_file("a.yaml", content).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_octodns_file_means_what_its_translation_does() {
+    let octodns = r#"
+'':
+  - {type: MX, values: [{preference: 10, exchange: mx.example.net}, {priority: 20, value: b.example.net.}]}
+  - {type: CAA, value: {tag: issue, value: ;}}
+  - type: Route53Provider/ALIAS
+    ttl: 942942942
+    values:
+      - {type: A, name: kind, hosted-zone-id: null}
+      - {type: AAAA, name: d1.example.net., hosted-zone-id: Z1, evaluate-target-health: yes}
+kind: &host {type: A, ttl: '60', value: 192.0.2.1}
+010: {<<: *host, ttl: 5}
+example.org: {type: TXT, value: 'v=DKIM1\; p=ab""cd', octodns: {lenient: true}}
+_sip._tcp: {type: SRV, value: {priority: 1, weight: 2, port: 3, target: sip.example.org.}}
+old: {type: SSHFP, octodns: {ignored: true}}
+"#;
+    let own = r#"
+kind: route53_zone
+name: example.org
+spec:
+  records:
+    - {name: "@", type: MX, ttl: 3600, values: [10 mx.example.net, 20 b.example.net.]}
+    - {name: "@", type: CAA, ttl: 3600, values: ['0 issue ";"']}
+    - {name: "@", type: A, alias: {name: kind}}
+    - {name: "@", type: AAAA, alias: {name: d1.example.net, zone_id: Z1, evaluate_target_health: true}}
+    - {name: kind, type: A, ttl: 60, values: [192.0.2.1]}
+    - {name: "010", type: A, ttl: 5, values: [192.0.2.1]}
+    - {name: example.org.example.org., type: TXT, ttl: 3600, values: [v=DKIM1; p=abcd]}
+    - {name: _sip._tcp, type: SRV, ttl: 3600, values: [1 2 3 sip.example.org.]}
+"#;
+    assert_eq!(read_file("example.org.yaml", octodns).unwrap(), read_file("a.yaml", own).unwrap());
+}
+
+#[test]
+fn an_omitted_octodns_name_is_the_apex() {
+    let zone = read_file("example.org.yaml", ": {type: TXT, value: x}").unwrap();
+    assert_eq!(zone[0]["spec"]["records"][0]["name"], "example.org.");
+}
+
+#[test]
+fn what_an_octodns_file_says_and_tfleet_cannot_is_named() {
+    let octodns = "a: {type: A, value: 192.0.2.1, dynamic: {pools: {}}}\n\
+                   b: {type: SSHFP, value: {algorithm: 1}}\n\
+                   c: {type: A, value: 192.0.2.1, tll: 5}\n\
+                   d: !include other.yaml\n";
+    assert_eq!(
+        read_file("example.org.yaml", octodns).unwrap_err(),
+        "example.org.yaml:4: the tag !include is not supported"
+    );
+    let errors = read_file("example.org.yaml", octodns.split("d: ").next().unwrap()).unwrap_err();
+    assert_eq!(
+        errors.lines().collect::<Vec<_>>(),
+        [
+            r#"example.org.yaml:1: octoDNS's "dynamic" is not supported by this release"#,
+            r#"example.org.yaml:2: the record type "SSHFP" is not supported by this release"#,
+            r#"example.org.yaml:3: unknown field "tll"; did you mean "ttl"?"#,
+        ]
+    );
+}
+
+#[test]
+fn an_octodns_file_that_is_not_named_for_its_zone_needs_the_option() {
+    let folder = folder(&[("records.yaml", "www: {type: A, value: 192.0.2.1}")]);
+    assert!(read_folder(&folder, &options()).unwrap_err().contains("pass --zone"));
+    let options = Options { zone: Some("Example.org.".to_owned()), ..options() };
+    assert_eq!(names(read_folder(&folder, &options).unwrap()), ["example.org"]);
+}
+
+fn from_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+#[test]
+fn the_examples_need_no_options() {
+    read(&[from_repository("examples")], &Options::default(), None).unwrap();
+}
+
+#[test]
+fn production_zone_files_load() {
+    let zones = from_repository("../shared/zones");
+    if !zones.is_dir() {
+        eprintln!("skipped: {} is absent", zones.display());
+        return;
+    }
+    assert_eq!(read(&[zones], &options(), None).unwrap().len(), 22);
+}
