@@ -1,6 +1,5 @@
 """Fixtures. One RabbitMQ and one emulator serve a whole session, however many processes run it."""
 
-import os
 import pickle
 import signal
 from collections.abc import Callable, Generator, Iterator
@@ -21,14 +20,6 @@ SANDBOXES = pytest.StashKey[list[Sandbox]]()
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # For libraries that make their own AWS clients in this process, as octoDNS does.
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
-    os.environ.update(
-        AWS_CONFIG_FILE=os.devnull,
-        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-        AWS_EC2_METADATA_DISABLED="true",
-    )
     if handed_down := getattr(config, "workerinput", None):
         config.stash[SERVICES] = pickle.loads(handed_down["services"])
     elif not config.option.collectonly:

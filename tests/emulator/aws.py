@@ -21,7 +21,7 @@ class Aws:
         tune()
         self.rules = Rules()
         self.log: list[Call] = []
-        self._identities = Identities()
+        self.identities = Identities()
         self._moto = DomainDispatcherApplication(_backend)
         # moto checks If-Match and then writes, with no lock between, and walks dictionaries that
         # other calls change. One call at a time makes each atomic and the log's order the true
@@ -29,8 +29,8 @@ class Aws:
         self._turn = threading.Lock()
 
     def answer(self, request: Request) -> Reply:
-        call = wire.describe(request, self._identities)
-        if self._identities.of(call.access_key).expired:
+        call = wire.describe(request, self.identities)
+        if self.identities.of(call.access_key).expired:
             return self._refuse(call, "expired")
         rule = self.rules.claim(call)
         if rule is None:
@@ -57,7 +57,7 @@ class Aws:
             chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
             reply = Reply(int(status[:3]), list(headers), b"".join(chunks))
             if call.action == "AssumeRole" and reply.status == 200:
-                self._identities.remember(call.key, reply.body)
+                self.identities.remember(call.key, reply.body)
             return self._record(call, reply)
 
     def _refuse(self, call: Call, kind: str) -> Reply:

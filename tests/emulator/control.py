@@ -25,6 +25,8 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
         case "calls":
             wanted = Match(**arguments["match"])
             return [call for call in aws.log[arguments["since"] :] if wanted.covers(call)]
+        case "expired":
+            return aws.identities.of(arguments["access_key"]).expired
         case "add-rule":
             return aws.rules.add(Rule(Match(**arguments.pop("match")), **arguments))
         case "caught":

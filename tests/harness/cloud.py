@@ -52,6 +52,9 @@ class Cloud:
         """In the order in which they took effect."""
         return [Call(**call) for call in self.control("calls", match=vars(match), since=since)]
 
+    def expired(self, access_key: str) -> bool:
+        return bool(self.control("expired", access_key=access_key))
+
     def add_rule(self, match: Match, effect: Effect, skip: int, times: int | None) -> "Rule":
         rule = self.control("add-rule", match=vars(match), effect=effect, skip=skip, times=times)
         return Rule(self, rule, match)

@@ -7,10 +7,12 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools/env"
 BIN = TOOLS / "bin"
 PROVIDER_MIRROR = TOOLS / "plugins"
+OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "CHECKPOINT_DISABLE": "1"}
 
 
 def tfleet_binary() -> Path:
-    return Path(os.environ.get("TFLEET_BIN") or ROOT / "target/debug/tfleet").resolve()
+    built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/tfleet"
+    return Path(os.environ.get("TFLEET_BIN") or built).resolve()
 
 
 def clean_environment(home: Path) -> dict[str, str]:
@@ -19,6 +21,5 @@ def clean_environment(home: Path) -> dict[str, str]:
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
         "HOME": str(home),
         "LANG": "C.UTF-8",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "CHECKPOINT_DISABLE": "1",
+        **OFFLINE,
     }

@@ -110,6 +110,18 @@ class Process:
         self._seen.update(found)
         return [process for process in found if alive(process)]
 
+    def providers(self) -> set[psutil.Process]:
+        return self.named("terraform-provider")
+
+    def named(self, prefix: str) -> set[psutil.Process]:
+        """The descendants whose program's name starts so."""
+        found = set()
+        for process in self.descendants():
+            with suppress(psutil.NoSuchProcess):
+                if process.name().startswith(prefix):
+                    found.add(process)
+        return found
+
     def signal(self, number: signal.Signals) -> None:
         """Signals this process alone: what becomes of its children is up to it."""
         self.descendants()  # Noted while they can still be found, for `close`.
