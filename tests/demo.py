@@ -1,0 +1,101 @@
+"""Starts a fleet on loopback against an emulated AWS, and submits examples/ to it."""
+
+import argparse
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.fleet import Fleet
+from harness.paths import BIN, ROOT
+from harness.services import running_services
+
+EXPLORE = """
+The fleet is up. In another terminal, from this checkout:
+
+  source {settings}
+  tfleet status
+  tfleet submit examples/ --dry-run
+  python examples/publish_user.py {broker} robin prod staging dev
+  tail -f {folder}/worker-*.err
+
+RabbitMQ's console is at http://127.0.0.1:{console} (guest, guest).
+Press Ctrl-C to stop everything."""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--stay", action="store_true", help="keep running until Ctrl-C")
+    stay = parser.parse_args().stay
+
+    say("Starting RabbitMQ, Redis and an AWS emulator")
+    with running_services() as services, Fleet(services) as fleet:
+        say("Starting a dispatcher and two workers, for the accounts prod, staging and dev")
+        fleet.up(workers=2)
+        say("A zone takes about a minute: the AWS provider sleeps 15 s after each Route 53 write")
+        code = tfleet(fleet, "submit", "examples/") or tfleet(fleet, "status")
+        if code:
+            print(fleet.report(), file=sys.stderr)
+            return code
+        show_cloud(fleet)
+        if stay:
+            explain(fleet)
+            signal.pause()
+    say("\nEverything has been stopped. To look around, run scripts/demo --stay")
+    return 0
+
+
+def tfleet(fleet: Fleet, *arguments: str) -> int:
+    """Runs it on this terminal, as a user would."""
+    say(f"\n$ tfleet {shlex.join(arguments)}")
+    env = fleet.env | {"TFLEET_CONFIG": str(fleet.folder / "tfleet.toml"), "TERM": "xterm"}
+    return subprocess.call([fleet.binary, *arguments], cwd=ROOT, env=env)
+
+
+def show_cloud(fleet: Fleet) -> None:
+    say("\nWhat the emulator now holds:")
+    for name, account in fleet.accounts.items():
+        users = [f"user {user}" for user in sorted(account.users())]
+        zones = [f"zone {z} ({len(account.records(z))} record sets)" for z in account.zones()]
+        say(f"  {name:8} {', '.join(users + zones) or 'nothing'}")
+
+
+def explain(fleet: Fleet) -> None:
+    say(
+        EXPLORE.format(
+            settings=write_settings(fleet),
+            broker=fleet.broker_urls[0],
+            folder=fleet.folder,
+            console=fleet.broker.management_port,
+        )
+    )
+
+
+def write_settings(fleet: Fleet) -> Path:
+    variables = fleet.cloud.environment(fleet.home) | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "TFLEET_CONFIG": str(fleet.folder / "tfleet.toml"),
+    }
+    lines = [
+        "unset AWS_PROFILE AWS_SESSION_TOKEN",
+        f'export PATH={shlex.quote(f"{fleet.binary.parent}:{BIN}")}:"$PATH"',
+        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+    ]
+    path = fleet.folder / "settings.sh"
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        say("\nEverything has been stopped.")
+        sys.exit(130)
