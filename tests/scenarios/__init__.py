@@ -1,0 +1,1 @@
+"""What tfleet promises its users, checked on the real binary from outside."""

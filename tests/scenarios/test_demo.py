@@ -1,0 +1,53 @@
+"""`scripts/demo` works as the README says, and cleans up after itself."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness.paths import ROOT
+from harness.process import alive
+from harness.sandbox import finish
+from harness.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def start_demo(sandbox, *arguments):
+    return sandbox.spawn(
+        "demo", [ROOT / "scripts/demo", *arguments], {"TFLEET_BIN": str(sandbox.binary)}
+    )
+
+
+def press_ctrl_c(demo):
+    """Returns all that the demo had started."""
+    started = demo.descendants()
+    os.killpg(demo.pid, signal.SIGINT)
+    assert demo.wait() == 130
+    return started
+
+
+def test_the_demo_applies_the_examples_can_be_explored_and_ends_on_ctrl_c(sandbox):
+    demo = start_demo(sandbox, "--stay")
+    demo.wait_until(lambda: "Ctrl-C" in demo.stdout, "it came up", timeout=300)
+    assert "applied" in demo.stdout
+    settings = Path(re.search(r"source (\S+)", demo.stdout)[1])
+
+    explore = ["sh", "-c", f". {settings} && tfleet submit examples/ --json"]
+    again = finish(sandbox.spawn("explore", explore, cwd=ROOT))
+
+    assert set(again.statuses.values()) == {"unchanged"}
+    started = press_ctrl_c(demo)
+    wait_until(lambda: not any(map(alive, started)), "all of the demo's processes to end")
+    assert not settings.parent.exists()
+
+
+def test_ctrl_c_while_the_demo_starts_leaves_nothing_running(sandbox):
+    demo = start_demo(sandbox)
+    demo.wait_until(lambda: demo.named("beam"), "RabbitMQ began to start")
+
+    started = press_ctrl_c(demo)
+
+    wait_until(lambda: not any(map(alive, started)), "all of the demo's processes to end")
