@@ -1,0 +1,84 @@
+"""One change in each of 24 accounts, against Terragrunt."""
+
+import json
+import os
+import time
+
+from bench.figures import Faster, Figure, Series
+from bench.stage import PATIENCE, Stage, applied, check_tag, hand_over, tagged
+from harness.account import Account
+from harness.fleet import Fleet
+from harness.plain import Plain, cli_environment
+from harness.sandbox import Sandbox, finish
+
+
+def measure(stage: Stage) -> list[Figure]:
+    count = stage.size(24, 2)
+    cores = os.cpu_count() or 1
+    ours = Series("tfleet, one worker with default settings", "s")
+
+    with Fleet(stage.services) as fleet, Sandbox(stage.services) as peer:
+        names = [f"account{number}" for number in range(count)]
+        our_accounts, their_accounts = fleet.add_accounts(*names), peer.add_accounts(*names)
+        units = hand_over(peer, "iam", tagged("bot", 0, *their_accounts))
+        for unit in units.values():
+            make_unit(unit)
+        terragrunt(peer, cores, "init", names)
+        fleet.up()
+        applied(fleet.client.put(tagged("bot", 0, *our_accounts)))
+
+        def by_tfleet(version: str) -> None:
+            with ours.timing():
+                applied(fleet.client.put(tagged("bot", version, *our_accounts)))
+            check_tag("bot", version, *our_accounts)
+
+        def by_terragrunt(parallelism: int, accounts: list[Account], version: str) -> float:
+            rendered = peer.render(tagged("bot", version, *accounts))
+            for account in accounts:
+                units[account.name].write(rendered[f"{account.name}/iam"])
+            began = time.perf_counter()
+            terragrunt(peer, parallelism, "apply", [account.name for account in accounts])
+            elapsed = time.perf_counter() - began
+            check_tag("bot", version, *accounts)
+            return elapsed
+
+        # Its runs are bound by CPU, so its best lies at or a little above the number of cores.
+        few = their_accounts[: 2 * cores]
+        trials = {n: by_terragrunt(n, few, f"trial-{n}") for n in (cores, 2 * cores)}
+        best = min(trials, key=trials.__getitem__)
+        theirs = Series(f"terragrunt run --all --parallelism {best} apply", "s")
+
+        for turn in range(stage.rounds):
+            by_tfleet(f"turn-{turn}")
+            if turn % 3 == 0:  # One of these takes minutes, and is itself the sum of many runs.
+                theirs.samples.append(by_terragrunt(best, their_accounts, f"turn-{turn}"))
+
+    tried = ", ".join(f"{seconds:.1f} s at {n}" for n, seconds in trials.items())
+    note = f"parallelism was chosen on {len(few)} accounts: {tried}"
+    return [Figure(f"One change in each of {count} accounts", ours, theirs, Faster(5, 10), [note])]
+
+
+def make_unit(plain: Plain) -> None:
+    """The unit is handed its account's credentials, which spares it an AssumeRole."""
+    key = json.dumps(plain.env["AWS_ACCESS_KEY_ID"])
+    (plain.folder / "terragrunt.hcl").write_text(f"""
+        terraform {{
+          extra_arguments "credentials" {{
+            commands = ["init", "apply"]
+            env_vars = {{ AWS_ACCESS_KEY_ID = {key} }}
+          }}
+        }}
+    """)
+
+
+def terragrunt(peer: Sandbox, parallelism: int, command: str, accounts: list[str]) -> None:
+    flags = ["--non-interactive", "--no-auto-init", f"--parallelism={parallelism}"]
+    flags += [f"--filter=./{account}/iam" for account in accounts]
+    process = peer.spawn(
+        "terragrunt",
+        ["terragrunt", "run", "--all", "--tf-path=tofu", *flags, "--", command],
+        cli_environment(peer),
+        cwd=peer.folder / "plain",
+    )
+    outcome = finish(process, PATIENCE)
+    assert outcome.code == 0, outcome
