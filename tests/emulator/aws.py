@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from functools import cache
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.test import run_wsgi_app
@@ -23,6 +24,8 @@ class Aws:
         self.log: list[Call] = []
         self.identities = Identities()
         self._moto = DomainDispatcherApplication(_backend)
+        # To route a call, moto lists its own source folder: a third of what the call costs.
+        self._moto.get_backend_for_host = cache(self._moto.get_backend_for_host)
         # moto checks If-Match and then writes, with no lock between, and walks dictionaries that
         # other calls change. One call at a time makes each atomic and the log's order the true
         # one. Under the interpreter's own lock it costs no throughput.
