@@ -24,7 +24,7 @@ class Aws:
         self.log: list[Call] = []
         self.identities = Identities()
         self._moto = DomainDispatcherApplication(_backend)
-        # To route a call, moto lists its own source folder: a third of what the call costs.
+        # To route a call, moto lists its own source folder, which costs more than the call itself.
         self._moto.get_backend_for_host = cache(self._moto.get_backend_for_host)
         # moto checks If-Match and then writes, with no lock between, and walks dictionaries that
         # other calls change. One call at a time makes each atomic and the log's order the true
