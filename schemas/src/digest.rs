@@ -22,7 +22,11 @@ impl Digest {
     /// The digest of a value's compact JSON. Digests are stored, so the value must serialize the
     /// same way every time: no hash maps.
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
-        Self(hex::encode(&Sha256::digest(to_json(value))[..HEX_DIGITS / 2]))
+        Self::of_bytes(to_json(value).as_bytes())
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self(hex::encode(&Sha256::digest(bytes)[..HEX_DIGITS / 2]))
     }
 }
 

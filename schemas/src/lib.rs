@@ -4,11 +4,25 @@
 //! hold a wrong value.
 
 mod account;
+mod address;
+mod desired;
 mod digest;
+mod dns;
+mod message;
+mod problem;
+mod resource;
+mod secret;
 mod stack;
 mod text;
 
 pub use account::{Account, AccountId, AccountName, Accounts, DeletionPolicy, Region, RoleArn};
+pub use address::Address;
+pub use desired::{Conflict, Desired, Entry, Proposal, Version};
 pub use digest::{Digest, to_json};
+pub use dns::{DnsName, RecordType};
+pub use message::*;
+pub use problem::{Problem, suggest};
+pub use resource::*;
+pub use secret::Secret;
 pub use stack::{StackId, StackRef};
 pub use text::InvalidText;

@@ -1,1 +1,65 @@
 //! The RabbitMQ topology, confirmed publishing and consuming.
+//!
+//! A [`Broker`] connects when it is needed and again after any failure, declaring the topology each
+//! time. Callers see an error for the operation that met the failure, and simply try again.
+
+mod connection;
+mod consume;
+mod dead;
+mod publish;
+mod topology;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tfleet_schemas::Secret;
+
+pub use connection::Broker;
+pub use consume::{Delivery, Subscription};
+pub use dead::DeadLetter;
+pub use topology::Queue;
+
+/// The `[broker]` table of the configuration.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub url: Secret,
+    /// Other nodes of the same cluster, tried in turn.
+    pub fallback_urls: Vec<Secret>,
+    pub ca_file: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub heartbeat: Duration,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            url: Secret::new("amqp://guest:guest@127.0.0.1:5672/%2f"),
+            fallback_urls: Vec::new(),
+            ca_file: None,
+            heartbeat: Duration::from_secs(10),
+            timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("broker.url and broker.fallback_urls must look like amqp://user:password@host:5672/vhost")]
+    Url,
+    #[error("cannot read broker.ca_file {}: {cause}", path.display())]
+    CaFile { path: PathBuf, cause: std::io::Error },
+    #[error("cannot connect to RabbitMQ at {address} ({cause}): check that it runs and that broker.url is right")]
+    Connect { address: String, cause: String },
+    #[error("RabbitMQ failed: {0}")]
+    Amqp(#[from] lapin::Error),
+    #[error("RabbitMQ did not answer within broker.timeout")]
+    Timeout,
+    #[error("RabbitMQ did not take a message for {0}")]
+    NotTaken(String),
+    #[error("RabbitMQ ended the subscription")]
+    Cancelled,
+}

@@ -1,1 +1,77 @@
 //! Terraform state, its locks, versions and manifests, in S3 or a folder.
+//!
+//! ```text
+//! <account id>/<stack>.tfstate                          plain terraform state
+//! <account id>/<stack>.tfstate.tflock                   the lock of terraform's own S3 backend
+//! <account id>/<stack>.tfstate.versions/<version>.json  the state before each apply
+//! <account id>/<stack>.manifest.json                    what the state is meant to hold
+//! ```
+//!
+//! Every write names the object that it replaces, and fails if another has taken its place.
+
+mod lock;
+mod manifest;
+mod s3;
+mod stack;
+mod store;
+mod versions;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub use lock::{Holder, Lock, Locker};
+pub use manifest::{Manifest, Owner, Tracked};
+pub use s3::AwsAccess;
+pub use stack::StackFiles;
+pub use store::{Bucket, Tag, Tagged};
+pub use versions::SavedVersion;
+
+/// The `[state]` table of the configuration.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub url: Option<String>,
+    /// The bucket's region, where it is not the one that the AWS environment names.
+    pub region: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { url: None, region: None, timeout: Duration::from_secs(30) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("set state.url to s3://bucket/prefix or file:///folder")]
+    Url,
+    #[error("cannot use the state folder {path}: {cause}")]
+    Folder { path: String, cause: std::io::Error },
+    #[error("cannot {verb} {path} ({}): check state.url and the AWS credentials", brief(cause))]
+    Store { verb: &'static str, path: String, cause: object_store::Error },
+    #[error("{0} was changed by someone else during this run")]
+    Changed(String),
+    #[error("{path} cannot be read: {cause}")]
+    Unreadable { path: String, cause: String },
+}
+
+impl Error {
+    /// Whether trying again may help.
+    pub fn is_transient(&self) -> bool {
+        !matches!(self, Self::Url | Self::Unreadable { .. })
+    }
+}
+
+/// The innermost cause, with S3's XML cut down to its code.
+fn brief(error: &object_store::Error) -> String {
+    let mut cause: &dyn std::error::Error = error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    let text = cause.to_string();
+    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
+    code.map_or_else(|| text.lines().next().unwrap_or_default(), |(code, _)| code).to_owned()
+}

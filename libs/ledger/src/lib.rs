@@ -1,1 +1,106 @@
 //! Desired state, scheduling and leases in Redis.
+//!
+//! Each step that must be atomic is one Lua script, and each script is safe to repeat, since a call
+//! that timed out may have run. Decisions are made in Rust: the scripts store what they are given,
+//! provided that what the decision rested on has not changed. `lua/prelude.lua` lists the keys.
+
+mod chore;
+mod codec;
+mod conclude;
+mod connection;
+mod inspect;
+mod intake;
+mod keys;
+mod lease;
+mod outbox;
+mod plans;
+mod restore;
+mod schedule;
+mod script;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tfleet_schemas::Secret;
+
+pub use chore::Chore;
+pub use conclude::{Conclusion, Next};
+pub use connection::Ledger;
+pub use inspect::{Phase, StackStatus};
+pub use intake::{Admission, Known, KnownResource, Settle, Waiter};
+pub use lease::{Claim, Lease};
+pub use outbox::{Answer, Letter};
+pub use plans::{HeldPlan, PlanState, Ruling};
+
+/// The `[redis]` table of the configuration.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// With `sentinels`, only its scheme, credentials and database count.
+    pub url: Secret,
+    pub sentinels: Vec<Secret>,
+    /// The name under which the sentinels know the primary.
+    pub service_name: String,
+    pub ca_file: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            url: Secret::new("redis://127.0.0.1:6379"),
+            sentinels: Vec::new(),
+            service_name: "tfleet".to_owned(),
+            ca_file: None,
+            timeout: Duration::from_secs(2),
+        }
+    }
+}
+
+/// The `[retention]` table of the configuration: how long history is kept.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// How long after its last result an event is still recognised as a repeat.
+    #[serde(with = "humantime_serde")]
+    pub events: Duration,
+    #[serde(with = "humantime_serde")]
+    pub runs: Duration,
+    /// How long a held plan can be approved.
+    #[serde(with = "humantime_serde")]
+    pub plans: Duration,
+    #[serde(with = "humantime_serde")]
+    pub state_versions: Duration,
+    /// How often a worker looks for old state versions.
+    #[serde(with = "humantime_serde")]
+    pub sweep: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        let days = |count: u64| Duration::from_hours(24 * count);
+        Self {
+            events: days(7),
+            runs: days(7),
+            plans: days(7),
+            state_versions: days(30),
+            sweep: Duration::from_hours(1),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("redis.url and redis.sentinels must look like redis://user:password@host:6379/0")]
+    Url,
+    #[error("cannot read redis.ca_file {}: {cause}", path.display())]
+    CaFile { path: PathBuf, cause: std::io::Error },
+    #[error("cannot connect to Redis at {address} ({cause}): check that it runs and that redis.url is right")]
+    Connect { address: String, cause: String },
+    #[error("Redis failed: {0}")]
+    Redis(#[from] redis::RedisError),
+    #[error("the ledger holds a value that this release cannot read: {0}")]
+    Unreadable(String),
+}

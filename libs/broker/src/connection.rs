@@ -1,0 +1,165 @@
+//! Connecting, and connecting again.
+//!
+//! lapin's own recovery stays off. It would resume a consumer whose slot is still busy with a run,
+//! and it cannot move to another node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lapin::options::ConfirmSelectOptions;
+use lapin::tcp::OwnedTLSConfig;
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
+use tokio::sync::Mutex;
+
+use crate::{Error, Queue, Settings, topology};
+
+const REPLY_SUCCESS: u16 = 200;
+
+/// A handle to RabbitMQ. Clones share one connection.
+#[derive(Clone)]
+pub struct Broker(Arc<Shared>);
+
+struct Shared {
+    nodes: Vec<AMQPUri>,
+    trusted: Option<String>,
+    name: String,
+    timeout: Duration,
+    link: Mutex<Option<Link>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) connection: Arc<Connection>,
+    /// In confirm mode, and shared by all publishers.
+    pub(crate) publisher: Channel,
+}
+
+impl Broker {
+    /// Connects under `name`, which RabbitMQ shows in its list of connections.
+    pub async fn connect(settings: &Settings, name: &str) -> Result<Self, Error> {
+        let heartbeat = u16::try_from(settings.heartbeat.as_secs().max(1)).unwrap_or(u16::MAX);
+        let nodes = std::iter::once(&settings.url)
+            .chain(&settings.fallback_urls)
+            .map(|url| {
+                // The parser's own message may quote the password.
+                let mut uri: AMQPUri = url.expose().parse().map_err(|_| Error::Url)?;
+                uri.query.heartbeat.get_or_insert(heartbeat);
+                Ok(uri)
+            })
+            .collect::<Result<_, Error>>()?;
+        let read = |path: &std::path::PathBuf| {
+            std::fs::read_to_string(path).map_err(|cause| Error::CaFile { path: path.clone(), cause })
+        };
+        let broker = Self(Arc::new(Shared {
+            nodes,
+            trusted: settings.ca_file.as_ref().map(read).transpose()?,
+            name: name.to_owned(),
+            timeout: settings.timeout,
+            link: Mutex::new(None),
+        }));
+        broker.link().await?;
+        Ok(broker)
+    }
+
+    /// How many messages wait in a queue, not counting those that a consumer holds.
+    pub async fn depth(&self, queue: Queue) -> Result<u32, Error> {
+        let link = self.link().await?;
+        self.bounded(&link, async { queue.declare(&link.connection.create_channel().await?).await })
+            .await
+    }
+
+    /// Closes the connection politely, so that RabbitMQ logs no warning.
+    pub async fn close(&self) {
+        if let Some(link) = self.0.link.lock().await.take() {
+            self.hang_up(link).await;
+        }
+    }
+
+    pub(crate) async fn link(&self) -> Result<Link, Error> {
+        let mut slot = self.0.link.lock().await;
+        let link = match slot.take() {
+            Some(link) if link.publisher.status().connected() => link,
+            // Only the channel was closed. The consumers on this connection can carry on.
+            Some(link) if link.connection.status().connected() => {
+                within(self.0.timeout, Link::over(link.connection)).await?
+            }
+            _ => self.dial().await?,
+        };
+        Ok(slot.insert(link).clone())
+    }
+
+    /// Runs an operation under the timeout, and gives up on a connection that lets it expire.
+    pub(crate) async fn bounded<T>(
+        &self,
+        link: &Link,
+        operation: impl Future<Output = lapin::Result<T>>,
+    ) -> Result<T, Error> {
+        let outcome = within(self.0.timeout, operation).await;
+        if matches!(outcome, Err(Error::Timeout)) {
+            let same = |current: &mut Link| Arc::ptr_eq(&current.connection, &link.connection);
+            if let Some(stalled) = self.0.link.lock().await.take_if(same) {
+                let broker = self.clone();
+                tokio::spawn(async move { broker.hang_up(stalled).await });
+            }
+        }
+        outcome
+    }
+
+    async fn hang_up(&self, link: Link) {
+        let closing = link.connection.close(REPLY_SUCCESS, "done".into());
+        if let Err(error) = within(self.0.timeout, closing).await {
+            tracing::debug!(%error, "the connection did not close cleanly");
+        }
+    }
+
+    async fn dial(&self) -> Result<Link, Error> {
+        let mut first_failure = None;
+        for node in &self.0.nodes {
+            match within(self.0.timeout, self.dial_node(node)).await {
+                Ok(link) => return Ok(link),
+                Err(error) => first_failure.get_or_insert(Error::Connect {
+                    address: format!("{}:{}", node.authority.host, node.authority.port),
+                    cause: match error {
+                        Error::Amqp(cause) => cause.to_string(),
+                        _ => "no answer within broker.timeout".to_owned(),
+                    },
+                }),
+            };
+        }
+        Err(first_failure.unwrap_or(Error::Url))
+    }
+
+    async fn dial_node(&self, node: &AMQPUri) -> lapin::Result<Link> {
+        let name = self.0.name.as_str().into();
+        let connection = DefaultConnectionBuilder::new()?
+            .with_uri(node.clone())
+            .with_properties(ConnectionProperties::default().with_connection_name(name))
+            .with_tls_config(OwnedTLSConfig { identity: None, cert_chain: self.0.trusted.clone() })
+            .connect()
+            .await?;
+        Link::over(Arc::new(connection)).await
+    }
+}
+
+impl Link {
+    async fn over(connection: Arc<Connection>) -> lapin::Result<Self> {
+        let publisher = connection.create_channel().await?;
+        publisher.confirm_select(ConfirmSelectOptions::default()).await?;
+        topology::declare(&publisher).await?;
+        Ok(Self { connection, publisher })
+    }
+}
+
+impl std::fmt::Debug for Broker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Broker").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}
+
+async fn within<T>(
+    timeout: Duration,
+    operation: impl Future<Output = lapin::Result<T>>,
+) -> Result<T, Error> {
+    Ok(tokio::time::timeout(timeout, operation).await.map_err(|_| Error::Timeout)??)
+}

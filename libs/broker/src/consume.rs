@@ -1,0 +1,88 @@
+//! Consuming. A subscription lasts until its channel fails; then the caller makes a new one.
+
+use futures::{FutureExt, StreamExt};
+use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions, QueueDeclareOptions};
+use lapin::types::{FieldTable, ShortString};
+use lapin::{Channel, Consumer};
+use tfleet_schemas::ReturnAddress;
+
+use crate::{Broker, Error, Queue, topology};
+
+/// A consumer on a channel of its own. Dropping it returns what was not acknowledged to the queue.
+#[derive(Debug)]
+pub struct Subscription {
+    consumer: Consumer,
+    _channel: Channel,
+}
+
+#[derive(Debug)]
+pub struct Delivery(pub(crate) lapin::message::Delivery);
+
+impl Broker {
+    /// Subscribes to one of tfleet's queues, holding at most `prefetch` unacknowledged messages.
+    pub async fn subscribe(&self, queue: Queue, prefetch: u16) -> Result<Subscription, Error> {
+        let link = self.link().await?;
+        self.bounded(&link, async {
+            let channel = link.connection.create_channel().await?;
+            topology::declare(&channel).await?;
+            channel.basic_qos(prefetch, BasicQosOptions::default()).await?;
+            Subscription::new(channel, queue.name().into()).await
+        })
+        .await
+    }
+
+    /// Makes a private queue that lasts as long as the connection, and subscribes to it.
+    pub async fn reply_queue(&self) -> Result<(String, Subscription), Error> {
+        let link = self.link().await?;
+        self.bounded(&link, async {
+            let channel = link.connection.create_channel().await?;
+            let options = QueueDeclareOptions { exclusive: true, ..Default::default() };
+            let queue = channel.queue_declare("".into(), options, FieldTable::default()).await?;
+            Ok((queue.name().to_string(), Subscription::new(channel, queue.name().clone()).await?))
+        })
+        .await
+    }
+}
+
+impl Subscription {
+    async fn new(channel: Channel, queue: ShortString) -> lapin::Result<Self> {
+        let options = BasicConsumeOptions::default();
+        let consumer = channel.basic_consume(queue, "".into(), options, FieldTable::default()).await?;
+        Ok(Self { consumer, _channel: channel })
+    }
+
+    pub async fn next(&mut self) -> Result<Delivery, Error> {
+        Ok(Delivery(self.consumer.next().await.ok_or(Error::Cancelled)??))
+    }
+
+    /// Waits for one delivery, and takes with it those that have arrived already.
+    pub async fn next_batch(&mut self) -> Result<Vec<Delivery>, Error> {
+        let mut batch = vec![self.next().await?];
+        while let Some(delivery) = self.next().now_or_never() {
+            batch.push(delivery?);
+        }
+        Ok(batch)
+    }
+}
+
+impl Delivery {
+    pub fn body(&self) -> &[u8] {
+        &self.0.data
+    }
+
+    /// Where replies go. tfleet's own queues are never a return address.
+    pub fn return_address(&self) -> Option<ReturnAddress> {
+        let queue = self.0.properties.reply_to().as_ref()?.as_str();
+        let usable = !queue.is_empty() && Queue::ALL.iter().all(|own| own.name() != queue);
+        usable.then(|| ReturnAddress {
+            queue: queue.to_owned(),
+            correlation_id: self.0.properties.correlation_id().as_ref().map(ToString::to_string),
+        })
+    }
+
+    /// Fails if the channel has gone, in which case RabbitMQ delivers the message again.
+    pub async fn ack(&self) -> Result<(), Error> {
+        let sent = self.0.acker.ack(BasicAckOptions::default()).await?;
+        sent.then_some(()).ok_or(Error::Cancelled)
+    }
+}

@@ -1,0 +1,90 @@
+//! Dead letters: messages that could not be read.
+
+use lapin::BasicProperties;
+use lapin::options::BasicGetOptions;
+use lapin::types::{AMQPValue, FieldTable};
+use tfleet_schemas::Digest;
+
+use crate::topology::DIRECT;
+use crate::{Broker, Delivery, Error, Queue};
+
+const REASON_HEADER: &str = "x-tfleet-reason";
+const ID_DIGITS: usize = 12;
+/// Dead letters are held in memory while they are looked at.
+const MAX_BYTES_FETCHED: usize = 256 << 20;
+
+/// A message of `tfleet.dead`. It returns to that queue unless it is replayed or discarded.
+#[derive(Debug)]
+pub struct DeadLetter {
+    delivery: Delivery,
+    _channel: lapin::Channel,
+}
+
+impl Broker {
+    /// Copies a message to `tfleet.dead`. The caller then acknowledges the original.
+    pub async fn bury(&self, delivery: &Delivery, reason: &str) -> Result<(), Error> {
+        let mut headers = FieldTable::default();
+        headers.insert(REASON_HEADER.into(), AMQPValue::LongString(reason.into()));
+        let properties = carried_over(delivery).with_headers(headers);
+        self.deliver(DIRECT, Queue::Dead.name(), delivery.body(), properties).await
+    }
+
+    /// The oldest dead letters, up to 256 MiB of them.
+    pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>, Error> {
+        let link = self.link().await?;
+        let channel = self.bounded(&link, link.connection.create_channel()).await?;
+        let (mut letters, mut bytes) = (Vec::new(), 0);
+        while bytes < MAX_BYTES_FETCHED {
+            let get = channel.basic_get(Queue::Dead.name().into(), BasicGetOptions::default());
+            let Some(message) = self.bounded(&link, get).await? else { break };
+            bytes += message.delivery.data.len();
+            let delivery = Delivery(message.delivery);
+            letters.push(DeadLetter { delivery, _channel: channel.clone() });
+        }
+        Ok(letters)
+    }
+
+    /// Hands a dead letter to the dispatcher again.
+    pub async fn replay(&self, letter: &DeadLetter) -> Result<(), Error> {
+        let properties = carried_over(&letter.delivery);
+        self.deliver(DIRECT, Queue::Events.name(), letter.body(), properties).await?;
+        letter.discard().await
+    }
+}
+
+impl DeadLetter {
+    /// Derived from the body, since a queue gives its messages no names.
+    pub fn id(&self) -> String {
+        Digest::of_bytes(self.body()).as_str()[..ID_DIGITS].to_owned()
+    }
+
+    pub fn reason(&self) -> String {
+        let headers = self.delivery.0.properties.headers().as_ref();
+        match headers.and_then(|headers| headers.inner().get(REASON_HEADER)) {
+            Some(AMQPValue::LongString(reason)) => reason.to_string(),
+            _ => "RabbitMQ set it aside: it expired or reached the delivery limit".to_owned(),
+        }
+    }
+
+    pub fn body(&self) -> &[u8] {
+        self.delivery.body()
+    }
+
+    pub async fn discard(&self) -> Result<(), Error> {
+        self.delivery.ack().await
+    }
+}
+
+/// Keeps the return address and nothing else: headers may hold the publisher's credentials, an
+/// expiry would drop the copy, and RabbitMQ refuses another user's `user_id`.
+fn carried_over(delivery: &Delivery) -> BasicProperties {
+    let original = &delivery.0.properties;
+    let mut properties = BasicProperties::default();
+    if let Some(queue) = original.reply_to() {
+        properties = properties.with_reply_to(queue.clone());
+    }
+    if let Some(id) = original.correlation_id() {
+        properties = properties.with_correlation_id(id.clone());
+    }
+    properties
+}

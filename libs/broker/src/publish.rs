@@ -1,0 +1,100 @@
+//! Publishing. Every method returns only once RabbitMQ has confirmed the message.
+
+use lapin::options::BasicPublishOptions;
+use lapin::types::ShortString;
+use lapin::{BasicProperties, Confirmation};
+use tfleet_schemas::{Event, Job, Reply, ReplyBody, ReturnAddress, to_json};
+
+use crate::topology::{self, DIRECT, EVENTS_EXCHANGE, RESULTS_EXCHANGE};
+use crate::{Broker, Error, Queue};
+
+const PERSISTENT: u8 = 2;
+const CLOUD_EVENT: &str = "application/cloudevents+json";
+
+impl Broker {
+    pub async fn publish_event(&self, event: &Event, reply_queue: Option<&str>) -> Result<(), Error> {
+        let mut properties = properties(CLOUD_EVENT);
+        if let Some(queue) = reply_queue {
+            properties = properties
+                .with_reply_to(ShortString::truncated(queue))
+                .with_correlation_id(ShortString::truncated(&event.id));
+        }
+        self.deliver(EVENTS_EXCHANGE, "cli", to_json(event).as_bytes(), properties).await
+    }
+
+    pub async fn publish_job(&self, job: &Job) -> Result<(), Error> {
+        let body = to_json(job);
+        self.deliver(DIRECT, Queue::Jobs.name(), body.as_bytes(), properties("application/json")).await
+    }
+
+    /// Sends a reply to those who asked for it and, if it is a result, to `tfleet.results`.
+    pub async fn announce(&self, reply: &Reply, to: &[ReturnAddress]) -> Result<(), Error> {
+        if let ReplyBody::Result(result) = &reply.body {
+            // Not mandatory: it is no fault that no dashboard listens.
+            let (key, body) = (result.routing_key(), to_json(reply));
+            self.send(RESULTS_EXCHANGE, &key, body.as_bytes(), reply_properties(reply), false).await?;
+        }
+        for address in to {
+            self.reply(reply, address).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends a reply to one queue. A queue that is gone or full is its owner's affair, not an error.
+    pub async fn reply(&self, reply: &Reply, to: &ReturnAddress) -> Result<(), Error> {
+        let mut properties = reply_properties(reply);
+        if let Some(id) = &to.correlation_id {
+            properties = properties.with_correlation_id(ShortString::truncated(id));
+        }
+        if !self.send(DIRECT, &to.queue, to_json(reply).as_bytes(), properties, true).await? {
+            tracing::info!(queue = to.queue, "the reply queue is gone or full");
+        }
+        Ok(())
+    }
+
+    /// Publishes to one of tfleet's own queues, declaring it again if someone has deleted it.
+    pub(crate) async fn deliver(
+        &self,
+        exchange: &str,
+        key: &str,
+        body: &[u8],
+        properties: BasicProperties,
+    ) -> Result<(), Error> {
+        let properties = properties.with_delivery_mode(PERSISTENT);
+        if self.send(exchange, key, body, properties.clone(), true).await? {
+            return Ok(());
+        }
+        let link = self.link().await?;
+        self.bounded(&link, topology::declare(&link.publisher)).await?;
+        if self.send(exchange, key, body, properties, true).await? {
+            return Ok(());
+        }
+        Err(Error::NotTaken(if exchange == DIRECT { key } else { exchange }.to_owned()))
+    }
+
+    /// Tells whether the message was taken. RabbitMQ also confirms one that it could not route.
+    async fn send(
+        &self,
+        exchange: &str,
+        key: &str,
+        body: &[u8],
+        properties: BasicProperties,
+        mandatory: bool,
+    ) -> Result<bool, Error> {
+        let link = self.link().await?;
+        let options = BasicPublishOptions { mandatory, ..Default::default() };
+        let (exchange, key) = (exchange.into(), ShortString::truncated(key));
+        let confirmed = async {
+            link.publisher.basic_publish(exchange, key, options, body, properties).await?.await
+        };
+        Ok(matches!(self.bounded(&link, confirmed).await?, Confirmation::Ack(None)))
+    }
+}
+
+fn properties(content_type: &str) -> BasicProperties {
+    BasicProperties::default().with_content_type(content_type.into()).with_delivery_mode(PERSISTENT)
+}
+
+fn reply_properties(reply: &Reply) -> BasicProperties {
+    properties(CLOUD_EVENT).with_message_id(ShortString::truncated(&reply.id))
+}

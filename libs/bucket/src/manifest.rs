@@ -1,0 +1,107 @@
+//! The manifest: what a state is meant to hold, kept beside it so that it outlives Redis.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use tfleet_schemas::{AccountId, Address, Desired, Digest, ResourceKey, RunId, StackId, to_json};
+
+use crate::{Bucket, Error, StackFiles, Tag, Tagged};
+
+const SUFFIX: &str = ".manifest.json";
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub owner: Owner,
+    /// The newest version of each resource, and a tombstone for each deleted one.
+    pub resources: Desired,
+    /// Every object that `resources` declares, or that an earlier version declared and that may
+    /// still exist.
+    pub objects: BTreeMap<Address, Tracked>,
+    /// Set before an apply, and cleared once the state is known to hold all that it did.
+    pub applying: bool,
+    /// The fingerprint of the state that tfleet last left.
+    pub state: Option<Digest>,
+    /// Someone else has changed the state, and the deletions that follow have not been approved.
+    pub suspect: bool,
+    /// The digest of what the objects were rendered for: account, region and provider settings.
+    pub target: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owner {
+    /// `tfleet run`.
+    #[default]
+    Local,
+    Fleet,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tracked {
+    /// The resource that declares it, or last did.
+    pub resource: ResourceKey,
+    /// The digest of its configuration, if that is known to be applied.
+    pub applied: Option<Digest>,
+    /// tfleet has managed it, or saw it absent just before setting out to create it. Only such an
+    /// object is imported unasked.
+    pub ours: bool,
+}
+
+#[derive(Serialize)]
+struct Stored<'a> {
+    format: u32,
+    /// Also makes each run's manifest differ from the last, so that the last run's tag is void.
+    run: &'a RunId,
+    #[serde(flatten)]
+    manifest: &'a Manifest,
+}
+
+impl Manifest {
+    /// The resources that have objects, deleted resources included.
+    pub fn lingering(&self) -> BTreeSet<ResourceKey> {
+        self.objects.values().map(|tracked| tracked.resource.clone()).collect()
+    }
+
+    /// Whether the last run left nothing to do.
+    pub fn is_settled(&self) -> bool {
+        !self.applying && self.objects.values().all(|tracked| tracked.applied.is_some())
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        match serde_json::from_slice::<Header>(bytes).map_err(|error| error.to_string())?.format {
+            FORMAT => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            other => Err(format!("it has format {other} and this release reads {FORMAT}: upgrade tfleet")),
+        }
+    }
+}
+
+impl StackFiles {
+    pub async fn read_manifest(&self) -> Result<Option<Tagged<Manifest>>, Error> {
+        let key = self.key(SUFFIX);
+        let Some(Tagged { value, tag }) = self.bucket.read(&key).await? else { return Ok(None) };
+        let unreadable = |cause| Error::Unreadable { path: self.bucket.url_of(&key), cause };
+        Ok(Some(Tagged { value: Manifest::decode(&value).map_err(unreadable)?, tag }))
+    }
+
+    pub async fn write_manifest(&self, manifest: &Manifest, expected: Option<&Tag>, run: &RunId) -> Result<Tag, Error> {
+        let stored = to_json(&Stored { format: FORMAT, run, manifest });
+        self.bucket.write(&self.key(SUFFIX), stored.into(), expected, run).await
+    }
+}
+
+impl Bucket {
+    /// Every stack that has a manifest.
+    pub async fn stacks(&self) -> Result<Vec<(AccountId, StackId)>, Error> {
+        let stack_of = |key: &str| {
+            let (account, stack) = key.strip_suffix(SUFFIX)?.split_once('/')?;
+            Some((account.parse().ok()?, stack.parse().ok()?))
+        };
+        self.list("")?.try_filter_map(|(key, _)| std::future::ready(Ok(stack_of(&key)))).try_collect().await
+    }
+}

@@ -1,0 +1,41 @@
+//! Tasks that one process does for the whole fleet.
+
+use std::time::Duration;
+
+use crate::codec::millis;
+use crate::{Error, Ledger, keys};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Chore {
+    /// Refilling an empty ledger from the manifests.
+    Rebuild,
+    /// Removing old state versions.
+    Prune,
+}
+
+impl Chore {
+    fn key(self) -> String {
+        keys::of("chore", if let Self::Rebuild = self { "rebuild" } else { "prune" })
+    }
+}
+
+impl Ledger {
+    /// Gives `true` to one caller, and then to nobody for `period`.
+    pub async fn take_chore(&self, chore: Chore, period: Duration) -> Result<bool, Error> {
+        let mut set = redis::pipe();
+        set.cmd("SET").arg(chore.key()).arg("").arg("NX").arg("PX").arg(millis(period));
+        let (taken,) = self.query(&set).await?;
+        Ok(taken)
+    }
+
+    /// Keeps others from a chore for `period` more or, with `None`, until Redis is emptied. It does
+    /// nothing if Redis was emptied since the chore was taken.
+    pub async fn keep_chore(&self, chore: Chore, period: Option<Duration>) -> Result<(), Error> {
+        let mut keep = redis::pipe();
+        match period {
+            Some(period) => keep.cmd("PEXPIRE").arg(chore.key()).arg(millis(period)).arg("XX"),
+            None => keep.persist(chore.key()),
+        };
+        self.query(keep.ignore()).await
+    }
+}

@@ -1,0 +1,84 @@
+//! Ending a run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+use tfleet_schemas::{Desired, Digest, EventKey, Outcome, PlanId, Report, Verdict, to_json};
+
+use crate::codec::{encode_values, millis};
+use crate::{Answer, Error, HeldPlan, Lease, Ledger, Waiter, script};
+
+/// All that a run leaves in the ledger.
+#[derive(Debug, PartialEq)]
+pub struct Conclusion {
+    pub next: Next,
+    pub report: Report,
+    /// The stack's own verdict, for `status`. `None` keeps the last one.
+    pub verdict: Option<Verdict>,
+    /// Who is told what. A waiter whose verdict is not final goes on waiting.
+    pub answers: Vec<(EventKey, Waiter, Verdict)>,
+    /// The plans that the stack has from now on. `None` keeps those that it had.
+    pub plans: Option<BTreeMap<PlanId, HeldPlan>>,
+    /// Tombstones with nothing left to remove, which the stack can forget.
+    pub spent: Desired,
+    /// The fingerprint of the state, if the run knows it.
+    pub state: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Next {
+    /// Run again only if the work has changed meanwhile.
+    Done,
+    /// Try again, having spent an attempt.
+    Retry { delay: Duration, note: String, pause_account: bool },
+    /// Try again, having spent no attempt: something other than the work was in the way.
+    Postpone { delay: Duration, note: String },
+}
+
+impl Conclusion {
+    /// A conclusion that answers nobody and changes nothing but the schedule.
+    pub fn new(next: Next, report: Report) -> Self {
+        let (answers, spent) = Default::default();
+        Self { next, report, verdict: None, answers, plans: None, spent, state: None }
+    }
+}
+
+impl Ledger {
+    /// Stores a conclusion, puts its answers in the outbox and ends the lease, all in one step.
+    /// Gives the answers, or `None`, having stored nothing, if the lease has lapsed.
+    pub async fn conclude(&self, lease: &Lease, conclusion: &Conclusion) -> Result<Option<Vec<Answer>>, Error> {
+        let Conclusion { next, report, verdict, answers, plans, spent, state } = conclusion;
+        let (next, delay, note, pause_account) = match next {
+            Next::Done => ("done", Duration::ZERO, None, false),
+            Next::Retry { delay, note, pause_account } => ("retry", *delay, Some(note), *pause_account),
+            Next::Postpone { delay, note } => ("postpone", *delay, Some(note), false),
+        };
+        let (stored, answers): (Vec<_>, Vec<_>) = answers
+            .iter()
+            .map(|(event, waiter, verdict)| {
+                let answer = Answer::new(event, waiter, lease, verdict);
+                let waiter = (!verdict.status.is_final()).then(|| to_json(waiter));
+                (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)
+            })
+            .unzip();
+        let outcome = verdict.clone().map(|verdict| to_json(&Outcome { verdict, report: report.clone() }));
+        let args = json!({
+            "work": lease.work.to_string(),
+            "stack": lease.work.stack.to_string(),
+            "run": lease.run,
+            "next": next,
+            "delay": millis(delay),
+            "pause_account": pause_account,
+            "report": to_json(report),
+            "answers": stored,
+            "plans": plans.as_ref().map(encode_values),
+            "spent": encode_values(spent),
+            "fields": {"note": note, "outcome": outcome, "state": state},
+            "keep_run": millis(self.retention().runs),
+            "keep_event": millis(self.retention().events),
+        });
+        let held: bool = self.invoke(&script::CONCLUDE, args).await?;
+        Ok(held.then_some(answers))
+    }
+}

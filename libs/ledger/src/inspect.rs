@@ -1,0 +1,112 @@
+//! Read-only views, for operators.
+
+use serde::Serialize;
+use tfleet_schemas::{AccountName, Outcome, PlanId, StackRef};
+
+use crate::codec::{Fields, decode, field, parse, take};
+use crate::schedule::BATCH;
+use crate::{Error, Ledger, PlanState, keys};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct StackStatus {
+    #[serde(flatten)]
+    pub stack: StackRef,
+    pub generation: u64,
+    pub phase: Phase,
+    /// Why it waits, if it does.
+    pub note: Option<String>,
+    /// The first of `plans`.
+    pub plan_id: Option<PlanId>,
+    /// The plans that await approval.
+    pub plans: Vec<PlanId>,
+    pub result: Option<Outcome>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Idle,
+    /// It has work, and waits for its account's limit, a backoff or a burst's end.
+    Due,
+    /// Its job waits for a worker.
+    Queued,
+    Running,
+}
+
+impl Ledger {
+    /// Every stack, or those of one account, in order.
+    pub async fn stacks(&self, account: Option<&AccountName>) -> Result<Vec<StackStatus>, Error> {
+        let (names,): (Vec<String>,) = self.query(redis::pipe().smembers(keys::single("stacks"))).await?;
+        let mut stacks = names.iter().map(|name| parse(name)).collect::<Result<Vec<StackRef>, _>>()?;
+        stacks.retain(|stack| account.is_none_or(|account| stack.account == *account));
+        stacks.sort();
+
+        let mut statuses = Vec::with_capacity(stacks.len());
+        for batch in stacks.chunks(BATCH) {
+            let mut read = redis::pipe();
+            for stack in batch {
+                let work = stack.to_string();
+                read.atomic().hgetall(keys::of("work", stack)).hkeys(keys::of("plans", stack));
+                read.zscore(keys::single("leased"), &work).zscore(keys::single("offered"), &work);
+                read.zscore(keys::of("due", &stack.account), &work);
+            }
+            let mut replies = self.query::<Vec<redis::Value>>(&read).await?.into_iter();
+            for stack in batch {
+                let (state, plans): (Fields, Vec<String>) = (take(&mut replies)?, take(&mut replies)?);
+                let mut phase = Phase::Idle;
+                for candidate in [Phase::Running, Phase::Queued, Phase::Due] {
+                    if take::<Option<f64>>(&mut replies)?.is_some() {
+                        phase = candidate;
+                    }
+                }
+                let plans = self.pending(plans).await?;
+                statuses.push(StackStatus {
+                    stack: stack.clone(),
+                    generation: field(&state, "generation")?.unwrap_or(0),
+                    phase,
+                    note: field(&state, "note")?,
+                    plan_id: plans.first().cloned(),
+                    plans,
+                    result: state.get("outcome").map(|json| decode(json)).transpose()?,
+                });
+            }
+        }
+        Ok(statuses)
+    }
+
+    async fn pending(&self, mut plans: Vec<String>) -> Result<Vec<PlanId>, Error> {
+        plans.sort();
+        let mut pending = Vec::new();
+        for id in plans {
+            let (state,): (Option<String>,) =
+                self.query(redis::pipe().hget(keys::of("plan", &id), "state")).await?;
+            if state.as_deref() == Some(PlanState::Pending.as_str()) {
+                pending.push(parse(&id)?);
+            }
+        }
+        Ok(pending)
+    }
+
+    /// Redis settings under which accepted events or leases can be lost, each as a sentence.
+    pub async fn unsafe_settings(&self) -> Result<Vec<String>, Error> {
+        // Managed services withhold CONFIG, but INFO shows all but the fsync policy.
+        let (info,): (redis::InfoDict,) = self.query(redis::pipe().cmd("INFO")).await?;
+        let fsync = self.query::<(Fields,)>(redis::pipe().cmd("CONFIG").arg("GET").arg("appendfsync")).await;
+        let fsync = fsync.ok().and_then(|(mut config,)| config.remove("appendfsync"));
+
+        let mut warnings = Vec::new();
+        if info.get::<u8>("aof_enabled") == Some(0) {
+            warnings.push("a restart of Redis loses accepted events: set `appendonly yes`".to_owned());
+        } else if let Some(policy) = fsync.filter(|policy| policy != "always") {
+            warnings.push(format!(
+                "with `appendfsync {policy}`, a power cut loses accepted events: set `appendfsync always`"
+            ));
+        }
+        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction") {
+            warnings.push(format!(
+                "with `maxmemory-policy {policy}`, Redis may evict leases: set `maxmemory-policy noeviction`"
+            ));
+        }
+        Ok(warnings)
+    }
+}

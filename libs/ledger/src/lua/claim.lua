@@ -1,0 +1,35 @@
+-- Leases offered work, and reads all that its run needs. Work that is not on offer is refused, so
+-- a repeated job can evade neither a backoff nor its account's limit.
+local work, state = args.work, key('work', args.work)
+
+if not holds(work, args.run) then
+  if not call('ZSCORE', key('offered'), work) or not call('SET', key('lease', work), args.run, 'NX') then
+    return false
+  end
+  call('ZREM', key('offered'), work)
+  call('HINCRBY', state, 'attempts', 1)
+  call('HDEL', state, 'changing_since', 'settled_at', 'lapsed_run')
+  local lapsed = call('HGET', state, 'run')
+  if lapsed then
+    call('HSET', state, 'lapsed_run', lapsed)
+  end
+  call('HSET', state, 'run', args.run)
+end
+call('PEXPIRE', key('lease', work), args.ttl)
+call('ZADD', key('leased'), now + args.ttl, work)
+call('HSET', state, 'run_generation', call('HGET', state, 'generation'))
+
+local plans = {}
+local stored = call('HGETALL', key('plans', work))
+for index = 1, #stored, 2 do
+  plans[#plans + 1] = {stored[index], call('HGET', key('plan', stored[index]), 'state'), stored[index + 1]}
+end
+
+return {
+  now,
+  call('HGETALL', state),
+  call('HGETALL', key('desired', args.stack)),
+  work == args.stack and {} or call('HGETALL', key('desired', work)),
+  call('HGETALL', key('waiters', work)),
+  plans,
+}

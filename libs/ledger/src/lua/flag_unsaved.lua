@@ -1,0 +1,10 @@
+-- Says, for the lease's holder only, whether the newest state exists only on a worker's disk.
+if not holds(args.work, args.run) then
+  return false
+end
+if args.note then
+  call('HSET', key('work', args.work), 'unsaved_at', now, 'note', args.note)
+else
+  call('HDEL', key('work', args.work), 'unsaved_at', 'note')
+end
+return true

@@ -1,0 +1,94 @@
+-- Precedes every script. <work> is `account/stack`, with `#event` added for a dry run.
+--
+--   resource:<key>     string  the newest version of a resource
+--   holders:<key>      set     the stacks that hold it, or have yet to remove it
+--   stacks             set     every stack
+--   desired:<work>     hash    resource key -> entry
+--   waiters:<work>     hash    event key -> an event that awaits a final result
+--   plans:<work>       hash    plan id -> held changes
+--   work:<work>        hash    generation, attempts, the current run, the last outcome
+--   lease:<work>       string  the run that holds it; expires
+--   plan:<id>          hash    work, state
+--   pending_plans      zset    plan id, by when it was held
+--   event:<key>        hash    its replies and return addresses; expires once fully answered
+--   run:<id>           string  the report that a run's results share; expires
+--   outbox             zset    answers not known to be sent, by when they were last tried
+--   chore:<name>       string  keeps all but one process from a periodic task
+--
+-- Work moves from `due` to `offered` to `leased`, and is never in two of them.
+--
+--   due:<account>      zset    work, by when it may start
+--   offered            zset    work whose job is on the queue, by when that was published
+--   leased             zset    work being run, by when its lease ends
+--   busy:<account>     set     the account's offered and leased work
+--   pause:<account>    string  exists while the account backs off
+--   accounts           zset    accounts with due work, by when to look at them
+
+local call = redis.call
+
+-- JSON's null becomes nil. Users' documents arrive as strings and are never decoded here.
+local function without_nulls(value)
+  for name, member in pairs(value) do
+    if member == cjson.null then
+      value[name] = nil
+    elseif type(member) == 'table' then
+      without_nulls(member)
+    end
+  end
+  return value
+end
+local args = without_nulls(cjson.decode(ARGV[1]))
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function key(family, member)
+  return PREFIX .. family .. (member and ':' .. member or '')
+end
+
+local function account_of(work)
+  return work:match('^[^/]+')
+end
+
+local function holds(work, run)
+  return call('GET', key('lease', work)) == run
+end
+
+-- Whether a string key or hash field still has the value that was read, or is still absent.
+local function unchanged(value, expected)
+  return value == (expected or false)
+end
+
+local function schedule(work, at)
+  local account = account_of(work)
+  call('ZADD', key('due', account), 'GT', at, work)
+  call('ZADD', key('accounts'), 'LT', at, account)
+end
+
+-- Notes that the work has changed. Idle work starts at once. Work that keeps changing waits for
+-- `settle.quiet` without a change, or `settle.limit` in all, so that a burst makes few runs.
+local function raise(work, settle)
+  local state, account = key('work', work), account_of(work)
+  call('HINCRBY', state, 'generation', 1)
+  local busy = call('SISMEMBER', key('busy', account), work) == 1
+  local at = now
+  if settle and (busy or call('ZSCORE', key('due', account), work)) then
+    call('HSETNX', state, 'changing_since', now)
+    at = math.min(now + settle.quiet, call('HGET', state, 'changing_since') + settle.limit)
+  end
+  if busy then
+    call('HSET', state, 'settled_at', at)
+  else
+    schedule(work, at)
+  end
+end
+
+-- Gives the work's place among its account's concurrent runs to the next in line.
+local function vacate(work)
+  local account = account_of(work)
+  call('ZREM', key('leased'), work)
+  call('SREM', key('busy', account), work)
+  if call('EXISTS', key('due', account)) == 1 then
+    call('ZADD', key('accounts'), 'LT', now, account)
+  end
+end

@@ -1,0 +1,90 @@
+//! Refilling the ledger from a manifest, after Redis has lost data or when a fleet takes a stack over.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use tfleet_schemas::{Desired, Entry, ResourceKey, StackRef, to_json};
+
+use crate::codec::{decode, take};
+use crate::intake::Head;
+use crate::{Error, Ledger, keys, script};
+
+impl Ledger {
+    /// Takes from a manifest's `entries` whatever the ledger lacks or has at an older version.
+    /// `lingering` are the resources that still have objects in the stack. The stack becomes due if
+    /// `due` is set or the ledger turns out to want something gone.
+    pub async fn restore(
+        &self,
+        stack: &StackRef,
+        entries: &Desired,
+        lingering: &BTreeSet<ResourceKey>,
+        due: bool,
+    ) -> Result<(), Error> {
+        while !self.try_restore(stack, entries, lingering, due).await? {}
+        Ok(())
+    }
+
+    async fn try_restore(
+        &self,
+        stack: &StackRef,
+        entries: &Desired,
+        lingering: &BTreeSet<ResourceKey>,
+        mut due: bool,
+    ) -> Result<bool, Error> {
+        let mut read = redis::pipe();
+        read.atomic().cmd("PING").ignore();
+        for key in entries.keys() {
+            read.get(keys::of("resource", key)).hget(keys::of("desired", stack), key.as_str());
+        }
+        let mut replies = self.query::<Vec<redis::Value>>(&read).await?.into_iter();
+
+        let mut resources = Vec::new();
+        for (key, saved) in entries {
+            let (stored_head, stored_entry): (Option<String>, Option<String>) =
+                (take(&mut replies)?, take(&mut replies)?);
+            let head = stored_head.as_deref().map(decode::<Head>).transpose()?;
+            let entry = stored_entry.as_deref().map(decode::<Entry>).transpose()?;
+
+            let merged = merge(saved, head.as_ref(), entry.as_ref());
+            let needed = entry.is_some() || saved.resource.is_some() || lingering.contains(key);
+            let kept = needed.then_some(merged.entry);
+            if head.as_ref() != Some(&merged.head) || entry != kept {
+                due |= merged.removed_meanwhile;
+                resources.push(json!({
+                    "key": key,
+                    "expected_head": stored_head,
+                    "expected_entry": stored_entry,
+                    "head": to_json(&merged.head),
+                    "entry": kept.as_ref().map(to_json),
+                }));
+            }
+        }
+        let args = json!({"stack": stack.to_string(), "resources": resources, "due": due});
+        self.invoke(&script::RESTORE, args).await
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Merged {
+    head: Head,
+    entry: Entry,
+    removed_meanwhile: bool,
+}
+
+fn merge(saved: &Entry, head: Option<&Head>, entry: Option<&Entry>) -> Merged {
+    // A version that arrived while the ledger did not know of this stack, and that does not name
+    // it, removes the resource from it. That does not go for what `tfleet run` put there: a fleet
+    // takes such a stack over as it is.
+    let implied = head
+        .filter(|head| entry.is_none() && head.complete)
+        .filter(|_| saved.resource.is_some() && saved.version.stamp > 0)
+        .map(|head| Entry { version: head.version.clone(), resource: None });
+    let newer = entry.or(implied.as_ref()).and_then(|entry| entry.prevail_over(saved));
+    let removed_meanwhile = implied.is_some() && newer.is_some();
+    let entry = newer.unwrap_or_else(|| saved.clone());
+
+    let head = head
+        .and_then(|head| Some(Head { version: head.version.prevail_over(&entry.version)?, ..*head }))
+        .unwrap_or_else(|| Head { version: entry.version.clone(), complete: false });
+    Merged { head, entry, removed_meanwhile }
+}

@@ -1,0 +1,46 @@
+//! Deciding which work becomes a job, and finding work that was dropped.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+use tfleet_schemas::{AccountName, Work};
+
+use crate::codec::{millis, parse};
+use crate::{Error, Ledger, script};
+
+/// The most items that one script handles, since Redis serves nobody else meanwhile.
+pub(crate) const BATCH: usize = 500;
+
+impl Ledger {
+    /// Marks due work as offered, at most `limit` at a time in each account. The caller publishes a
+    /// job for each; if it dies first, [`Self::overdue_offers`] gives them again.
+    pub async fn release(&self, limit: impl Fn(&AccountName) -> u32) -> Result<Vec<Work>, Error> {
+        let ready = self.overdue("accounts", Duration::ZERO).await?;
+        if ready.is_empty() {
+            return Ok(Vec::new());
+        }
+        let limits = ready.iter().map(|account| Ok((account.as_str(), limit(&parse(account)?))));
+        let limits: BTreeMap<_, _> = limits.collect::<Result<_, Error>>()?;
+        works(&self.invoke::<Vec<String>>(&script::RELEASE, json!({"limits": limits})).await?)
+    }
+
+    /// Makes work due again whose lease has lapsed.
+    pub async fn reclaim(&self) -> Result<Vec<Work>, Error> {
+        works(&self.invoke::<Vec<String>>(&script::RECLAIM, json!({"batch": BATCH})).await?)
+    }
+
+    /// Work that was offered more than `patience` ago and that no worker has claimed.
+    pub async fn overdue_offers(&self, patience: Duration) -> Result<Vec<Work>, Error> {
+        works(&self.overdue("offered", patience).await?)
+    }
+
+    pub(crate) async fn overdue(&self, set: &str, patience: Duration) -> Result<Vec<String>, Error> {
+        let args = json!({"set": set, "patience": millis(patience), "batch": BATCH});
+        self.invoke(&script::OVERDUE, args).await
+    }
+}
+
+fn works(names: &[String]) -> Result<Vec<Work>, Error> {
+    names.iter().map(|name| parse(name)).collect()
+}

@@ -1,0 +1,94 @@
+//! The environment of terraform and its providers.
+//!
+//! It starts empty. Variables such as `TF_CLI_ARGS` change terraform's behaviour unseen, and others
+//! hold the worker's own credentials.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use tfleet_schemas::Digest;
+
+/// What a program needs in order to be found and to reach the network.
+const INHERITED: [&str; 11] = [
+    "PATH",
+    "HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "AWS_CA_BUNDLE",
+    "AWS_USE_DUALSTACK_ENDPOINT",
+    "AWS_USE_FIPS_ENDPOINT",
+    "TF_CLI_CONFIG_FILE",
+];
+
+const FIXED: [(&str, &str); 6] = [
+    ("CHECKPOINT_DISABLE", "1"),
+    ("TF_IN_AUTOMATION", "1"),
+    ("TF_INPUT", "0"),
+    // The provider must find no credentials but those that it is given.
+    ("AWS_CONFIG_FILE", "/dev/null"),
+    ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+];
+
+#[derive(Clone, Default)]
+pub struct Environment(BTreeMap<String, String>);
+
+impl Environment {
+    pub(crate) fn base() -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::inherit(std::env::vars_os().filter_map(text))
+    }
+
+    fn inherit(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let inherited = variables.into_iter().filter(|(name, _)| {
+            name.starts_with("AWS_ENDPOINT_URL") || INHERITED.iter().any(|known| known.eq_ignore_ascii_case(name))
+        });
+        FIXED.iter().fold(Self(inherited.collect()), |all, (name, value)| all.with(name, value))
+    }
+
+    pub fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
+        self.0.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    pub(crate) fn and(mut self, other: &Self) -> Self {
+        self.0.extend(other.0.clone());
+        self
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(&self.0)
+    }
+
+    pub(crate) fn apply_to(&self, command: &mut tokio::process::Command) {
+        command.env_clear().envs(&self.0);
+    }
+}
+
+/// Names only, since values may be secrets.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_credentials_nor_terraform_s_switches_are_inherited() {
+        let names = [
+            "PATH", "https_proxy", "AWS_ENDPOINT_URL_IAM", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE",
+            "TFLEET_REDIS_URL", "TF_CLI_ARGS", "TF_WORKSPACE", "TF_LOG", "AWS_CONFIG_FILE",
+        ];
+        let environment = Environment::inherit(names.map(|name| (name.to_owned(), "outer".to_owned())));
+        let kept: Vec<_> = environment.0.iter().filter(|(_, value)| *value == "outer").map(|(name, _)| name).collect();
+        assert_eq!(kept, ["AWS_ENDPOINT_URL_IAM", "PATH", "https_proxy"]);
+    }
+}

@@ -1,0 +1,168 @@
+//! One running provider process.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http2::{self, SendRequest};
+use hyper::header::{CONTENT_TYPE, TE};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::Message;
+use tempfile::TempDir;
+use tfleet_schemas::Digest;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio::sync::OnceCell;
+
+use super::grpc::{self, Answer, Status};
+use crate::process::{Group, keep_start};
+use crate::{DataDir, Doing, Environment, Error};
+
+/// Tells a provider that terraform started it. It is public, and no secret.
+const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
+const START_TIMEOUT: Duration = Duration::from_mins(1);
+
+#[derive(Debug)]
+pub(super) struct Provider {
+    /// The version of the plugin protocol that it speaks: 5 or 6.
+    pub(super) protocol: u32,
+    /// The digest of its environment.
+    pub(super) environment: Digest,
+    /// The digest of the one `Configure` request that it may be sent.
+    configuration: OnceLock<Digest>,
+    configured: OnceCell<Answer>,
+    pub(super) runs: AtomicU32,
+    retired: AtomicBool,
+    sender: SendRequest<Full<Bytes>>,
+    group: Group,
+    _child: Child,
+    _sockets: TempDir,
+}
+
+/// The part of a `Configure` response that says whether it worked.
+#[derive(Message)]
+struct Diagnostics {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    diagnostics: Vec<Bytes>,
+}
+
+impl Provider {
+    pub(super) async fn start(binary: &Path, credentials: &Environment, data: &DataDir) -> Result<Self, Error> {
+        let sockets = data.socket_folder()?;
+        let mut command = Command::new(binary);
+        Environment::base()
+            .and(credentials)
+            .with("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE)
+            .with("PLUGIN_PROTOCOL_VERSIONS", "5,6")
+            .with("TMPDIR", sockets.path().display())
+            // Unless told otherwise, it formats every request and response for terraform to discard.
+            .with("TF_LOG_PROVIDER", "off")
+            .with("TF_LOG_PROVIDER_AWS", "off")
+            .with("TF_LOG_SDK", "off")
+            .apply_to(&mut command);
+        let group = Group::new().doing("start /bin/sh")?;
+        let mut child = group.spawn(command.current_dir(sockets.path())).at("run", binary)?;
+        if let Some(stderr) = child.stderr.take() {
+            tokio::spawn(async move { keep_start(stderr, &mut Vec::new()).await });
+        }
+
+        let connected = tokio::time::timeout(START_TIMEOUT, connect(&mut child)).await;
+        let (protocol, sender) = connected.map_err(|_| Error::Provider("did not start in time".to_owned()))??;
+        let provider = Self {
+            protocol,
+            environment: credentials.digest(),
+            configuration: OnceLock::new(),
+            configured: OnceCell::new(),
+            runs: AtomicU32::new(0),
+            retired: AtomicBool::new(false),
+            sender,
+            group,
+            _child: child,
+            _sockets: sockets,
+        };
+        provider.discard_output();
+        Ok(provider)
+    }
+
+    pub(super) async fn call(&self, method: &str, message: &[u8]) -> Answer {
+        let path = format!("/tfplugin{}.Provider/{method}", self.protocol);
+        grpc::read_response(send(self.sender.clone(), &path, message).await?).await
+    }
+
+    /// Reserves the process for a configuration. Fails if it has been reserved for another.
+    pub(super) fn reserve(&self, configuration: &Digest) -> bool {
+        self.configuration.get_or_init(|| configuration.clone()) == configuration
+    }
+
+    /// Sends the configuration the first time, and repeats that answer from then on.
+    pub(super) async fn configure(&self, method: &str, message: &[u8]) -> Answer {
+        let answer = self.configured.get_or_init(|| self.call(method, message)).await.clone();
+        // A complaint may be about the moment, such as AWS being unreachable, so it is not kept.
+        let clean = |message: &Bytes| Diagnostics::decode(message.clone()).is_ok_and(|it| it.diagnostics.is_empty());
+        if !answer.as_ref().is_ok_and(clean) {
+            self.retire();
+        }
+        answer
+    }
+
+    /// Keeps the process from serving any further run.
+    pub(super) fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_reusable(&self) -> bool {
+        !self.retired.load(Ordering::Relaxed) && !self.sender.is_closed()
+    }
+
+    pub(super) fn kill(&self) {
+        self.retire();
+        self.group.kill();
+    }
+
+    /// A plugin's own printing goes to a stream, and blocks the plugin if nobody reads it.
+    fn discard_output(&self) {
+        let opened = send(self.sender.clone(), "/plugin.GRPCStdio/StreamStdio", &[]);
+        tokio::spawn(async move {
+            if let Ok(mut stream) = opened.await {
+                while let Some(Ok(_)) = stream.frame().await {}
+            }
+        });
+    }
+}
+
+/// Reads the line in which a plugin says where it listens, and connects.
+async fn connect(child: &mut Child) -> Result<(u32, SendRequest<Full<Bytes>>), Error> {
+    let mut handshake = String::new();
+    if let Some(stdout) = child.stdout.as_mut() {
+        BufReader::new(stdout.take(4096)).read_line(&mut handshake).await.doing("read from the provider")?;
+    }
+    let (protocol, socket) = match handshake.trim().split('|').collect::<Vec<_>>()[..] {
+        ["1", "5", "unix", socket, "grpc", ..] => (5, socket),
+        ["1", "6", "unix", socket, "grpc", ..] => (6, socket),
+        _ => return Err(Error::Provider("did not offer plugin protocol 5 or 6 on a local socket".to_owned())),
+    };
+    let stream = UnixStream::connect(socket).await.doing("connect to the provider")?;
+    let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
+        .await
+        .map_err(|error| Error::Provider(format!("does not speak gRPC: {error}")))?;
+    tokio::spawn(connection);
+    Ok((protocol, sender))
+}
+
+fn send(
+    mut sender: SendRequest<Full<Bytes>>,
+    path: &str,
+    message: &[u8],
+) -> impl Future<Output = Result<Response<Incoming>, Status>> + use<> {
+    let request = Request::post(format!("http://provider{path}"))
+        .header(CONTENT_TYPE, grpc::MEDIA_TYPE)
+        .header(TE, "trailers")
+        .body(Full::new(grpc::frame(message)));
+    async move { sender.send_request(request.map_err(Status::unavailable)?).await.map_err(Status::unavailable) }
+}

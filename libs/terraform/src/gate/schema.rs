@@ -1,0 +1,124 @@
+//! The provider's schema: fetched once, kept on disk, and cut down for each run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::Path;
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::grpc::Status;
+use super::provider::Provider;
+use crate::{DataDir, Doing, Environment, Error};
+
+const FILE: &str = "schema.pb";
+
+/// The file on disk.
+#[derive(Message)]
+pub(crate) struct Schema {
+    #[prost(uint32, tag = "1")]
+    pub(super) protocol: u32,
+    #[prost(message, required, tag = "2")]
+    types: Types,
+    #[prost(message, required, tag = "3")]
+    identities: Identities,
+}
+
+/// `GetProviderSchema.Response`, with each schema left as bytes. Functions, actions and ephemeral
+/// resources are not listed here, so decoding drops them.
+#[derive(Message)]
+struct Types {
+    #[prost(bytes = "bytes", optional, tag = "1")]
+    provider: Option<Bytes>,
+    #[prost(btree_map = "string, bytes", tag = "2")]
+    resources: BTreeMap<String, Bytes>,
+    #[prost(btree_map = "string, bytes", tag = "3")]
+    data_sources: BTreeMap<String, Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    diagnostics: Vec<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "5")]
+    provider_meta: Option<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "6")]
+    capabilities: Option<Bytes>,
+}
+
+#[derive(Message)]
+struct Capabilities {
+    /// The provider works without having been asked for its schema.
+    #[prost(bool, tag = "2")]
+    schema_optional: bool,
+}
+
+/// `GetResourceIdentitySchemas.Response`.
+#[derive(Message)]
+struct Identities {
+    #[prost(btree_map = "string, bytes", tag = "1")]
+    resources: BTreeMap<String, Bytes>,
+}
+
+/// The two answers for one run.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Trimmed {
+    pub(super) types: Bytes,
+    pub(super) identities: Bytes,
+}
+
+impl Schema {
+    /// Reads the schema from `folder`, first fetching it if it is absent or damaged.
+    pub(crate) async fn load(folder: &Path, binary: &Path, data: &DataDir) -> Result<Self, Error> {
+        let path = folder.join(FILE);
+        let cached = std::fs::read(&path).ok().and_then(|bytes| Self::decode(Bytes::from(bytes)).ok());
+        if let Some(schema) = cached.filter(Self::is_usable) {
+            return Ok(schema);
+        }
+        let schema = Self::fetch(binary, data).await?;
+        let save = || {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&schema.encode_to_vec())?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(&path)?)
+        };
+        save().at("write", &path)?;
+        Ok(schema)
+    }
+
+    /// Uses a process of its own: one that has served its schema holds five times the memory.
+    async fn fetch(binary: &Path, data: &DataDir) -> Result<Self, Error> {
+        let unusable = |why: &dyn std::fmt::Display| Error::Provider(format!("gave no usable schema: {why}"));
+        let provider = Provider::start(binary, &Environment::default(), data).await?;
+        let method = if provider.protocol == 5 { "GetSchema" } else { "GetProviderSchema" };
+        let types = provider.call(method, &[]).await.map_err(|status| unusable(&status.message))?;
+        let identities = match provider.call("GetResourceIdentitySchemas", &[]).await {
+            Err(Status { code: Status::UNIMPLEMENTED, .. }) => Bytes::new(),
+            answer => answer.map_err(|status| unusable(&status.message))?,
+        };
+        let schema = Self {
+            protocol: provider.protocol,
+            types: Types::decode(types).map_err(|error| unusable(&error))?,
+            identities: Identities::decode(identities).map_err(|error| unusable(&error))?,
+        };
+        schema.is_usable().then_some(schema).ok_or_else(|| unusable(&"it must be asked for it in every process"))
+    }
+
+    fn is_usable(&self) -> bool {
+        let capabilities = Capabilities::decode(self.types.capabilities.clone().unwrap_or_default());
+        self.types.diagnostics.is_empty() && capabilities.is_ok_and(|it| it.schema_optional)
+    }
+
+    pub(super) fn trim(&self, wanted: &BTreeSet<&str>) -> Trimmed {
+        let keep = |all: &BTreeMap<String, Bytes>| {
+            let found = wanted.iter().filter_map(|name| all.get_key_value(*name));
+            found.map(|(name, schema)| (name.clone(), schema.clone())).collect()
+        };
+        let types = Types {
+            provider: self.types.provider.clone(),
+            resources: keep(&self.types.resources),
+            data_sources: keep(&self.types.data_sources),
+            diagnostics: Vec::new(),
+            provider_meta: self.types.provider_meta.clone(),
+            capabilities: self.types.capabilities.clone(),
+        };
+        let identities = Identities { resources: keep(&self.identities.resources) };
+        Trimmed { types: types.encode_to_vec().into(), identities: identities.encode_to_vec().into() }
+    }
+}

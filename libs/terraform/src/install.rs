@@ -1,0 +1,212 @@
+//! The one `terraform init`, whose outcome is cached on disk and shared by all runs and processes.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde_json::json;
+use tfleet_schemas::Digest;
+
+use crate::cli::Cli;
+use crate::data_dir::{lock, lock_if_free};
+use crate::gateway::Gateway;
+use crate::{Doing, Environment, Error};
+
+const REGISTRIES: [&str; 2] = ["registry.opentofu.org", "registry.terraform.io"];
+const BACKEND: (&str, &str) = ("backend.tf.json", r#"{"terraform": {"backend": {"http": {}}}}"#);
+const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+const PROVIDERS: &str = ".terraform/providers";
+const LOCK_FILE: &str = ".terraform.lock.hcl";
+/// Written last, so that a folder without it is the wreck of a crash or a full disk.
+const READY: &str = "ready";
+/// Installations that no process uses are kept in case a roll-back wants them.
+const SPARES_KEPT: usize = 2;
+
+#[derive(Debug, Clone, Copy)]
+pub struct ProviderRequirement {
+    /// Without a registry, as in `hashicorp/aws`.
+    pub source: &'static str,
+    pub version: &'static str,
+}
+
+impl ProviderRequirement {
+    pub(crate) fn name(&self) -> &'static str {
+        self.source.rsplit('/').next().unwrap_or(self.source)
+    }
+
+    /// A configuration that requires the provider and declares nothing.
+    pub(crate) fn configuration(&self) -> serde_json::Value {
+        let required = json!({self.name(): {"source": self.source, "version": self.version}});
+        json!({"terraform": {"required_providers": required}, "provider": {self.name(): {}}})
+    }
+}
+
+/// An initialised working folder, from which others are copied.
+#[derive(Debug)]
+pub(crate) struct Installation {
+    pub(crate) folder: PathBuf,
+    pub(crate) provider_binary: PathBuf,
+    /// The registry that this CLI takes a provider to come from, and the other CLI's.
+    pub(crate) registries: [&'static str; 2],
+    _in_use: File,
+}
+
+impl Installation {
+    /// Finds or makes the installation. The second value keeps other processes out of the cache.
+    pub(crate) async fn open(
+        cache: PathBuf,
+        cli: &Cli,
+        provider: ProviderRequirement,
+        mirror: Option<&Path>,
+    ) -> Result<(Self, File), Error> {
+        let mirrored = mirror.map(|mirror| Mirrored::find(mirror, provider)).transpose()?;
+        let stamps = mirrored.as_ref().map(Mirrored::stamps).transpose()?;
+        let key = Digest::of(&(&cli.version, provider.source, provider.version, stamps));
+        let folder = cache.join(key.as_str());
+
+        let waiting = cache.clone();
+        let turn = tokio::task::spawn_blocking(move || lock(&waiting)).await;
+        let turn = turn.map_err(io::Error::other).at("lock", &cache)??;
+        if !folder.join(READY).exists() {
+            tracing::info!(provider = provider.source, "installing the provider");
+            let installed = install(&folder, cli, provider, mirrored.as_ref()).await;
+            installed.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+        }
+        let in_use = File::open(&folder).and_then(|handle| {
+            handle.lock_shared()?;
+            handle.set_modified(SystemTime::now())?;
+            Ok(handle)
+        });
+        let in_use = in_use.at("lock", &folder)?;
+        evict(&cache);
+
+        let mut registries = REGISTRIES;
+        registries.sort_by_key(|host| !folder.join(PROVIDERS).join(host).exists());
+        let executable = format!("terraform-provider-{}", provider.name());
+        let provider_binary = files_under(&folder.join(PROVIDERS))
+            .at("read", &folder)?
+            .into_iter()
+            .find(|file| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&executable)))
+            .ok_or_else(|| Error::Provider(format!("is missing from {}: remove that folder", folder.display())))?;
+        Ok((Self { folder, provider_binary, registries, _in_use: in_use }, turn))
+    }
+
+    /// Makes `work` look initialised. Behind the gate terraform must not see the provider, or it
+    /// hashes a gigabyte at the start of every command.
+    pub(crate) fn furnish(&self, work: &Path, with_provider: bool) -> Result<(), Error> {
+        let furnish = || {
+            fs::create_dir(work.join(".terraform"))?;
+            fs::write(work.join(BACKEND.0), BACKEND.1)?;
+            fs::copy(self.folder.join(BACKEND_RECORD), work.join(BACKEND_RECORD))?;
+            if with_provider {
+                fs::copy(self.folder.join(LOCK_FILE), work.join(LOCK_FILE))?;
+                symlink(self.folder.join(PROVIDERS), work.join(PROVIDERS))?;
+            }
+            Ok(())
+        };
+        furnish().at("write in", work)
+    }
+}
+
+async fn install(
+    folder: &Path,
+    cli: &Cli,
+    provider: ProviderRequirement,
+    mirrored: Option<&Mirrored>,
+) -> Result<(), Error> {
+    let gateway = Gateway::open().await?;
+    let mut environment = gateway.environment().clone();
+    let mut lay_out = || {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        fs::create_dir(folder)?;
+        fs::write(folder.join("main.tf.json"), provider.configuration().to_string())?;
+        fs::write(folder.join(BACKEND.0), BACKEND.1)?;
+        if let Some(mirrored) = mirrored {
+            environment = mirrored.offer(folder, provider)?.and(&environment);
+        }
+        Ok(())
+    };
+    lay_out().at("write in", folder)?;
+
+    cli.output("init", &["-no-color"], folder, &environment).await?;
+    let seal = || {
+        // Only what is here for good: the mirror's own files are none of tfleet's business.
+        for file in files_under(folder)?.into_iter().filter(|file| !file.is_symlink()) {
+            File::open(file)?.sync_all()?;
+        }
+        fs::write(folder.join(READY), &cli.version)
+    };
+    seal().at("write in", folder)
+}
+
+fn evict(cache: &Path) {
+    let folders = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut spares: Vec<_> = folders
+        .filter_map(|folder| Some((lock_if_free(&folder)?.metadata().ok()?.modified().ok()?, folder)))
+        .collect();
+    spares.sort();
+    for (_, folder) in spares.iter().rev().skip(SPARES_KEPT) {
+        // Unsealed first, so that a removal which is cut short leaves nothing that looks whole.
+        drop(fs::remove_file(folder.join(READY)));
+        drop(fs::remove_dir_all(folder));
+    }
+}
+
+/// A provider's folders in a mirror, one for each registry.
+struct Mirrored([PathBuf; 2]);
+
+impl Mirrored {
+    /// A mirror that was made for one CLI serves the other too.
+    fn find(mirror: &Path, provider: ProviderRequirement) -> Result<Self, Error> {
+        let [first, second] = REGISTRIES.map(|host| mirror.join(host).join(provider.source).canonicalize().ok());
+        match (first.clone().or(second.clone()), second.or(first)) {
+            (Some(first), Some(second)) => Ok(Self([first, second])),
+            _ => Err(Error::MissingProvider { mirror: mirror.to_owned(), provider: provider.source.to_owned() }),
+        }
+    }
+
+    /// Changes whenever the mirror's contents do.
+    fn stamps(&self) -> Result<Vec<(String, u64, SystemTime)>, Error> {
+        let mut stamps = Vec::new();
+        for folder in &self.0 {
+            for file in files_under(folder).at("read", folder)? {
+                let (size, time) = file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).at("read", &file)?;
+                stamps.push((file.display().to_string(), size, time));
+            }
+        }
+        Ok(stamps)
+    }
+
+    /// Links the files into a mirror of both registries, and points the CLI at it alone.
+    fn offer(&self, folder: &Path, provider: ProviderRequirement) -> io::Result<Environment> {
+        let mirror = folder.join("mirror");
+        for (host, origin) in REGISTRIES.iter().zip(&self.0) {
+            for file in files_under(origin)? {
+                let relative = file.strip_prefix(origin).map_err(io::Error::other)?;
+                let link = mirror.join(host).join(provider.source).join(relative);
+                fs::create_dir_all(link.parent().unwrap_or(&mirror))?;
+                symlink(&file, link)?;
+            }
+        }
+        let (settings, path) = (folder.join("cli.tfrc"), json!(mirror.display().to_string()));
+        fs::write(&settings, format!("provider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n}}\n"))?;
+        Ok(Environment::default().with("TF_CLI_CONFIG_FILE", settings.display()))
+    }
+}
+
+/// In order, following links.
+fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        match entry?.path() {
+            path if path.is_dir() => files.extend(files_under(&path)?),
+            path => files.push(path),
+        }
+    }
+    files.sort();
+    Ok(files)
+}

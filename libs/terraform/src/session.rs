@@ -1,0 +1,203 @@
+//! One run's use of terraform: plan, show, apply.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tfleet_schemas::Address;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::Cli;
+use crate::gate::{Gate, Passage, Schema};
+use crate::gateway::Gateway;
+use crate::install::Installation;
+use crate::process::Group;
+use crate::{
+    DataDir, Doing, Environment, Error, PlanDetail, ProviderRequirement, Settings, State,
+    StateWrite, Transcript,
+};
+
+const PLAN_FILE: &str = "plan";
+/// Marks an installation whose CLI has been seen to work through the gate.
+const GATE_PROVEN: &str = "gate-proven";
+
+/// Asked before each change in the cloud, behind the gate: may the run still make one?
+pub type Permit = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// What a run lends to its session.
+pub struct Controls {
+    /// Gives the provider its credentials. Runs share a provider process only if this is equal.
+    pub credentials: Environment,
+    pub permit: Permit,
+    /// Makes the running command stop in good order.
+    pub interrupt: CancellationToken,
+    pub parallelism: NonZeroU32,
+}
+
+#[derive(Debug)]
+pub struct Terraform {
+    cli: Cli,
+    installation: Installation,
+    gate: Option<Gate>,
+    data: Arc<DataDir>,
+}
+
+impl Terraform {
+    /// Finds the binary, installs the provider unless the cache has it, and tries the gate.
+    pub async fn prepare(settings: &Settings, provider: ProviderRequirement, data: Arc<DataDir>) -> Result<Self, Error> {
+        let cli = Cli::find(settings).await?;
+        let mirror = settings.provider_mirror.as_deref();
+        let (installation, _turn) = Installation::open(data.lasting("cache")?, &cli, provider, mirror).await?;
+        let mut terraform = Self { cli, installation, gate: None, data };
+
+        if settings.provider_gate {
+            match terraform.open_gate(settings, provider).await {
+                Err(error @ (Error::Provider(_) | Error::Command { .. })) => {
+                    tracing::warn!(%error, "the provider gate cannot be used; taking the slower plain path");
+                    terraform.gate = None;
+                }
+                opened => opened?,
+            }
+        }
+        Ok(terraform)
+    }
+
+    /// As in `OpenTofu v1.11.5`.
+    pub fn version(&self) -> &str {
+        &self.cli.version
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.gate.is_some()
+    }
+
+    pub async fn session(&self, controls: Controls) -> Result<Session<'_>, Error> {
+        let (folder, sockets) = (self.data.working_folder()?, self.data.socket_folder()?);
+        self.installation.furnish(folder.path(), self.gate.is_none())?;
+        let gateway = Gateway::open().await?;
+        let passage = self.gate.as_ref().map(|gate| gate.admit(sockets.path(), &controls)).transpose()?;
+
+        let environment = passage
+            .as_ref()
+            .map_or(&controls.credentials, Passage::environment)
+            .clone()
+            .and(gateway.environment())
+            .with("TMPDIR", sockets.path().display());
+        Ok(Session { terraform: self, controls, environment, passage, gateway, folder, _sockets: sockets })
+    }
+
+    async fn open_gate(&mut self, settings: &Settings, provider: ProviderRequirement) -> Result<(), Error> {
+        let Installation { folder, provider_binary, .. } = &self.installation;
+        let schema = Schema::load(folder, provider_binary, &self.data).await?;
+        self.gate = Some(Gate::new(settings, provider, provider_binary, schema, self.data.clone()));
+
+        let proven = folder.join(GATE_PROVEN);
+        if !proven.exists() {
+            let controls = Controls {
+                credentials: Environment::default(),
+                permit: Arc::new(|| false),
+                interrupt: CancellationToken::new(),
+                parallelism: NonZeroU32::MIN,
+            };
+            let session = self.session(controls).await?;
+            session.load(&provider.configuration(), &State::empty())?;
+            session.output("validate", &["-no-color"]).await?;
+            std::fs::write(&proven, "").at("write", &proven)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub struct Session<'a> {
+    terraform: &'a Terraform,
+    controls: Controls,
+    environment: Environment,
+    passage: Option<Passage>,
+    gateway: Gateway,
+    folder: TempDir,
+    _sockets: TempDir,
+}
+
+impl Session<'_> {
+    /// Plans everything, or only `targets` and what they depend on, and saves the plan.
+    pub async fn plan(
+        &self,
+        configuration: &Value,
+        state: &State,
+        targets: Option<&BTreeSet<Address>>,
+    ) -> Result<Transcript, Error> {
+        self.load(configuration, state)?;
+        let targets = targets.into_iter().flatten().map(|address| format!("-target={address}"));
+        let args = [format!("-out={PLAN_FILE}")].into_iter().chain(targets).collect();
+        let mut transcript = self.transcribe("plan", args, |_| {}).await?;
+        transcript.check_deletions();
+        Ok(transcript)
+    }
+
+    /// The values of the saved plan.
+    pub async fn show(&self) -> Result<PlanDetail, Error> {
+        PlanDetail::parse(&self.output("show", &["-json", PLAN_FILE]).await?)
+    }
+
+    /// Applies the saved plan. Each state to be saved goes to `writes`, which is closed at the end.
+    pub async fn apply(
+        &self,
+        writes: mpsc::Sender<StateWrite>,
+        progress: impl Fn(&Transcript),
+    ) -> Result<Transcript, Error> {
+        self.gateway.accept_writes(&writes);
+        self.transcribe("apply", vec![PLAN_FILE.to_owned()], progress).await
+    }
+
+    /// Ends a session that ran to its end, so that its provider can serve another. A session that
+    /// is just dropped may have calls in flight, and takes its provider with it.
+    pub async fn close(self) {
+        if let Some(passage) = self.passage {
+            passage.close().await;
+        }
+    }
+
+    fn load(&self, configuration: &Value, state: &State) -> Result<(), Error> {
+        let file = self.folder.path().join("main.tf.json");
+        std::fs::write(&file, configuration.to_string()).at("write", &file)?;
+        let [own_registry, other_registry] = self.terraform.installation.registries;
+        self.gateway.serve(state.bytes_for(own_registry, other_registry)?);
+
+        if let Some(passage) = &self.passage {
+            let declared = ["resource", "data"].into_iter().filter_map(|block| configuration[block].as_object());
+            let declared = declared.flat_map(|types| types.keys()).map(String::as_str);
+            passage.cover(&declared.chain(state.possible_types()).collect());
+        }
+        Ok(())
+    }
+
+    async fn output(&self, name: &'static str, args: &[&str]) -> Result<Vec<u8>, Error> {
+        self.terraform.cli.output(name, args, self.folder.path(), &self.environment).await
+    }
+
+    async fn transcribe(&self, name: &str, args: Vec<String>, progress: impl Fn(&Transcript)) -> Result<Transcript, Error> {
+        let cli = &self.terraform.cli;
+        let mut command = cli.command(name, self.folder.path(), &self.environment);
+        command.args(["-json", "-lock=false", &format!("-parallelism={}", self.controls.parallelism)]).args(args);
+
+        let mut transcript = Transcript::default();
+        let on_line = |line: &[u8]| {
+            transcript.read(line);
+            progress(&transcript);
+        };
+        let running = Group::new().doing("start /bin/sh")?.run(&mut command, cli.limits(&self.controls.interrupt), on_line);
+        let finished = running.await.doing("run terraform")?;
+        transcript.close(finished);
+        Ok(transcript)
+    }
+}
+
+impl std::fmt::Debug for Controls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Controls").field("parallelism", &self.parallelism).finish_non_exhaustive()
+    }
+}

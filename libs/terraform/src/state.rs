@@ -1,0 +1,247 @@
+//! The little that tfleet reads and changes in terraform's state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tfleet_schemas::{Address, Digest};
+
+use crate::Error;
+
+const FORMAT: u32 = 4;
+
+/// A state file, kept byte for byte. Its `Debug` shows none of it, since state holds secrets.
+#[derive(Clone)]
+pub struct State {
+    bytes: Bytes,
+    serial: u64,
+    lineage: String,
+    fingerprint: Digest,
+    objects: BTreeMap<Address, Instance>,
+    outputs: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    version: u32,
+    serial: u64,
+    lineage: String,
+    #[serde(default)]
+    outputs: BTreeMap<String, Output>,
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Output {
+    value: Value,
+    #[serde(default)]
+    sensitive: bool,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    r#type: String,
+    name: String,
+    instances: Vec<Instance>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Instance {
+    status: Option<String>,
+    #[serde(default)]
+    attributes: Attributes,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Attributes {
+    id: Option<String>,
+}
+
+impl State {
+    pub fn parse(bytes: Bytes) -> Result<Self, Error> {
+        // serde's messages quote the values that they refuse.
+        let unreadable = |error: serde_json::Error| Error::State(format!("see line {}", error.line()));
+        let file: File = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        if file.version != FORMAT {
+            return Err(Error::State(format!("it has format {}", file.version)));
+        }
+
+        let mut objects = BTreeMap::new();
+        for resource in file.resources {
+            let module = resource.module.map(|module| module + ".").unwrap_or_default();
+            let mode = if resource.mode == "data" { "data." } else { "" };
+            let address = Address::from(format!("{module}{mode}{}.{}", resource.r#type, resource.name));
+            objects.extend(resource.instances.into_iter().next().map(|first| (address, first)));
+        }
+        let identities: Vec<_> =
+            objects.iter().map(|(address, object)| (address, &object.attributes.id, &object.status)).collect();
+        let outputs = file.outputs.into_iter().filter(|(_, output)| !output.sensitive);
+        Ok(Self {
+            serial: file.serial,
+            lineage: file.lineage,
+            fingerprint: Digest::of(&identities),
+            outputs: outputs.map(|(name, output)| (name, output.value)).collect(),
+            objects,
+            bytes,
+        })
+    }
+
+    /// A state that has never been written and holds nothing.
+    pub fn empty() -> Self {
+        let lineage = uuid::Uuid::new_v4().to_string();
+        let file = json!({
+            "version": FORMAT, "terraform_version": "1.5.0", "serial": 0, "lineage": lineage,
+            "outputs": {}, "resources": [],
+        });
+        let (objects, outputs) = Default::default();
+        let fingerprint = Digest::of(&json!([]));
+        Self { bytes: file.to_string().into(), serial: 0, lineage, fingerprint, objects, outputs }
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        self.bytes.clone()
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// Tells this write of the state from every other.
+    pub fn edition(&self) -> Digest {
+        Digest::of(&(&self.lineage, self.serial, &self.fingerprint))
+    }
+
+    /// Changes when an object is added, removed, exchanged or tainted, but not with a refresh.
+    pub fn fingerprint(&self) -> &Digest {
+        &self.fingerprint
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        self.objects.keys()
+    }
+
+    pub fn contains(&self, address: &Address) -> bool {
+        self.objects.contains_key(address)
+    }
+
+    pub fn id_of(&self, address: &Address) -> Option<&str> {
+        self.objects.get(address)?.attributes.id.as_deref()
+    }
+
+    /// Without the sensitive ones.
+    pub fn outputs(&self) -> &BTreeMap<String, Value> {
+        &self.outputs
+    }
+
+    pub fn has_tainted(&self) -> bool {
+        self.objects.values().any(|object| object.status.as_deref() == Some("tainted"))
+    }
+
+    /// This state's contents as the write that follows `previous`.
+    pub fn succeeding(&self, previous: &Self) -> Result<Self, Error> {
+        self.edited(|file| file["serial"] = (previous.serial.max(self.serial) + 1).into())
+    }
+
+    /// The next write of this state, with no object marked for replacement.
+    pub fn untainted(&self) -> Result<Self, Error> {
+        let edited = self.edited(|file| {
+            let instances = elements(&mut file["resources"]).flat_map(|each| elements(&mut each["instances"]));
+            instances.filter_map(Value::as_object_mut).for_each(|instance| drop(instance.remove("status")));
+        })?;
+        edited.succeeding(self)
+    }
+
+    /// The bytes for a CLI whose registry is `host`. OpenTofu and Terraform each record their own
+    /// registry as a provider's origin, and Terraform cannot use OpenTofu's.
+    pub(crate) fn bytes_for(&self, host: &str, other_host: &str) -> Result<Bytes, Error> {
+        let origin = |host| format!("provider[\"{host}/hashicorp/");
+        let rename = |file: &mut Value| {
+            for resource in elements(&mut file["resources"]) {
+                if let Some(Value::String(provider)) = resource.get_mut("provider") {
+                    *provider = provider.replace(&origin(other_host), &origin(host));
+                }
+            }
+        };
+        let mentioned = std::str::from_utf8(&self.bytes).is_ok_and(|text| text.contains(other_host));
+        Ok(if mentioned { self.edited(rename)?.bytes } else { self.bytes() })
+    }
+
+    /// Every word of every address: the types among them are what the provider's schema must cover.
+    pub(crate) fn possible_types(&self) -> BTreeSet<&str> {
+        self.addresses().flat_map(|address| address.as_str().split('.')).collect()
+    }
+
+    fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self, Error> {
+        let mut file = serde_json::from_slice(&self.bytes).map_err(|error| Error::State(error.to_string()))?;
+        edit(&mut file);
+        Self::parse(file.to_string().into())
+    }
+}
+
+fn elements(value: &mut Value) -> impl Iterator<Item = &mut Value> {
+    value.as_array_mut().into_iter().flatten()
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("State").field("serial", &self.serial).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn state(instance: Value) -> State {
+        let file = json!({
+            "version": 4, "serial": 7, "lineage": "l",
+            "outputs": {"shown": {"value": 1}, "hidden": {"value": "s3cret", "sensitive": true}},
+            "resources": [{
+                "mode": "managed", "type": "aws_iam_user", "name": "bot", "instances": [instance],
+                "provider": "provider[\"theirs/hashicorp/aws\"]",
+            }],
+        });
+        State::parse(file.to_string().into()).unwrap()
+    }
+
+    #[test]
+    fn sensitive_outputs_are_left_out() {
+        assert_eq!(state(json!({})).outputs(), &BTreeMap::from([("shown".to_owned(), json!(1))]));
+    }
+
+    #[test]
+    fn the_fingerprint_follows_objects_and_not_their_attributes() {
+        let user = |id, path| state(json!({"attributes": {"id": id, "path": path}}));
+        assert_eq!(user("a", "/").fingerprint(), user("a", "/x/").fingerprint());
+        assert_ne!(user("a", "/").fingerprint(), user("b", "/").fingerprint());
+        let empty = State::empty();
+        assert_eq!(empty.fingerprint(), empty.succeeding(&empty).unwrap().fingerprint());
+    }
+
+    #[test]
+    fn untainting_is_a_new_write_that_keeps_the_object() {
+        let tainted = state(json!({"status": "tainted", "attributes": {"id": "a"}}));
+        let clean = tainted.untainted().unwrap();
+        assert_eq!((tainted.has_tainted(), clean.has_tainted(), clean.serial()), (true, false, 8));
+        assert_eq!(clean.id_of(&Address::new("aws_iam_user", "bot")), Some("a"));
+    }
+
+    #[test]
+    fn the_provider_s_origin_is_renamed_and_users_text_is_not() {
+        let text = "provider[\"theirs/hashicorp/aws\"]";
+        let served = state(json!({"attributes": {"note": text}})).bytes_for("ours", "theirs").unwrap();
+        let resource = &serde_json::from_slice::<Value>(&served).unwrap()["resources"][0];
+        assert_eq!(resource["provider"], "provider[\"ours/hashicorp/aws\"]");
+        assert_eq!(resource["instances"][0]["attributes"]["note"], text);
+    }
+
+    #[test]
+    fn an_error_does_not_quote_the_state() {
+        let error = State::parse(r#"{"version": "s3cret"}"#.into()).unwrap_err();
+        assert_eq!(error.to_string(), "the state is not terraform state of format 4: see line 1");
+    }
+}

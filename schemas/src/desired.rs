@@ -1,0 +1,188 @@
+//! Desired state and the order of its versions. The ledger and the manifests store these types.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef};
+
+/// One stack's desired state.
+pub type Desired = BTreeMap<ResourceKey, Entry>;
+
+/// What one stack should hold of one resource.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub version: Version,
+    /// `None` is a tombstone: this version deletes the resource or has left the stack.
+    pub resource: Option<Resource>,
+}
+
+impl Entry {
+    /// This entry, unless `other` wins by [`Version::prevail_over`].
+    pub fn prevail_over(&self, other: &Self) -> Option<Self> {
+        let version = self.version.prevail_over(&other.version)?;
+        Some(Self { version, resource: self.resource.clone() })
+    }
+}
+
+/// Identifies one version of a resource, and orders it among the others.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// The name with its letter case, which keys fold away.
+    pub name: String,
+    /// The digest of the whole resource, or `None` for a deletion.
+    pub content: Option<Digest>,
+    pub revision: Option<u64>,
+    /// Whether the sender gave `revision`, as opposed to it being kept from an earlier version.
+    pub explicit: bool,
+    /// When a ledger accepted it, in microseconds, or zero if none did. A counter would start
+    /// again when Redis is emptied; a time does not.
+    pub stamp: u64,
+}
+
+/// Why a version cannot follow the one that is known.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Conflict {
+    #[error("revision {0} is already known with other content: raise the revision")]
+    Revision(u64),
+    #[error("{0} already exists, and names may not differ only in letter case")]
+    LetterCase(String),
+}
+
+impl Conflict {
+    /// The field of the resource that is at fault.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Revision(_) => "revision",
+            Self::LetterCase(_) => "name",
+        }
+    }
+}
+
+impl Version {
+    /// Judges a version that has just arrived. `Ok(None)` means that a higher revision is known.
+    pub fn admit(&self, known: Option<&Self>) -> Result<Option<Self>, Conflict> {
+        let Some(known) = known else { return Ok(Some(self.clone())) };
+        let Some(next) = self.follow(known) else { return Ok(None) };
+        if self.content.is_some() && known.content.is_some() && self.name != known.name {
+            return Err(Conflict::LetterCase(known.name.clone()));
+        }
+        match self.revision {
+            Some(revision) if self.revision == known.revision && self.content != known.content => {
+                Err(Conflict::Revision(revision))
+            }
+            _ => Ok(Some(next)),
+        }
+    }
+
+    /// Compares two versions that were admitted without knowing of each other, as happens when
+    /// Redis loses data. Gives this one, with the revision that it inherits, unless `other` wins.
+    pub fn prevail_over(&self, other: &Self) -> Option<Self> {
+        if self.stamp >= other.stamp {
+            self.follow(other)
+        } else {
+            other.follow(self).is_none().then(|| self.clone())
+        }
+    }
+
+    fn follow(&self, earlier: &Self) -> Option<Self> {
+        let stale = self.explicit && self.revision < earlier.revision;
+        (!stale).then(|| Self { revision: self.revision.max(earlier.revision), ..self.clone() })
+    }
+}
+
+/// A put or a delete of one resource, not yet compared with what is known.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Proposal {
+    pub id: ResourceId,
+    pub version: Version,
+    /// The stacks that it names, with what each should hold.
+    pub placements: BTreeMap<StackRef, Option<Resource>>,
+}
+
+impl Proposal {
+    fn new(
+        id: ResourceId,
+        content: Option<Digest>,
+        revision: Option<u64>,
+        placements: impl IntoIterator<Item = (StackRef, Option<Resource>)>,
+    ) -> Self {
+        let name = id.name.clone();
+        let version = Version { name, content, revision, explicit: revision.is_some(), stamp: 0 };
+        Self { id, version, placements: placements.into_iter().collect() }
+    }
+
+    /// What `stack` should hold at `version`: a tombstone, if the proposal does not name it.
+    pub fn entry(&self, stack: &StackRef, version: &Version) -> Entry {
+        Entry { version: version.clone(), resource: self.placements.get(stack).cloned().flatten() }
+    }
+}
+
+impl From<&Resource> for Proposal {
+    fn from(resource: &Resource) -> Self {
+        let placements = resource.placements().into_iter().map(|(stack, part)| (stack, Some(part)));
+        Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements)
+    }
+}
+
+impl From<&Deletion> for Proposal {
+    fn from(deletion: &Deletion) -> Self {
+        let home = deletion.id.home().map(|stack| (stack, None));
+        Self::new(deletion.id.clone(), None, deletion.revision, home)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(content: &str, revision: Option<u64>, stamp: u64) -> Version {
+        let content = Some(Digest::of(content));
+        Version { name: "bot".into(), content, revision, explicit: revision.is_some(), stamp }
+    }
+
+    fn delete(revision: Option<u64>) -> Version {
+        Version { content: None, ..put("", revision, 0) }
+    }
+
+    #[test]
+    fn a_lower_revision_is_skipped_across_a_delete_too() {
+        assert_eq!(put("a", Some(6), 0).admit(Some(&put("b", Some(7), 0))), Ok(None));
+        assert_eq!(put("a", Some(6), 0).admit(Some(&delete(Some(7)))), Ok(None));
+        assert_eq!(delete(Some(6)).admit(Some(&put("b", Some(7), 0))), Ok(None));
+    }
+
+    #[test]
+    fn an_equal_revision_must_have_equal_content() {
+        let known = put("a", Some(7), 0);
+        assert_eq!(known.admit(Some(&known)), Ok(Some(known.clone())));
+        assert_eq!(put("b", Some(7), 0).admit(Some(&known)), Err(Conflict::Revision(7)));
+    }
+
+    #[test]
+    fn a_version_without_a_revision_wins_and_keeps_the_number() {
+        let next = put("b", None, 0).admit(Some(&put("a", Some(7), 0))).unwrap().unwrap();
+        assert_eq!((next.revision, next.content), (Some(7), Some(Digest::of("b"))));
+    }
+
+    #[test]
+    fn a_name_in_other_letter_case_is_free_only_after_a_delete() {
+        let upper = Version { name: "Bot".into(), ..put("a", None, 0) };
+        assert_eq!(upper.admit(Some(&put("a", None, 0))), Err(Conflict::LetterCase("bot".into())));
+        assert_eq!(upper.admit(Some(&delete(None))), Ok(Some(upper)));
+    }
+
+    #[test]
+    fn of_two_versions_that_never_met_exactly_one_prevails() {
+        let cases = [
+            (put("later", None, 2), put("earlier", Some(7), 1)),
+            (put("higher", Some(7), 1), put("lower but later", Some(3), 2)),
+            (put("higher", Some(8), 2), put("lower", Some(7), 1)),
+        ];
+        for (winner, loser) in cases {
+            let kept = winner.prevail_over(&loser).unwrap();
+            assert_eq!(kept.revision, winner.revision.max(loser.revision));
+            assert_eq!(loser.prevail_over(&winner), None);
+        }
+    }
+}

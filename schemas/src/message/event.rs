@@ -1,0 +1,215 @@
+//! Events: what publishers send.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::SpecVersion;
+use crate::{
+    Accounts, Deletion, Digest, Problem, Proposal, Resource, parse_deletion, parse_resources,
+};
+
+/// Half of RabbitMQ's default limit, and several times a zone of 10,000 records.
+pub const MAX_EVENT_BYTES: usize = 8 << 20;
+const MAX_ATTRIBUTE_BYTES: usize = 1024;
+
+const PUT: &str = "tfleet.resource.put";
+const DELETE: &str = "tfleet.resource.delete";
+
+/// Identifies an event: the digest of its `source` and `id`.
+pub type EventKey = Digest;
+
+/// A change to desired state, as a CloudEvent in structured JSON.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Event {
+    specversion: SpecVersion,
+    /// With `source`, identifies the event. Sent again, it is answered again and not run again.
+    pub id: String,
+    pub source: String,
+    /// Plan the change without storing or applying it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dryrun: bool,
+    #[serde(flatten)]
+    pub request: Request,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(tag = "type", content = "data")]
+pub enum Request {
+    /// Stores the resources: all of them, or none.
+    #[serde(rename = "tfleet.resource.put")]
+    Put(#[schemars(with = "PutData")] Vec<Resource>),
+    #[serde(rename = "tfleet.resource.delete")]
+    Delete(Deletion),
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the two shapes that `parse_resources` reads")]
+enum PutData {
+    One(Box<Resource>),
+    Several(Vec<Resource>),
+}
+
+impl Request {
+    pub fn proposals(&self) -> Vec<Proposal> {
+        match self {
+            Self::Put(resources) => resources.iter().map(Proposal::from).collect(),
+            Self::Delete(deletion) => vec![deletion.into()],
+        }
+    }
+}
+
+impl Event {
+    pub fn new(source: String, id: String, request: Request, dryrun: bool) -> Self {
+        Self { specversion: SpecVersion::V1, id, source, dryrun, request }
+    }
+}
+
+/// Why a message cannot even be rejected: there is no event to name in the reply.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("the body is not a JSON object: {0}")]
+    Json(serde_json::Error),
+    #[error("`{0}` must be text of 1 to {MAX_ATTRIBUTE_BYTES} bytes")]
+    Identity(&'static str),
+}
+
+/// A message that is known to be an event, but not yet to be a valid one.
+#[derive(Debug)]
+pub struct Received<'a> {
+    pub id: String,
+    pub source: String,
+    attributes: BTreeMap<String, &'a RawValue>,
+    bytes: usize,
+}
+
+impl<'a> Received<'a> {
+    pub fn read(body: &'a [u8]) -> Result<Self, Unreadable> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let attributes: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(body).map_err(Unreadable::Json)?;
+        let identity = |name| {
+            text(&attributes, name)
+                .filter(|value| (1..=MAX_ATTRIBUTE_BYTES).contains(&value.len()))
+                .ok_or(Unreadable::Identity(name))
+        };
+        Ok(Self { id: identity("id")?, source: identity("source")?, attributes, bytes: body.len() })
+    }
+
+    pub fn key(&self) -> EventKey {
+        Digest::of(&(&self.source, &self.id))
+    }
+
+    pub fn validate(&self, accounts: &Accounts) -> Result<Event, Vec<Problem>> {
+        let whole = |message: String| vec![Problem::new("", message)];
+        let dryrun = self.check_envelope().map_err(whole)?;
+        let request = match text(&self.attributes, "type").as_deref() {
+            Some(PUT) => Request::Put(parse_resources(&self.data().map_err(whole)?, Some(accounts))?),
+            Some(DELETE) => {
+                Request::Delete(parse_deletion(&self.data().map_err(whole)?, Some(accounts))?)
+            }
+            _ => return Err(whole(format!("the event's `type` must be {PUT} or {DELETE}"))),
+        };
+        Ok(Event::new(self.source.clone(), self.id.clone(), request, dryrun))
+    }
+
+    /// A JSON Pointer to the resource at `index` of [`Request::proposals`].
+    pub fn pointer(&self, index: usize) -> String {
+        match self.attributes.get("data") {
+            Some(data) if data.get().starts_with('[') => format!("/{index}"),
+            _ => String::new(),
+        }
+    }
+
+    /// Checks all but `type` and `data`, and tells whether this is a dry run.
+    fn check_envelope(&self) -> Result<bool, String> {
+        if self.bytes > MAX_EVENT_BYTES {
+            return Err(format!("the event has {} bytes; the limit is {MAX_EVENT_BYTES}", self.bytes));
+        }
+        if text(&self.attributes, "specversion").as_deref() != Some("1.0") {
+            return Err("the event's `specversion` must be \"1.0\"".into());
+        }
+        // CloudEvents lets unknown attributes pass, but this slip would apply what was to be planned.
+        let misspelt = |name: &&String| {
+            *name != "dryrun" && name.replace(['_', '-'], "").eq_ignore_ascii_case("dryrun")
+        };
+        if let Some(name) = self.attributes.keys().find(misspelt) {
+            return Err(format!("the attribute `{name}` is spelt `dryrun`"));
+        }
+        match self.attributes.get("dryrun").map(|value| value.get()) {
+            None | Some("false" | "\"false\"" | "null") => Ok(false),
+            Some("true" | "\"true\"") => Ok(true),
+            Some(_) => Err("the event's `dryrun` must be true or false".into()),
+        }
+    }
+
+    fn data(&self) -> Result<Value, String> {
+        let data = self.attributes.get("data").ok_or("the event has no `data`")?;
+        serde_json::from_str(data.get()).map_err(|error| format!("`data` cannot be read: {error}"))
+    }
+}
+
+fn text(attributes: &BTreeMap<String, &RawValue>, name: &str) -> Option<String> {
+    serde_json::from_str(attributes.get(name)?.get()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::to_json;
+
+    fn validate(overrides: Value) -> Result<Event, Vec<Problem>> {
+        let mut event = json!({
+            "specversion": "1.0", "id": "1", "source": "portal", "type": DELETE,
+            "data": {"kind": "iam_user", "name": "bot"},
+        });
+        event.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
+        Received::read(to_json(&event).as_bytes()).unwrap().validate(&Accounts::new())
+    }
+
+    fn complaint(overrides: Value) -> String {
+        validate(overrides).unwrap_err().remove(0).message
+    }
+
+    #[test]
+    fn an_event_that_tfleet_writes_is_read_back() {
+        let event = validate(json!({"dryrun": true, "traceparent": "00-1"})).unwrap();
+        let written = format!("\u{feff}{}", to_json(&event));
+        let read = Received::read(written.as_bytes()).unwrap().validate(&Accounts::new()).unwrap();
+        assert!(read.dryrun);
+        assert_eq!(read.request.proposals(), event.request.proposals());
+    }
+
+    #[test]
+    fn a_message_without_an_identity_is_unreadable() {
+        for body in ["", "[]", "\u{0}", r#"{"id": "1"}"#, r#"{"id": 1, "source": "portal"}"#] {
+            assert!(Received::read(body.as_bytes()).is_err(), "{body:?}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_dry_run_is_never_taken_for_a_real_one() {
+        assert_eq!(complaint(json!({"dry_run": true})), "the attribute `dry_run` is spelt `dryrun`");
+        assert_eq!(complaint(json!({"dryRun": true})), "the attribute `dryRun` is spelt `dryrun`");
+        assert_eq!(complaint(json!({"dryrun": "yes"})), "the event's `dryrun` must be true or false");
+    }
+
+    #[test]
+    fn an_event_past_a_limit_is_rejected() {
+        assert!(complaint(json!({"data": "x".repeat(MAX_EVENT_BYTES)})).contains("the limit is"));
+        let nested = (0..200).fold(json!(0), |inner, _| json!([inner]));
+        assert!(complaint(json!({"data": nested})).contains("recursion limit"));
+    }
+
+    #[test]
+    fn source_and_id_do_not_run_together() {
+        let key = |body: &str| Received::read(body.as_bytes()).unwrap().key();
+        assert_ne!(key(r#"{"source": "a", "id": "bc"}"#), key(r#"{"source": "ab", "id": "c"}"#));
+    }
+}

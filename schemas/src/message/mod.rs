@@ -1,0 +1,19 @@
+//! What travels over AMQP: events in, jobs between the services, replies out.
+
+mod event;
+mod job;
+mod outcome;
+mod reply;
+
+pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
+pub use job::{Job, Work};
+pub use outcome::{Action, Change, Changes, Outcome, PlanId, Reason, Report, RunId, Status, Verdict};
+pub use reply::{Accepted, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
+
+/// The version of CloudEvents that events and replies follow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+enum SpecVersion {
+    #[serde(rename = "1.0")]
+    V1,
+}

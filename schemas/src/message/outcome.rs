@@ -1,0 +1,236 @@
+//! How a run ended.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::text_type;
+use crate::{Address, Digest, to_json};
+
+/// Names a set of held changes, with their values.
+pub type PlanId = Digest;
+
+text_type! {
+    /// Identifies a run. It is also the token of the run's lease and the id of its state lock.
+    RunId, |text| {
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("{text:?} is not a run id"))
+        }
+    }
+}
+
+impl From<uuid::Uuid> for RunId {
+    fn from(id: uuid::Uuid) -> Self {
+        Self(id.to_string())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// The part of an outcome that concerns one event's own resources.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    pub status: Status,
+    pub reason: Reason,
+    /// For people. Programs should read `status` and `reason`.
+    pub message: String,
+    /// Names the held changes when `status` is `awaiting_approval`.
+    pub plan_id: Option<PlanId>,
+}
+
+impl Verdict {
+    pub fn new(status: Status, reason: Reason, message: impl Into<String>) -> Self {
+        Self { status, reason, message: message.into(), plan_id: None }
+    }
+}
+
+/// The part of an outcome that all the events of one run share.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub run_id: RunId,
+    /// `resources`, counted.
+    pub changes: Changes,
+    /// What was changed, and what is held. For a dry run, what would be changed.
+    pub resources: Vec<Change>,
+    /// Those of `resources` that await approval or were refused, and so were not applied.
+    #[serde(default)]
+    pub held: Vec<Change>,
+    /// Terraform's outputs, without the sensitive ones.
+    pub outputs: BTreeMap<String, serde_json::Value>,
+    pub duration_ms: u64,
+    /// Milliseconds in each step.
+    #[serde(default)]
+    pub timings: BTreeMap<String, u64>,
+    /// How many tries it took, this one included.
+    #[serde(default)]
+    pub attempts: u32,
+    /// Whether only the changed addresses were planned.
+    #[serde(default)]
+    pub targeted: bool,
+    /// Planned or held changes, attribute by attribute, for people to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl Report {
+    /// The report of a run that has done nothing.
+    pub fn new(run_id: RunId) -> Self {
+        Self {
+            run_id,
+            changes: Changes::default(),
+            resources: Vec::new(),
+            held: Vec::new(),
+            outputs: BTreeMap::new(),
+            duration_ms: 0,
+            timings: BTreeMap::new(),
+            attempts: 0,
+            targeted: false,
+            diff: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Applied,
+    Unchanged,
+    Planned,
+    AwaitingApproval,
+    Waiting,
+    Blocked,
+    Superseded,
+    Drifted,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    /// Whether this is the last result that the event gets for the stack.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::AwaitingApproval | Self::Waiting)
+    }
+}
+
+/// A stable code for the cause of a status. Later releases add codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Applied,
+    NoChanges,
+    DryRun,
+    DeletionNeedsApproval,
+    StateChangedElsewhere,
+    DeletionDenied,
+    OwnedByFleet,
+    StateLocked,
+    NewerVersionKnown,
+    NoLongerWanted,
+    PlanRejected,
+    PlanExpired,
+    Interrupted,
+    Conflict,
+    AlreadyExists,
+    WrongAccount,
+    BadCredentials,
+    UnknownAccount,
+    AwsUnavailable,
+    TerraformFailed,
+    TerraformCrashed,
+    Timeout,
+    StorageFailed,
+    DiskFull,
+    WorkerCrashed,
+    /// Stands for a code of a later release, and is never sent.
+    #[serde(other)]
+    #[schemars(skip)]
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    pub address: Address,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    Import,
+}
+
+impl Action {
+    pub fn destroys(self) -> bool {
+        matches!(self, Self::Replace | Self::Delete)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Changes {
+    pub create: u32,
+    pub update: u32,
+    pub replace: u32,
+    pub delete: u32,
+    pub import: u32,
+}
+
+impl<'a> FromIterator<&'a Change> for Changes {
+    fn from_iter<I: IntoIterator<Item = &'a Change>>(changes: I) -> Self {
+        let mut counts = Self::default();
+        for change in changes {
+            *match change.action {
+                Action::Create => &mut counts.create,
+                Action::Update => &mut counts.update,
+                Action::Replace => &mut counts.replace,
+                Action::Delete => &mut counts.delete,
+                Action::Import => &mut counts.import,
+            } += 1;
+        }
+        counts
+    }
+}
+
+/// The counts that are not zero, as in `2 create, 1 delete`.
+impl fmt::Display for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = [
+            (self.import, Action::Import),
+            (self.create, Action::Create),
+            (self.update, Action::Update),
+            (self.replace, Action::Replace),
+            (self.delete, Action::Delete),
+        ];
+        let parts: Vec<_> = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, action)| format!("{count} {action}"))
+            .collect();
+        if parts.is_empty() { f.pad("no changes") } else { f.pad(&parts.join(", ")) }
+    }
+}
+
+macro_rules! display_as_on_the_wire {
+    ($($name:ident),+) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(to_json(self).trim_matches('"'))
+            }
+        }
+    )+};
+}
+
+display_as_on_the_wire!(Status, Reason, Action);

@@ -1,0 +1,83 @@
+//! Replies: what publishers and dashboards receive.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::SpecVersion;
+use crate::{Digest, EventKey, Outcome, Problem, StackRef};
+
+/// Where a publisher wants its replies: the `reply_to` and `correlation_id` of its message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReturnAddress {
+    pub queue: String,
+    pub correlation_id: Option<String>,
+}
+
+/// An answer to an event, as a CloudEvent in structured JSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reply {
+    specversion: SpecVersion,
+    /// The same each time that this reply is delivered.
+    pub id: String,
+    pub source: String,
+    #[serde(flatten)]
+    pub body: ReplyBody,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", content = "data")]
+pub enum ReplyBody {
+    #[serde(rename = "tfleet.accepted")]
+    Accepted(Accepted),
+    #[serde(rename = "tfleet.rejected")]
+    Rejected(Rejected),
+    #[serde(rename = "tfleet.result")]
+    Result(Box<StackResult>),
+}
+
+/// The event is stored, and a result follows for each of `stacks`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Accepted {
+    pub event_id: String,
+    /// Each stack that held or now holds the event's resources.
+    pub stacks: Vec<StackRef>,
+}
+
+/// Nothing of the event was stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejected {
+    pub event_id: String,
+    pub errors: Vec<Problem>,
+}
+
+/// What became of one event in one stack.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StackResult {
+    pub event_id: String,
+    #[serde(flatten)]
+    pub stack: StackRef,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl StackResult {
+    /// The key under which it is published to `tfleet.results`.
+    pub fn routing_key(&self) -> String {
+        let StackRef { account, stack } = &self.stack;
+        format!("{account}.{}.{}", stack.family(), self.outcome.verdict.status)
+    }
+}
+
+impl Reply {
+    pub fn new(event: &EventKey, body: ReplyBody) -> Self {
+        let id = match &body {
+            ReplyBody::Accepted(_) => Digest::of(&(event, "accepted")),
+            ReplyBody::Rejected(_) => Digest::of(&(event, "rejected")),
+            ReplyBody::Result(result) => {
+                let Outcome { verdict, report } = &result.outcome;
+                Digest::of(&(event, &result.stack, &report.run_id, verdict.status))
+            }
+        };
+        Self { specversion: SpecVersion::V1, id: id.to_string(), source: "tfleet".into(), body }
+    }
+}
