@@ -1,0 +1,60 @@
+"""The bucket refuses the state of an apply that has already changed the cloud."""
+
+import stat
+
+import pytest
+
+from faults.checks import STATE, assert_settled, done, names_in, succeeds
+from harness.resources import user
+from harness.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def own_disk(fleet):
+    return {"data_dir": str(fleet.folder / "data")}
+
+
+def unsaved(fleet):
+    return [path for path in (fleet.folder / "data/unsaved").rglob("*") if path.is_file()]
+
+
+def test_refused_state_is_kept_privately_and_pushed_when_the_bucket_is_back(fleet, own_disk):
+    fleet.dispatcher()
+    keeper = fleet.worker(worker=own_disk)
+    succeeds(fleet.client.put(user("ann")))
+
+    with fleet.rule("unavailable", action="PutObject", key=STATE):
+        sent = fleet.client.put(user("bob"))
+        keeper.wait_for_log("state kept locally")
+        assert {stat.S_IMODE(path.stat().st_mode) for path in unsaved(fleet)} == {0o600}
+        assert names_in(fleet.state(fleet.prod, "iam")) == ["ann"]
+
+    assert succeeds(sent)["changes"]["import"] == 0
+    assert done(fleet, "CreateUser") == ["ann", "bob"]
+    assert_settled(fleet, user("ann"), user("bob"))
+    wait_until(lambda: not unsaved(fleet), "the local copy to be removed")
+
+
+def test_no_worker_applies_on_the_old_state_until_the_keeper_is_back(fleet, own_disk):
+    fleet.dispatcher()
+    keeper = fleet.worker(worker=own_disk)
+    succeeds(fleet.client.put(user("ann")))
+
+    with fleet.rule("unavailable", action="PutObject", key=STATE):
+        first = fleet.client.put(user("bob"))
+        keeper.wait_for_log("state kept locally")
+        keeper.kill()
+
+    second = fleet.client.put(user("cat"))
+    other = fleet.worker()
+    other.wait_for_log("run started", count=3)
+    assert other.logs("applying") == []
+    assert fleet.status()["prod/iam"]["note"]
+
+    fleet.worker(worker=own_disk)
+    # An import would mean that bob was found again in the cloud, not in the state that was kept.
+    assert [succeeds(sent)["changes"]["import"] for sent in (first, second)] == [0, 0]
+    assert done(fleet, "CreateUser") == ["ann", "bob", "cat"]
+    assert_settled(fleet, user("ann"), user("bob"), user("cat"))
