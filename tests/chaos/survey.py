@@ -1,0 +1,38 @@
+"""Reads the cloud and the states, once all is quiet."""
+
+from collections.abc import Iterator
+
+from chaos.history import Found
+from chaos.workload import ZONES
+from harness.account import Account
+from harness.fleet import Fleet
+from harness.process import Json
+
+
+def in_cloud(account: Account) -> Iterator[Found]:
+    for name in account.users():
+        yield Found(account.name, name, _number(account.tags(name).get("revision")))
+    zones = account.zones()
+    for name in zones:
+        values = account.values(name) if zones.count(name) == 1 else {}
+        [text] = values.get((f"revision.{name}", "TXT"), [""])
+        yield Found(account.name, name, _number(text))
+
+
+def in_states(fleet: Fleet, account: Account) -> Iterator[Found]:
+    for user in _objects(fleet.stored(account, "iam"), "aws_iam_user"):
+        yield Found(account.name, user["name"], _number((user["tags"] or {}).get("revision")))
+    for name in ZONES:
+        state = fleet.stored(account, f"route53/{name}")
+        texts = [record["records"][0] for record in _objects(state, "aws_route53_record")]
+        for _ in _objects(state, "aws_route53_zone"):
+            yield Found(account.name, name, _number(texts[0] if texts else None))
+
+
+def _objects(state: Json | None, type: str) -> list[Json]:
+    resources = [r for r in (state["resources"] if state else []) if r["type"] == type]
+    return [instance["attributes"] for r in resources for instance in r["instances"]]
+
+
+def _number(text: str | None) -> int | None:
+    return int(text.strip('"')) if text else None
