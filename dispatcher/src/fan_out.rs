@@ -45,5 +45,11 @@ pub(crate) fn fan_out(
     if !conflicts.is_empty() {
         return Err(conflicts);
     }
-    Ok(Admission { event: key, event_id: event.id.clone(), dry_run: event.dryrun, versions, stacks })
+    Ok(Admission {
+        event: key,
+        event_id: event.id.clone(),
+        dry_run: event.dryrun,
+        versions,
+        stacks,
+    })
 }

@@ -35,8 +35,10 @@ impl Dispatcher {
                 replies.push(self.take(delivery).await?);
             }
             self.stored.notify_one();
-            try_join_all(batch.iter().zip(replies).map(|(delivery, replies)| self.answer(delivery, replies)))
-                .await?;
+            try_join_all(
+                batch.iter().zip(replies).map(|(delivery, replies)| self.answer(delivery, replies)),
+            )
+            .await?;
         }
     }
 
@@ -52,8 +54,12 @@ impl Dispatcher {
     async fn take(&self, delivery: &Delivery) -> Result<Vec<Reply>, Error> {
         match Received::read(delivery.body()) {
             Ok(received) => {
-                let span = tracing::info_span!("event", event = received.id, source = received.source);
-                Ok(self.store_patiently(&received, delivery.return_address()).instrument(span).await)
+                let span =
+                    tracing::info_span!("event", event = received.id, source = received.source);
+                Ok(self
+                    .store_patiently(&received, delivery.return_address())
+                    .instrument(span)
+                    .await)
             }
             Err(unreadable) => {
                 self.broker.bury(delivery, &unreadable.to_string()).await?;
@@ -64,7 +70,11 @@ impl Dispatcher {
     }
 
     /// Waits for Redis with the event in hand. Giving it back would use up its deliveries.
-    async fn store_patiently(&self, received: &Received<'_>, reply_to: Option<ReturnAddress>) -> Vec<Reply> {
+    async fn store_patiently(
+        &self,
+        received: &Received<'_>,
+        reply_to: Option<ReturnAddress>,
+    ) -> Vec<Reply> {
         loop {
             match self.store(received, reply_to.as_ref()).await {
                 Ok(Some(replies)) => return replies,
@@ -124,5 +134,8 @@ fn reject(received: &Received<'_>, errors: Vec<Problem>) -> Reply {
     // The messages may quote the event, so only their places are logged.
     let first = errors.first().map(|problem| problem.path.as_str());
     tracing::warn!(errors = errors.len(), first, "event rejected");
-    Reply::new(&received.key(), ReplyBody::Rejected(Rejected { event_id: received.id.clone(), errors }))
+    Reply::new(
+        &received.key(),
+        ReplyBody::Rejected(Rejected { event_id: received.id.clone(), errors }),
+    )
 }

@@ -70,25 +70,27 @@ pub struct Dispatcher {
     /// Tells the scheduler that events have been stored.
     stored: Notify,
     subscribed: AtomicBool,
-    sweeping: AtomicBool,
 }
 
 impl Dispatcher {
     pub fn new(settings: Settings, accounts: Accounts, broker: Broker, ledger: Ledger) -> Self {
-        let (stored, subscribed, sweeping) = Default::default();
-        Self { settings, accounts, broker, ledger, stored, subscribed, sweeping }
+        let (stored, subscribed) = Default::default();
+        Self { settings, accounts, broker, ledger, stored, subscribed }
     }
 
     /// Serves until `stop`, outlasting any failure of RabbitMQ or Redis. It can be stopped at any
     /// point, for the same reason that it can be killed at any point.
     pub async fn serve(&self, stop: &CancellationToken) {
-        stop.run_until_cancelled(async { tokio::join!(self.take_events(), self.schedule(), self.sweep()) })
-            .await;
+        stop.run_until_cancelled(async {
+            tokio::join!(self.take_events(), self.schedule(), self.sweep())
+        })
+        .await;
         self.subscribed.store(false, Ordering::Relaxed);
         self.broker.close().await;
     }
 
+    /// Whether it is subscribed to the events, as the active consumer or a standby.
     pub fn is_ready(&self) -> bool {
-        self.subscribed.load(Ordering::Relaxed) && self.sweeping.load(Ordering::Relaxed)
+        self.subscribed.load(Ordering::Relaxed)
     }
 }

@@ -1,7 +1,5 @@
 //! Publishes jobs for due work, and picks up whatever a crash has dropped.
 
-use std::sync::atomic::Ordering;
-
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
 use tfleet_schemas::{AccountName, Job, Work};
@@ -25,9 +23,7 @@ impl Dispatcher {
 
     pub(crate) async fn sweep(&self) {
         loop {
-            let swept = self.sweep_once().await;
-            self.sweeping.store(swept.is_ok(), Ordering::Relaxed);
-            if let Err(error) = swept {
+            if let Err(error) = self.sweep_once().await {
                 tracing::warn!(%error, "cannot sweep; trying again");
             }
             tokio::time::sleep(self.settings.sweep).await;

@@ -87,7 +87,10 @@ impl Region {
             ("us-isob-", "aws-iso-b"),
             ("us-isof-", "aws-iso-f"),
         ];
-        PREFIXES.iter().find(|(prefix, _)| self.0.starts_with(prefix)).map_or("aws", |found| found.1)
+        PREFIXES
+            .iter()
+            .find(|(prefix, _)| self.0.starts_with(prefix))
+            .map_or("aws", |found| found.1)
     }
 }
 

@@ -45,7 +45,9 @@ impl StackId {
 }
 
 /// A stack and its account, written `<account>/<stack>`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct StackRef {
     pub account: AccountName,
     pub stack: StackId,

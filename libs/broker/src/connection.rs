@@ -49,7 +49,8 @@ impl Broker {
             })
             .collect::<Result<_, Error>>()?;
         let read = |path: &std::path::PathBuf| {
-            std::fs::read_to_string(path).map_err(|cause| Error::CaFile { path: path.clone(), cause })
+            std::fs::read_to_string(path)
+                .map_err(|cause| Error::CaFile { path: path.clone(), cause })
         };
         let broker = Self(Arc::new(Shared {
             nodes,

@@ -47,7 +47,8 @@ impl Broker {
 impl Subscription {
     async fn new(channel: Channel, queue: ShortString) -> lapin::Result<Self> {
         let options = BasicConsumeOptions::default();
-        let consumer = channel.basic_consume(queue, "".into(), options, FieldTable::default()).await?;
+        let consumer =
+            channel.basic_consume(queue, "".into(), options, FieldTable::default()).await?;
         Ok(Self { consumer, _channel: channel })
     }
 

@@ -48,11 +48,15 @@ impl Default for Settings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("broker.url and broker.fallback_urls must look like amqp://user:password@host:5672/vhost")]
+    #[error(
+        "broker.url and broker.fallback_urls must look like amqp://user:password@host:5672/vhost"
+    )]
     Url,
     #[error("cannot read broker.ca_file {}: {cause}", path.display())]
     CaFile { path: PathBuf, cause: std::io::Error },
-    #[error("cannot connect to RabbitMQ at {address} ({cause}): check that it runs and that broker.url is right")]
+    #[error(
+        "cannot connect to RabbitMQ at {address} ({cause}): check that it runs and that broker.url is right"
+    )]
     Connect { address: String, cause: String },
     #[error("RabbitMQ failed: {0}")]
     Amqp(#[from] lapin::Error),

@@ -12,7 +12,11 @@ const PERSISTENT: u8 = 2;
 const CLOUD_EVENT: &str = "application/cloudevents+json";
 
 impl Broker {
-    pub async fn publish_event(&self, event: &Event, reply_queue: Option<&str>) -> Result<(), Error> {
+    pub async fn publish_event(
+        &self,
+        event: &Event,
+        reply_queue: Option<&str>,
+    ) -> Result<(), Error> {
         let mut properties = properties(CLOUD_EVENT);
         if let Some(queue) = reply_queue {
             properties = properties
@@ -24,7 +28,8 @@ impl Broker {
 
     pub async fn publish_job(&self, job: &Job) -> Result<(), Error> {
         let body = to_json(job);
-        self.deliver(DIRECT, Queue::Jobs.name(), body.as_bytes(), properties("application/json")).await
+        self.deliver(DIRECT, Queue::Jobs.name(), body.as_bytes(), properties("application/json"))
+            .await
     }
 
     /// Sends a reply to those who asked for it and, if it is a result, to `tfleet.results`.
@@ -32,7 +37,8 @@ impl Broker {
         if let ReplyBody::Result(result) = &reply.body {
             // Not mandatory: it is no fault that no dashboard listens.
             let (key, body) = (result.routing_key(), to_json(reply));
-            self.send(RESULTS_EXCHANGE, &key, body.as_bytes(), reply_properties(reply), false).await?;
+            self.send(RESULTS_EXCHANGE, &key, body.as_bytes(), reply_properties(reply), false)
+                .await?;
         }
         for address in to {
             self.reply(reply, address).await?;

@@ -78,7 +78,9 @@ impl StackFiles {
     /// Removes the lock if `run` holds it.
     pub async fn unlock(&self, run: &RunId) -> Result<(), Error> {
         match self.holder().await? {
-            Some(holder) if holder.lock.id == run.as_str() => self.bucket.remove(&self.key(SUFFIX)).await,
+            Some(holder) if holder.lock.id == run.as_str() => {
+                self.bucket.remove(&self.key(SUFFIX)).await
+            }
             _ => Ok(()),
         }
     }

@@ -76,7 +76,9 @@ impl Manifest {
         }
         match serde_json::from_slice::<Header>(bytes).map_err(|error| error.to_string())?.format {
             FORMAT => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
-            other => Err(format!("it has format {other} and this release reads {FORMAT}: upgrade tfleet")),
+            other => Err(format!(
+                "it has format {other} and this release reads {FORMAT}: upgrade tfleet"
+            )),
         }
     }
 }
@@ -89,7 +91,12 @@ impl StackFiles {
         Ok(Some(Tagged { value: Manifest::decode(&value).map_err(unreadable)?, tag }))
     }
 
-    pub async fn write_manifest(&self, manifest: &Manifest, expected: Option<&Tag>, run: &RunId) -> Result<Tag, Error> {
+    pub async fn write_manifest(
+        &self,
+        manifest: &Manifest,
+        expected: Option<&Tag>,
+        run: &RunId,
+    ) -> Result<Tag, Error> {
         let stored = to_json(&Stored { format: FORMAT, run, manifest });
         self.bucket.write(&self.key(SUFFIX), stored.into(), expected, run).await
     }
@@ -102,6 +109,9 @@ impl Bucket {
             let (account, stack) = key.strip_suffix(SUFFIX)?.split_once('/')?;
             Some((account.parse().ok()?, stack.parse().ok()?))
         };
-        self.list("")?.try_filter_map(|(key, _)| std::future::ready(Ok(stack_of(&key)))).try_collect().await
+        self.list("")?
+            .try_filter_map(|(key, _)| std::future::ready(Ok(stack_of(&key))))
+            .try_collect()
+            .await
     }
 }

@@ -22,15 +22,24 @@ pub struct AwsAccess {
     pub endpoint: Option<String>,
 }
 
-pub(crate) fn client(bucket: &str, settings: &Settings, aws: AwsAccess) -> object_store::Result<AmazonS3> {
+pub(crate) fn client(
+    bucket: &str,
+    settings: &Settings,
+    aws: AwsAccess,
+) -> object_store::Result<AmazonS3> {
     let region = settings.region.clone().or(aws.region).unwrap_or_else(|| "us-east-1".to_owned());
-    let options = ClientOptions::new().with_timeout(settings.timeout).with_allow_http(aws.endpoint.is_some());
+    let options =
+        ClientOptions::new().with_timeout(settings.timeout).with_allow_http(aws.endpoint.is_some());
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
         .with_region(region)
         .with_client_options(options)
         // A run has retries of its own, and checks its lease between them.
-        .with_retry(RetryConfig { max_retries: 2, retry_timeout: settings.timeout, ..Default::default() })
+        .with_retry(RetryConfig {
+            max_retries: 2,
+            retry_timeout: settings.timeout,
+            ..Default::default()
+        })
         .with_disable_bulk_delete(true)
         .with_credentials(Arc::new(Chain { provider: aws.credentials, cached: Mutex::default() }));
     if let Some(endpoint) = aws.endpoint {
@@ -51,7 +60,10 @@ impl CredentialProvider for Chain {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let missing = || object_store::Error::Generic { store: "S3", source: "no AWS credentials were found".into() };
+        let missing = || object_store::Error::Generic {
+            store: "S3",
+            source: "no AWS credentials were found".into(),
+        };
         let now = SystemTime::now();
         let mut cached = self.cached.lock().await;
         let (credentials, _) = match cached.take().filter(|(_, until)| now < *until) {

@@ -28,7 +28,12 @@ impl StackFiles {
         self.bucket.read(&self.key(Self::STATE)).await
     }
 
-    pub async fn write_state(&self, state: Bytes, expected: Option<&Tag>, run: &RunId) -> Result<Tag, Error> {
+    pub async fn write_state(
+        &self,
+        state: Bytes,
+        expected: Option<&Tag>,
+        run: &RunId,
+    ) -> Result<Tag, Error> {
         self.bucket.write(&self.key(Self::STATE), state, expected, run).await
     }
 

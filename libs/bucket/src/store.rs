@@ -46,19 +46,24 @@ impl Bucket {
         let url = Url::parse(text).map_err(|_| Error::Url)?;
         let failed = |cause| Error::Store { verb: "open", path: text.to_owned(), cause };
 
-        let (store, prefix, folder): (Arc<dyn ObjectStore>, _, _) = match (url.scheme(), url.host_str()) {
-            ("s3", Some(name)) => {
-                let prefix = Path::from_url_path(url.path()).map_err(|_| Error::Url)?;
-                (Arc::new(s3::client(name, settings, aws).map_err(failed)?), prefix.into(), None)
-            }
-            ("file", None) => {
-                let folder = url.to_file_path().map_err(|()| Error::Url)?;
-                create_private(&folder)?;
-                let store = LocalFileSystem::new_with_prefix(&folder).map_err(failed)?;
-                (Arc::new(store.with_fsync(true)), String::new(), Some(folder))
-            }
-            _ => return Err(Error::Url),
-        };
+        let (store, prefix, folder): (Arc<dyn ObjectStore>, _, _) =
+            match (url.scheme(), url.host_str()) {
+                ("s3", Some(name)) => {
+                    let prefix = Path::from_url_path(url.path()).map_err(|_| Error::Url)?;
+                    (
+                        Arc::new(s3::client(name, settings, aws).map_err(failed)?),
+                        prefix.into(),
+                        None,
+                    )
+                }
+                ("file", None) => {
+                    let folder = url.to_file_path().map_err(|()| Error::Url)?;
+                    create_private(&folder)?;
+                    let store = LocalFileSystem::new_with_prefix(&folder).map_err(failed)?;
+                    (Arc::new(store.with_fsync(true)), String::new(), Some(folder))
+                }
+                _ => return Err(Error::Url),
+            };
         let url = text.trim_end_matches('/').to_owned();
         Ok(Self { store, url, prefix, folder, timeout: settings.timeout })
     }
@@ -87,7 +92,9 @@ impl Bucket {
     pub(crate) async fn read(&self, key: &str) -> Result<Option<Tagged<Bytes>>, Error> {
         let found = match self.store.get(&self.path(key)?).await {
             // S3 answers 404 for a missing bucket too, which must not pass for an empty one.
-            Err(error @ object_store::Error::NotFound { .. }) if !error.to_string().contains("NoSuchBucket") => {
+            Err(error @ object_store::Error::NotFound { .. })
+                if !error.to_string().contains("NoSuchBucket") =>
+            {
                 return Ok(None);
             }
             found => found.map_err(self.failure("read", key))?,
@@ -106,7 +113,9 @@ impl Bucket {
     ) -> Result<Tag, Error> {
         let mut options = PutOptions::from(match expected {
             _ if cfg!(feature = "unfenced") && key.ends_with(".tfstate") => PutMode::Overwrite,
-            Some(Tag(tag)) => PutMode::Update(UpdateVersion { e_tag: Some(tag.clone()), version: None }),
+            Some(Tag(tag)) => {
+                PutMode::Update(UpdateVersion { e_tag: Some(tag.clone()), version: None })
+            }
             None => PutMode::Create,
         });
         // A file system has no conditional replace, so its writers take turns and compare.
@@ -122,7 +131,9 @@ impl Bucket {
                 Some(turn)
             }
             None => {
-                options.attributes.insert(Attribute::Metadata("tfleet-run".into()), run.to_string().into());
+                options
+                    .attributes
+                    .insert(Attribute::Metadata("tfleet-run".into()), run.to_string().into());
                 None
             }
         };
@@ -130,7 +141,10 @@ impl Bucket {
         match self.store.put_opts(&self.path(key)?, bytes.clone().into(), options).await {
             Ok(written) => Ok(Tag(written.e_tag.unwrap_or_default())),
             // The other writer may be an earlier try of this very write, whose answer was lost.
-            Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => {
+            Err(
+                object_store::Error::Precondition { .. }
+                | object_store::Error::AlreadyExists { .. },
+            ) => {
                 let current = self.read(key).await?.filter(|current| current.value == bytes);
                 current.map(|current| current.tag).ok_or_else(|| Error::Changed(self.url_of(key)))
             }
@@ -159,10 +173,15 @@ impl Bucket {
 
     /// Parsed, not built, so that the percent signs of a stack's name are not encoded again.
     fn path(&self, key: &str) -> Result<Path, Error> {
-        Path::parse(format!("{}/{key}", self.prefix)).map_err(|cause| self.failure("name", key)(cause.into()))
+        Path::parse(format!("{}/{key}", self.prefix))
+            .map_err(|cause| self.failure("name", key)(cause.into()))
     }
 
-    fn failure(&self, verb: &'static str, key: &str) -> impl FnOnce(object_store::Error) -> Error + use<> {
+    fn failure(
+        &self,
+        verb: &'static str,
+        key: &str,
+    ) -> impl FnOnce(object_store::Error) -> Error + use<> {
         let path = self.url_of(key);
         move |cause| Error::Store { verb, path, cause }
     }
@@ -176,12 +195,16 @@ impl Bucket {
             loop {
                 match folder.try_lock() {
                     Ok(()) => return Ok(folder),
-                    Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
+                    Err(TryLockError::WouldBlock) => {
+                        tokio::time::sleep(Duration::from_millis(5)).await
+                    }
                     Err(TryLockError::Error(cause)) => return Err(cause),
                 }
             }
         };
-        let locked = tokio::time::timeout(self.timeout, locked).await.unwrap_or_else(|late| Err(late.into()));
+        let locked = tokio::time::timeout(self.timeout, locked)
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
         locked.map_err(|cause| Error::Folder { path: file.display().to_string(), cause })
     }
 }

@@ -79,18 +79,23 @@ impl Bucket {
         while let Some((key, meta)) = objects.try_next().await? {
             if let Some((folder, name)) = key.rsplit_once('/')
                 && folder.ends_with(FOLDER)
-                && let Some(version) = name.strip_suffix(".json").and_then(|name| parse_version(name, meta.size))
+                && let Some(version) =
+                    name.strip_suffix(".json").and_then(|name| parse_version(name, meta.size))
             {
                 folders.entry(folder.to_owned()).or_default().push(version);
             }
         }
-        folders.values_mut().for_each(|versions| versions.sort_by(|a, b| b.version.cmp(&a.version)));
+        folders
+            .values_mut()
+            .for_each(|versions| versions.sort_by(|a, b| b.version.cmp(&a.version)));
         Ok(folders)
     }
 }
 
 fn parse_version(version: &str, bytes: u64) -> Option<SavedVersion> {
     let (time, serial) = version.split_once('-')?;
-    let saved = TimeZone::UTC.to_timestamp(jiff::civil::DateTime::strptime(TIME_FORMAT, time).ok()?).ok()?;
+    let saved = TimeZone::UTC
+        .to_timestamp(jiff::civil::DateTime::strptime(TIME_FORMAT, time).ok()?)
+        .ok()?;
     Some(SavedVersion { version: version.to_owned(), serial: serial.parse().ok()?, saved, bytes })
 }

@@ -28,7 +28,8 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 pub(crate) fn take<T: redis::FromRedisValue>(
     replies: &mut impl Iterator<Item = redis::Value>,
 ) -> Result<T, Error> {
-    Ok(redis::from_redis_value(replies.next().unwrap_or_default()).map_err(redis::RedisError::from)?)
+    Ok(redis::from_redis_value(replies.next().unwrap_or_default())
+        .map_err(redis::RedisError::from)?)
 }
 
 /// Each value as a JSON string, which a script can store without decoding it.

@@ -18,11 +18,11 @@ pub struct Conclusion {
     pub verdict: Option<Verdict>,
     /// Who is told what. A waiter whose verdict is not final goes on waiting.
     pub answers: Vec<(EventKey, Waiter, Verdict)>,
-    /// The plans that the stack has from now on. `None` keeps those that it had.
-    pub plans: Option<BTreeMap<PlanId, HeldPlan>>,
+    /// The plans that the stack has from now on.
+    pub plans: BTreeMap<PlanId, HeldPlan>,
     /// Tombstones with nothing left to remove, which the stack can forget.
     pub spent: Desired,
-    /// The fingerprint of the state, if the run knows it.
+    /// The edition of the state, if the run knows it.
     pub state: Option<Digest>,
 }
 
@@ -36,22 +36,20 @@ pub enum Next {
     Postpone { delay: Duration, note: String },
 }
 
-impl Conclusion {
-    /// A conclusion that answers nobody and changes nothing but the schedule.
-    pub fn new(next: Next, report: Report) -> Self {
-        let (answers, spent) = Default::default();
-        Self { next, report, verdict: None, answers, plans: None, spent, state: None }
-    }
-}
-
 impl Ledger {
     /// Stores a conclusion, puts its answers in the outbox and ends the lease, all in one step.
     /// Gives the answers, or `None`, having stored nothing, if the lease has lapsed.
-    pub async fn conclude(&self, lease: &Lease, conclusion: &Conclusion) -> Result<Option<Vec<Answer>>, Error> {
+    pub async fn conclude(
+        &self,
+        lease: &Lease,
+        conclusion: &Conclusion,
+    ) -> Result<Option<Vec<Answer>>, Error> {
         let Conclusion { next, report, verdict, answers, plans, spent, state } = conclusion;
         let (next, delay, note, pause_account) = match next {
             Next::Done => ("done", Duration::ZERO, None, false),
-            Next::Retry { delay, note, pause_account } => ("retry", *delay, Some(note), *pause_account),
+            Next::Retry { delay, note, pause_account } => {
+                ("retry", *delay, Some(note), *pause_account)
+            }
             Next::Postpone { delay, note } => ("postpone", *delay, Some(note), false),
         };
         let (stored, answers): (Vec<_>, Vec<_>) = answers
@@ -62,7 +60,8 @@ impl Ledger {
                 (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)
             })
             .unzip();
-        let outcome = verdict.clone().map(|verdict| to_json(&Outcome { verdict, report: report.clone() }));
+        let outcome =
+            verdict.clone().map(|verdict| to_json(&Outcome { verdict, report: report.clone() }));
         let args = json!({
             "work": lease.work.to_string(),
             "stack": lease.work.stack.to_string(),
@@ -72,7 +71,7 @@ impl Ledger {
             "pause_account": pause_account,
             "report": to_json(report),
             "answers": stored,
-            "plans": plans.as_ref().map(encode_values),
+            "plans": encode_values(plans),
             "spent": encode_values(spent),
             "fields": {"note": note, "outcome": outcome, "state": state},
             "keep_run": millis(self.retention().runs),

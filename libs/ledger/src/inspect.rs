@@ -36,8 +36,10 @@ pub enum Phase {
 impl Ledger {
     /// Every stack, or those of one account, in order.
     pub async fn stacks(&self, account: Option<&AccountName>) -> Result<Vec<StackStatus>, Error> {
-        let (names,): (Vec<String>,) = self.query(redis::pipe().smembers(keys::single("stacks"))).await?;
-        let mut stacks = names.iter().map(|name| parse(name)).collect::<Result<Vec<StackRef>, _>>()?;
+        let (names,): (Vec<String>,) =
+            self.query(redis::pipe().smembers(keys::single("stacks"))).await?;
+        let mut stacks =
+            names.iter().map(|name| parse(name)).collect::<Result<Vec<StackRef>, _>>()?;
         stacks.retain(|stack| account.is_none_or(|account| stack.account == *account));
         stacks.sort();
 
@@ -52,7 +54,8 @@ impl Ledger {
             }
             let mut replies = self.query::<Vec<redis::Value>>(&read).await?.into_iter();
             for stack in batch {
-                let (state, plans): (Fields, Vec<String>) = (take(&mut replies)?, take(&mut replies)?);
+                let (state, plans): (Fields, Vec<String>) =
+                    (take(&mut replies)?, take(&mut replies)?);
                 let mut phase = Phase::Idle;
                 for candidate in [Phase::Running, Phase::Queued, Phase::Due] {
                     if take::<Option<f64>>(&mut replies)?.is_some() {
@@ -91,18 +94,23 @@ impl Ledger {
     pub async fn unsafe_settings(&self) -> Result<Vec<String>, Error> {
         // Managed services withhold CONFIG, but INFO shows all but the fsync policy.
         let (info,): (redis::InfoDict,) = self.query(redis::pipe().cmd("INFO")).await?;
-        let fsync = self.query::<(Fields,)>(redis::pipe().cmd("CONFIG").arg("GET").arg("appendfsync")).await;
+        let fsync = self
+            .query::<(Fields,)>(redis::pipe().cmd("CONFIG").arg("GET").arg("appendfsync"))
+            .await;
         let fsync = fsync.ok().and_then(|(mut config,)| config.remove("appendfsync"));
 
         let mut warnings = Vec::new();
         if info.get::<u8>("aof_enabled") == Some(0) {
-            warnings.push("a restart of Redis loses accepted events: set `appendonly yes`".to_owned());
+            warnings
+                .push("a restart of Redis loses accepted events: set `appendonly yes`".to_owned());
         } else if let Some(policy) = fsync.filter(|policy| policy != "always") {
             warnings.push(format!(
                 "with `appendfsync {policy}`, a power cut loses accepted events: set `appendfsync always`"
             ));
         }
-        if let Some(policy) = info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction") {
+        if let Some(policy) =
+            info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction")
+        {
             warnings.push(format!(
                 "with `maxmemory-policy {policy}`, Redis may evict leases: set `maxmemory-policy noeviction`"
             ));

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Accepted, Desired, EventKey, PlanId, ResourceKey, ReturnAddress, StackRef, Version, Work, to_json,
+    Accepted, Desired, EventKey, PlanId, ResourceKey, ReturnAddress, StackRef, Version, Work,
+    to_json,
 };
 
 use crate::codec::{decode, encode_values, millis, parse, take};
@@ -86,7 +87,11 @@ impl Ledger {
             let stored: Option<String> = take(&mut replies)?;
             let holders: Vec<String> = take(&mut replies)?;
             let resource = KnownResource {
-                version: stored.as_deref().map(decode::<Head>).transpose()?.map(|head| head.version),
+                version: stored
+                    .as_deref()
+                    .map(decode::<Head>)
+                    .transpose()?
+                    .map(|head| head.version),
                 holders: holders.iter().map(|stack| parse(stack)).collect::<Result<_, _>>()?,
                 stored,
             };

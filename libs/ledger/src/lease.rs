@@ -28,7 +28,7 @@ pub struct Claim {
     pub attempts: u32,
     /// The run before this one, if it never concluded.
     pub lapsed_run: Option<RunId>,
-    /// The fingerprint of the state that the last run left.
+    /// The edition of the state that the last run left.
     pub state: Option<Digest>,
     /// How long the work has been put off, time after time.
     pub postponed_for: Duration,
@@ -54,7 +54,8 @@ impl Ledger {
         };
         desired.extend(overlay);
         let age = |then: u64| Duration::from_millis(now.saturating_sub(then));
-        let plans = plans.iter().map(|(id, state, plan)| Ok((parse(id)?, (parse(state)?, decode(plan)?))));
+        let plans =
+            plans.iter().map(|(id, state, plan)| Ok((parse(id)?, (parse(state)?, decode(plan)?))));
         Ok(Some(Claim {
             desired: decode_values(&desired)?,
             waiters: decode_values(&waiters)?,
@@ -67,12 +68,27 @@ impl Ledger {
         }))
     }
 
-    /// Leases a stack for maintenance, whether or not it has work. `None` if it is leased already.
-    pub async fn seize(&self, stack: &StackRef, run: RunId, ttl: Duration) -> Result<Option<Lease>, Error> {
+    /// Leases a stack for maintenance, whether or not it has work, unless it is leased already.
+    /// With the lease comes [`Claim::unsaved_for`].
+    pub async fn seize(
+        &self,
+        stack: &StackRef,
+        run: RunId,
+        ttl: Duration,
+    ) -> Result<Option<(Lease, Option<Duration>)>, Error> {
         let mut set = redis::pipe();
-        set.cmd("SET").arg(keys::of("lease", stack)).arg(run.as_str()).arg("NX").arg("PX").arg(millis(ttl));
-        let (taken,): (bool,) = self.query(&set).await?;
-        Ok(taken.then(|| Lease { work: stack.clone().into(), run, ttl }))
+        set.cmd("SET")
+            .arg(keys::of("lease", stack))
+            .arg(run.as_str())
+            .arg("NX")
+            .arg("PX")
+            .arg(millis(ttl));
+        set.hget(keys::of("work", stack), "unsaved_at").cmd("TIME");
+        let (taken, unsaved_at, (seconds, _)): (bool, Option<u64>, (u64, u64)) =
+            self.query(&set).await?;
+        let unsaved_for =
+            unsaved_at.map(|then| Duration::from_millis((seconds * 1000).saturating_sub(then)));
+        Ok(taken.then(|| (Lease { work: stack.clone().into(), run, ttl }, unsaved_for)))
     }
 
     /// Gives `false` if the lease has lapsed.

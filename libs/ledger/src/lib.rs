@@ -97,7 +97,9 @@ pub enum Error {
     Url,
     #[error("cannot read redis.ca_file {}: {cause}", path.display())]
     CaFile { path: PathBuf, cause: std::io::Error },
-    #[error("cannot connect to Redis at {address} ({cause}): check that it runs and that redis.url is right")]
+    #[error(
+        "cannot connect to Redis at {address} ({cause}): check that it runs and that redis.url is right"
+    )]
     Connect { address: String, cause: String },
     #[error("Redis failed: {0}")]
     Redis(#[from] redis::RedisError),

@@ -84,7 +84,9 @@ fn merge(saved: &Entry, head: Option<&Head>, entry: Option<&Entry>) -> Merged {
     let entry = newer.unwrap_or_else(|| saved.clone());
 
     let head = head
-        .and_then(|head| Some(Head { version: head.version.prevail_over(&entry.version)?, ..*head }))
+        .and_then(|head| {
+            Some(Head { version: head.version.prevail_over(&entry.version)?, ..*head })
+        })
         .unwrap_or_else(|| Head { version: entry.version.clone(), complete: false });
     Merged { head, entry, removed_meanwhile }
 }

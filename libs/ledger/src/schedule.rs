@@ -35,7 +35,11 @@ impl Ledger {
         works(&self.overdue("offered", patience).await?)
     }
 
-    pub(crate) async fn overdue(&self, set: &str, patience: Duration) -> Result<Vec<String>, Error> {
+    pub(crate) async fn overdue(
+        &self,
+        set: &str,
+        patience: Duration,
+    ) -> Result<Vec<String>, Error> {
         let args = json!({"set": set, "patience": millis(patience), "batch": BATCH});
         self.invoke(&script::OVERDUE, args).await
     }

@@ -21,7 +21,8 @@ pub(crate) struct Cli {
 
 impl Cli {
     pub(crate) async fn find(settings: &Settings) -> Result<Self, Error> {
-        let binary = which::which(&settings.binary).map_err(|_| Error::MissingBinary(settings.binary.clone()))?;
+        let binary = which::which(&settings.binary)
+            .map_err(|_| Error::MissingBinary(settings.binary.clone()))?;
         let mut cli = Self {
             binary: std::path::absolute(&binary).at("find", &binary)?,
             version: String::new(),
@@ -30,7 +31,8 @@ impl Cli {
             grace: settings.interrupt_grace,
         };
         let printed = cli.output("version", &[], Path::new("/"), &Environment::default()).await?;
-        cli.version = String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().to_owned();
+        cli.version =
+            String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().to_owned();
         Ok(cli)
     }
 
@@ -57,13 +59,20 @@ impl Cli {
         let mut printed = Vec::new();
         let on_line = |line: &[u8]| printed.extend(line.iter().chain(b"\n"));
         let never = CancellationToken::new();
-        let finished = Group::new().doing("start /bin/sh")?.run(command.args(args), self.limits(&never), on_line);
+        let finished = Group::new().doing("start /bin/sh")?.run(
+            command.args(args),
+            self.limits(&never),
+            on_line,
+        );
         match finished.await.at("run", &self.binary)? {
             finished if finished.ending == Ending::Succeeded => Ok(printed),
             finished => {
                 let summary = format!("{:?}", finished.ending).to_lowercase();
                 let summary = if finished.stderr.is_empty() { summary } else { finished.stderr };
-                Err(Error::Command { command: name, cause: Diagnostic { summary, ..Default::default() }.to_string() })
+                Err(Error::Command {
+                    command: name,
+                    cause: Diagnostic { summary, ..Default::default() }.to_string(),
+                })
             }
         }
     }

@@ -37,9 +37,13 @@ impl PlanDetail {
             address: Address,
             change: Values,
         }
-        let plan: Plan = serde_json::from_slice(json)
-            .map_err(|_| Error::Command { command: "show", cause: "it printed no plan".to_owned() })?;
-        Ok(Self(plan.resource_changes.into_iter().map(|entry| (entry.address, entry.change)).collect()))
+        let plan: Plan = serde_json::from_slice(json).map_err(|_| Error::Command {
+            command: "show",
+            cause: "it printed no plan".to_owned(),
+        })?;
+        Ok(Self(
+            plan.resource_changes.into_iter().map(|entry| (entry.address, entry.change)).collect(),
+        ))
     }
 
     /// Differs between two plans unless they do the same to the same object.
@@ -79,7 +83,10 @@ impl Values {
         let sides = [&self.before, &self.after].into_iter().filter_map(Value::as_object);
         let names: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
         // The AWS provider repeats `tags` as `tags_all`.
-        names.into_iter().filter(|name| *name != "tags_all").filter_map(|name| self.difference(name))
+        names
+            .into_iter()
+            .filter(|name| *name != "tags_all")
+            .filter_map(|name| self.difference(name))
     }
 
     fn difference(&self, name: &str) -> Option<String> {

@@ -46,7 +46,8 @@ impl Environment {
 
     fn inherit(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let inherited = variables.into_iter().filter(|(name, _)| {
-            name.starts_with("AWS_ENDPOINT_URL") || INHERITED.iter().any(|known| known.eq_ignore_ascii_case(name))
+            name.starts_with("AWS_ENDPOINT_URL")
+                || INHERITED.iter().any(|known| known.eq_ignore_ascii_case(name))
         });
         FIXED.iter().fold(Self(inherited.collect()), |all, (name, value)| all.with(name, value))
     }
@@ -84,11 +85,25 @@ mod tests {
     #[test]
     fn neither_credentials_nor_terraform_s_switches_are_inherited() {
         let names = [
-            "PATH", "https_proxy", "AWS_ENDPOINT_URL_IAM", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE",
-            "TFLEET_REDIS_URL", "TF_CLI_ARGS", "TF_WORKSPACE", "TF_LOG", "AWS_CONFIG_FILE",
+            "PATH",
+            "https_proxy",
+            "AWS_ENDPOINT_URL_IAM",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_PROFILE",
+            "TFLEET_REDIS_URL",
+            "TF_CLI_ARGS",
+            "TF_WORKSPACE",
+            "TF_LOG",
+            "AWS_CONFIG_FILE",
         ];
-        let environment = Environment::inherit(names.map(|name| (name.to_owned(), "outer".to_owned())));
-        let kept: Vec<_> = environment.0.iter().filter(|(_, value)| *value == "outer").map(|(name, _)| name).collect();
+        let environment =
+            Environment::inherit(names.map(|name| (name.to_owned(), "outer".to_owned())));
+        let kept: Vec<_> = environment
+            .0
+            .iter()
+            .filter(|(_, value)| *value == "outer")
+            .map(|(name, _)| name)
+            .collect();
         assert_eq!(kept, ["AWS_ENDPOINT_URL_IAM", "PATH", "https_proxy"]);
     }
 }

@@ -67,10 +67,14 @@ impl Gateway {
         let router = Router::new()
             .route("/state", get(read).post(write))
             .layer(DefaultBodyLimit::max(MAX_STATE_BYTES))
-            .layer(middleware::from_fn_with_state(Arc::new(Secret::new(format!("Basic {expected}"))), authorize))
+            .layer(middleware::from_fn_with_state(
+                Arc::new(Secret::new(format!("Basic {expected}"))),
+                authorize,
+            ))
             .with_state(served.clone());
         let stop = CancellationToken::new();
-        let server = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let server =
+            axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
         tokio::spawn(server.into_future());
 
         // In the environment, because the backend's configuration is copied into plan files.
@@ -95,8 +99,13 @@ impl Gateway {
     }
 }
 
-async fn authorize(Shared(expected): Shared<Arc<Secret>>, request: Request, next: Next) -> Response {
-    let offered = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+async fn authorize(
+    Shared(expected): Shared<Arc<Secret>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let offered =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     if offered.is_some_and(|offered| expected.matches(offered)) {
         next.run(request).await
     } else {
@@ -109,7 +118,10 @@ async fn read(Shared(served): Shared<watch::Sender<Served>>) -> Bytes {
 }
 
 /// Refuses with 4xx only: terraform repeats a request that gets 5xx.
-async fn write(Shared(served): Shared<watch::Sender<Served>>, body: Bytes) -> Result<(), StatusCode> {
+async fn write(
+    Shared(served): Shared<watch::Sender<Served>>,
+    body: Bytes,
+) -> Result<(), StatusCode> {
     let writes = served.borrow().writes.as_ref().and_then(mpsc::WeakSender::upgrade);
     let state = State::parse(body.clone()).map_err(|_| StatusCode::BAD_REQUEST)?;
     let (saved, confirmation) = oneshot::channel();

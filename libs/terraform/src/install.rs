@@ -88,8 +88,12 @@ impl Installation {
         let provider_binary = files_under(&folder.join(PROVIDERS))
             .at("read", &folder)?
             .into_iter()
-            .find(|file| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&executable)))
-            .ok_or_else(|| Error::Provider(format!("is missing from {}: remove that folder", folder.display())))?;
+            .find(|file| {
+                file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&executable))
+            })
+            .ok_or_else(|| {
+                Error::Provider(format!("is missing from {}: remove that folder", folder.display()))
+            })?;
         Ok((Self { folder, provider_binary, registries, _in_use: in_use }, turn))
     }
 
@@ -146,7 +150,9 @@ async fn install(
 fn evict(cache: &Path) {
     let folders = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut spares: Vec<_> = folders
-        .filter_map(|folder| Some((lock_if_free(&folder)?.metadata().ok()?.modified().ok()?, folder)))
+        .filter_map(|folder| {
+            Some((lock_if_free(&folder)?.metadata().ok()?.modified().ok()?, folder))
+        })
         .collect();
     spares.sort();
     for (_, folder) in spares.iter().rev().skip(SPARES_KEPT) {
@@ -162,10 +168,14 @@ struct Mirrored([PathBuf; 2]);
 impl Mirrored {
     /// A mirror that was made for one CLI serves the other too.
     fn find(mirror: &Path, provider: ProviderRequirement) -> Result<Self, Error> {
-        let [first, second] = REGISTRIES.map(|host| mirror.join(host).join(provider.source).canonicalize().ok());
+        let [first, second] =
+            REGISTRIES.map(|host| mirror.join(host).join(provider.source).canonicalize().ok());
         match (first.clone().or(second.clone()), second.or(first)) {
             (Some(first), Some(second)) => Ok(Self([first, second])),
-            _ => Err(Error::MissingProvider { mirror: mirror.to_owned(), provider: provider.source.to_owned() }),
+            _ => Err(Error::MissingProvider {
+                mirror: mirror.to_owned(),
+                provider: provider.source.to_owned(),
+            }),
         }
     }
 
@@ -174,7 +184,10 @@ impl Mirrored {
         let mut stamps = Vec::new();
         for folder in &self.0 {
             for file in files_under(folder).at("read", folder)? {
-                let (size, time) = file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).at("read", &file)?;
+                let (size, time) = file
+                    .metadata()
+                    .and_then(|it| Ok((it.len(), it.modified()?)))
+                    .at("read", &file)?;
                 stamps.push((file.display().to_string(), size, time));
             }
         }
@@ -193,7 +206,12 @@ impl Mirrored {
             }
         }
         let (settings, path) = (folder.join("cli.tfrc"), json!(mirror.display().to_string()));
-        fs::write(&settings, format!("provider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n}}\n"))?;
+        fs::write(
+            &settings,
+            format!(
+                "provider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n}}\n"
+            ),
+        )?;
         Ok(Environment::default().with("TF_CLI_CONFIG_FILE", settings.display()))
     }
 }

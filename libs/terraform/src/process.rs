@@ -46,7 +46,12 @@ impl Group {
     }
 
     pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        command.process_group(self.id()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        command
+            .process_group(self.id())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
     }
 
     pub(crate) fn kill(&self) {
@@ -62,7 +67,8 @@ impl Group {
         mut on_line: impl FnMut(&[u8]),
     ) -> io::Result<Finished> {
         let mut child = self.spawn(command)?;
-        let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (stdout, stderr) =
+            child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let mut complaints = Vec::new();
         let dead = CancellationToken::new();
 
@@ -73,7 +79,8 @@ impl Group {
             ending
         };
         let read = async {
-            let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
+            let codec =
+                AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
             let mut lines = FramedRead::new(stdout, codec);
             let output = async {
                 while let Some(Ok(line)) = lines.next().await {
@@ -86,7 +93,10 @@ impl Group {
             }
         };
         let (ending, ()) = tokio::join!(supervise, read);
-        Ok(Finished { ending: ending?, stderr: String::from_utf8_lossy(&complaints).trim().to_owned() })
+        Ok(Finished {
+            ending: ending?,
+            stderr: String::from_utf8_lossy(&complaints).trim().to_owned(),
+        })
     }
 
     async fn supervise(&self, child: &mut Child, limits: Limits<'_>) -> io::Result<Ending> {
@@ -185,7 +195,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_child_that_holds_the_pipes_does_not_hold_the_run() {
-        let (finished, lines) = run("sleep 600 & echo done; echo why >&2; exit 1", LONG, LONG).await;
+        let (finished, lines) =
+            run("sleep 600 & echo done; echo why >&2; exit 1", LONG, LONG).await;
         assert_eq!((finished.ending, finished.stderr.as_str()), (Ending::Failed, "why"));
         assert_eq!(lines, ["done"]);
     }

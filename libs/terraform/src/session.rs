@@ -47,10 +47,15 @@ pub struct Terraform {
 
 impl Terraform {
     /// Finds the binary, installs the provider unless the cache has it, and tries the gate.
-    pub async fn prepare(settings: &Settings, provider: ProviderRequirement, data: Arc<DataDir>) -> Result<Self, Error> {
+    pub async fn prepare(
+        settings: &Settings,
+        provider: ProviderRequirement,
+        data: Arc<DataDir>,
+    ) -> Result<Self, Error> {
         let cli = Cli::find(settings).await?;
         let mirror = settings.provider_mirror.as_deref();
-        let (installation, _turn) = Installation::open(data.lasting("cache")?, &cli, provider, mirror).await?;
+        let (installation, _turn) =
+            Installation::open(data.lasting("cache")?, &cli, provider, mirror).await?;
         let mut terraform = Self { cli, installation, gate: None, data };
 
         if settings.provider_gate {
@@ -78,7 +83,8 @@ impl Terraform {
         let (folder, sockets) = (self.data.working_folder()?, self.data.socket_folder()?);
         self.installation.furnish(folder.path(), self.gate.is_none())?;
         let gateway = Gateway::open().await?;
-        let passage = self.gate.as_ref().map(|gate| gate.admit(sockets.path(), &controls)).transpose()?;
+        let passage =
+            self.gate.as_ref().map(|gate| gate.admit(sockets.path(), &controls)).transpose()?;
 
         let environment = passage
             .as_ref()
@@ -86,10 +92,22 @@ impl Terraform {
             .clone()
             .and(gateway.environment())
             .with("TMPDIR", sockets.path().display());
-        Ok(Session { terraform: self, controls, environment, passage, gateway, folder, _sockets: sockets })
+        Ok(Session {
+            terraform: self,
+            controls,
+            environment,
+            passage,
+            gateway,
+            folder,
+            _sockets: sockets,
+        })
     }
 
-    async fn open_gate(&mut self, settings: &Settings, provider: ProviderRequirement) -> Result<(), Error> {
+    async fn open_gate(
+        &mut self,
+        settings: &Settings,
+        provider: ProviderRequirement,
+    ) -> Result<(), Error> {
         let Installation { folder, provider_binary, .. } = &self.installation;
         let schema = Schema::load(folder, provider_binary, &self.data).await?;
         self.gate = Some(Gate::new(settings, provider, provider_binary, schema, self.data.clone()));
@@ -168,7 +186,9 @@ impl Session<'_> {
         self.gateway.serve(state.bytes_for(own_registry, other_registry)?);
 
         if let Some(passage) = &self.passage {
-            let declared = ["resource", "data"].into_iter().filter_map(|block| configuration[block].as_object());
+            let declared = ["resource", "data"]
+                .into_iter()
+                .filter_map(|block| configuration[block].as_object());
             let declared = declared.flat_map(|types| types.keys()).map(String::as_str);
             passage.cover(&declared.chain(state.possible_types()).collect());
         }
@@ -179,17 +199,28 @@ impl Session<'_> {
         self.terraform.cli.output(name, args, self.folder.path(), &self.environment).await
     }
 
-    async fn transcribe(&self, name: &str, args: Vec<String>, progress: impl Fn(&Transcript)) -> Result<Transcript, Error> {
+    async fn transcribe(
+        &self,
+        name: &str,
+        args: Vec<String>,
+        progress: impl Fn(&Transcript),
+    ) -> Result<Transcript, Error> {
         let cli = &self.terraform.cli;
         let mut command = cli.command(name, self.folder.path(), &self.environment);
-        command.args(["-json", "-lock=false", &format!("-parallelism={}", self.controls.parallelism)]).args(args);
+        command
+            .args(["-json", "-lock=false", &format!("-parallelism={}", self.controls.parallelism)])
+            .args(args);
 
         let mut transcript = Transcript::default();
         let on_line = |line: &[u8]| {
             transcript.read(line);
             progress(&transcript);
         };
-        let running = Group::new().doing("start /bin/sh")?.run(&mut command, cli.limits(&self.controls.interrupt), on_line);
+        let running = Group::new().doing("start /bin/sh")?.run(
+            &mut command,
+            cli.limits(&self.controls.interrupt),
+            on_line,
+        );
         let finished = running.await.doing("run terraform")?;
         transcript.close(finished);
         Ok(transcript)

@@ -64,7 +64,8 @@ struct Attributes {
 impl State {
     pub fn parse(bytes: Bytes) -> Result<Self, Error> {
         // serde's messages quote the values that they refuse.
-        let unreadable = |error: serde_json::Error| Error::State(format!("see line {}", error.line()));
+        let unreadable =
+            |error: serde_json::Error| Error::State(format!("see line {}", error.line()));
         let file: File = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if file.version != FORMAT {
             return Err(Error::State(format!("it has format {}", file.version)));
@@ -74,11 +75,14 @@ impl State {
         for resource in file.resources {
             let module = resource.module.map(|module| module + ".").unwrap_or_default();
             let mode = if resource.mode == "data" { "data." } else { "" };
-            let address = Address::from(format!("{module}{mode}{}.{}", resource.r#type, resource.name));
+            let address =
+                Address::from(format!("{module}{mode}{}.{}", resource.r#type, resource.name));
             objects.extend(resource.instances.into_iter().next().map(|first| (address, first)));
         }
-        let identities: Vec<_> =
-            objects.iter().map(|(address, object)| (address, &object.attributes.id, &object.status)).collect();
+        let identities: Vec<_> = objects
+            .iter()
+            .map(|(address, object)| (address, &object.attributes.id, &object.status))
+            .collect();
         let outputs = file.outputs.into_iter().filter(|(_, output)| !output.sensitive);
         Ok(Self {
             serial: file.serial,
@@ -149,8 +153,26 @@ impl State {
     /// The next write of this state, with no object marked for replacement.
     pub fn untainted(&self) -> Result<Self, Error> {
         let edited = self.edited(|file| {
-            let instances = elements(&mut file["resources"]).flat_map(|each| elements(&mut each["instances"]));
-            instances.filter_map(Value::as_object_mut).for_each(|instance| drop(instance.remove("status")));
+            let instances =
+                elements(&mut file["resources"]).flat_map(|each| elements(&mut each["instances"]));
+            instances
+                .filter_map(Value::as_object_mut)
+                .for_each(|instance| drop(instance.remove("status")));
+        })?;
+        edited.succeeding(self)
+    }
+
+    /// The next write of this state, having forgotten some objects.
+    pub fn without(&self, gone: &BTreeSet<Address>) -> Result<Self, Error> {
+        let is_gone = |resource: &Value| {
+            let part = |name: &str| resource[name].as_str().unwrap_or_default();
+            let in_root = part("module").is_empty() && part("mode") == "managed";
+            in_root && gone.contains(&Address::new(part("type"), part("name")))
+        };
+        let edited = self.edited(|file| {
+            if let Some(resources) = file["resources"].as_array_mut() {
+                resources.retain(|resource| !is_gone(resource));
+            }
         })?;
         edited.succeeding(self)
     }
@@ -166,7 +188,8 @@ impl State {
                 }
             }
         };
-        let mentioned = std::str::from_utf8(&self.bytes).is_ok_and(|text| text.contains(other_host));
+        let mentioned =
+            std::str::from_utf8(&self.bytes).is_ok_and(|text| text.contains(other_host));
         Ok(if mentioned { self.edited(rename)?.bytes } else { self.bytes() })
     }
 
@@ -176,7 +199,8 @@ impl State {
     }
 
     fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self, Error> {
-        let mut file = serde_json::from_slice(&self.bytes).map_err(|error| Error::State(error.to_string()))?;
+        let mut file =
+            serde_json::from_slice(&self.bytes).map_err(|error| Error::State(error.to_string()))?;
         edit(&mut file);
         Self::parse(file.to_string().into())
     }
@@ -233,7 +257,8 @@ mod tests {
     #[test]
     fn the_provider_s_origin_is_renamed_and_users_text_is_not() {
         let text = "provider[\"theirs/hashicorp/aws\"]";
-        let served = state(json!({"attributes": {"note": text}})).bytes_for("ours", "theirs").unwrap();
+        let served =
+            state(json!({"attributes": {"note": text}})).bytes_for("ours", "theirs").unwrap();
         let resource = &serde_json::from_slice::<Value>(&served).unwrap()["resources"][0];
         assert_eq!(resource["provider"], "provider[\"ours/hashicorp/aws\"]");
         assert_eq!(resource["instances"][0]["attributes"]["note"], text);

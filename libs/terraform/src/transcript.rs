@@ -35,11 +35,21 @@ pub struct Diagnostic {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Line {
-    Version { ui: String },
-    Diagnostic { diagnostic: Graded },
-    PlannedChange { change: Step },
-    ChangeSummary { changes: Summary },
-    ApplyComplete { hook: Step },
+    Version {
+        ui: String,
+    },
+    Diagnostic {
+        diagnostic: Graded,
+    },
+    PlannedChange {
+        change: Step,
+    },
+    ChangeSummary {
+        changes: Summary,
+    },
+    ApplyComplete {
+        hook: Step,
+    },
     #[serde(other)]
     Other,
 }
@@ -84,11 +94,14 @@ impl Transcript {
             Ok(Line::PlannedChange { change }) => {
                 let imported = change.importing.map(|_| Action::Import);
                 let actions = [imported, self.action(&change.action)].into_iter().flatten();
-                self.planned.extend(actions.map(|action| Change { address: change.resource.addr.clone(), action }));
+                self.planned.extend(
+                    actions.map(|action| Change { address: change.resource.addr.clone(), action }),
+                );
             }
             Ok(Line::ApplyComplete { hook }) => {
                 let action = self.action(&hook.action);
-                self.completed.extend(action.map(|action| Change { address: hook.resource.addr, action }));
+                self.completed
+                    .extend(action.map(|action| Change { address: hook.resource.addr, action }));
             }
             Ok(Line::ChangeSummary { changes }) => self.destroyed = Some(changes.remove),
             Ok(_) | Err(_) => {}
@@ -99,7 +112,9 @@ impl Transcript {
     pub(crate) fn check_deletions(&mut self) {
         let listed = self.planned.iter().filter(|change| change.action.destroys()).count();
         if self.succeeded() && self.destroyed != Some(listed) {
-            self.complain("its summary of the plan is missing or does not match the changes".to_owned());
+            self.complain(
+                "its summary of the plan is missing or does not match the changes".to_owned(),
+            );
             self.ending = Ending::Failed;
         }
     }
@@ -130,7 +145,11 @@ impl Transcript {
     }
 
     fn complain(&mut self, detail: String) {
-        self.errors.push(Diagnostic { address: None, summary: "terraform was not understood".to_owned(), detail });
+        self.errors.push(Diagnostic {
+            address: None,
+            summary: "terraform was not understood".to_owned(),
+            detail,
+        });
     }
 }
 
@@ -175,7 +194,10 @@ mod tests {
         line["change"]["importing"] = json!({"id": "x"});
         let transcript = plan(&[line, json!({"type": "something_new"}), summary(0)]);
         let actions: Vec<_> = transcript.planned.iter().map(|change| change.action).collect();
-        assert_eq!((transcript.ending, actions), (Ending::Succeeded, vec![Action::Update, Action::Import]));
+        assert_eq!(
+            (transcript.ending, actions),
+            (Ending::Succeeded, vec![Action::Update, Action::Import])
+        );
     }
 
     #[test]

@@ -108,7 +108,9 @@ impl<'a> Received<'a> {
         let whole = |message: String| vec![Problem::new("", message)];
         let dryrun = self.check_envelope().map_err(whole)?;
         let request = match text(&self.attributes, "type").as_deref() {
-            Some(PUT) => Request::Put(parse_resources(&self.data().map_err(whole)?, Some(accounts))?),
+            Some(PUT) => {
+                Request::Put(parse_resources(&self.data().map_err(whole)?, Some(accounts))?)
+            }
             Some(DELETE) => {
                 Request::Delete(parse_deletion(&self.data().map_err(whole)?, Some(accounts))?)
             }
@@ -128,7 +130,10 @@ impl<'a> Received<'a> {
     /// Checks all but `type` and `data`, and tells whether this is a dry run.
     fn check_envelope(&self) -> Result<bool, String> {
         if self.bytes > MAX_EVENT_BYTES {
-            return Err(format!("the event has {} bytes; the limit is {MAX_EVENT_BYTES}", self.bytes));
+            return Err(format!(
+                "the event has {} bytes; the limit is {MAX_EVENT_BYTES}",
+                self.bytes
+            ));
         }
         if text(&self.attributes, "specversion").as_deref() != Some("1.0") {
             return Err("the event's `specversion` must be \"1.0\"".into());
@@ -195,9 +200,15 @@ mod tests {
 
     #[test]
     fn a_doubtful_dry_run_is_never_taken_for_a_real_one() {
-        assert_eq!(complaint(json!({"dry_run": true})), "the attribute `dry_run` is spelt `dryrun`");
+        assert_eq!(
+            complaint(json!({"dry_run": true})),
+            "the attribute `dry_run` is spelt `dryrun`"
+        );
         assert_eq!(complaint(json!({"dryRun": true})), "the attribute `dryRun` is spelt `dryrun`");
-        assert_eq!(complaint(json!({"dryrun": "yes"})), "the event's `dryrun` must be true or false");
+        assert_eq!(
+            complaint(json!({"dryrun": "yes"})),
+            "the event's `dryrun` must be true or false"
+        );
     }
 
     #[test]

@@ -7,12 +7,15 @@ mod reply;
 
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
-pub use outcome::{Action, Change, Changes, Outcome, PlanId, Reason, Report, RunId, Status, Verdict};
+pub use outcome::{
+    Action, Change, Changes, Outcome, PlanId, Reason, Report, RunId, Status, Verdict,
+};
 pub use reply::{Accepted, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
 
 /// The version of CloudEvents that events and replies follow.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 enum SpecVersion {
     #[serde(rename = "1.0")]
     V1,

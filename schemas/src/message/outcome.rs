@@ -52,6 +52,14 @@ impl Verdict {
     pub fn new(status: Status, reason: Reason, message: impl Into<String>) -> Self {
         Self { status, reason, message: message.into(), plan_id: None }
     }
+
+    pub fn newer_version_known() -> Self {
+        Self::new(
+            Status::Superseded,
+            Reason::NewerVersionKnown,
+            "a higher revision is already known",
+        )
+    }
 }
 
 /// The part of an outcome that all the events of one run share.
@@ -163,7 +171,9 @@ pub struct Change {
     pub action: Action,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Create,

@@ -19,19 +19,17 @@ for _, answer in ipairs(args.answers) do
   end
 end
 
-if args.plans then
-  for _, id in ipairs(call('HKEYS', key('plans', work))) do
-    if not args.plans[id] then
-      call('HDEL', key('plans', work), id)
-      call('DEL', key('plan', id))
-      call('ZREM', key('pending_plans'), id)
-    end
+for _, id in ipairs(call('HKEYS', key('plans', work))) do
+  if not args.plans[id] then
+    call('HDEL', key('plans', work), id)
+    call('DEL', key('plan', id))
+    call('ZREM', key('pending_plans'), id)
   end
-  for id, plan in pairs(args.plans) do
-    if call('HSET', key('plans', work), id, plan) == 1 then
-      call('HSET', key('plan', id), 'work', work, 'state', 'pending')
-      call('ZADD', key('pending_plans'), now, id)
-    end
+end
+for id, plan in pairs(args.plans) do
+  if call('HSET', key('plans', work), id, plan) == 1 then
+    call('HSET', key('plan', id), 'work', work, 'state', 'pending')
+    call('ZADD', key('pending_plans'), now, id)
   end
 end
 

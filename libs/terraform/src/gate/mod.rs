@@ -41,7 +41,11 @@ impl Gate {
         schema: Schema,
         data: Arc<DataDir>,
     ) -> Self {
-        Self { source: provider.source, schema: Arc::new(schema), pool: Pool::new(settings, binary, data) }
+        Self {
+            source: provider.source,
+            schema: Arc::new(schema),
+            pool: Pool::new(settings, binary, data),
+        }
     }
 
     /// Opens a socket for one run, in a folder that is private to this user.

@@ -111,27 +111,37 @@ impl Router {
         });
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Terraform never says goodbye to a provider that it did not start, so the end is an error.
-        let _ = server.max_concurrent_streams(None).serve_connection(TokioIo::new(stream), service).await;
+        let _ = server
+            .max_concurrent_streams(None)
+            .serve_connection(TokioIo::new(stream), service)
+            .await;
     }
 
     async fn answer(&self, request: Request<Incoming>, binding: &Binding) -> Answer {
         let (head, body) = request.into_parts();
         // The plugin framework's own services, for standard output and the like, are optional.
-        let (_, method) = head.uri.path().split_once(".Provider/").ok_or_else(Status::unimplemented)?;
+        let (_, method) =
+            head.uri.path().split_once(".Provider/").ok_or_else(Status::unimplemented)?;
         let message = grpc::read_request(body).await?;
 
         match (method, binding.get()) {
             ("GetSchema" | "GetProviderSchema", _) => Ok(self.schema.borrow().types.clone()),
             ("GetResourceIdentitySchemas", _) => Ok(self.schema.borrow().identities.clone()),
-            ("Configure" | "ConfigureProvider", _) => self.configure(method, &message, binding).await,
+            ("Configure" | "ConfigureProvider", _) => {
+                self.configure(method, &message, binding).await
+            }
             ("Stop" | "StopProvider", None) => Ok(Bytes::new()),
             ("Stop" | "StopProvider", Some(provider)) => {
                 provider.retire();
                 provider.call(method, &message).await
             }
-            ("ApplyResourceChange", Some(provider)) => self.change(provider, method, &message).await,
+            ("ApplyResourceChange", Some(provider)) => {
+                self.change(provider, method, &message).await
+            }
             (_, Some(provider)) => provider.call(method, &message).await,
-            (_, None) if needs_no_configuration(method) => self.provider(None).await?.call(method, &message).await,
+            (_, None) if needs_no_configuration(method) => {
+                self.provider(None).await?.call(method, &message).await
+            }
             (_, None) => Err(Status::refused("the provider has not been configured")),
         }
     }
@@ -158,18 +168,22 @@ impl Router {
     async fn provider(&self, configuration: Option<&Digest>) -> Result<Arc<Provider>, Status> {
         let held = self.held.upgrade().ok_or_else(|| Status::refused("the run has ended"))?;
         let mut held = held.lock().await;
-        let suits = |member: &&Member| configuration.is_none_or(|wanted| member.provider.reserve(wanted));
+        let suits =
+            |member: &&Member| configuration.is_none_or(|wanted| member.provider.reserve(wanted));
         if let Some(member) = held.iter().find(suits) {
             return Ok(member.provider.clone());
         }
-        let member = self.pool.take(&self.credentials, configuration).await.map_err(Status::unavailable)?;
+        let member =
+            self.pool.take(&self.credentials, configuration).await.map_err(Status::unavailable)?;
         Ok(held.push_mut(member).provider.clone())
     }
 }
 
 /// Calls that terraform makes before it configures a provider, and that touch no account.
 fn needs_no_configuration(method: &str) -> bool {
-    ["Validate", "Prepare", "Get", "Upgrade", "CallFunction"].iter().any(|start| method.starts_with(start))
+    ["Validate", "Prepare", "Get", "Upgrade", "CallFunction"]
+        .iter()
+        .any(|start| method.starts_with(start))
 }
 
 impl std::fmt::Debug for Passage {

@@ -52,10 +52,15 @@ impl Pool {
     }
 
     /// A process with these credentials, for the caller alone, reserved for `configuration` if given.
-    pub(super) async fn take(&self, credentials: &Environment, configuration: Option<&Digest>) -> Result<Member, Error> {
+    pub(super) async fn take(
+        &self,
+        credentials: &Environment,
+        configuration: Option<&Digest>,
+    ) -> Result<Member, Error> {
         let environment = credentials.digest();
         let suits = |provider: &Provider| {
-            provider.environment == environment && configuration.is_none_or(|wanted| provider.reserve(wanted))
+            provider.environment == environment
+                && configuration.is_none_or(|wanted| provider.reserve(wanted))
         };
         let counted = {
             let mut idle = self.idle();

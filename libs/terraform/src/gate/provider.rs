@@ -53,7 +53,11 @@ struct Diagnostics {
 }
 
 impl Provider {
-    pub(super) async fn start(binary: &Path, credentials: &Environment, data: &DataDir) -> Result<Self, Error> {
+    pub(super) async fn start(
+        binary: &Path,
+        credentials: &Environment,
+        data: &DataDir,
+    ) -> Result<Self, Error> {
         let sockets = data.socket_folder()?;
         let mut command = Command::new(binary);
         Environment::base()
@@ -73,7 +77,8 @@ impl Provider {
         }
 
         let connected = tokio::time::timeout(START_TIMEOUT, connect(&mut child)).await;
-        let (protocol, sender) = connected.map_err(|_| Error::Provider("did not start in time".to_owned()))??;
+        let (protocol, sender) =
+            connected.map_err(|_| Error::Provider("did not start in time".to_owned()))??;
         let provider = Self {
             protocol,
             environment: credentials.digest(),
@@ -104,7 +109,9 @@ impl Provider {
     pub(super) async fn configure(&self, method: &str, message: &[u8]) -> Answer {
         let answer = self.configured.get_or_init(|| self.call(method, message)).await.clone();
         // A complaint may be about the moment, such as AWS being unreachable, so it is not kept.
-        let clean = |message: &Bytes| Diagnostics::decode(message.clone()).is_ok_and(|it| it.diagnostics.is_empty());
+        let clean = |message: &Bytes| {
+            Diagnostics::decode(message.clone()).is_ok_and(|it| it.diagnostics.is_empty())
+        };
         if !answer.as_ref().is_ok_and(clean) {
             self.retire();
         }
@@ -140,17 +147,25 @@ impl Provider {
 async fn connect(child: &mut Child) -> Result<(u32, SendRequest<Full<Bytes>>), Error> {
     let mut handshake = String::new();
     if let Some(stdout) = child.stdout.as_mut() {
-        BufReader::new(stdout.take(4096)).read_line(&mut handshake).await.doing("read from the provider")?;
+        BufReader::new(stdout.take(4096))
+            .read_line(&mut handshake)
+            .await
+            .doing("read from the provider")?;
     }
     let (protocol, socket) = match handshake.trim().split('|').collect::<Vec<_>>()[..] {
         ["1", "5", "unix", socket, "grpc", ..] => (5, socket),
         ["1", "6", "unix", socket, "grpc", ..] => (6, socket),
-        _ => return Err(Error::Provider("did not offer plugin protocol 5 or 6 on a local socket".to_owned())),
+        _ => {
+            return Err(Error::Provider(
+                "did not offer plugin protocol 5 or 6 on a local socket".to_owned(),
+            ));
+        }
     };
     let stream = UnixStream::connect(socket).await.doing("connect to the provider")?;
-    let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
-        .await
-        .map_err(|error| Error::Provider(format!("does not speak gRPC: {error}")))?;
+    let (sender, connection) =
+        http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
+            .await
+            .map_err(|error| Error::Provider(format!("does not speak gRPC: {error}")))?;
     tokio::spawn(connection);
     Ok((protocol, sender))
 }
@@ -164,5 +179,10 @@ fn send(
         .header(CONTENT_TYPE, grpc::MEDIA_TYPE)
         .header(TE, "trailers")
         .body(Full::new(grpc::frame(message)));
-    async move { sender.send_request(request.map_err(Status::unavailable)?).await.map_err(Status::unavailable) }
+    async move {
+        sender
+            .send_request(request.map_err(Status::unavailable)?)
+            .await
+            .map_err(Status::unavailable)
+    }
 }

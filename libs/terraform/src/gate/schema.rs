@@ -67,7 +67,8 @@ impl Schema {
     /// Reads the schema from `folder`, first fetching it if it is absent or damaged.
     pub(crate) async fn load(folder: &Path, binary: &Path, data: &DataDir) -> Result<Self, Error> {
         let path = folder.join(FILE);
-        let cached = std::fs::read(&path).ok().and_then(|bytes| Self::decode(Bytes::from(bytes)).ok());
+        let cached =
+            std::fs::read(&path).ok().and_then(|bytes| Self::decode(Bytes::from(bytes)).ok());
         if let Some(schema) = cached.filter(Self::is_usable) {
             return Ok(schema);
         }
@@ -84,7 +85,8 @@ impl Schema {
 
     /// Uses a process of its own: one that has served its schema holds five times the memory.
     async fn fetch(binary: &Path, data: &DataDir) -> Result<Self, Error> {
-        let unusable = |why: &dyn std::fmt::Display| Error::Provider(format!("gave no usable schema: {why}"));
+        let unusable =
+            |why: &dyn std::fmt::Display| Error::Provider(format!("gave no usable schema: {why}"));
         let provider = Provider::start(binary, &Environment::default(), data).await?;
         let method = if provider.protocol == 5 { "GetSchema" } else { "GetProviderSchema" };
         let types = provider.call(method, &[]).await.map_err(|status| unusable(&status.message))?;
@@ -97,11 +99,15 @@ impl Schema {
             types: Types::decode(types).map_err(|error| unusable(&error))?,
             identities: Identities::decode(identities).map_err(|error| unusable(&error))?,
         };
-        schema.is_usable().then_some(schema).ok_or_else(|| unusable(&"it must be asked for it in every process"))
+        schema
+            .is_usable()
+            .then_some(schema)
+            .ok_or_else(|| unusable(&"it must be asked for it in every process"))
     }
 
     fn is_usable(&self) -> bool {
-        let capabilities = Capabilities::decode(self.types.capabilities.clone().unwrap_or_default());
+        let capabilities =
+            Capabilities::decode(self.types.capabilities.clone().unwrap_or_default());
         self.types.diagnostics.is_empty() && capabilities.is_ok_and(|it| it.schema_optional)
     }
 
@@ -119,6 +125,9 @@ impl Schema {
             capabilities: self.types.capabilities.clone(),
         };
         let identities = Identities { resources: keep(&self.identities.resources) };
-        Trimmed { types: types.encode_to_vec().into(), identities: identities.encode_to_vec().into() }
+        Trimmed {
+            types: types.encode_to_vec().into(),
+            identities: identities.encode_to_vec().into(),
+        }
     }
 }

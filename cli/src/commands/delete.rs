@@ -1,0 +1,45 @@
+//! `delete`.
+
+use anyhow::Result;
+use serde_json::json;
+use tfleet_schemas::{Request, parse_deletion};
+use tfleet_worker::LocalOptions;
+
+use super::{Context, run, submit};
+use crate::args::Delete;
+use crate::exit::{BadInput, Exit};
+
+pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
+    let Delete { kind, revision, local, allow_deletion, .. } = *args;
+    match (kind.has_account(), &context.account) {
+        (true, None) => {
+            return Err(BadInput(format!(
+                "pass --account NAME to say which account's {kind} it is"
+            ))
+            .into());
+        }
+        // Ignoring the option would delete the user from accounts that were not meant.
+        (false, Some(_)) => {
+            let why = "is deleted from all its accounts: drop --account, or remove that account from its `access`";
+            return Err(BadInput(format!("an {kind} {why}")).into());
+        }
+        _ => {}
+    }
+    let data =
+        json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision});
+    let deletion = parse_deletion(&data, context.config.known_accounts()).map_err(|problems| {
+        BadInput(problems.into_iter().map(|problem| problem.message).collect::<Vec<_>>().join("\n"))
+    })?;
+
+    let request = Request::Delete(deletion);
+    if local {
+        let options = LocalOptions {
+            dry_run: args.sending.dry_run,
+            allow_deletion,
+            ..LocalOptions::default()
+        };
+        run::apply(context, &request, options, None).await
+    } else {
+        submit::send(context, request, &args.sending).await
+    }
+}

@@ -1,0 +1,140 @@
+//! `doctor`.
+
+use anyhow::Result;
+use console::style;
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use tfleet_broker::Queue;
+use tfleet_worker::Aws;
+
+use super::Context;
+use crate::exit::Exit;
+use crate::output::{self, count, plain};
+
+const ACCOUNTS_AT_ONCE: usize = 8;
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    status: Grade,
+    message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Grade {
+    Ok,
+    Warning,
+    Failed,
+}
+
+/// What a check found to be in order, and its warnings.
+type Checked = Result<(String, Vec<String>)>;
+
+pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
+    let mut exit = Exit::Success;
+    let mut report = |check: &str, checked: Checked| {
+        let (headline, warnings) = match checked {
+            Ok((message, warnings)) => ((Grade::Ok, message), warnings),
+            Err(error) => ((Grade::Failed, error.to_string()), Vec::new()),
+        };
+        if headline.0 == Grade::Failed {
+            exit = Exit::Failed;
+        }
+        for (status, message) in
+            [headline].into_iter().chain(warnings.into_iter().map(|text| (Grade::Warning, text)))
+        {
+            print(&Finding { check: check.to_owned(), status, message }, context.json);
+        }
+    };
+
+    let aws = &Aws::load().await;
+    report("terraform", terraform(context).await);
+    report("state", state(context, aws).await);
+    if !local {
+        report("broker", broker(context).await);
+        report("redis", redis(context).await);
+    }
+    match context.config.required_accounts() {
+        Err(error) => report("accounts", Err(error.into())),
+        Ok(accounts) => {
+            let chosen = accounts
+                .iter()
+                .filter(|(name, _)| context.account.as_ref().is_none_or(|only| only == *name));
+            let checks = chosen.map(|(name, account)| async move {
+                let checked = aws.check(account, &context.config.worker).await;
+                (
+                    name,
+                    checked.map(|()| {
+                        (format!("the credentials are those of {}", account.id), Vec::new())
+                    }),
+                )
+            });
+            let mut checks = stream::iter(checks).buffered(ACCOUNTS_AT_ONCE);
+            while let Some((name, checked)) = checks.next().await {
+                report(&format!("account {name}"), checked.map_err(Into::into));
+            }
+        }
+    }
+    Ok(exit)
+}
+
+async fn terraform(context: &Context) -> Checked {
+    let settings = &context.config.terraform;
+    let data = tfleet_terraform::DataDir::open(&context.config.worker.data_folder())?;
+    let terraform =
+        tfleet_terraform::Terraform::prepare(settings, tfleet_worker::PROVIDER, data.into())
+            .await?;
+    let path = if terraform.is_gated() { "behind the provider gate" } else { "on the plain path" };
+    let fell_back = settings.provider_gate && !terraform.is_gated();
+    let warning =
+        fell_back.then(|| "the provider gate cannot be used, so runs are slow".to_owned());
+    Ok((format!("{}, {path}", terraform.version()), warning.into_iter().collect()))
+}
+
+async fn state(context: &Context, aws: &Aws) -> Checked {
+    context.bucket(aws)?.probe().await?;
+    Ok((
+        format!(
+            "{} takes conditional writes",
+            context.config.state.url.as_deref().unwrap_or_default()
+        ),
+        Vec::new(),
+    ))
+}
+
+async fn broker(context: &Context) -> Checked {
+    let broker = context.broker("doctor").await?;
+    let (events, jobs) = (broker.depth(Queue::Events).await?, broker.depth(Queue::Jobs).await?);
+    let dead = broker.depth(Queue::Dead).await?;
+    broker.close().await;
+    let warning = (dead > 0)
+        .then(|| format!("{}: see `tfleet dead list`", count(dead as usize, "dead letter")));
+    let waiting =
+        format!("{} and {} queued", count(events as usize, "event"), count(jobs as usize, "job"));
+    Ok((waiting, warning.into_iter().collect()))
+}
+
+async fn redis(context: &Context) -> Checked {
+    let ledger = context.ledger().await?;
+    let stacks = ledger.stacks(None).await?.len();
+    let unknown = |error| vec![format!("its settings cannot be checked: {error}")];
+    Ok((
+        format!("the ledger has {}", count(stacks, "stack")),
+        ledger.unsafe_settings().await.unwrap_or_else(unknown),
+    ))
+}
+
+fn print(finding: &Finding, as_json: bool) {
+    let grade = match finding.status {
+        _ if as_json => return output::json(finding),
+        Grade::Ok => style("ok").green(),
+        Grade::Warning => style("warning").yellow(),
+        Grade::Failed => style("failed").red(),
+    };
+    output::line(format_args!(
+        "{grade:<7}  {}: {}",
+        style(&finding.check).bold(),
+        plain(&finding.message)
+    ));
+}

@@ -1,0 +1,161 @@
+//! `submit`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tfleet_broker::Broker;
+use tfleet_schemas::{
+    Event, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request, StackRef, to_json,
+};
+use tokio::time::{sleep, timeout};
+
+use super::Context;
+use crate::args::{Sending, Submit};
+use crate::exit::{BadInput, Exit};
+use crate::output::{self, Progress, Results, count};
+
+/// After this long without a reply the event is sent again, in case Redis has lost it.
+const SILENCE: Duration = Duration::from_secs(30);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+const MAX_RECONNECTS: u32 = 60;
+
+pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
+    send(context, Request::Put(context.read(&args.files)?), &args.sending).await
+}
+
+pub(super) async fn send(context: &Context, request: Request, sending: &Sending) -> Result<Exit> {
+    let event = Event::new(
+        "tfleet-cli".to_owned(),
+        uuid::Uuid::now_v7().to_string(),
+        request,
+        sending.dry_run,
+    );
+    let bytes = to_json(&event).len();
+    if bytes > MAX_EVENT_BYTES {
+        bail!(BadInput(format!(
+            "the event would have {bytes} bytes and the limit is {MAX_EVENT_BYTES}: submit fewer files"
+        )));
+    }
+
+    let broker = context.broker("cli").await?;
+    let exit = if sending.no_wait {
+        broker.publish_event(&event, None).await?;
+        output::note(format_args!("sent as event {}", event.id));
+        Ok(Exit::Success)
+    } else {
+        let results = Results::new(context.json, false);
+        let mut wait = Wait {
+            event: &event,
+            results,
+            progress: Progress::default(),
+            expected: None,
+            seen: BTreeSet::new(),
+        };
+        match timeout(sending.timeout.unwrap_or(Duration::MAX), wait.follow(&broker)).await {
+            Ok(followed) => followed.map(|()| wait.results.exit()),
+            Err(_) => Err(anyhow::anyhow!(
+                "stopped waiting for event {}, which goes on: see `tfleet status`",
+                event.id
+            )),
+        }
+    };
+    broker.close().await;
+    exit
+}
+
+struct Wait<'a> {
+    event: &'a Event,
+    results: Results,
+    progress: Progress,
+    /// Known once the event is accepted, which need not be the first reply.
+    expected: Option<BTreeSet<StackRef>>,
+    seen: BTreeSet<StackRef>,
+}
+
+impl Wait<'_> {
+    /// Outlasts a restart of RabbitMQ: an event that is sent again gets its replies again.
+    async fn follow(&mut self, broker: &Broker) -> Result<()> {
+        for _ in 1..MAX_RECONNECTS {
+            match self.listen(broker).await {
+                Err(error) if error.is::<tfleet_broker::Error>() => {
+                    tracing::warn!(%error, "trying again")
+                }
+                finished => return finished,
+            }
+            sleep(RECONNECT_PAUSE).await;
+        }
+        self.listen(broker).await
+    }
+
+    async fn listen(&mut self, broker: &Broker) -> Result<()> {
+        let bar = self.progress.start("waiting");
+        bar.set_message("for a dispatcher");
+        let (queue, mut replies) = broker.reply_queue().await?;
+        broker.publish_event(self.event, Some(&queue)).await?;
+
+        while self.expected.as_ref().is_none_or(|expected| !expected.is_subset(&self.seen)) {
+            match timeout(SILENCE, replies.next()).await {
+                Ok(delivery) => {
+                    let delivery = delivery?;
+                    delivery.ack().await?;
+                    self.take(serde_json::from_slice(delivery.body())?)?;
+                }
+                Err(_) if self.expected.is_none() => {
+                    bail!(
+                        "no dispatcher has answered: start `tfleet dispatcher`, which will find the event queued"
+                    )
+                }
+                Err(_) => {
+                    tracing::info!(
+                        "still waiting; `tfleet status` shows whether a worker has the job"
+                    );
+                    broker.publish_event(self.event, Some(&queue)).await?;
+                }
+            }
+            if let Some(expected) = &self.expected {
+                bar.set_message(format!(
+                    "for {}",
+                    count(expected.difference(&self.seen).count(), "stack")
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, reply: Reply) -> Result<()> {
+        match reply.body {
+            ReplyBody::Accepted(accepted) => {
+                if accepted.stacks.is_empty() {
+                    self.progress
+                        .above(|| output::note("nothing to do: no stack holds these resources"));
+                }
+                self.expected = Some(accepted.stacks.into_iter().collect());
+            }
+            ReplyBody::Rejected(rejected) => {
+                let lines: Vec<_> =
+                    rejected.errors.iter().map(|problem| self.describe(problem)).collect();
+                bail!(BadInput(lines.join("\n")));
+            }
+            ReplyBody::Result(result) => {
+                if self.seen.insert(result.stack.clone()) {
+                    self.progress.above(|| self.results.print(&result, None));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the resource, since its index in the event means nothing to whoever has the files.
+    fn describe(&self, problem: &Problem) -> String {
+        let index = problem.path.split('/').nth(1).and_then(|index| index.parse::<usize>().ok());
+        let id = match &self.event.request {
+            Request::Put(resources) => index.and_then(|index| Some(resources.get(index)?.id())),
+            Request::Delete(deletion) => Some(deletion.id.clone()),
+        };
+        id.map_or_else(
+            || format!("rejected: {problem}"),
+            |id| format!("rejected: {id}: {}", problem.message),
+        )
+    }
+}

@@ -1,0 +1,91 @@
+//! Settings from `TFLEET_<TABLE>_<KEY>` and `TFLEET_ACCOUNTS_<NAME>_<KEY>`.
+
+use std::collections::BTreeMap;
+
+use toml::{Table, Value};
+
+const TABLES: [&str; 9] = [
+    "broker",
+    "redis",
+    "state",
+    "terraform",
+    "worker",
+    "dispatcher",
+    "retention",
+    "http",
+    "modules",
+];
+const ACCOUNT_KEYS: [&str; 5] = ["id", "region", "assume_role", "deletion", "max_concurrent_runs"];
+
+/// By the path of the key that each sets.
+pub(super) struct Overrides(BTreeMap<Vec<String>, Override>);
+
+struct Override {
+    variable: String,
+    value: Value,
+}
+
+impl Overrides {
+    pub(super) fn new(variables: impl Iterator<Item = (String, String)>, file: &Table) -> Self {
+        let set = variables.filter(|(_, text)| !text.is_empty());
+        Self(
+            set.filter_map(|(variable, text)| {
+                Some((key_of(&variable, file)?, Override { variable, value: text.into() }))
+            })
+            .collect(),
+        )
+    }
+
+    pub(super) fn laid_over(&self, mut file: Table) -> Table {
+        for (key, Override { value, .. }) in &self.0 {
+            let Some((last, tables)) = key.split_last() else { continue };
+            let table = tables.iter().try_fold(&mut file, |table, name| {
+                table.entry(name).or_insert(Table::new().into()).as_table_mut()
+            });
+            // If the file has something other than a table there, that is the error to report.
+            if let Some(table) = table {
+                table.insert(last.clone(), value.clone());
+            }
+        }
+        file
+    }
+
+    /// A variable is text until its setting refuses text. Then it is read as a number, a boolean or
+    /// a list with commas. Gives `false` if there is nothing more to try.
+    pub(super) fn retype(&mut self, key: &[String]) -> bool {
+        let Some(Override { value, .. }) = self.0.get_mut(key) else { return false };
+        let Some(text) = value.as_str() else { return false };
+        let is_list = key.last().is_some_and(|name| {
+            ["fallback_urls", "sentinels", "allowed_sources"].contains(&name.as_str())
+        });
+        *value = match (text.parse::<i64>(), text.to_ascii_lowercase().parse::<bool>()) {
+            _ if is_list => text.split(',').map(str::trim).collect::<Vec<_>>().into(),
+            (Ok(number), _) => number.into(),
+            (_, Ok(flag)) => flag.into(),
+            _ => return false,
+        };
+        true
+    }
+
+    pub(super) fn variable(&self, key: &[String]) -> Option<&str> {
+        self.0.get(key).map(|found| found.variable.as_str())
+    }
+}
+
+fn key_of(variable: &str, file: &Table) -> Option<Vec<String>> {
+    let name = variable.strip_prefix("TFLEET_")?.to_ascii_lowercase();
+    let (table, key) = name.split_once('_')?;
+    if table == "accounts" {
+        let split = ACCOUNT_KEYS
+            .iter()
+            .find_map(|known| Some((key.strip_suffix(known)?.strip_suffix('_')?, *known)));
+        let (account, key) = split.or_else(|| key.rsplit_once('_'))?;
+        let mut named = file.get(table).and_then(Value::as_table).into_iter().flat_map(Table::keys);
+        let known = named.find(|known| known.replace('-', "_").eq_ignore_ascii_case(account));
+        return Some(vec![table.into(), known.map_or(account, String::as_str).into(), key.into()]);
+    }
+    // Kubernetes describes a service named tfleet-redis in variables such as TFLEET_REDIS_PORT.
+    let is_service_link =
+        ["port", "service_host", "service_port"].iter().any(|start| key.starts_with(start));
+    (TABLES.contains(&table) && !is_service_link).then(|| vec![table.into(), key.into()])
+}

@@ -1,0 +1,173 @@
+//! The configuration: a TOML file, with single values from the environment laid over it.
+
+mod environment;
+mod locate;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tfleet_schemas::Accounts;
+use toml::{Table, Value};
+
+use self::environment::Overrides;
+use self::locate::File;
+use crate::exit::BadInput;
+use crate::input::decode_text;
+
+const DEFAULT_FILE: &str = "tfleet.toml";
+/// Settings that name a file or a folder.
+const PATHS: [(&str, &str); 5] = [
+    ("broker", "ca_file"),
+    ("redis", "ca_file"),
+    ("terraform", "binary"),
+    ("terraform", "provider_mirror"),
+    ("worker", "data_dir"),
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) broker: tfleet_broker::Settings,
+    pub(crate) redis: tfleet_ledger::Settings,
+    pub(crate) state: tfleet_bucket::Settings,
+    pub(crate) terraform: tfleet_terraform::Settings,
+    pub(crate) worker: tfleet_worker::Settings,
+    pub(crate) dispatcher: tfleet_dispatcher::Settings,
+    pub(crate) retention: tfleet_ledger::Retention,
+    pub(crate) http: Http,
+    /// Checked, although no kind runs modules.
+    modules: Modules,
+    pub(crate) accounts: Accounts,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Http {
+    pub(crate) listen: SocketAddr,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 8640).into() }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Modules {
+    allowed_sources: Vec<String>,
+    allow_inline: bool,
+}
+
+impl Config {
+    /// Reads `path`, or else `./tfleet.toml` if there is one.
+    pub(crate) fn load(path: Option<&Path>) -> Result<Self, BadInput> {
+        let file = path.unwrap_or(Path::new(DEFAULT_FILE));
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            BadInput(format!("cannot read {}: {cause}", file.display()))
+        };
+        let text = match std::fs::read(file) {
+            Ok(bytes) => decode_text(&bytes).map_err(|cause| unreadable(&cause))?,
+            Err(error) if path.is_none() && error.kind() == std::io::ErrorKind::NotFound => {
+                String::new()
+            }
+            Err(error) => return Err(unreadable(&error)),
+        };
+        let variables = std::env::vars_os();
+        let variables = variables.filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Self::parse(&File { path: file, text: &text }, variables)
+    }
+
+    /// The accounts, if any is configured. A machine that only checks or submits files needs none.
+    pub(crate) fn known_accounts(&self) -> Option<&Accounts> {
+        (!self.accounts.is_empty()).then_some(&self.accounts)
+    }
+
+    pub(crate) fn required_accounts(&self) -> Result<&Accounts, BadInput> {
+        self.known_accounts().ok_or_else(|| {
+            BadInput("no account is configured: add [accounts.NAME] to tfleet.toml, or pass --config FILE".to_owned())
+        })
+    }
+
+    fn parse(
+        file: &File<'_>,
+        variables: impl Iterator<Item = (String, String)>,
+    ) -> Result<Self, BadInput> {
+        let mut table: Table = file.text.parse().map_err(|error| file.syntax_error(&error))?;
+        anchor_paths(&mut table, file.path);
+        let mut overrides = Overrides::new(variables, &table);
+        loop {
+            let error = match serde_path_to_error::deserialize::<_, Self>(
+                overrides.laid_over(table.clone()),
+            ) {
+                Ok(config) => return config.check().map(|()| config).map_err(BadInput),
+                Err(error) => error,
+            };
+            let key: Vec<_> = error.path().iter().map(ToString::to_string).collect();
+            if !overrides.retype(&key) {
+                let place =
+                    overrides.variable(&key).map_or_else(|| file.place(&key), str::to_owned);
+                return Err(BadInput(format!(
+                    "{place}: {}",
+                    locate::explain(&key, error.inner().message())
+                )));
+            }
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let moment = Duration::from_millis(1);
+        let shortest = [
+            ("worker.lease", self.worker.lease, Duration::from_millis(500)),
+            ("worker.lock_poll", self.worker.lock_poll, moment),
+            ("worker.retry_initial", self.worker.retry_initial, moment),
+            ("worker.retry_max", self.worker.retry_max, moment),
+            ("worker.upkeep", self.worker.upkeep, moment),
+            ("dispatcher.tick", self.dispatcher.tick, moment),
+            ("dispatcher.sweep", self.dispatcher.sweep, moment),
+            ("retention.events", self.retention.events, moment),
+            ("retention.runs", self.retention.runs, moment),
+            ("retention.sweep", self.retention.sweep, moment),
+        ];
+        if let Some((key, _, least)) = shortest.iter().find(|(_, value, least)| value < least) {
+            return Err(format!("{key} must be at least {least:?}"));
+        }
+
+        let mut names = BTreeMap::new();
+        for (name, account) in &self.accounts {
+            if let Some(first) = names.insert(&account.id, name) {
+                let id = &account.id;
+                return Err(format!(
+                    "accounts.{first} and accounts.{name} both have the id {id}, and so would share state"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes the file's relative paths start at its own folder. A bare program name stays for `PATH`.
+fn anchor_paths(table: &mut Table, file: &Path) {
+    for (section, key) in PATHS {
+        if let Some(Value::String(path)) =
+            table.get_mut(section).and_then(|section| section.get_mut(key))
+            && (key != "binary" || path.contains('/'))
+        {
+            let expanded = path
+                .strip_prefix("~/")
+                .zip(std::env::home_dir())
+                .map(|(rest, home)| home.join(rest));
+            *path = expanded
+                .unwrap_or_else(|| file.with_file_name("").join(&path))
+                .display()
+                .to_string();
+        }
+    }
+}

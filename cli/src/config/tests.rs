@@ -1,0 +1,77 @@
+use super::*;
+
+const PROD: &str = "[accounts.my-prod]\nid = \"111111111111\"\nregion = \"eu-west-2\"\n";
+
+fn parse(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+    let variables = variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+    Config::parse(&File { path: Path::new("etc/tfleet.toml"), text }, variables)
+        .map_err(|error| error.0)
+}
+
+#[test]
+fn an_unknown_key_is_placed_and_the_nearest_is_suggested() {
+    assert_eq!(
+        parse("[worker]\n\nconcurency = 2\n", &[]).unwrap_err(),
+        "etc/tfleet.toml:3: unknown key `worker.concurency`: did you mean `concurrency`?"
+    );
+    assert_eq!(
+        parse("", &[("TFLEET_BROKER_ULR", "x")]).unwrap_err(),
+        "TFLEET_BROKER_ULR: unknown key `broker.ulr`: did you mean `url`?"
+    );
+}
+
+#[test]
+fn a_variable_takes_the_type_of_its_setting() {
+    let variables = [
+        ("TFLEET_WORKER_CONCURRENCY", "7"),
+        ("TFLEET_TERRAFORM_PROVIDER_GATE", "False"),
+        ("TFLEET_REDIS_SENTINELS", "redis://a, redis://b"),
+        ("TFLEET_ACCOUNTS_MY_PROD_ID", "012345678901"),
+        ("TFLEET_ACCOUNTS_MY_PROD_MAX_CONCURRENT_RUNS", "9"),
+        ("TFLEET_REDIS_PORT_6379_TCP", "set by Kubernetes"),
+    ];
+    let config = parse(PROD, &variables).unwrap();
+    let prod = &config.accounts[&"my-prod".parse().unwrap()];
+    assert_eq!((config.worker.concurrency.get(), config.terraform.provider_gate), (7, false));
+    assert_eq!(config.redis.sentinels[1].expose(), "redis://b");
+    assert_eq!((prod.id.as_str(), prod.max_concurrent_runs.get()), ("012345678901", 9));
+}
+
+#[test]
+fn a_wrong_value_is_placed_and_not_quoted() {
+    let cases = [
+        (
+            "[broker]\nfallback_urls = \"amqp://u:s3cret@h\"",
+            "2: broker.fallback_urls must be a list",
+        ),
+        (
+            "[worker]\nlease = 15",
+            "2: worker.lease must be a duration in quotes, such as \"15s\" or \"2h\"",
+        ),
+        ("[worker]\nconcurrency = 0", "2: worker.concurrency must be a whole number above zero"),
+        ("[accounts.a]\nid = 111111111111", "2: accounts.a.id must be text in quotes"),
+        ("\n[accounts.a]\nid = \"111111111111\"", "2: accounts.a: missing field `region`"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(parse(text, &[]).unwrap_err(), format!("etc/tfleet.toml:{expected}"));
+    }
+    let syntax = parse("[broker]\nurl = amqp://u:s3cret@h", &[]).unwrap_err();
+    assert!(syntax.starts_with("etc/tfleet.toml:2: ") && !syntax.contains("s3cret"), "{syntax}");
+}
+
+#[test]
+fn two_names_for_one_account_are_refused() {
+    let twice = format!("{PROD}{}", PROD.replace("my-prod", "other"));
+    assert!(parse(&twice, &[]).unwrap_err().contains("both have the id 111111111111"));
+}
+
+#[test]
+fn paths_start_at_the_file_and_a_bare_binary_does_not() {
+    let terraform = parse("[terraform]\nbinary = \"tofu\"\nprovider_mirror = \"mirror\"", &[])
+        .unwrap()
+        .terraform;
+    assert_eq!(
+        (terraform.binary, terraform.provider_mirror),
+        ("tofu".into(), Some("etc/mirror".into()))
+    );
+}

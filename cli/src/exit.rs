@@ -1,0 +1,58 @@
+//! Exit statuses.
+
+use std::process::ExitCode;
+
+use tfleet_schemas::{Reason, Status, Verdict};
+
+use crate::input::InputErrors;
+
+/// In rising order of precedence: of several, the greatest is given.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exit {
+    #[default]
+    Success,
+    Held,
+    Failed,
+    BadInput,
+}
+
+/// A mistake in the arguments or the configuration.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct BadInput(pub(crate) String);
+
+impl Exit {
+    pub(crate) fn of(verdict: &Verdict) -> Self {
+        match verdict.status {
+            // What the dispatcher would have rejected.
+            Status::Failed if verdict.reason == Reason::Conflict => Self::BadInput,
+            Status::Failed | Status::Cancelled => Self::Failed,
+            Status::AwaitingApproval | Status::Waiting | Status::Blocked => Self::Held,
+            Status::Applied
+            | Status::Unchanged
+            | Status::Planned
+            | Status::Superseded
+            | Status::Drifted => Self::Success,
+        }
+    }
+
+    pub(crate) fn of_error(error: &anyhow::Error) -> Self {
+        let bad_input = error.is::<BadInput>()
+            || error.is::<InputErrors>()
+            || matches!(error.downcast_ref(), Some(tfleet_bucket::Error::Url))
+            || matches!(error.downcast_ref(), Some(tfleet_broker::Error::Url))
+            || matches!(error.downcast_ref(), Some(tfleet_ledger::Error::Url));
+        if bad_input { Self::BadInput } else { Self::Failed }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::Failed => 1,
+            Exit::BadInput => 2,
+            Exit::Held => 3,
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! What commands print. Results go to standard output, and all else to standard error.
+
+mod progress;
+mod results;
+
+use std::fmt::Display;
+use std::io::{Write, stderr, stdout};
+
+use console::{measure_text_width, pad_str, style};
+
+pub(crate) use self::progress::Progress;
+pub(crate) use self::results::{Results, styled};
+
+/// Prints a line. A reader that has gone, such as `head`, is no reason to stop an apply.
+pub(crate) fn line(text: impl Display) {
+    let _ = writeln!(stdout(), "{text}");
+}
+
+pub(crate) fn json(value: &impl serde::Serialize) {
+    line(tfleet_schemas::to_json(value));
+}
+
+pub(crate) fn bytes(content: &[u8]) {
+    let _ = stdout().write_all(content).and_then(|()| stdout().flush());
+}
+
+pub(crate) fn note(text: impl Display) {
+    let _ = writeln!(stderr(), "{text}");
+}
+
+pub(crate) fn error(error: &anyhow::Error) {
+    for cause in plain(&error.to_string()).lines() {
+        note(format_args!("{} {cause}", style("error:").red().bold().for_stderr()));
+    }
+}
+
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) {
+    let header = header.map(|title| style(title).dim().to_string());
+    let rows: Vec<_> = std::iter::once(header).chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    for row in &rows {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad_str(cell, width, console::Alignment::Left, None));
+        line(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}
+
+/// As in `1 stack` and `2 stacks`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Text from elsewhere, without the control characters that would drive a terminal.
+pub(crate) fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}

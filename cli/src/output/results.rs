@@ -1,0 +1,71 @@
+//! Results, as text or JSON, and the exit status that they add up to.
+
+use console::{StyledObject, style};
+use tfleet_schemas::{Outcome, StackRef, StackResult, Status};
+
+use super::{json, line, plain};
+use crate::exit::Exit;
+
+#[derive(Debug)]
+pub(crate) struct Results {
+    as_json: bool,
+    /// The results come from this process, so there is no fleet to approve a plan in.
+    local: bool,
+    exit: Exit,
+}
+
+impl Results {
+    pub(crate) fn new(as_json: bool, local: bool) -> Self {
+        Self { as_json, local, exit: Exit::Success }
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        self.exit
+    }
+
+    /// `plan` is the readable plan, if it is known apart from the result.
+    pub(crate) fn print(&mut self, result: &StackResult, plan: Option<&str>) {
+        let Outcome { verdict, report } = &result.outcome;
+        self.exit = self.exit.max(Exit::of(verdict));
+        if self.as_json {
+            return json(result);
+        }
+
+        let took = style(format!("{:.1}s", report.duration_ms as f64 / 1000.0)).dim();
+        let (status, stack): (_, &StackRef) = (styled(verdict.status), &result.stack);
+        let message = plain(&verdict.message);
+        if matches!(verdict.status, Status::Applied | Status::Unchanged | Status::Planned) {
+            line(format_args!("{status:<9}  {}  {message}  {took}", style(stack).bold()));
+        } else {
+            line(format_args!("{status:<9}  {}  {took}", style(stack).bold()));
+            message.lines().for_each(|text| line(format_args!("  {text}")));
+        }
+
+        for text in plain(plan.or(report.diff.as_deref()).unwrap_or_default()).lines() {
+            let coloured = match text.chars().next() {
+                Some('+') => style(text).green(),
+                Some('-' | '±') => style(text).red(),
+                Some('~' | '←') => style(text).yellow(),
+                _ => style(text),
+            };
+            line(format_args!("  {coloured}"));
+        }
+        match &verdict.plan_id {
+            Some(_) if self.local => line("  To go ahead, run again with --allow-deletion."),
+            Some(id) => line(format_args!("  To go ahead: tfleet approve {id}")),
+            None => {}
+        }
+    }
+}
+
+pub(crate) fn styled(status: Status) -> StyledObject<Status> {
+    match status {
+        Status::Applied => style(status).green(),
+        Status::Planned => style(status).cyan(),
+        Status::Unchanged | Status::Superseded => style(status).dim(),
+        Status::AwaitingApproval | Status::Waiting | Status::Blocked | Status::Drifted => {
+            style(status).yellow()
+        }
+        Status::Failed | Status::Cancelled => style(status).red(),
+    }
+}

@@ -1,0 +1,144 @@
+//! One account's credentials: assumed, checked against its id, and renewed.
+
+use std::time::{Duration, SystemTime};
+
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use tfleet_schemas::{Account, Reason, RoleArn};
+use tokio::sync::Mutex;
+
+use super::{Aws, failure};
+use crate::{Failure, Settings};
+
+/// How long credentials with no expiry are used before the chain is asked again.
+const UNDATED_LIFE: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub(crate) struct Access {
+    aws: Aws,
+    account: Account,
+    session: Duration,
+    renew_before: Duration,
+    cached: Mutex<Option<(Credentials, SystemTime)>>,
+}
+
+impl Aws {
+    /// Proves that the account's credentials can be had, and that they are that account's.
+    pub async fn check(&self, account: &Account, settings: &Settings) -> Result<(), Failure> {
+        Access::new(self, account, settings).credentials().await.map(drop)
+    }
+}
+
+impl Access {
+    pub(crate) fn new(aws: &Aws, account: &Account, settings: &Settings) -> Self {
+        let Settings { session, renew_before, .. } = *settings;
+        Self {
+            aws: aws.clone(),
+            account: account.clone(),
+            session,
+            renew_before,
+            cached: Mutex::default(),
+        }
+    }
+
+    /// Credentials that are known to be this account's, and when they expire.
+    pub(crate) async fn credentials(&self) -> Result<(Credentials, SystemTime), Failure> {
+        let mut cached = self.cached.lock().await;
+        let now = SystemTime::now();
+        if let Some(fresh) = cached.as_ref().filter(|(_, expiry)| now + self.renew_before < *expiry)
+        {
+            return Ok(fresh.clone());
+        }
+        match self.fetch().await {
+            Ok(credentials) => {
+                let expiry = credentials.expiry().unwrap_or(now + UNDATED_LIFE);
+                Ok(cached.insert((credentials, expiry)).clone())
+            }
+            // Renewing early leaves time to ride out a bad moment at STS.
+            Err(failure) => cached
+                .clone()
+                .filter(|(_, expiry)| failure.transient && now < *expiry)
+                .ok_or(failure),
+        }
+    }
+
+    /// Settings for an SDK client that acts in this account.
+    pub(super) async fn sdk_config(&self) -> Result<SdkConfig, Failure> {
+        Ok(self.signed_by(self.credentials().await?.0))
+    }
+
+    async fn fetch(&self) -> Result<Credentials, Failure> {
+        let mut credentials = self.own().await?;
+        if let Some(role) = &self.account.assume_role {
+            credentials = self.assume(role, credentials).await?;
+        }
+        let sts = aws_sdk_sts::Client::new(&self.signed_by(credentials.clone()));
+        let caller = sts.get_caller_identity().send().await;
+        let caller = caller
+            .map_err(|error| failure("identify the credentials", Reason::BadCredentials, &error))?;
+        match caller.account().unwrap_or("unknown") {
+            found if found == self.account.id.as_str() => Ok(credentials),
+            found => Err(Failure::permanent(
+                Reason::WrongAccount,
+                format!(
+                    "the credentials are those of account {found}, not {}: correct the account's id or assume_role",
+                    self.account.id
+                ),
+            )),
+        }
+    }
+
+    async fn own(&self) -> Result<Credentials, Failure> {
+        let missing = || {
+            Failure::permanent(
+                Reason::BadCredentials,
+                "no AWS credentials were found: set AWS_PROFILE or AWS_ACCESS_KEY_ID, or give this machine a role",
+            )
+        };
+        let chain = self.aws.0.credentials_provider().ok_or_else(missing)?;
+        chain.provide_credentials().await.map_err(|error| {
+            use aws_credential_types::provider::error::CredentialsError::{
+                ProviderError, ProviderTimedOut,
+            };
+            Failure {
+                transient: matches!(error, ProviderError(_) | ProviderTimedOut(_)),
+                ..missing()
+            }
+        })
+    }
+
+    async fn assume(&self, role: &RoleArn, own: Credentials) -> Result<Credentials, Failure> {
+        let doing = format!("assume {role}");
+        let assumed = aws_sdk_sts::Client::new(&self.signed_by(own))
+            .assume_role()
+            .role_arn(role.as_str())
+            .role_session_name("tfleet")
+            .duration_seconds(self.session.as_secs().try_into().unwrap_or(i32::MAX))
+            .send()
+            .await
+            .map_err(|error| failure(&doing, Reason::BadCredentials, &error))?;
+        let empty = || {
+            Failure::transient(
+                Reason::AwsUnavailable,
+                format!("AWS gave no credentials to {doing}"),
+            )
+        };
+        let session = assumed.credentials.ok_or_else(empty)?;
+        let (token, expiry) = (Some(session.session_token), session.expiration.try_into().ok());
+        Ok(Credentials::new(
+            session.access_key_id,
+            session.secret_access_key,
+            token,
+            expiry,
+            "tfleet",
+        ))
+    }
+
+    fn signed_by(&self, credentials: Credentials) -> SdkConfig {
+        let builder = self.aws.0.to_builder().region(Region::new(self.account.region.to_string()));
+        // A cache that all accounts' clients share is one more way to cross their credentials.
+        let builder = builder.identity_cache(aws_config::identity::IdentityCache::no_cache());
+        builder.credentials_provider(SharedCredentialsProvider::new(credentials)).build()
+    }
+}

@@ -1,0 +1,212 @@
+//! Decides, from a run's record, who is told what and what happens next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tfleet_ledger::{Claim, Conclusion, HeldPlan, Next, PlanState, Waiter};
+use tfleet_schemas::{Desired, Digest, PlanId, Reason, ResourceKey, Status, Verdict};
+
+use crate::halt::Halt;
+use crate::run::{Consent, Record};
+use crate::{Settings, retry};
+
+/// The rulings on a stack's plans, as the guard reads them.
+pub(super) fn consent(claim: &Claim) -> Consent {
+    let mut consent = Consent::default();
+    for (state, plan) in claim.plans.values() {
+        match state {
+            PlanState::Pending => {}
+            PlanState::Approved => consent.approved.push(plan.changes.clone()),
+            PlanState::Rejected | PlanState::Expired => {
+                consent.withheld.extend(plan.resources.clone())
+            }
+        }
+    }
+    consent
+}
+
+pub(super) fn conclude(claim: &Claim, mut record: Record, settings: &Settings) -> Conclusion {
+    record.report.attempts = claim.attempts;
+    let next = next(record.halt.as_ref(), claim.attempts, settings);
+    let mut judge =
+        Judge { claim, record: &record, is_last_try: next == Next::Done, plans: BTreeMap::new() };
+    judge.keep_plans();
+
+    let mut answers = Vec::new();
+    for (event, waiter) in &claim.waiters {
+        let Some(verdict) = judge.answer(waiter) else { continue };
+        let mut waiter = waiter.clone();
+        let is_news = match verdict.status {
+            Status::AwaitingApproval => {
+                std::mem::replace(&mut waiter.plan, verdict.plan_id.clone()) != verdict.plan_id
+            }
+            Status::Waiting => {
+                let overdue =
+                    claim.postponed_for >= settings.lock_patience && waiter.plan.is_none();
+                overdue && !std::mem::replace(&mut waiter.told_waiting, true)
+            }
+            _ => true,
+        };
+        if is_news {
+            answers.push((event.clone(), waiter, verdict));
+        }
+    }
+
+    let verdict = judge.is_last_try.then(|| judge.overall());
+    let plans = judge.plans;
+    Conclusion {
+        next,
+        verdict,
+        answers,
+        plans,
+        spent: spent(claim, &record),
+        state: record.edition,
+        report: record.report,
+    }
+}
+
+fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
+    match halt {
+        None | Some(Halt::OwnedByFleet) => Next::Done,
+        Some(Halt::Waiting(why)) => Next::Postpone { delay: settings.lock_poll, note: why.clone() },
+        Some(Halt::Interrupted) => {
+            Next::Postpone { delay: Duration::ZERO, note: "its worker was stopped".to_owned() }
+        }
+        Some(Halt::Failed(failure)) => {
+            retry::after(failure, attempts, settings).map_or(Next::Done, |delay| Next::Retry {
+                delay,
+                note: failure.message.clone(),
+                pause_account: failure.reason == Reason::AwsUnavailable,
+            })
+        }
+    }
+}
+
+/// Tombstones that the manifest has, and that have no objects left.
+fn spent(claim: &Claim, record: &Record) -> Desired {
+    let Some(manifest) = record.manifest.as_ref().filter(|_| !record.dry_run) else {
+        return Desired::new();
+    };
+    let lingering = manifest.lingering();
+    let spent = claim.desired.iter().filter(|(key, entry)| {
+        entry.resource.is_none()
+            && !lingering.contains(key)
+            && manifest.resources.get(key) == Some(entry)
+    });
+    spent.map(|(key, entry)| (key.clone(), entry.clone())).collect()
+}
+
+struct Judge<'a> {
+    claim: &'a Claim,
+    record: &'a Record,
+    is_last_try: bool,
+    /// The plans that the stack has from now on.
+    plans: BTreeMap<PlanId, HeldPlan>,
+}
+
+impl Judge<'_> {
+    /// Carries over the plans that this run has neither used nor looked at again.
+    fn keep_plans(&mut self) {
+        for (id, (state, plan)) in &self.claim.plans {
+            let keep = match state {
+                PlanState::Pending => self.record.holds.is_none() || self.record.halt.is_some(),
+                PlanState::Approved => !self.is_last_try,
+                PlanState::Rejected | PlanState::Expired => {
+                    plan.resources.iter().any(|(key, stamp)| self.stamp(key) == *stamp)
+                }
+            };
+            if keep {
+                self.plans.insert(id.clone(), plan.clone());
+            }
+        }
+    }
+
+    /// `None` while the waiter has to wait for another run.
+    fn answer(&mut self, waiter: &Waiter) -> Option<Verdict> {
+        let own: BTreeSet<_> = waiter.resources.difference(&self.record.outdated).collect();
+        let concerns =
+            |owner: &Option<ResourceKey>| owner.as_ref().is_some_and(|key| own.contains(key));
+        if own.is_empty() {
+            return Some(Verdict::newer_version_known());
+        }
+        let told = waiter.plan.as_ref().and_then(|id| self.claim.plans.get(id));
+        let cancelled = |reason, why| Some(Verdict::new(Status::Cancelled, reason, why));
+        match told {
+            Some((PlanState::Rejected, _)) => {
+                return cancelled(Reason::PlanRejected, "the plan was rejected");
+            }
+            Some((PlanState::Expired, _)) => {
+                return cancelled(Reason::PlanExpired, "the plan expired unapproved");
+            }
+            _ => {}
+        }
+
+        let verdict = self.record.verdict(concerns);
+        match (verdict.status, told) {
+            (Status::Failed | Status::Cancelled, _)
+                if self.record.halt.is_some() && !self.is_last_try =>
+            {
+                None
+            }
+            // Another event's failure is not the outcome of a plan that nobody has ruled on.
+            (Status::Failed, Some((PlanState::Pending, _))) => None,
+            (Status::AwaitingApproval, _) => {
+                Some(Verdict { plan_id: self.hold(concerns), ..verdict })
+            }
+            (Status::Applied | Status::Unchanged, Some((_, plan))) if self.was_overtaken(plan) => {
+                Some(Verdict::new(
+                    Status::Superseded,
+                    Reason::NoLongerWanted,
+                    "a newer version no longer needs the held changes",
+                ))
+            }
+            _ => Some(verdict),
+        }
+    }
+
+    /// The stack's own verdict. Held changes that no event waits for get a plan too.
+    fn overall(&mut self) -> Verdict {
+        let covered: BTreeSet<_> =
+            self.plans.values().flat_map(|plan| plan.resources.keys().cloned()).collect();
+        let unclaimed = self.hold(|owner| owner.as_ref().is_none_or(|key| !covered.contains(key)));
+        let mut verdict = self.record.overall();
+        if verdict.status == Status::AwaitingApproval {
+            let is_open = |id: &&PlanId| {
+                self.claim.plans.get(id).is_none_or(|(state, _)| *state == PlanState::Pending)
+            };
+            verdict.plan_id = unclaimed.or_else(|| self.plans.keys().find(is_open).cloned());
+        }
+        verdict
+    }
+
+    /// Files the held changes of some resources as a plan. The same changes keep the same id for as
+    /// long as they are pending, and never get it back afterwards.
+    fn hold(&mut self, concerns: impl Fn(&Option<ResourceKey>) -> bool) -> Option<PlanId> {
+        let plan = self.record.held_plan(concerns, |key| self.stamp(key));
+        if plan.changes.is_empty() {
+            return None;
+        }
+        let same = |(_, (state, known)): &(_, &(PlanState, HeldPlan))| {
+            *state == PlanState::Pending && known.changes == plan.changes
+        };
+        let known = self.claim.plans.iter().find(same).map(|(id, _)| id.clone());
+        let id = known.unwrap_or_else(|| Digest::of(&(&self.record.report.run_id, &plan.changes)));
+        self.plans.insert(id.clone(), plan);
+        Some(id)
+    }
+
+    fn was_overtaken(&self, plan: &HeldPlan) -> bool {
+        let carried_out = self
+            .record
+            .done
+            .iter()
+            .any(|done| done.action.destroys() && plan.changes.contains_key(&done.address));
+        !carried_out && plan.resources.iter().any(|(key, stamp)| self.stamp(key) != *stamp)
+    }
+
+    fn stamp(&self, key: &ResourceKey) -> u64 {
+        let saved = self.record.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
+        let sent = self.claim.desired.get(key).filter(|_| !self.record.outdated.contains(key));
+        sent.or(saved).map_or(0, |entry| entry.version.stamp)
+    }
+}

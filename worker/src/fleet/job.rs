@@ -1,0 +1,168 @@
+//! One job: lease, run, conclude, publish. The caller acknowledges it last.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tfleet_broker::Delivery;
+use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next};
+use tfleet_schemas::{Job, Reason, Work};
+use tokio::time::Instant;
+use tracing::{Instrument, Span, field};
+
+use super::{Keeper, Worker, conclusion};
+use crate::Failure;
+use crate::run::{Assignment, Record};
+use crate::tenure::Tenure;
+
+const RESULTS_AT_ONCE: usize = 32;
+
+impl Worker {
+    /// Whatever goes wrong here, the ledger still shows the work as open, and it is offered again.
+    pub(super) async fn handle(&self, delivery: &Delivery) -> Result<(), tfleet_broker::Error> {
+        let Ok(Job { format: Job::FORMAT, work }) = serde_json::from_slice(delivery.body()) else {
+            tracing::warn!("message moved to tfleet.dead");
+            return self.broker.bury(delivery, "it is not a job that this release can read").await;
+        };
+        let lease =
+            Lease { work, run: uuid::Uuid::now_v7().into(), ttl: self.runner.site.settings.lease };
+        let Work { stack, .. } = &lease.work;
+        let span = tracing::info_span!(
+            "run", account = %stack.account, stack = %stack.stack, run = %lease.run, event = field::Empty
+        );
+        self.work(lease).instrument(span).await;
+        Ok(())
+    }
+
+    async fn work(&self, lease: Lease) {
+        let Some((claim, keeper)) = self.claim(lease).await else { return };
+        if let Some(first) = claim.waiters.values().min_by_key(|waiter| waiter.plan.is_some()) {
+            Span::current().record("event", first.event_id.as_str());
+        }
+
+        let concluded = async {
+            let record = keeper.hold(self.run(&claim, &keeper)).await?;
+            let conclusion = conclusion::conclude(&claim, record, &self.runner.site.settings);
+            Some((self.store(&keeper, &conclusion).await?, conclusion))
+        };
+        let Some((answers, conclusion)) = concluded.await else {
+            tracing::error!("lease lost");
+            return;
+        };
+        drop(keeper);
+        log(&conclusion);
+        if let Err(error) = self.publish(&answers).await {
+            tracing::warn!(%error, "results are left for the dispatcher to send");
+        }
+    }
+
+    /// Waits for Redis with the job in hand. `None` means that the job is not this worker's to run.
+    async fn claim(&self, lease: Lease) -> Option<(Claim, Keeper)> {
+        loop {
+            let requested = Instant::now();
+            match self.ledger.claim(&lease).await {
+                Ok(claim) => {
+                    return Some((claim?, Keeper::start(self.ledger.clone(), lease, requested)));
+                }
+                Err(error @ tfleet_ledger::Error::Unreadable(_)) => {
+                    tracing::error!(%error, "the job is left for another worker");
+                    return None;
+                }
+                Err(error) => tracing::warn!(%error, "cannot take the lease; trying again"),
+            }
+            if !self.pause().await {
+                return None;
+            }
+        }
+    }
+
+    async fn run(&self, claim: &Claim, keeper: &Keeper) -> Record {
+        let Lease { work, run, .. } = keeper.lease();
+        let dry_run = work.dry_run.is_some();
+        if claim.attempts > self.runner.site.settings.max_attempts.get() {
+            let message = format!(
+                "gave up after {} tries, the last of which ended with its worker",
+                claim.attempts - 1
+            );
+            let halt = Some(Failure::permanent(Reason::WorkerCrashed, message).into());
+            return Record { halt, ..Record::new(run.clone(), dry_run) };
+        }
+
+        let unanswered = claim
+            .waiters
+            .values()
+            .filter(|waiter| waiter.plan.is_none() && !waiter.resources.is_empty());
+        let assignment = Assignment {
+            stack: &work.stack,
+            run,
+            tenure: Tenure::Fleet {
+                keeper,
+                lapsed_run: claim.lapsed_run.as_ref(),
+                unsaved_for: claim.unsaved_for,
+            },
+            desired: &claim.desired,
+            asked: unanswered.map(|waiter| waiter.resources.clone()).collect(),
+            remembered: claim.state.as_ref(),
+            consent: conclusion::consent(claim),
+            dry_run,
+            describe: false,
+            interrupt: &self.interrupt,
+            observe: &|_| {},
+        };
+        let record = self.runner.run(&assignment).await;
+
+        // The ledger learns whatever the manifest knew better.
+        if let Some(manifest) = record.manifest.as_ref().filter(|_| !dry_run) {
+            let mut news = manifest.resources.clone();
+            news.retain(|key, entry| claim.desired.get(key) != Some(entry));
+            if !news.is_empty()
+                && let Err(error) =
+                    self.ledger.restore(&work.stack, &news, &manifest.lingering(), false).await
+            {
+                tracing::warn!(%error, "cannot bring the ledger up to date");
+            }
+        }
+        record
+    }
+
+    /// Stores a conclusion, trying for as long as the lease may hold.
+    async fn store(&self, keeper: &Keeper, conclusion: &Conclusion) -> Option<Vec<Answer>> {
+        loop {
+            match self.ledger.conclude(keeper.lease(), conclusion).await {
+                Ok(answers) => return answers,
+                Err(error) => tracing::warn!(%error, "cannot store the result; trying again"),
+            }
+            keeper.hold(tokio::time::sleep(keeper.lease().ttl / 16)).await?;
+        }
+    }
+
+    async fn publish(
+        &self,
+        answers: &[Answer],
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let mut sends = Vec::new();
+        for answer in answers {
+            sends.push(async {
+                let letter = self.ledger.letter(answer).await?;
+                self.broker.announce(&letter.reply, &letter.to).await?;
+                Ok::<_, Box<dyn std::error::Error + Send + Sync>>(())
+            });
+        }
+        stream::iter(sends).buffer_unordered(RESULTS_AT_ONCE).try_collect::<()>().await?;
+        Ok(self.ledger.mark_sent(answers).await?)
+    }
+}
+
+fn log(Conclusion { next, verdict, report, answers, .. }: &Conclusion) {
+    match (next, verdict) {
+        (Next::Retry { delay, note, .. }, _) => {
+            tracing::warn!(?delay, cause = note, "run failed; trying again")
+        }
+        (Next::Postpone { note, .. }, _) => tracing::info!(cause = note, "run postponed"),
+        (Next::Done, verdict) => tracing::info!(
+            status = verdict.as_ref().map(|verdict| field::display(verdict.status)),
+            reason = verdict.as_ref().map(|verdict| field::display(verdict.reason)),
+            changes = %report.changes,
+            events = answers.len(),
+            duration_ms = report.duration_ms,
+            "run finished"
+        ),
+    }
+}

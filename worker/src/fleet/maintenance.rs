@@ -1,0 +1,145 @@
+//! Work on a fleet's stacks that needs no terraform.
+
+use futures::{StreamExt, stream};
+use tfleet_bucket::Owner;
+use tfleet_ledger::Ledger;
+use tfleet_schemas::{Reason, RunId, StackRef};
+use tfleet_terraform::State;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::Keeper;
+use crate::custody::{Custody, Warrant};
+use crate::halt::Halt;
+use crate::tenure::Tenure;
+use crate::{Failure, Site};
+
+const MANIFESTS_AT_ONCE: usize = 16;
+
+#[derive(Debug)]
+pub struct Maintenance {
+    site: Site,
+    ledger: Ledger,
+}
+
+#[derive(Debug, Default)]
+pub struct Rebuilt {
+    pub stacks: usize,
+    /// Manifests that cannot be read. Each stack's next run says so too.
+    pub skipped: Vec<Failure>,
+}
+
+impl Maintenance {
+    pub fn new(site: Site, ledger: Ledger) -> Self {
+        Self { site, ledger }
+    }
+
+    /// Gives the ledger what the manifests of a fleet's stacks know and it does not. It takes no
+    /// lease and undoes nothing, so it is safe at any time.
+    pub async fn rebuild(&self) -> Result<Rebuilt, Failure> {
+        let stacks = self.site.stacks().await?;
+        let mut outcomes = stream::iter(stacks)
+            .map(|stack| self.reload(stack))
+            .buffer_unordered(MANIFESTS_AT_ONCE);
+        let mut rebuilt = Rebuilt::default();
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Ok(owned) => rebuilt.stacks += usize::from(owned),
+                Err(failure) if failure.transient => return Err(failure),
+                Err(failure) => rebuilt.skipped.push(failure),
+            }
+        }
+        Ok(rebuilt)
+    }
+
+    /// Makes an earlier state the stack's state again, having saved the current one as a version.
+    pub async fn restore_state(&self, stack: &StackRef, old: &State) -> Result<(), Failure> {
+        let deadline = Instant::now() + self.site.settings.lock_patience;
+        loop {
+            match self.with_custody(stack, Some(old)).await {
+                Ok(()) => return Ok(()),
+                Err(Halt::Waiting(_)) if Instant::now() < deadline => {
+                    tokio::time::sleep(self.site.settings.lock_poll).await
+                }
+                Err(Halt::Failed(failure)) => return Err(failure),
+                Err(halt) => {
+                    return Err(Failure::transient(Reason::StateLocked, halt.verdict().message));
+                }
+            }
+        }
+    }
+
+    /// Saves the states that this machine has kept. Taking custody of a stack does that.
+    pub(super) async fn push_unsaved(&self) -> Result<(), Failure> {
+        let mut outcome = Ok(());
+        for stack in self.site.spool.stacks() {
+            // The folder may be shared with a fleet that has other accounts or another bucket.
+            let is_ours = self
+                .site
+                .files(&stack)
+                .is_ok_and(|files| matches!(self.site.spool.find(&files), Ok(Some(_))));
+            if is_ours && let Err(Halt::Failed(failure)) = self.with_custody(&stack, None).await {
+                outcome = Err(failure);
+            }
+        }
+        outcome
+    }
+
+    async fn reload(&self, stack: StackRef) -> Result<bool, Failure> {
+        let manifest = self.site.files(&stack)?.read_manifest().await?.map(|stored| stored.value);
+        let Some(manifest) = manifest.filter(|manifest| manifest.owner == Owner::Fleet) else {
+            return Ok(false);
+        };
+        self.ledger
+            .restore(&stack, &manifest.resources, &manifest.lingering(), !manifest.is_settled())
+            .await?;
+        Ok(true)
+    }
+
+    /// Takes the lease and the lock, writes `replacement` if there is one, and gives both back.
+    async fn with_custody(
+        &self,
+        stack: &StackRef,
+        replacement: Option<&State>,
+    ) -> Result<(), Halt> {
+        let Site { settings, spool, .. } = &self.site;
+        let (files, run, requested) =
+            (self.site.files(stack)?, RunId::from(uuid::Uuid::now_v7()), Instant::now());
+        let seized = self.ledger.seize(stack, run.clone(), settings.lease).await?;
+        let (lease, unsaved_for) =
+            seized.ok_or_else(|| Halt::Waiting(format!("{stack} is being run")))?;
+        let keeper = Keeper::start(self.ledger.clone(), lease, requested);
+
+        let tenure = Tenure::Fleet { keeper: &keeper, lapsed_run: None, unsaved_for };
+        let work = async {
+            let interrupt = &CancellationToken::new();
+            let mut custody = Custody::take(Warrant {
+                stack,
+                files,
+                run: &run,
+                tenure,
+                spool,
+                settings,
+                interrupt,
+            })
+            .await?;
+            let replaced = async {
+                let Some(old) = replacement else { return Ok(()) };
+                custody.back_up().await?;
+                custody.manifest.suspect = true;
+                custody.commit().await?;
+                custody.save(old.succeeding(custody.state())?).await?;
+                custody.flush().await
+            };
+            let replaced = replaced.await;
+            custody.release().await;
+            replaced
+        };
+        let span = tracing::info_span!("run", account = %stack.account, stack = %stack.stack, %run);
+        let outcome =
+            keeper.hold(work).instrument(span).await.unwrap_or_else(|| Ok(tenure.check()?));
+        self.ledger.surrender(keeper.lease()).await?;
+        outcome
+    }
+}

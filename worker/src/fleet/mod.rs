@@ -1,0 +1,119 @@
+//! The worker service: slots that take jobs from the queue, and the upkeep beside them.
+
+mod conclusion;
+mod job;
+mod keeper;
+mod maintenance;
+mod upkeep;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tfleet_broker::{Broker, Queue, Subscription};
+use tfleet_ledger::Ledger;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::keeper::Keeper;
+pub use self::maintenance::{Maintenance, Rebuilt};
+use crate::Runner;
+
+#[derive(Debug)]
+pub struct Worker {
+    runner: Runner,
+    broker: Broker,
+    ledger: Ledger,
+    /// No new job is taken.
+    stop: CancellationToken,
+    /// Runs in progress are to save their state and hand their jobs on.
+    interrupt: CancellationToken,
+    subscribed: AtomicU32,
+}
+
+impl Worker {
+    pub fn new(
+        runner: Runner,
+        broker: Broker,
+        ledger: Ledger,
+        stop: CancellationToken,
+        interrupt: CancellationToken,
+    ) -> Self {
+        Self { runner, broker, ledger, stop, interrupt, subscribed: AtomicU32::new(0) }
+    }
+
+    /// Serves until it is stopped and has drained, outlasting any failure of RabbitMQ or Redis.
+    pub async fn serve(self: Arc<Self>) {
+        let settings = &self.runner.site.settings;
+        let mut slots: JoinSet<_> =
+            (0..settings.concurrency.get()).map(|_| self.clone().slot()).collect();
+        let drained = async {
+            while let Some(ended) = slots.join_next().await {
+                // The lease of the slot's run lapses, and the ledger counts the attempt.
+                if let Err(error) = ended {
+                    tracing::error!(%error, "a slot crashed, and is replaced");
+                    self.subscribed.fetch_sub(1, Ordering::Relaxed);
+                    slots.spawn(self.clone().slot());
+                }
+            }
+        };
+        let oversee = async {
+            self.stop.run_until_cancelled(self.upkeep()).await;
+            tracing::info!("draining");
+            tokio::time::sleep(settings.drain).await;
+            self.interrupt.cancel();
+            std::future::pending().await
+        };
+        tokio::select! { () = drained => {}, () = oversee => {} }
+        self.broker.close().await;
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.stop.is_cancelled() && self.subscribed.load(Ordering::Relaxed) > 0
+    }
+
+    /// Each slot has a channel of its own and holds one job at most. So no job waits behind a run,
+    /// and a channel that RabbitMQ closes, as it does when a run outlasts its timeout, costs nothing.
+    async fn slot(self: Arc<Self>) {
+        while let Some(subscribed) =
+            self.stop.run_until_cancelled(self.broker.subscribe(Queue::Jobs, 1)).await
+        {
+            if let Err(error) = async { self.take_jobs(subscribed?).await }.await {
+                tracing::warn!(%error, "not taking jobs; trying again");
+                self.pause().await;
+            }
+        }
+    }
+
+    async fn take_jobs(&self, mut jobs: Subscription) -> Result<(), tfleet_broker::Error> {
+        if self.subscribed.fetch_add(1, Ordering::Relaxed) + 1
+            == self.runner.site.settings.concurrency.get()
+        {
+            let terraform = &self.runner.terraform;
+            tracing::info!(
+                terraform = terraform.version(),
+                gate = terraform.is_gated(),
+                "worker ready"
+            );
+        }
+        let taken = async {
+            while let Some(delivery) = self.stop.run_until_cancelled(jobs.next()).await {
+                let delivery = delivery?;
+                self.handle(&delivery).await?;
+                // Once stopping, the acknowledgement would only fetch another job.
+                if !self.stop.is_cancelled() {
+                    delivery.ack().await?;
+                }
+            }
+            Ok(())
+        };
+        let outcome = taken.await;
+        self.subscribed.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Waits before trying RabbitMQ or Redis again. Gives `false` if the worker is stopping.
+    async fn pause(&self) -> bool {
+        let delay = crate::retry::delay(1, &self.runner.site.settings);
+        self.stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
+    }
+}

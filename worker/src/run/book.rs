@@ -1,0 +1,79 @@
+//! Keeps the manifest's account of each object: whose it is, and whether it is applied.
+
+use std::collections::BTreeSet;
+
+use tfleet_bucket::{Manifest, Tracked};
+use tfleet_render::Configuration;
+use tfleet_schemas::{Address, Desired};
+use tfleet_terraform::State;
+
+/// Whether someone other than tfleet has added, removed or exchanged objects in the state.
+pub(super) fn changed_elsewhere(manifest: &Manifest, state: &State) -> bool {
+    !manifest.applying && manifest.state.as_ref().is_some_and(|left| left != state.fingerprint())
+}
+
+/// Objects that may exist in AWS, at tfleet's hand, although the state lacks them.
+pub(super) fn unaccounted(manifest: &Manifest, state: &State) -> BTreeSet<Address> {
+    let ours = manifest
+        .objects
+        .iter()
+        .filter(|(address, tracked)| tracked.ours && !state.contains(address));
+    ours.map(|(address, _)| address.clone()).collect()
+}
+
+/// Records new desired state, and gives the old. An object that is no longer declared keeps its
+/// owner while the state has it, which is how the guard tells a wanted deletion from a stray.
+pub(super) fn declare(
+    manifest: &mut Manifest,
+    desired: Desired,
+    configuration: &Configuration,
+    state: &State,
+) -> Desired {
+    forget_deleted(manifest, configuration, state);
+    for (address, object) in configuration.objects() {
+        let fresh = || Tracked { resource: object.owner.clone(), applied: None, ours: false };
+        let tracked = manifest.objects.entry(address.clone()).or_insert_with(fresh);
+        tracked.resource = object.owner.clone();
+        tracked.ours |= state.contains(address);
+        tracked.applied.take_if(|applied| !state.contains(address) || *applied != object.digest());
+    }
+    std::mem::replace(&mut manifest.resources, desired)
+}
+
+/// Says of some objects whether they are tfleet's to import, should they turn up.
+pub(super) fn claim<'a>(
+    manifest: &mut Manifest,
+    addresses: impl IntoIterator<Item = &'a Address>,
+    ours: bool,
+) {
+    for address in addresses {
+        if let Some(tracked) = manifest.objects.get_mut(address) {
+            (tracked.ours, tracked.applied) = (ours, None);
+        }
+    }
+}
+
+/// Records, for each declared object that was planned, whether the cloud now matches it.
+pub(super) fn settle(
+    manifest: &mut Manifest,
+    configuration: &Configuration,
+    state: &State,
+    planned: impl Fn(&Address) -> bool,
+    outstanding: &BTreeSet<&Address>,
+) {
+    forget_deleted(manifest, configuration, state);
+    for (address, tracked) in manifest.objects.iter_mut().filter(|(address, _)| planned(address)) {
+        let matches = state.contains(address) && !outstanding.contains(address);
+        tracked.applied =
+            configuration.objects().get(address).filter(|_| matches).map(|object| object.digest());
+        tracked.ours |= state.contains(address);
+    }
+}
+
+fn forget_deleted(manifest: &mut Manifest, configuration: &Configuration, state: &State) {
+    manifest.objects.retain(|address, tracked| {
+        let declared = configuration.objects().contains_key(address);
+        tracked.applied.take_if(|_| !declared);
+        declared || state.contains(address)
+    });
+}
