@@ -4,6 +4,7 @@ import stat
 
 import pytest
 
+from faults.backup import Backup
 from faults.checks import STATE, assert_settled, done, names_in, succeeds
 from harness.resources import user
 from harness.waiting import wait_until
@@ -58,3 +59,19 @@ def test_no_worker_applies_on_the_old_state_until_the_keeper_is_back(fleet, own_
     assert [succeeds(sent)["changes"]["import"] for sent in (first, second)] == [0, 0]
     assert done(fleet, "CreateUser") == ["ann", "bob", "cat"]
     assert_settled(fleet, user("ann"), user("bob"), user("cat"))
+
+
+def test_a_warning_that_outlives_the_unsaved_state_blocks_nothing(fleet, own_disk):
+    fleet.dispatcher()
+    keeper = fleet.worker(worker=own_disk)
+    with fleet.rule("unavailable", action="PutObject", key=STATE):
+        sent = fleet.client.put(user("ann"))
+        keeper.wait_for_log("state kept locally")
+        backup = Backup(fleet.redis)
+    succeeds(sent)
+
+    # The ledger says again that some worker has a newer state, and none has.
+    backup.restore()
+
+    assert fleet.client.put(user("bob")).result()["status"] == "applied"
+    assert_settled(fleet, user("ann"), user("bob"))

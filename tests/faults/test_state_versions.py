@@ -60,7 +60,8 @@ def test_a_restore_is_refused_while_a_run_holds_the_lease(fleet, versions):
         sent = fleet.client.put(user("dan"))
         rule.wait()
         before = fleet.state(fleet.prod, "iam")
-        assert fleet.tfleet("state", "restore", "prod/iam", versions[1]["version"]).code == 1
+        restore = ("state", "restore", "prod/iam", versions[1]["version"])
+        assert fleet.tfleet(*restore, worker={"lock_patience": "1s"}).code == 1
         assert fleet.state(fleet.prod, "iam") == before
 
     assert succeeds(sent)["attempts"] == 1
