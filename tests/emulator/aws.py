@@ -1,4 +1,4 @@
-"""The path of one call: rules, moto, the log."""
+"""The path of one call: rules, the extension or else moto, the log."""
 
 import os
 import threading
@@ -8,7 +8,7 @@ from functools import cache
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.test import run_wsgi_app
 
-from emulator import wire
+from emulator import extension, wire
 from emulator.calls import Call
 from emulator.identity import Identities
 from emulator.rules import Rule, Rules
@@ -19,7 +19,9 @@ from emulator.wire import Reply, Request
 class Aws:
     def __init__(self) -> None:
         os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
+        os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
         tune()
+        self.world = extension.World()
         self.rules = Rules()
         self.log: list[Call] = []
         self.identities = Identities()
@@ -29,7 +31,7 @@ class Aws:
         # moto checks If-Match and then writes, with no lock between, and walks dictionaries that
         # other calls change. One call at a time makes each atomic and the log's order the true
         # one. Under the interpreter's own lock it costs no throughput.
-        self._turn = threading.Lock()
+        self.turn = threading.Lock()
 
     def answer(self, request: Request) -> Reply:
         call = wire.describe(request, self.identities)
@@ -55,16 +57,19 @@ class Aws:
                 return reply
 
     def _execute(self, call: Call, request: Request) -> Reply:
-        with self._turn:
-            environ = request.wsgi(HTTP_X_MOTO_ACCOUNT_ID=call.account)
-            chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
-            reply = Reply(int(status[:3]), list(headers), b"".join(chunks))
+        with self.turn:
+            reply = extension.answer(self.world, call, request) or self._ask_moto(call, request)
             if call.action == "AssumeRole" and reply.status == 200:
                 self.identities.remember(call.key, reply.body)
             return self._record(call, reply)
 
+    def _ask_moto(self, call: Call, request: Request) -> Reply:
+        environ = request.wsgi(HTTP_X_MOTO_ACCOUNT_ID=call.account)
+        chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
+        return Reply(int(status[:3]), list(headers), b"".join(chunks))
+
     def _refuse(self, call: Call, kind: str) -> Reply:
-        with self._turn:
+        with self.turn:
             return self._record(call, wire.error(kind, call.service))
 
     def _record(self, call: Call, reply: Reply) -> Reply:

@@ -26,7 +26,8 @@ class Call:
 
     @property
     def writes(self) -> bool:
-        return not self.action.startswith(("Get", "Head", "List", "Describe", "AssumeRole"))
+        reads = ("Get", "Head", "List", "Describe", "Search", "AssumeRole")
+        return not self.action.startswith(reads)
 
 
 @dataclass(frozen=True)

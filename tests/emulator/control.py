@@ -1,14 +1,16 @@
-"""The routes through which tests read the log and set rules. No bucket can have this name."""
+"""The routes through which tests read the log, set rules, and do what AWS has no call for."""
 
 import json
 from typing import Any
 
 from emulator.aws import Aws
 from emulator.calls import Match
+from emulator.extension.dispatch import Caller
+from emulator.extension.iam import secrets_of
 from emulator.rules import Rule
 from emulator.wire import Reply, Request
 
-PREFIX = "/_control/"
+PREFIX = "/_control/"  # No bucket can have this name.
 
 
 def answer(aws: Aws, request: Request) -> Reply:
@@ -34,4 +36,17 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
         case "lift":
             aws.rules[arguments["rule"]].lifted.set()
             return None
+        case "organize":
+            aws.world.organizations.append(set(arguments["accounts"]))
+            return None
+        case "lag":
+            aws.world.lagging.add(arguments["account"])
+            return None
+        case "catch-up":
+            aws.world.lagging.discard(arguments["account"])
+            return None
+        case "secrets":
+            with aws.turn:
+                caller = Caller(aws.world, arguments["account"], arguments["region"])
+                return secrets_of(caller, arguments["user"])
     raise ValueError(f"no such control command: {command}")

@@ -17,6 +17,10 @@ def static_key(account: str) -> str:
     return f"AKIA{account}TEST"
 
 
+def partition_of(region: str) -> str:
+    return "aws-us-gov" if region.startswith("us-gov-") else "aws"
+
+
 @dataclass(frozen=True)
 class Identity:
     account: str

@@ -20,14 +20,14 @@ def tune() -> None:
 
 
 def _share_managed_policies() -> None:
-    """moto parses AWS's managed policies anew for each account. They are the same everywhere."""
-    template = IAMBackend("aws", "aws")
+    """moto parses AWS's managed policies anew for each account. Only partitions differ in them."""
+    parse = IAMBackend._init_aws_policies
+    by_partition: dict[str, Any] = {}
 
-    def policies(_backend: Any) -> Any:
-        return template.aws_managed_policies
-
-    def by_arn(_backend: Any) -> Any:
-        return dict(template.managed_policies)
+    def policies(backend: Any) -> Any:
+        if backend.partition not in by_partition:
+            by_partition[backend.partition] = parse(backend)
+        return by_partition[backend.partition]
 
     IAMBackend._init_aws_policies = policies
-    IAMBackend._init_managed_policies = by_arn
+    IAMBackend("aws", "aws")  # Parsed now, so that no measured call pays for it.

@@ -1,10 +1,12 @@
 """Reading AWS requests, and writing AWS's errors."""
 
+import json
 import re
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 from urllib.parse import parse_qsl
+from xml.sax.saxutils import escape
 
 from moto.core.request import Request as MotoRequest
 from moto.core.routing import get_service_router
@@ -15,13 +17,26 @@ from emulator.identity import Identities
 
 CREDENTIAL = re.compile(r"Credential=([^/]*)/\d+/([^/]*)/([^/]*)/")
 
-# A status, S3's code, and every other service's code.
+# The status and code of each refusal, unless the service has its own below.
 ERRORS = {
-    "throttle": (400, "SlowDown", "Throttling"),
-    "unavailable": (503, "ServiceUnavailable", "ServiceUnavailable"),
-    "deny": (403, "AccessDenied", "AccessDenied"),
-    "bad_credentials": (403, "InvalidAccessKeyId", "InvalidClientTokenId"),
-    "expired": (403, "ExpiredToken", "ExpiredToken"),
+    "throttle": (400, "Throttling"),
+    "unavailable": (503, "ServiceUnavailable"),
+    "deny": (403, "AccessDenied"),
+    "bad_credentials": (403, "InvalidClientTokenId"),
+    "expired": (403, "ExpiredToken"),
+}
+OWN_ERRORS = {
+    ("s3", "throttle"): (503, "SlowDown"),
+    ("s3", "bad_credentials"): (403, "InvalidAccessKeyId"),
+    ("ec2", "throttle"): (503, "RequestLimitExceeded"),
+    ("ec2", "deny"): (403, "UnauthorizedOperation"),
+    ("ec2", "bad_credentials"): (401, "AuthFailure"),
+    ("ec2", "expired"): (400, "RequestExpired"),
+    ("ram", "throttle"): (429, "ThrottlingException"),
+    ("ram", "unavailable"): (503, "ServiceUnavailableException"),
+    ("ram", "deny"): (403, "AccessDeniedException"),
+    ("ram", "bad_credentials"): (403, "UnrecognizedClientException"),
+    ("ram", "expired"): (403, "ExpiredTokenException"),
 }
 
 
@@ -62,7 +77,7 @@ def describe(request: Request, identities: Identities) -> Call:
 
 def _operation(request: Request, service: str) -> tuple[str, str]:
     path: str = request.environ["PATH_INFO"]
-    if service not in ("s3", "route53"):
+    if service not in ("s3", "route53", "ram"):
         form = dict(parse_qsl(request.body.decode(errors="replace")))
         subject = form.get("UserName") or form.get("GroupName") or form.get("RoleArn")
         return form.get("Action", "Unknown"), subject or ""
@@ -70,18 +85,24 @@ def _operation(request: Request, service: str) -> tuple[str, str]:
         action = get_service_router(service).match(MotoRequest(request.wsgi()))[0].name
     except NotFound:
         action = "Unknown"
-    if service == "route53":
+    if service != "s3":
         return action, path
     _bucket, _, key = path.lstrip("/").partition("/")
     return action, key or dict(parse_qsl(request.environ["QUERY_STRING"])).get("prefix", "")
 
 
 def error(kind: str, service: str) -> Reply:
-    status, s3_code, code = ERRORS[kind]
-    message = f"<Message>The emulator was told to answer: {kind}</Message>"
-    if service == "s3":
-        status = 503 if kind == "throttle" else status
-        xml = f"<Error><Code>{s3_code}</Code>{message}</Error>"
-    else:
-        xml = f"<ErrorResponse><Error><Code>{code}</Code>{message}</Error></ErrorResponse>"
+    status, code = OWN_ERRORS.get((service, kind), ERRORS[kind])
+    return refusal(service, status, code, f"The emulator was told to answer: {kind}")
+
+
+def refusal(service: str, status: int, code: str, message: str) -> Reply:
+    if service == "ram":
+        headers = [("Content-Type", "application/json"), ("x-amzn-ErrorType", code)]
+        return Reply(status, headers, json.dumps({"message": message}).encode())
+    xml = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
+    if service == "ec2":
+        xml = f"<Response><Errors>{xml}</Errors></Response>"
+    elif service != "s3":
+        xml = f"<ErrorResponse>{xml}</ErrorResponse>"
     return Reply(status, [("Content-Type", "text/xml")], xml.encode())

@@ -1,9 +1,10 @@
 """An emulated AWS account, and what is really in it."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from emulator.identity import partition_of
 from harness.cloud import Cloud
 from harness.process import Json
 
@@ -17,24 +18,67 @@ class Account:
     name: str
     cloud: Cloud = field(repr=False)
     id: str = field(default_factory=random_account_id)
+    region: str = "eu-west-2"
+
+    @property
+    def partition(self) -> str:
+        return partition_of(self.region)
 
     @property
     def role(self) -> str:
-        return f"arn:aws:iam::{self.id}:role/tfleet"
+        return f"arn:{self.partition}:iam::{self.id}:role/tfleet"
 
     @property
     def iam(self) -> Any:
-        return self.cloud.client("iam", self.id)
+        return self.cloud.client("iam", self.id, self.region)
 
     @property
     def route53(self) -> Any:
-        return self.cloud.client("route53", self.id)
+        return self.cloud.client("route53", self.id, self.region)
+
+    @property
+    def ec2(self) -> Any:
+        return self.cloud.client("ec2", self.id, self.region)
+
+    @property
+    def ram(self) -> Any:
+        return self.cloud.client("ram", self.id, self.region)
+
+    def at(self, region: str) -> "Account":
+        """The same account, seen in another region."""
+        return replace(self, region=region)
+
+    def managed_policy(self, name: str) -> str:
+        return f"arn:{self.partition}:iam::aws:policy/{name}"
 
     def users(self) -> set[str]:
         return {user["UserName"] for user in _pages(self.iam, "list_users", "Users")}
 
     def tags(self, user: str) -> dict[str, str]:
         return {tag["Key"]: tag["Value"] for tag in self.iam.list_user_tags(UserName=user)["Tags"]}
+
+    def grants(self, user: str) -> set[str]:
+        """The names of a user's groups, managed policies and inline policies."""
+        groups = self.iam.list_groups_for_user(UserName=user)["Groups"]
+        managed = self.iam.list_attached_user_policies(UserName=user)["AttachedPolicies"]
+        return {
+            *(group["GroupName"] for group in groups),
+            *(policy["PolicyName"] for policy in managed),
+            *self.iam.list_user_policies(UserName=user)["PolicyNames"],
+        }
+
+    def boundary(self, user: str) -> str | None:
+        boundary = self.iam.get_user(UserName=user)["User"].get("PermissionsBoundary")
+        return str(boundary["PermissionsBoundaryArn"]) if boundary else None
+
+    def access_keys(self, user: str) -> dict[str, str]:
+        """Each key's status, under its id."""
+        keys = self.iam.list_access_keys(UserName=user)["AccessKeyMetadata"]
+        return {key["AccessKeyId"]: key["Status"] for key in keys}
+
+    def secrets(self, user: str) -> dict[str, str]:
+        """What only an emulator tells: the user's `password`, and each secret key under its id."""
+        return dict(self.cloud.control("secrets", account=self.id, region=self.region, user=user))
 
     def iam_contents(self) -> Json:
         """Every user and group, without the ids and dates that differ between equal accounts."""

@@ -40,9 +40,22 @@ class Cloud:
             "AWS_DEFAULT_REGION": "us-east-1",
         }
 
-    def client(self, service: str, account: str) -> Any:
+    def client(self, service: str, account: str, region: str = "us-east-1") -> Any:
         with _SESSION_LOCK:
-            return _client(self.url, service, account)
+            return _client(self.url, service, account, region)
+
+    def organize(self, *accounts: str) -> None:
+        """Puts accounts in one AWS Organization, within which RAM sends no invitations."""
+        self.control("organize", accounts=accounts)
+
+    @contextmanager
+    def lagging(self, account: str) -> Iterator[None]:
+        """Meanwhile the account sees neither invitations nor what is shared with it."""
+        self.control("lag", account=account)
+        try:
+            yield
+        finally:
+            self.control("catch-up", account=account)
 
     def mark(self) -> int:
         """The present, as a place in the call log."""
@@ -107,11 +120,11 @@ def emulator(folder: Path) -> Iterator[Cloud]:
 
 
 @cache
-def _client(url: str, service: str, account: str) -> Any:
+def _client(url: str, service: str, account: str, region: str) -> Any:
     return _session().client(
         service,
         endpoint_url=url,
-        region_name="us-east-1",
+        region_name=region,
         aws_access_key_id=static_key(account),
         aws_secret_access_key="emulated-secret-access-key",
         config=botocore.config.Config(retries={"total_max_attempts": 1}, proxies={}),

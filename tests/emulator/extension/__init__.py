@@ -1,0 +1,32 @@
+"""The calls that moto lacks or is too lenient about, after AWS's API reference.
+
+Every change takes effect at once, so nothing is ever seen `pending` or `deleting`. No listing has
+a second page.
+"""
+
+from emulator.extension import (
+    attachments,
+    gateway_tables,
+    gateways,
+    iam,
+    peering,
+    ram,
+    vpc_routes,
+    zones,
+)
+from emulator.extension.dispatch import answer
+from emulator.extension.world import World
+
+# Importing a module is what registers its actions.
+__all__ = [
+    "World",
+    "answer",
+    "attachments",
+    "gateway_tables",
+    "gateways",
+    "iam",
+    "peering",
+    "ram",
+    "vpc_routes",
+    "zones",
+]
