@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -23,7 +24,7 @@ class Server(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     server: Server
     protocol_version = "HTTP/1.1"
-    # Headers and body are two writes, and Nagle's algorithm would put 40 ms between them.
+    # Nagle's algorithm can hold back the end of a reply for 40 ms.
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
@@ -73,12 +74,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD" or "content-length" not in headers:
             headers["content-length"] = str(len(reply.body))
         headers.setdefault("date", self.date_time_string())
-        self.send_response_only(reply.status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(reply.body)
+        status = f"{self.protocol_version} {reply.status} {HTTPStatus(reply.status).phrase}"
+        lines = [status, *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+        body = b"" if self.command == "HEAD" else reply.body
+        # One write. On a busy machine the provider can close a connection between the headers and
+        # a body that follows them, and it then repeats a call that has taken effect.
+        self.wfile.write("\r\n".join(lines).encode("latin-1") + body)
 
 
 def serve(port: int) -> None:
