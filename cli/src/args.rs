@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use tfleet_schemas::{AccountName, Kind, PlanId, StackRef};
+use humantime_serde::re::humantime::parse_duration;
+use tfleet_schemas::{AccessKeyId, AccountName, Kind, PlanId, StackRef, UserName};
 
 /// Terraform for hundreds of AWS accounts, driven by events
 #[derive(Debug, Parser)]
@@ -69,6 +70,16 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet delete iam_user deploy-bot\n  tfleet delete route53_zone example.org --account prod --local --allow-deletion"
     )]
     Delete(Delete),
+    /// Deactivate an access key, and then delete it
+    #[command(
+        after_help = "Example:\n  tfleet retire-key AKIAIOSFODNN7EXAMPLE --account prod --grace 24h"
+    )]
+    RetireKey(RetireKey),
+    /// Print a user's first password and access keys, encrypted to its PGP key
+    #[command(
+        after_help = "Example:\n  tfleet credentials ann --account prod --json | jq -r .encrypted_password | base64 -d | gpg -d"
+    )]
+    Credentials { user: UserName },
     /// Turn events into desired state and jobs
     #[command(after_help = "Example:\n  TFLEET_HTTP_LISTEN=0.0.0.0:8640 tfleet dispatcher")]
     Dispatcher,
@@ -77,7 +88,11 @@ pub(crate) enum Command {
     Worker,
     /// Show each stack of a fleet, with its last result
     #[command(after_help = "Example:\n  tfleet status --account prod --json")]
-    Status,
+    Status {
+        /// List the access that expires within this time
+        #[arg(long, value_name = "DURATION", default_value = "14d", value_parser = parse_duration)]
+        expiring: Duration,
+    },
     /// Let a held plan be applied
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Approve { plan_id: PlanId },
@@ -106,6 +121,9 @@ pub(crate) enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tfleet completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// The `credential_process` of the AWS profiles that a run writes for its providers
+    #[command(name = tfleet_worker::REDEEM_COMMAND, hide = true)]
+    Redeem { tickets: PathBuf, profile: AccountName },
 }
 
 impl Command {
@@ -159,18 +177,21 @@ pub(crate) struct Sending {
     #[arg(long)]
     pub(crate) no_wait: bool,
     /// Stop waiting after this long, such as 10m; the event goes on
-    #[arg(long, value_name = "DURATION", value_parser = humantime_serde::re::humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Delete {
-    /// route53_zone, iam_user or iam_group
+    /// Such as route53_zone or iam_user
     pub(crate) kind: Kind,
     pub(crate) name: String,
     /// Do nothing if a higher revision is known
     #[arg(long, value_name = "N")]
     pub(crate) revision: Option<u64>,
+    /// Stop managing it, and leave it in AWS
+    #[arg(long)]
+    pub(crate) forget: bool,
     #[command(flatten)]
     pub(crate) sending: Sending,
     /// Delete in this process, as `tfleet run` applies
@@ -179,6 +200,22 @@ pub(crate) struct Delete {
     /// Approve the deletion, unless the account denies it
     #[arg(long, requires = "local")]
     pub(crate) allow_deletion: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RetireKey {
+    pub(crate) key_id: AccessKeyId,
+    /// Leave it inactive for this long before deleting it, such as 24h
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) grace: Option<Duration>,
+    /// Never delete it
+    #[arg(long, conflicts_with = "grace")]
+    pub(crate) keep: bool,
+    #[command(flatten)]
+    pub(crate) sending: Sending,
+    /// Retire it in this process, as `tfleet run` applies
+    #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
+    pub(crate) local: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -214,6 +251,11 @@ pub(crate) enum State {
         stack: StackRef,
         version: Option<String>,
     },
+    /// Print the terraform JSON that the state is meant to match, with all ids looked up
+    Config {
+        #[arg(value_name = "ACCOUNT/STACK")]
+        stack: StackRef,
+    },
     /// Make a saved version the current state, under the stack's lease
     Restore {
         #[arg(value_name = "ACCOUNT/STACK")]
@@ -231,7 +273,7 @@ mod tests {
     #[test]
     fn every_command_s_help_has_an_example() {
         Args::command().debug_assert();
-        for command in Args::command().get_subcommands() {
+        for command in Args::command().get_subcommands().filter(|command| !command.is_hide_set()) {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(
                 help.contains(&format!("tfleet {}", command.get_name())),

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use tfleet_schemas::{Reason, Status, Verdict};
+use tfleet_schemas::{Problem, Reason, Status, Verdict};
 
 use crate::input::InputErrors;
 
@@ -20,6 +20,12 @@ pub(crate) enum Exit {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct BadInput(pub(crate) String);
+
+impl From<Vec<Problem>> for BadInput {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self(problems.into_iter().map(|problem| problem.message).collect::<Vec<_>>().join("\n"))
+    }
+}
 
 impl Exit {
     pub(crate) fn of(verdict: &Verdict) -> Self {

@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering;
 use futures::future::try_join_all;
 use tfleet_broker::{Delivery, Queue};
 use tfleet_ledger::Settle;
-use tfleet_schemas::{Problem, Received, Rejected, Reply, ReplyBody, ReturnAddress};
+use tfleet_schemas::{
+    Intake, Moment, Problem, Received, Rejected, Reply, ReplyBody, ReturnAddress,
+};
 use tracing::Instrument;
 
 use crate::fan_out::fan_out;
-use crate::{Dispatcher, Error};
+use crate::{Dispatcher, Error, clashes};
 
 /// Events are stored one by one, in order, but a batch waits for its replies' confirms together.
 const BATCH: u16 = 64;
@@ -102,7 +104,9 @@ impl Dispatcher {
             tracing::info!("event repeated");
             return Ok(Some(replies));
         }
-        let event = match received.validate(&self.accounts) {
+        let intake =
+            Intake { accounts: Some(&self.accounts), now: Some(Moment(jiff::Timestamp::now())) };
+        let event = match received.validate(intake) {
             Ok(event) => event,
             Err(problems) => return Ok(Some(vec![reject(received, problems)])),
         };
@@ -120,6 +124,14 @@ impl Dispatcher {
                 return Ok(Some(vec![reject(received, problems.collect())]));
             }
         };
+
+        let clashes = clashes::find(&self.ledger, &proposals, &known, &admission).await?;
+        if !clashes.is_empty() {
+            let problems = clashes
+                .into_iter()
+                .map(|(index, message)| Problem::new(received.pointer(index), message));
+            return Ok(Some(vec![reject(received, problems.collect())]));
+        }
 
         let settle = Settle { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &admission, reply_to, settle).await? {

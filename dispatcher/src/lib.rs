@@ -3,6 +3,7 @@
 //! A dispatcher keeps nothing in memory that matters. Several may run: RabbitMQ gives the events to
 //! one of them, and the ledger gives each piece of due work to one.
 
+mod clashes;
 mod fan_out;
 mod intake;
 mod scheduler;
@@ -38,6 +39,9 @@ pub struct Settings {
     pub settle: Duration,
     #[serde(with = "humantime_serde")]
     pub settle_max: Duration,
+    /// How soon a stack is run again if its run did not get as far as what has expired.
+    #[serde(with = "humantime_serde")]
+    pub expiry_retry: Duration,
 }
 
 impl Default for Settings {
@@ -49,6 +53,7 @@ impl Default for Settings {
             backlog_resend_after: Duration::from_mins(5),
             settle: Duration::from_millis(250),
             settle_max: Duration::from_secs(5),
+            expiry_retry: Duration::from_mins(5),
         }
     }
 }

@@ -43,6 +43,7 @@ impl Dispatcher {
             tracing::warn!(account = %stack.account, stack = %stack.stack, "lease lapsed");
         }
         self.ledger.expire_plans().await?;
+        self.ledger.fire_timers(self.settings.expiry_retry).await?;
 
         let patience = match self.broker.depth(Queue::Jobs).await? {
             0 => self.settings.resend_after,

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
+use crate::{Kind, ManagedPolicy};
 
 /// The configured accounts, by the names that resources use for them.
 pub type Accounts = BTreeMap<AccountName, Account>;
@@ -19,12 +20,56 @@ pub struct Account {
     pub assume_role: Option<RoleArn>,
     #[serde(default)]
     pub deletion: DeletionPolicy,
-    #[serde(default = "default_concurrent_runs")]
+    #[serde(default = "positive::<2>")]
     pub max_concurrent_runs: NonZeroU32,
+    #[serde(default)]
+    pub disabled_kinds: Vec<Kind>,
+    #[serde(default)]
+    pub default_tags: BTreeMap<String, String>,
+    /// People sign in some other way, so the account takes no IAM users.
+    #[serde(default)]
+    pub sso: bool,
+    #[serde(default)]
+    pub mandatory_policies: Vec<ManagedPolicy>,
+    pub permissions_boundary: Option<ManagedPolicy>,
+    console_url: Option<String>,
+    /// Calls a second, for the whole fleet.
+    #[serde(default = "positive::<10>")]
+    pub route53_rate: NonZeroU32,
+    /// The share of a zone's record sets that no run changes without approval. Zero is no limit.
+    #[serde(default = "number::<30>")]
+    pub large_change_percent: u32,
+    /// The size from which a zone has that protection.
+    #[serde(default = "number::<10>")]
+    pub large_change_minimum: u32,
 }
 
-fn default_concurrent_runs() -> NonZeroU32 {
-    const { NonZeroU32::new(2).expect("two is not zero") }
+const fn number<const N: u32>() -> u32 {
+    N
+}
+
+const fn positive<const N: u32>() -> NonZeroU32 {
+    const { NonZeroU32::new(N).expect("the default is not zero") }
+}
+
+impl Account {
+    /// An account with every default.
+    pub fn new(id: &AccountId, region: &Region) -> Self {
+        serde_json::from_value(serde_json::json!({"id": id, "region": region}))
+            .expect("only the id and the region are required")
+    }
+
+    /// Where its users sign in.
+    pub fn console_url(&self) -> String {
+        let domain = match self.region.partition() {
+            "aws-cn" => "amazonaws.cn",
+            "aws-us-gov" => "amazonaws-us-gov.com",
+            _ => "aws.amazon.com",
+        };
+        self.console_url
+            .clone()
+            .unwrap_or_else(|| format!("https://{}.signin.{domain}/console", self.id))
+    }
 }
 
 /// What happens to a plan that deletes or replaces something.

@@ -38,6 +38,9 @@ pub struct Version {
     /// When a ledger accepted it, in microseconds, or zero if none did. A counter would start
     /// again when Redis is emptied; a time does not.
     pub stamp: u64,
+    /// Of a deletion: the objects leave the state, and stay in AWS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forget: bool,
 }
 
 /// Why a version cannot follow the one that is known.
@@ -108,7 +111,8 @@ impl Proposal {
         placements: impl IntoIterator<Item = (StackRef, Option<Resource>)>,
     ) -> Self {
         let name = id.name.clone();
-        let version = Version { name, content, revision, explicit: revision.is_some(), stamp: 0 };
+        let explicit = revision.is_some();
+        let version = Version { name, content, revision, explicit, stamp: 0, forget: false };
         Self { id, version, placements: placements.into_iter().collect() }
     }
 
@@ -128,7 +132,9 @@ impl From<&Resource> for Proposal {
 impl From<&Deletion> for Proposal {
     fn from(deletion: &Deletion) -> Self {
         let home = deletion.id.home().map(|stack| (stack, None));
-        Self::new(deletion.id.clone(), None, deletion.revision, home)
+        let mut proposal = Self::new(deletion.id.clone(), None, deletion.revision, home);
+        proposal.version.forget = deletion.forget;
+        proposal
     }
 }
 
@@ -138,7 +144,8 @@ mod tests {
 
     fn put(content: &str, revision: Option<u64>, stamp: u64) -> Version {
         let content = Some(Digest::of(content));
-        Version { name: "bot".into(), content, revision, explicit: revision.is_some(), stamp }
+        let explicit = revision.is_some();
+        Version { name: "bot".into(), content, revision, explicit, stamp, forget: false }
     }
 
     fn delete(revision: Option<u64>) -> Version {

@@ -39,6 +39,11 @@ impl StackId {
         Self(format!("route53/{}", utf8_percent_encode(zone, ENCODED)))
     }
 
+    /// One VPC's attachment to its transit gateways.
+    pub fn tgw(name: &str) -> Self {
+        Self(format!("tgw/{}", utf8_percent_encode(name, ENCODED)))
+    }
+
     pub fn family(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(family, _)| family)
     }

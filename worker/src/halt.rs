@@ -38,7 +38,13 @@ const SYMPTOMS: [(&[&str], Reason, bool); 6] = [
         Reason::BadCredentials,
         false,
     ),
-    (&["already exists"], Reason::AlreadyExists, false),
+    // It was absent a moment ago. The next attempt finds out whether this one made it and lost the
+    // answer, or another resource got there first.
+    (
+        &["already exists", "alreadyexists", "duplicatetransit", ".duplicate"],
+        Reason::AlreadyExists,
+        true,
+    ),
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq)]

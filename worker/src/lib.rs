@@ -11,6 +11,8 @@ mod local;
 mod retry;
 mod run;
 mod runner;
+mod sealed;
+mod site;
 mod tenure;
 
 use std::net::SocketAddr;
@@ -20,12 +22,17 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use aws::Aws;
+pub use aws::{Aws, LiveZone, REDEEM_COMMAND, redeem};
 pub use fleet::{Maintenance, Rebuilt, Worker};
 pub use halt::Failure;
-pub use local::LocalOptions;
+pub use local::{LocalOptions, waves};
 pub use run::Step;
-pub use runner::{PROVIDER, Runner, Site, target};
+pub use runner::{PROVIDER, Runner};
+pub use site::Site;
+
+pub fn now() -> tfleet_schemas::Moment {
+    tfleet_schemas::Moment(jiff::Timestamp::now())
+}
 
 /// The `[worker]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -57,6 +64,9 @@ pub struct Settings {
     /// How often a worker looks for an emptied ledger, unsaved state and leftover folders.
     #[serde(with = "humantime_serde")]
     pub upkeep: Duration,
+    /// How long a shared gateway may take to appear in the other account.
+    #[serde(with = "humantime_serde")]
+    pub share_patience: Duration,
     /// The length of a role session.
     #[serde(with = "humantime_serde")]
     pub session: Duration,
@@ -79,6 +89,7 @@ impl Default for Settings {
             lock_patience: Duration::from_secs(30),
             unsaved_patience: Duration::from_hours(1),
             upkeep: Duration::from_secs(5),
+            share_patience: Duration::from_mins(2),
             session: Duration::from_hours(1),
             renew_before: Duration::from_mins(15),
         }

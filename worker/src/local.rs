@@ -1,11 +1,12 @@
 //! `tfleet run`: the same run, with no broker and no ledger.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use tfleet_bucket::Owner;
-use tfleet_schemas::{Desired, Outcome, Proposal, RunId, StackId, StackRef, Status, Verdict};
+use tfleet_schemas::{
+    AccountName, Desired, Outcome, Proposal, Resource, RunId, StackId, StackRef, Status, Verdict,
+};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -14,8 +15,6 @@ use crate::halt::Halt;
 use crate::run::{Assignment, Consent, Record};
 use crate::tenure::Tenure;
 use crate::{Failure, Runner, Site, Step, retry};
-
-const MANIFESTS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalOptions<'a> {
@@ -29,8 +28,8 @@ pub struct LocalOptions<'a> {
 }
 
 impl Site {
-    /// What each stack is to take from `proposals`. With no ledger to say where a user has been,
-    /// the manifests say it, so that leaving an account still makes a run there.
+    /// What each stack is to take from `proposals`. With no ledger to say where a user or a record
+    /// has been, the manifests say it, so that leaving a stack still makes a run there.
     pub async fn place(
         &self,
         proposals: &[Proposal],
@@ -46,16 +45,21 @@ impl Site {
 
         let roaming: Vec<_> =
             proposals.iter().filter(|proposal| proposal.id.home().is_none()).collect();
-        let accounts = self.accounts.keys().filter(|_| !roaming.is_empty());
-        let read = accounts.map(|account| async move {
-            let stack = StackRef { account: account.clone(), stack: StackId::iam() };
-            let manifest = self.files(&stack)?.read_manifest().await?;
-            Ok::<_, Failure>(manifest.map(|manifest| (stack, manifest.value)))
-        });
-        let manifests: Vec<_> =
-            stream::iter(read).buffer_unordered(MANIFESTS_AT_ONCE).try_collect().await?;
+        let mut candidates = Vec::new();
+        for account in
+            roaming.iter().map(|proposal| proposal.id.account.as_ref()).collect::<BTreeSet<_>>()
+        {
+            let iam = |account: &AccountName| StackRef {
+                account: account.clone(),
+                stack: StackId::iam(),
+            };
+            match account {
+                Some(_) => candidates.extend(self.stacks(account).await?),
+                None => candidates.extend(self.accounts.keys().map(iam)),
+            }
+        }
         for (stack, manifest) in
-            manifests.iter().flatten().filter(|(_, manifest)| manifest.owner == Owner::Local)
+            self.manifests(candidates).await?.iter().filter(|(_, it)| it.owner == Owner::Local)
         {
             let holds = |proposal: &&&Proposal| {
                 manifest
@@ -67,6 +71,26 @@ impl Site {
         }
         Ok(stacks)
     }
+}
+
+/// Puts stacks in groups that can run side by side, each zone before those that delegate to it.
+pub fn waves(mut stacks: BTreeMap<StackRef, Desired>) -> Vec<BTreeMap<StackRef, Desired>> {
+    fn resources(desired: &Desired) -> impl Iterator<Item = &Resource> {
+        desired.values().filter_map(|entry| entry.resource.as_ref())
+    }
+    let mut waves = Vec::new();
+    while !stacks.is_empty() {
+        let coming: BTreeSet<_> =
+            stacks.values().flat_map(resources).filter_map(Resource::leads).collect();
+        let (later, ready): (_, BTreeMap<_, _>) = stacks.into_iter().partition(|(_, desired)| {
+            resources(desired).flat_map(Resource::follows).any(|zone| coming.contains(&zone))
+        });
+        // Zones that follow each other in a circle have no right order.
+        let (wave, rest) = if ready.is_empty() { (later, ready) } else { (ready, later) };
+        waves.push(wave);
+        stacks = rest;
+    }
+    waves
 }
 
 impl Runner {
@@ -90,7 +114,8 @@ impl Runner {
                 run: &run,
                 tenure: Tenure::Local,
                 desired,
-                asked: Vec::new(),
+                asked: vec![desired.keys().cloned().collect()],
+                nudged: false,
                 remembered: None,
                 consent: Consent { blanket: options.allow_deletion, prune, ..Consent::default() },
                 dry_run: options.dry_run,
@@ -135,5 +160,6 @@ fn outcome(record: Record, desired: &Desired) -> Outcome {
     } else if verdict.status == Status::AwaitingApproval {
         verdict.plan_id = Some(tfleet_schemas::Digest::of(&record.held_plan(|_| true, |_| 0)));
     }
+    verdict.credentials = record.credentials_of(desired.keys());
     Outcome { verdict, report: record.report }
 }

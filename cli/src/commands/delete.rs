@@ -10,7 +10,7 @@ use crate::args::Delete;
 use crate::exit::{BadInput, Exit};
 
 pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
-    let Delete { kind, revision, local, allow_deletion, .. } = *args;
+    let Delete { kind, revision, forget, local, allow_deletion, .. } = *args;
     match (kind.has_account(), &context.account) {
         (true, None) => {
             return Err(BadInput(format!(
@@ -25,11 +25,8 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
         }
         _ => {}
     }
-    let data =
-        json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision});
-    let deletion = parse_deletion(&data, context.config.known_accounts()).map_err(|problems| {
-        BadInput(problems.into_iter().map(|problem| problem.message).collect::<Vec<_>>().join("\n"))
-    })?;
+    let data = json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision, "forget": forget});
+    let deletion = parse_deletion(&data, context.intake()).map_err(BadInput::from)?;
 
     let request = Request::Delete(deletion);
     if local {

@@ -3,6 +3,7 @@
 mod dead;
 mod delete;
 mod doctor;
+mod logins;
 mod offline;
 mod operate;
 mod run;
@@ -15,7 +16,7 @@ use clap::CommandFactory;
 use tfleet_broker::Broker;
 use tfleet_bucket::Bucket;
 use tfleet_ledger::{Ledger, PlanState};
-use tfleet_schemas::{AccountName, Resource};
+use tfleet_schemas::{AccountName, Intake, Resource};
 use tfleet_worker::{Aws, Site};
 
 use crate::args::{Args, Command, Files};
@@ -32,7 +33,7 @@ struct Context {
 
 pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Result<Exit> {
     // Completions are printed at a shell's start, whatever the state of the configuration.
-    let needs_none = matches!(command, Command::Completions { .. });
+    let needs_none = matches!(command, Command::Completions { .. } | Command::Redeem { .. });
     let config = if needs_none { Config::default() } else { Config::load(config.as_deref())? };
     let context = &Context { config, account, json };
     if let Some(name) = &context.account {
@@ -44,9 +45,11 @@ pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Re
         Command::Run(args) => run::run(context, &args).await,
         Command::Submit(args) => submit::submit(context, &args).await,
         Command::Delete(args) => delete::delete(context, &args).await,
+        Command::RetireKey(args) => logins::retire_key(context, &args).await,
+        Command::Credentials { user } => logins::credentials(context, &user).await,
         Command::Dispatcher => services::dispatcher(context).await,
         Command::Worker => services::worker(context).await,
-        Command::Status => operate::status(context).await,
+        Command::Status { expiring } => operate::status(context, expiring).await,
         Command::Approve { plan_id } => operate::rule(context, &plan_id, PlanState::Approved).await,
         Command::Reject { plan_id } => operate::rule(context, &plan_id, PlanState::Rejected).await,
         Command::Rebuild => operate::rebuild(context).await,
@@ -59,13 +62,21 @@ pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Re
             output::bytes(&script);
             Ok(Exit::Success)
         }
+        Command::Redeem { tickets, profile } => {
+            output::line(tfleet_worker::redeem(&tickets, &profile).await?.expose());
+            Ok(Exit::Success)
+        }
     }
 }
 
 impl Context {
     fn read(&self, files: &Files) -> Result<Vec<Resource>> {
         let options = input::Options { account: self.account.clone(), zone: files.zone.clone() };
-        Ok(input::read(&files.paths, &options, self.config.known_accounts())?)
+        Ok(input::read(&files.paths, &options, self.intake())?)
+    }
+
+    fn intake(&self) -> Intake<'_> {
+        Intake { accounts: self.config.known_accounts(), now: Some(tfleet_worker::now()) }
     }
 
     fn check_account(&self, name: &AccountName) -> Result<(), BadInput> {

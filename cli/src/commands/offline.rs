@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::json;
-use tfleet_render::Target;
-use tfleet_schemas::{Resource, StackRef};
+use tfleet_render::{Target, stand_in_network};
+use tfleet_schemas::{Account, AccountName, Findings, Resource, StackRef};
 
 use super::Context;
 use crate::args::Files;
@@ -30,18 +30,13 @@ pub(super) fn validate(context: &Context, files: &Files) -> Result<Exit> {
 pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
     let mut documents = BTreeMap::new();
     for (stack, resources) in by_stack(&context.read(files)?) {
-        let account = context.config.accounts.get(&stack.account);
-        let target = match account {
-            Some(account) => tfleet_worker::target(account, &context.config.terraform),
-            None => Target {
-                account_id: "0".repeat(12).parse()?,
-                region: "us-east-1".parse()?,
-                max_retries: 0,
-            },
-        };
-        let mut document = tfleet_render::render(&target, &resources).to_json(&BTreeMap::new());
+        let (target, findings) = stand_ins(context, &stack, &resources)?;
+        let resources: Vec<_> =
+            resources.iter().filter_map(|resource| resource.at(tfleet_worker::now())).collect();
+        let mut document =
+            tfleet_render::render(&target, &findings, &resources).to_json(&BTreeMap::new());
         // With no configuration there is no account or region to give the provider.
-        if let (None, Some(blocks)) = (account, document.as_object_mut()) {
+        if let (None, Some(blocks)) = (context.config.known_accounts(), document.as_object_mut()) {
             blocks.remove("provider");
         }
         documents.insert(stack.to_string(), document);
@@ -51,6 +46,37 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
         false => output::line(serde_json::to_string_pretty(&documents)?),
     }
     Ok(Exit::Success)
+}
+
+/// What a run would take from the configuration and from AWS, as far as it can be had offline.
+fn stand_ins(
+    context: &Context,
+    stack: &StackRef,
+    resources: &[Resource],
+) -> Result<(Target, Findings)> {
+    let account = |name: &AccountName, digit: &str| -> Result<_> {
+        let unknown = Account::new(&digit.repeat(12).parse()?, &"us-east-1".parse()?);
+        Ok(context.config.accounts.get(name).cloned().unwrap_or(unknown))
+    };
+    let max_retries = context.config.terraform.aws_max_retries;
+    let mut target =
+        Target { account: account(&stack.account, "0")?, guests: BTreeMap::new(), max_retries };
+    let mut findings = Findings::default();
+    if let [Resource::TgwAttachment(attachment)] = resources {
+        let guest = attachment
+            .spec
+            .vpc
+            .account
+            .as_ref()
+            .map(|name| anyhow::Ok((account(name, "1")?.id, name.clone())));
+        target.guests.extend(guest.transpose()?);
+        let vpc_account = target.guests.keys().next().unwrap_or(&target.account.id).clone();
+        findings.network = Some(stand_in_network(attachment, &target.account, vpc_account));
+    }
+    let followed = resources.iter().flat_map(Resource::follows);
+    findings.name_servers =
+        followed.map(|zone| (zone.topic(), vec!["unknown.".to_owned()])).collect();
+    Ok((target, findings))
 }
 
 fn by_stack(resources: &[Resource]) -> BTreeMap<StackRef, Vec<Resource>> {

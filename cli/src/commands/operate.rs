@@ -1,5 +1,7 @@
 //! `status`, `approve`, `reject` and `rebuild`: the commands that work on the ledger.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use serde_json::json;
 use tfleet_ledger::{Phase, PlanState, Ruling, StackStatus};
@@ -10,16 +12,34 @@ use super::Context;
 use crate::exit::{BadInput, Exit};
 use crate::output::{self, count, plain, styled};
 
-pub(super) async fn status(context: &Context) -> Result<Exit> {
-    let stacks = context.ledger().await?.stacks(context.account.as_ref()).await?;
+pub(super) async fn status(context: &Context, expiring: Duration) -> Result<Exit> {
+    let mut stacks = context.ledger().await?.stacks(context.account.as_ref()).await?;
+    let horizon = tfleet_worker::now().0.checked_add(expiring).unwrap_or(jiff::Timestamp::MAX);
+    stacks.iter_mut().for_each(|stack| stack.expiring.retain(|expiry| expiry.at.0 <= horizon));
     if context.json {
         stacks.iter().for_each(output::json);
     } else if stacks.is_empty() {
         output::note("no stacks yet: send some with `tfleet submit`");
     } else {
         output::table(["STACK", "NOW", "LAST RESULT", "DETAIL"], stacks.iter().map(row));
+        list_expiries(&stacks);
     }
     Ok(Exit::Success)
+}
+
+fn list_expiries(stacks: &[StackStatus]) {
+    let mut expiries: Vec<_> = stacks
+        .iter()
+        .flat_map(|it| it.expiring.iter().map(|expiry| (expiry, &it.stack.account)))
+        .collect();
+    expiries.sort();
+    if !expiries.is_empty() {
+        let rows = expiries.iter().map(|(it, account)| {
+            [format!("{:.0}", it.at), account.to_string(), it.resource.to_string(), it.what.clone()]
+        });
+        output::line("");
+        output::table(["EXPIRES", "ACCOUNT", "RESOURCE", "WHAT"], rows);
+    }
 }
 
 fn row(status: &StackStatus) -> [String; 4] {

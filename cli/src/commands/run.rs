@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use tfleet_schemas::{Request, StackResult, Status};
-use tfleet_worker::{Aws, LocalOptions, Runner, Step};
+use tfleet_worker::{Aws, LocalOptions, Runner, Step, waves};
 
 use super::Context;
 use crate::args::Run;
@@ -29,7 +29,7 @@ pub(super) async fn apply(
     let (config, progress, aws) = (&context.config, &Progress::default(), Aws::load().await);
     let site = context.site(&aws)?;
     let starting = progress.start("starting terraform");
-    let runner = &Runner::start(site.clone(), config.terraform.clone(), &aws).await?;
+    let runner = &Runner::start(site.clone(), config.terraform.clone(), &aws, None).await?;
     let stacks = site.place(&request.proposals()).await?;
     drop(starting);
     if stacks.is_empty() {
@@ -44,7 +44,7 @@ pub(super) async fn apply(
         ..options
     };
     let site = &site;
-    let runs = stacks.into_iter().map(|(stack, desired)| async move {
+    let run = |(stack, desired)| async move {
         let (bar, plan) = (progress.start(&stack), OnceLock::new());
         let observe = |step: Step<'_>| match step {
             Step::Opening => bar.set_message("opening"),
@@ -64,13 +64,15 @@ pub(super) async fn apply(
             tracing::warn!(%error, "old state versions are left");
         }
         (StackResult { event_id: options.event_id.to_owned(), stack, outcome }, plan.into_inner())
-    });
+    };
 
     let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
     let mut results = Results::new(context.json, true);
-    let mut finished = stream::iter(runs).buffer_unordered(jobs);
-    while let Some((result, plan)) = finished.next().await {
-        progress.above(|| results.print(&result, plan.as_deref()));
+    for wave in waves(stacks) {
+        let mut finished = stream::iter(wave).map(run).buffer_unordered(jobs);
+        while let Some((result, plan)) = finished.next().await {
+            progress.above(|| results.print(&result, plan.as_deref()));
+        }
     }
     Ok(results.exit())
 }

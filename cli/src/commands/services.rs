@@ -34,7 +34,7 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     let (config, aws) = (&context.config, Aws::load().await);
     let site = context.site(&aws)?;
     let (broker, ledger) = connect(context, "worker").await?;
-    let runner = Runner::start(site, config.terraform.clone(), &aws).await?;
+    let runner = Runner::start(site, config.terraform.clone(), &aws, Some(&ledger)).await?;
     let [stop, interrupt] = signals::stages()?;
 
     let worker = Arc::new(Worker::new(runner, broker.clone(), ledger.clone(), stop, interrupt));

@@ -12,8 +12,10 @@ use crate::exit::{BadInput, Exit};
 use crate::output;
 
 pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
-    let (State::List { stack } | State::Show { stack, .. } | State::Restore { stack, .. }) =
-        &command;
+    let (State::List { stack }
+    | State::Config { stack }
+    | State::Show { stack, .. }
+    | State::Restore { stack, .. }) = &command;
     context.check_account(&stack.account)?;
     let site = context.site(&Aws::load().await)?;
     let files = site.files(stack)?;
@@ -31,6 +33,14 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
         },
         State::Show { version, .. } => {
             output::bytes(&read(&files, stack, version.as_deref()).await?)
+        }
+        State::Config { .. } => {
+            let configuration = site.configuration(stack, &context.config.terraform).await?;
+            let configuration =
+                configuration.ok_or_else(|| BadInput(format!("{stack} has never been run")))?;
+            output::line(serde_json::to_string_pretty(
+                &configuration.to_json(&Default::default()),
+            )?);
         }
         State::Restore { version, .. } => {
             let old = tfleet_terraform::State::parse(read(&files, stack, Some(version)).await?)?;

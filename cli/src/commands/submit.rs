@@ -107,7 +107,7 @@ impl Wait<'_> {
                     )
                 }
                 Err(_) => {
-                    tracing::info!(
+                    tracing::debug!(
                         "still waiting; `tfleet status` shows whether a worker has the job"
                     );
                     broker.publish_event(self.event, Some(&queue)).await?;

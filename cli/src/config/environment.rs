@@ -15,7 +15,20 @@ const TABLES: [&str; 9] = [
     "http",
     "modules",
 ];
-const ACCOUNT_KEYS: [&str; 5] = ["id", "region", "assume_role", "deletion", "max_concurrent_runs"];
+/// Those with an underscore, which could otherwise be the end of the account's name.
+const ACCOUNT_KEYS: [&str; 9] = [
+    "assume_role",
+    "console_url",
+    "disabled_kinds",
+    "large_change_minimum",
+    "large_change_percent",
+    "mandatory_policies",
+    "max_concurrent_runs",
+    "permissions_boundary",
+    "route53_rate",
+];
+const LISTS: [&str; 5] =
+    ["allowed_sources", "disabled_kinds", "fallback_urls", "mandatory_policies", "sentinels"];
 
 /// By the path of the key that each sets.
 pub(super) struct Overrides(BTreeMap<Vec<String>, Override>);
@@ -55,9 +68,7 @@ impl Overrides {
     pub(super) fn retype(&mut self, key: &[String]) -> bool {
         let Some(Override { value, .. }) = self.0.get_mut(key) else { return false };
         let Some(text) = value.as_str() else { return false };
-        let is_list = key.last().is_some_and(|name| {
-            ["fallback_urls", "sentinels", "allowed_sources"].contains(&name.as_str())
-        });
+        let is_list = key.last().is_some_and(|name| LISTS.contains(&name.as_str()));
         *value = match (text.parse::<i64>(), text.to_ascii_lowercase().parse::<bool>()) {
             _ if is_list => text.split(',').map(str::trim).collect::<Vec<_>>().into(),
             (Ok(number), _) => number.into(),

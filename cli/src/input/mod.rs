@@ -16,7 +16,7 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use tfleet_schemas::{AccountName, Accounts, Kind, Resource, ResourceKey, parse_resources};
+use tfleet_schemas::{AccountName, Claims, Intake, Kind, Resource, ResourceKey, parse_resources};
 
 pub(crate) use self::error::InputErrors;
 use self::error::{Fault, Place};
@@ -33,18 +33,24 @@ pub(crate) struct Options {
 }
 
 /// Reads files, folders, and `-` for standard input: all of their resources, or all of their
-/// errors. Without `accounts`, any account name passes.
+/// errors.
 pub(crate) fn read(
     paths: &[PathBuf],
     options: &Options,
-    accounts: Option<&Accounts>,
+    intake: Intake<'_>,
 ) -> Result<Vec<Resource>, InputErrors> {
     let mut errors = InputErrors::default();
-    let mut batch = Batch { options, accounts, resources: Vec::new(), places: BTreeMap::new() };
+    let mut batch = Batch { options, intake, resources: Vec::new(), places: BTreeMap::new() };
     for source in source::find(paths, &mut errors) {
         match source.text() {
             Ok(text) => errors.in_file(&source, batch.add_file(&source, &text)),
             Err(cause) => errors.whole(&source, cause),
+        }
+    }
+    let mut claims = Claims::default();
+    for resource in &batch.resources {
+        if let Err(clash) = claims.admit(resource) {
+            errors.whole(&batch.places[&resource.id().key()], clash);
         }
     }
     if batch.resources.is_empty() && errors.is_empty() {
@@ -57,7 +63,7 @@ pub(crate) fn read(
 /// The resources so far, and where each was declared.
 struct Batch<'a> {
     options: &'a Options,
-    accounts: Option<&'a Accounts>,
+    intake: Intake<'a>,
     resources: Vec<Resource>,
     places: BTreeMap<ResourceKey, Place>,
 }
@@ -90,7 +96,7 @@ impl Batch<'_> {
         if let Some(account) = self.options.account.as_ref().filter(|_| lacks_account) {
             data["account"] = account.as_str().into();
         }
-        match parse_resources(&data, self.accounts) {
+        match parse_resources(&data, self.intake) {
             Ok(resources) => {
                 let place = Place::line(source, node.line);
                 let clashes = resources.into_iter().filter_map(|one| self.keep(one, &place).err());

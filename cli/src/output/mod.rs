@@ -9,7 +9,7 @@ use std::io::{Write, stderr, stdout};
 use console::{measure_text_width, pad_str, style};
 
 pub(crate) use self::progress::Progress;
-pub(crate) use self::results::{Results, styled};
+pub(crate) use self::results::{Results, describe, styled};
 
 /// Prints a line. A reader that has gone, such as `head`, is no reason to stop an apply.
 pub(crate) fn line(text: impl Display) {

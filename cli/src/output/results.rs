@@ -1,7 +1,7 @@
 //! Results, as text or JSON, and the exit status that they add up to.
 
 use console::{StyledObject, style};
-use tfleet_schemas::{Outcome, StackRef, StackResult, Status};
+use tfleet_schemas::{Credential, Outcome, StackRef, StackResult, Status};
 
 use super::{json, line, plain};
 use crate::exit::Exit;
@@ -50,6 +50,19 @@ impl Results {
             };
             line(format_args!("  {coloured}"));
         }
+        if !report.undeclared.is_empty() {
+            line(format_args!(
+                "  In the zone and not declared: {}",
+                plain(&report.undeclared.join(", "))
+            ));
+        }
+        // Only when they are new, since a team's file would print them all every time.
+        if report.changes.create > 0 {
+            verdict
+                .credentials
+                .iter()
+                .for_each(|credential| line(format_args!("  {}", describe(credential))));
+        }
         match &verdict.plan_id {
             Some(_) if self.local => line("  To go ahead, run again with --allow-deletion."),
             Some(id) => line(format_args!("  To go ahead: tfleet approve {id}")),
@@ -67,5 +80,18 @@ pub(crate) fn styled(status: Status) -> StyledObject<Status> {
             style(status).yellow()
         }
         Status::Failed | Status::Cancelled => style(status).red(),
+    }
+}
+
+pub(crate) fn describe(credential: &Credential) -> String {
+    match credential {
+        Credential::Password { user, console_url, encrypted_password } => {
+            format!("{user}'s password for {console_url}, encrypted:\n{encrypted_password}")
+        }
+        Credential::AccessKey { user, label, access_key_id, encrypted_secret } => {
+            format!(
+                "{user}'s key {label}, {access_key_id}, with its secret encrypted:\n{encrypted_secret}"
+            )
+        }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use tfleet_schemas::{AccountId, Address, Desired, Digest, ResourceKey, RunId, StackId, to_json};
+use tfleet_schemas::{
+    AccountId, Address, Desired, Digest, Findings, Moment, ResourceKey, RunId, StackId, to_json,
+};
 
 use crate::{Bucket, Error, StackFiles, Tag, Tagged};
 
@@ -25,8 +27,12 @@ pub struct Manifest {
     pub state: Option<Digest>,
     /// Someone else has changed the state, and the deletions that follow have not been approved.
     pub suspect: bool,
-    /// The digest of what the objects were rendered for: account, region and provider settings.
+    /// The digest of what the objects were rendered for: account and region.
     pub target: Option<Digest>,
+    /// What `resources` were last rendered with.
+    pub findings: Findings,
+    /// When something next expires. It stays in the past until that has been seen to.
+    pub wake_at: Option<Moment>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +53,10 @@ pub struct Tracked {
     /// tfleet has managed it, or saw it absent just before setting out to create it. Only such an
     /// object is imported unasked.
     pub ours: bool,
+    /// Present while a secret is being made whose ciphertext is not in the state yet. It has the ids
+    /// of the user's access keys from before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minting: Option<BTreeSet<String>>,
 }
 
 #[derive(Serialize)]
@@ -103,13 +113,16 @@ impl StackFiles {
 }
 
 impl Bucket {
-    /// Every stack that has a manifest.
-    pub async fn stacks(&self) -> Result<Vec<(AccountId, StackId)>, Error> {
+    /// Every stack that has a manifest, or those of one account.
+    pub async fn stacks(
+        &self,
+        account: Option<&AccountId>,
+    ) -> Result<Vec<(AccountId, StackId)>, Error> {
         let stack_of = |key: &str| {
             let (account, stack) = key.strip_suffix(SUFFIX)?.split_once('/')?;
             Some((account.parse().ok()?, stack.parse().ok()?))
         };
-        self.list("")?
+        self.list(account.map_or("", AccountId::as_str))?
             .try_filter_map(|(key, _)| std::future::ready(Ok(stack_of(&key))))
             .try_collect()
             .await

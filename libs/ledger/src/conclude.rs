@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
-use tfleet_schemas::{Desired, Digest, EventKey, Outcome, PlanId, Report, Verdict, to_json};
+use tfleet_schemas::{
+    Desired, Digest, EventKey, Expiry, Moment, Outcome, PlanId, Report, Verdict, ZoneRef, to_json,
+};
 
 use crate::codec::{encode_values, millis};
+use crate::index::followers_of;
 use crate::{Answer, Error, HeldPlan, Lease, Ledger, Waiter, script};
 
 /// All that a run leaves in the ledger.
@@ -24,6 +27,19 @@ pub struct Conclusion {
     pub spent: Desired,
     /// The edition of the state, if the run knows it.
     pub state: Option<Digest>,
+    /// Absent if the run did not get to read the manifest.
+    pub outlook: Option<Outlook>,
+}
+
+/// What a stack's manifest and state mean for the future.
+#[derive(Debug, Default, PartialEq)]
+pub struct Outlook {
+    /// When the stack is to run with no event.
+    pub wake_at: Option<Moment>,
+    /// The soonest, for `status`.
+    pub expiring: Vec<Expiry>,
+    /// Its zone and the digest of that zone's name servers. When that changes, followers run.
+    pub lead: Option<(ZoneRef, Digest)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,7 +60,8 @@ impl Ledger {
         lease: &Lease,
         conclusion: &Conclusion,
     ) -> Result<Option<Vec<Answer>>, Error> {
-        let Conclusion { next, report, verdict, answers, plans, spent, state } = conclusion;
+        let Conclusion { next, report, verdict, answers, plans, spent, state, outlook } =
+            conclusion;
         let (next, delay, note, pause_account) = match next {
             Next::Done => ("done", Duration::ZERO, None, false),
             Next::Retry { delay, note, pause_account } => {
@@ -56,13 +73,23 @@ impl Ledger {
             .iter()
             .map(|(event, waiter, verdict)| {
                 let answer = Answer::new(event, waiter, lease, verdict);
-                let waiter = (!verdict.status.is_final()).then(|| to_json(waiter));
+                let waiter = (!verdict.status.is_final() && !waiter.resources.is_empty())
+                    .then(|| to_json(waiter));
                 (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)
             })
             .unzip();
         let outcome =
             verdict.clone().map(|verdict| to_json(&Outcome { verdict, report: report.clone() }));
+        let outlook = outlook.as_ref();
+        let timer =
+            outlook.map(|outlook| json!({"at": outlook.wake_at.map(|at| at.0.as_millisecond())}));
+        let lead = outlook.and_then(|outlook| outlook.lead.as_ref());
+        let lead =
+            lead.map(|(zone, digest)| json!({"index": followers_of(zone), "name_servers": digest}));
+        let expiring = outlook.map(|outlook| to_json(&outlook.expiring));
         let args = json!({
+            "timer": timer,
+            "lead": lead,
             "work": lease.work.to_string(),
             "stack": lease.work.stack.to_string(),
             "run": lease.run,
@@ -73,7 +100,7 @@ impl Ledger {
             "answers": stored,
             "plans": encode_values(plans),
             "spent": encode_values(spent),
-            "fields": {"note": note, "outcome": outcome, "state": state},
+            "fields": {"note": note, "outcome": outcome, "state": state, "expiring": expiring},
             "keep_run": millis(self.retention().runs),
             "keep_event": millis(self.retention().events),
         });

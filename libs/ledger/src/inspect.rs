@@ -1,7 +1,7 @@
 //! Read-only views, for operators.
 
 use serde::Serialize;
-use tfleet_schemas::{AccountName, Outcome, PlanId, StackRef};
+use tfleet_schemas::{AccountName, Expiry, Outcome, PlanId, StackRef};
 
 use crate::codec::{Fields, decode, field, parse, take};
 use crate::schedule::BATCH;
@@ -20,6 +20,8 @@ pub struct StackStatus {
     /// The plans that await approval.
     pub plans: Vec<PlanId>,
     pub result: Option<Outcome>,
+    /// Soonest first.
+    pub expiring: Vec<Expiry>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -71,6 +73,7 @@ impl Ledger {
                     plan_id: plans.first().cloned(),
                     plans,
                     result: state.get("outcome").map(|json| decode(json)).transpose()?,
+                    expiring: state.get("expiring").map_or(Ok(Vec::new()), |json| decode(json))?,
                 });
             }
         }

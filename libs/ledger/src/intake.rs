@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Accepted, Desired, EventKey, PlanId, ResourceKey, ReturnAddress, StackRef, Version, Work,
-    to_json,
+    Accepted, Desired, EventKey, PlanId, Reason, ResourceKey, ReturnAddress, StackRef, Version,
+    Work, to_json,
 };
 
 use crate::codec::{decode, encode_values, millis, parse, take};
+use crate::index::indexes;
 use crate::{Error, Ledger, keys, script};
 
 /// The newest version of a resource, whichever stacks it lies in.
@@ -23,15 +24,15 @@ pub(crate) struct Head {
 }
 
 /// An event that awaits a final result from a stack.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Waiter {
     pub event_id: String,
     /// What it stored in this stack: nothing, if all of it had a lower revision.
     pub resources: BTreeSet<ResourceKey>,
     /// The plan that it was told holds its changes.
     pub plan: Option<PlanId>,
-    /// Whether it has been told that the stack is waiting.
-    pub told_waiting: bool,
+    /// What it was last told that it is waiting for.
+    pub told_waiting: Option<Reason>,
 }
 
 /// What the ledger knew of some resources at one moment.
@@ -123,12 +124,12 @@ impl Ledger {
             let waiter = Waiter {
                 event_id: admission.event_id.clone(),
                 resources: entries.keys().cloned().collect(),
-                plan: None,
-                told_waiting: false,
+                ..Waiter::default()
             };
             json!({
                 "work": Work { stack: stack.clone(), dry_run }.to_string(),
                 "entries": encode_values(entries),
+                "indexes": indexes(entries),
                 "waiter": to_json(&waiter),
             })
         });

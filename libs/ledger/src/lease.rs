@@ -34,6 +34,8 @@ pub struct Claim {
     pub postponed_for: Duration,
     /// How long the newest state has existed only on some worker's disk.
     pub unsaved_for: Option<Duration>,
+    /// A zone that the stack follows has new name servers.
+    pub nudged: bool,
 }
 
 type Claimed = (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String)>);
@@ -65,6 +67,7 @@ impl Ledger {
             state: field(&state, "state")?,
             postponed_for: field(&state, "postponed_at")?.map(age).unwrap_or_default(),
             unsaved_for: field(&state, "unsaved_at")?.map(age),
+            nudged: state.contains_key("nudged"),
         }))
     }
 

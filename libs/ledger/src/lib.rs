@@ -8,6 +8,7 @@ mod chore;
 mod codec;
 mod conclude;
 mod connection;
+mod index;
 mod inspect;
 mod intake;
 mod keys;
@@ -25,13 +26,14 @@ use serde::Deserialize;
 use tfleet_schemas::Secret;
 
 pub use chore::Chore;
-pub use conclude::{Conclusion, Next};
+pub use conclude::{Conclusion, Next, Outlook};
 pub use connection::Ledger;
 pub use inspect::{Phase, StackStatus};
 pub use intake::{Admission, Known, KnownResource, Settle, Waiter};
 pub use lease::{Claim, Lease};
 pub use outbox::{Answer, Letter};
 pub use plans::{HeldPlan, PlanState, Ruling};
+pub use restore::Saved;
 
 /// The `[redis]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]

@@ -3,34 +3,34 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use tfleet_schemas::{Desired, Entry, ResourceKey, StackRef, to_json};
+use tfleet_schemas::{Desired, Entry, Moment, ResourceKey, StackRef, to_json};
 
 use crate::codec::{decode, take};
+use crate::index::indexes;
 use crate::intake::Head;
 use crate::{Error, Ledger, keys, script};
 
+/// What a stack's manifest says.
+#[derive(Debug, Default)]
+pub struct Saved {
+    pub entries: Desired,
+    /// The resources that still have objects in the stack.
+    pub lingering: BTreeSet<ResourceKey>,
+    /// The last run left something to do.
+    pub unsettled: bool,
+    pub wake_at: Option<Moment>,
+}
+
 impl Ledger {
-    /// Takes from a manifest's `entries` whatever the ledger lacks or has at an older version.
-    /// `lingering` are the resources that still have objects in the stack. The stack becomes due if
-    /// `due` is set or the ledger turns out to want something gone.
-    pub async fn restore(
-        &self,
-        stack: &StackRef,
-        entries: &Desired,
-        lingering: &BTreeSet<ResourceKey>,
-        due: bool,
-    ) -> Result<(), Error> {
-        while !self.try_restore(stack, entries, lingering, due).await? {}
+    /// Takes from a manifest whatever the ledger lacks or has at an older version. The stack becomes
+    /// due if it is unsettled, or if the ledger turns out to want something gone.
+    pub async fn restore(&self, stack: &StackRef, saved: &Saved) -> Result<(), Error> {
+        while !self.try_restore(stack, saved).await? {}
         Ok(())
     }
 
-    async fn try_restore(
-        &self,
-        stack: &StackRef,
-        entries: &Desired,
-        lingering: &BTreeSet<ResourceKey>,
-        mut due: bool,
-    ) -> Result<bool, Error> {
+    async fn try_restore(&self, stack: &StackRef, saved: &Saved) -> Result<bool, Error> {
+        let Saved { entries, lingering, unsettled, wake_at } = saved;
         let mut read = redis::pipe();
         read.atomic().cmd("PING").ignore();
         for key in entries.keys() {
@@ -38,7 +38,7 @@ impl Ledger {
         }
         let mut replies = self.query::<Vec<redis::Value>>(&read).await?.into_iter();
 
-        let mut resources = Vec::new();
+        let (mut resources, mut changed) = (Vec::new(), false);
         for (key, saved) in entries {
             let (stored_head, stored_entry): (Option<String>, Option<String>) =
                 (take(&mut replies)?, take(&mut replies)?);
@@ -49,7 +49,7 @@ impl Ledger {
             let needed = entry.is_some() || saved.resource.is_some() || lingering.contains(key);
             let kept = needed.then_some(merged.entry);
             if head.as_ref() != Some(&merged.head) || entry != kept {
-                due |= merged.removed_meanwhile;
+                changed |= merged.removed_meanwhile;
                 resources.push(json!({
                     "key": key,
                     "expected_head": stored_head,
@@ -59,7 +59,14 @@ impl Ledger {
                 }));
             }
         }
-        let args = json!({"stack": stack.to_string(), "resources": resources, "due": due});
+        let args = json!({
+            "stack": stack.to_string(),
+            "resources": resources,
+            "indexes": indexes(entries),
+            "changed": changed,
+            "unsettled": unsettled,
+            "wake_at": wake_at.map(|at| at.0.as_millisecond()),
+        });
         self.invoke(&script::RESTORE, args).await
     }
 }

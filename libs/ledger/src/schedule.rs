@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
-use tfleet_schemas::{AccountName, Work};
+use tfleet_schemas::{AccountId, AccountName, Work};
 
 use crate::codec::{millis, parse};
 use crate::{Error, Ledger, script};
@@ -28,6 +28,23 @@ impl Ledger {
     /// Makes work due again whose lease has lapsed.
     pub async fn reclaim(&self) -> Result<Vec<Work>, Error> {
         works(&self.invoke::<Vec<String>>(&script::RECLAIM, json!({"batch": BATCH})).await?)
+    }
+
+    /// Makes stacks due whose timers have run out, and due `again` until a run has seen to that.
+    pub async fn fire_timers(&self, again: Duration) -> Result<(), Error> {
+        self.invoke(&script::TIMERS, json!({"again": millis(again), "batch": BATCH})).await
+    }
+
+    /// Takes `cost` out of an account's budget, which may be overdrawn by `burst`. Gives how long
+    /// to wait before spending it.
+    pub async fn reserve(
+        &self,
+        account: &AccountId,
+        cost: Duration,
+        burst: Duration,
+    ) -> Result<Duration, Error> {
+        let args = json!({"account": account, "cost": millis(cost), "burst": millis(burst)});
+        self.invoke(&script::RESERVE, args).await.map(Duration::from_millis)
     }
 
     /// Work that was offered more than `patience` ago and that no worker has claimed.

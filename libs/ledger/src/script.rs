@@ -22,8 +22,10 @@ scripts! {
     RECLAIM = "lua/reclaim.lua";
     RELEASE = "lua/release.lua";
     RENEW = "lua/renew.lua";
+    RESERVE = "lua/reserve.lua";
     RESTORE = "lua/restore.lua";
     RULE = "lua/rule.lua";
+    TIMERS = "lua/timers.lua";
 }
 
 fn assemble(body: &str) -> Script {

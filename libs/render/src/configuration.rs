@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use tfleet_schemas::{Address, ResourceKey};
+use tfleet_schemas::{AccountId, Address, ResourceKey};
 
 use crate::expression::Expression;
 use crate::{Identity, Object, Target};
@@ -24,32 +24,73 @@ impl Configuration {
         &self.objects
     }
 
-    /// The content of `main.tf.json`, with neither backend nor credentials. `imports` maps
-    /// addresses to the provider's import ids.
-    pub fn to_json(&self, imports: &BTreeMap<Address, String>) -> Value {
-        self.document(&self.objects.iter().collect(), imports)
+    pub fn outputs(&self) -> BTreeSet<&'static str> {
+        self.outputs.keys().copied().collect()
     }
 
-    /// The same, cut down to `only` and what those depend on. Addresses that the configuration
-    /// lacks are passed over, since they are being deleted.
-    ///
-    /// Terraform plans to delete whatever else is in its state, so this needs either `-target` or
-    /// a state that is cut down to match.
-    pub fn to_json_of(
-        &self,
-        only: &BTreeSet<Address>,
-        imports: &BTreeMap<Address, String>,
-    ) -> Value {
-        let mut included = BTreeMap::new();
-        let mut pending: Vec<_> = only.iter().collect();
+    /// A configuration of just `wanted`, the outputs, and what those depend on. What is to be
+    /// avoided is left out where only the order of work depends on it.
+    pub fn excerpt(&self, wanted: &BTreeSet<Address>, avoid: impl Fn(&Address) -> bool) -> Self {
+        let mut outputs = self.outputs.clone();
+        outputs.retain(|_, value| !value.references().into_iter().any(&avoid));
+
+        let mut objects = BTreeMap::new();
+        let mut pending: Vec<_> =
+            outputs.values().flat_map(Expression::references).chain(wanted).collect();
         while let Some(address) = pending.pop() {
-            if let Some(object) = self.objects.get(address)
-                && included.insert(address, object).is_none()
+            if let Some(object) =
+                self.objects.get(address).filter(|_| !objects.contains_key(address))
             {
-                pending.extend(object.dependencies());
+                let after: Vec<_> = object.after.iter().filter(|earlier| !avoid(earlier)).collect();
+                objects.insert(
+                    address.clone(),
+                    Object { after: after.iter().copied().cloned().collect(), ..object.clone() },
+                );
+                pending.extend(object.inputs().chain(after));
             }
         }
-        self.document(&included, imports)
+        Self { target: self.target.clone(), objects, outputs }
+    }
+
+    /// Spells each record's values as they are spelt in `held`, or else as they were typed.
+    /// `held` gives the values that a record set has, as the provider shows them.
+    pub fn respell(&mut self, held: impl Fn(&Address) -> Vec<String>) {
+        for (address, object) in &mut self.objects {
+            if let (Identity::Record(declared), Some(values)) =
+                (&object.identity, object.arguments.get_mut("records"))
+            {
+                *values = Expression::texts(declared.spelt_as(&held(address)));
+            }
+        }
+    }
+
+    /// The content of `main.tf.json`, with neither backend nor credentials. `imports` has the ids
+    /// of objects that exist already.
+    pub fn to_json(&self, imports: &BTreeMap<Address, String>) -> Value {
+        // A section appears only once something is put in it: terraform refuses an empty one.
+        let mut document = json!({
+            "terraform": {
+                "required_providers": {"aws": {"source": PROVIDER_SOURCE, "version": PROVIDER_VERSION}},
+            },
+            "provider": {"aws": self.providers()},
+        });
+        let mut blocks = Vec::new();
+        for (address, object) in &self.objects {
+            document["resource"][address.resource_type()][address.local_name()] =
+                json!(object.body());
+            blocks.extend(
+                imports
+                    .get(address)
+                    .map(|id| json!({"to": address, "id": Expression::Text(object.import_id(id))})),
+            );
+        }
+        for (name, value) in &self.outputs {
+            document["output"][name] = json!({"value": value});
+        }
+        if !blocks.is_empty() {
+            document["import"] = blocks.into();
+        }
+        document
     }
 
     pub(crate) fn new(target: Target) -> Self {
@@ -60,68 +101,61 @@ impl Configuration {
         Section { configuration: self, owner, adopt: false }
     }
 
-    // A section appears only once something is put in it: terraform refuses an empty one.
-    fn document(
-        &self,
-        objects: &BTreeMap<&Address, &Object>,
-        imports: &BTreeMap<Address, String>,
-    ) -> Value {
-        let mut document = json!({
-            "terraform": {
-                "required_providers": {"aws": {"source": PROVIDER_SOURCE, "version": PROVIDER_VERSION}},
-            },
-            "provider": {"aws": provider(&self.target)},
+    fn providers(&self) -> Expression {
+        let Target { account, guests, max_retries } = &self.target;
+        let provider = |id: &AccountId, extra: Vec<_>| {
+            Expression::block(extra.into_iter().chain([
+                ("region", Expression::text(&account.region)),
+                ("allowed_account_ids", Expression::texts([id])),
+                ("max_retries", Expression::Number((*max_retries).into())),
+                // AWS opens regions sooner than the provider learns of them. Credentials validation
+                // stays on: it is the STS call that tells the provider which account it is in.
+                ("skip_region_validation", Expression::Bool(true)),
+            ]))
+        };
+        let own = provider(&account.id, Vec::new());
+        let others = guests.iter().map(|(id, name)| {
+            provider(
+                id,
+                vec![
+                    ("alias", Expression::Text(Target::provider_alias(id))),
+                    ("profile", Expression::text(name)),
+                ],
+            )
         });
-        for (address, object) in objects {
-            document["resource"][address.resource_type()][address.local_name()] =
-                json!(object.body);
+        if guests.is_empty() {
+            own
+        } else {
+            Expression::List([own].into_iter().chain(others).collect())
         }
-        for (name, value) in &self.outputs {
-            if value.references().iter().all(|address| objects.contains_key(address)) {
-                document["output"][name] = json!({"value": value});
-            }
-        }
-        let imports: Vec<_> = imports
-            .iter()
-            .filter(|(address, _)| objects.contains_key(address))
-            .map(|(address, id)| json!({"to": address, "id": Expression::text(id)}))
-            .collect();
-        if !imports.is_empty() {
-            document["import"] = imports.into();
-        }
-        document
     }
-}
-
-fn provider(target: &Target) -> Expression {
-    Expression::block([
-        ("region", Expression::text(&target.region)),
-        ("allowed_account_ids", Expression::List(vec![Expression::text(&target.account_id)])),
-        ("max_retries", Expression::Number(target.max_retries.into())),
-        // AWS opens regions sooner than the provider learns of them. Credentials validation stays
-        // on: it is the STS call that tells the provider which account it is in.
-        ("skip_region_validation", Expression::Bool(true)),
-    ])
 }
 
 /// The part of a configuration that one resource owns.
 pub(crate) struct Section<'a> {
     configuration: &'a mut Configuration,
-    owner: ResourceKey,
+    pub(crate) owner: ResourceKey,
     /// Applies to the objects that are added from now on.
     pub(crate) adopt: bool,
 }
 
 impl Section<'_> {
+    /// Adds an object, unless there is one at that address.
     pub(crate) fn object(
         &mut self,
         address: Address,
         identity: Identity,
         arguments: impl IntoIterator<Item = (&'static str, Expression)>,
-    ) {
-        let body = Expression::block(arguments);
-        let object = Object { owner: self.owner.clone(), identity, adopt: self.adopt, body };
-        self.configuration.objects.insert(address, object);
+    ) -> &mut Object {
+        self.configuration.objects.entry(address).or_insert_with(|| Object {
+            owner: self.owner.clone(),
+            identity,
+            adopt: self.adopt,
+            parent: None,
+            awaits: None,
+            arguments: arguments.into_iter().collect(),
+            after: Vec::new(),
+        })
     }
 
     pub(crate) fn output(&mut self, name: &'static str, value: Expression) {

@@ -16,19 +16,30 @@ pub(crate) enum Expression {
     Bool(bool),
     /// An attribute of another object.
     Attribute(Address, &'static str),
-    /// A whole object, as `depends_on` takes it.
-    Object(Address),
-    /// A bare word, as `ignore_changes` takes it.
-    Keyword(&'static str),
+    /// A bare name of tfleet's own making, as `depends_on` and `ignore_changes` take it.
+    Name(String),
     List(Vec<Self>),
-    /// A map whose keys and values are all text.
-    Map(BTreeMap<String, String>),
+    /// A map whose keys are text.
+    Map(BTreeMap<String, Self>),
     Block(BTreeMap<&'static str, Self>),
 }
 
 impl Expression {
     pub(crate) fn text(text: impl ToString) -> Self {
         Self::Text(text.to_string())
+    }
+
+    pub(crate) fn texts(items: impl IntoIterator<Item: ToString>) -> Self {
+        Self::List(items.into_iter().map(Self::text).collect())
+    }
+
+    /// Of two tags whose keys differ only in letter case, the later one counts.
+    pub(crate) fn tags<'a>(tags: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        let folded: BTreeMap<_, _> =
+            tags.into_iter().map(|tag| (tag.0.to_lowercase(), tag)).collect();
+        Self::Map(
+            folded.into_values().map(|(key, value)| (key.clone(), Self::text(value))).collect(),
+        )
     }
 
     pub(crate) fn block(arguments: impl IntoIterator<Item = (&'static str, Self)>) -> Self {
@@ -38,12 +49,11 @@ impl Expression {
     /// The objects that the expression refers to.
     pub(crate) fn references(&self) -> Vec<&Address> {
         match self {
-            Self::Attribute(address, _) | Self::Object(address) => vec![address],
+            Self::Attribute(address, _) => vec![address],
             Self::List(items) => items.iter().flat_map(Self::references).collect(),
             Self::Block(arguments) => arguments.values().flat_map(Self::references).collect(),
-            Self::Text(_) | Self::Number(_) | Self::Bool(_) | Self::Keyword(_) | Self::Map(_) => {
-                Vec::new()
-            }
+            Self::Map(entries) => entries.values().flat_map(Self::references).collect(),
+            Self::Text(_) | Self::Number(_) | Self::Bool(_) | Self::Name(_) => Vec::new(),
         }
     }
 }
@@ -57,12 +67,9 @@ impl Serialize for Expression {
             Self::Attribute(address, name) => {
                 format!("${{{address}.{name}}}").serialize(serializer)
             }
-            Self::Object(address) => address.serialize(serializer),
-            Self::Keyword(word) => word.serialize(serializer),
+            Self::Name(name) => name.serialize(serializer),
             Self::List(items) => items.serialize(serializer),
-            Self::Map(map) => {
-                serializer.collect_map(map.iter().map(|(k, v)| (escape(k), escape(v))))
-            }
+            Self::Map(map) => serializer.collect_map(map.iter().map(|(k, v)| (escape(k), v))),
             Self::Block(arguments) => arguments.serialize(serializer),
         }
     }
@@ -85,7 +92,7 @@ mod tests {
 
     #[test]
     fn the_keys_of_a_map_are_text_too() {
-        let map = Expression::Map([("${k}".to_owned(), "%{v}".to_owned())].into());
+        let map = Expression::Map([("${k}".to_owned(), Expression::text("%{v}"))].into());
         assert_eq!(json!(map), json!({"$${k}": "%%{v}"}));
     }
 }

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::{Address, Group, GroupName, Permissions, Region, Resource, User};
+use tfleet_schemas::{
+    Access, Account, Address, Group, GroupName, ManagedPolicy, Permissions, PgpKey, Resource, User,
+};
 
 use crate::Identity;
 use crate::configuration::Section;
@@ -13,74 +15,135 @@ use crate::local_name::LocalName;
 
 /// What rendering one user or group needs to know about the rest of the stack.
 pub(crate) struct Stack<'a> {
-    region: &'a Region,
+    account: &'a Account,
     /// The declared groups, by their names in lower case.
-    groups: BTreeMap<String, &'a Group>,
+    groups: BTreeMap<String, &'a GroupName>,
 }
 
 impl<'a> Stack<'a> {
-    pub(crate) fn new(region: &'a Region, resources: &[&'a Resource]) -> Self {
+    pub(crate) fn new(account: &'a Account, resources: &'a [Resource]) -> Self {
         let groups = resources.iter().filter_map(|resource| match resource {
-            Resource::IamGroup(group) => Some((group.name.as_str().to_lowercase(), group)),
+            Resource::IamGroup(group) => Some((group.name.as_str().to_lowercase(), &group.name)),
             _ => None,
         });
-        Self { region, groups: groups.collect() }
+        Self { account, groups: groups.collect() }
     }
 
     pub(crate) fn group(&self, group: &Group, out: &mut Section) {
         let principal = Principal::Group(group.name.as_str());
-        principal.declare(None, out);
-        self.permissions(principal, &group.spec, out);
+        out.adopt = group.spec.adopt;
+        let identity = Identity::Group { name: group.name.to_string() };
+        // The path is part of the ARN, which other policies may name.
+        out.object(principal.address(), identity, [("name", Expression::text(&group.name))])
+            .ignoring(&["path"]);
+        self.permissions(principal, &group.spec.permissions, out);
     }
 
     pub(crate) fn user(&self, user: &User, out: &mut Section) {
         let principal = Principal::User(user.name.as_str());
-        let tags = &user.spec.tags;
-        principal.declare((!tags.is_empty()).then(|| ("tags", Expression::Map(tags.clone()))), out);
+        out.adopt = user.spec.adopt;
         for access in &user.spec.access {
-            access.groups.iter().for_each(|group| self.membership(principal, group, out));
+            self.declare(user, access, out);
+            access.groups.iter().for_each(|group| self.membership(principal, &group.name, out));
             self.permissions(principal, &access.permissions, out);
+            self.account
+                .mandatory_policies
+                .iter()
+                .for_each(|policy| self.attach(principal, policy, out));
+            user.spec.pgp_key.iter().for_each(|key| secrets(principal, access, key, out));
         }
+    }
+
+    fn declare(&self, user: &User, access: &Access, out: &mut Section) {
+        let mut arguments = vec![("name", Expression::text(&user.name))];
+        if !(self.account.default_tags.is_empty() && user.spec.tags.is_empty()) {
+            arguments.push((
+                "tags",
+                Expression::tags(self.account.default_tags.iter().chain(&user.spec.tags)),
+            ));
+        }
+        let boundary =
+            self.account.permissions_boundary.as_ref().or(access.permissions_boundary.as_ref());
+        arguments
+            .extend(boundary.map(|it| {
+                ("permissions_boundary", Expression::Text(it.arn(&self.account.region)))
+            }));
+        // Taking a user over must not widen what it may do.
+        let ignored: &[_] = if user.spec.adopt && boundary.is_none() {
+            &["path", "permissions_boundary"]
+        } else {
+            &["path"]
+        };
+        let identity = Identity::User { name: user.name.to_string() };
+        out.object(Principal::User(user.name.as_str()).address(), identity, arguments)
+            .ignoring(ignored);
     }
 
     fn membership(&self, user: Principal, group: &GroupName, out: &mut Section) {
         // The provider compares names exactly, so a declared group's own spelling wins.
-        let (group, reference) = match self.groups.get(&group.as_str().to_lowercase()) {
-            Some(Group { name, .. }) => (name, Principal::Group(name.as_str()).reference()),
-            None => (group, Expression::text(group)),
-        };
+        let declared = self.groups.get(&group.as_str().to_lowercase()).copied();
+        let group = declared.unwrap_or(group);
         out.object(
             user.local_name().join("IN", group.as_str()).address("aws_iam_user_group_membership"),
             Identity::Membership { user: user.name().to_owned(), group: group.to_string() },
-            [("user", user.reference()), ("groups", Expression::List(vec![reference]))],
-        );
+            [("user", user.reference()), ("groups", Expression::texts([group]))],
+        )
+        .part_of(&user.address())
+        .after(declared.map(|group| Principal::Group(group.as_str()).address()));
     }
 
     fn permissions(&self, principal: Principal, permissions: &Permissions, out: &mut Section) {
-        let noun = principal.noun();
-        let address = |suffix: &str, name: &str| {
-            principal.local_name().join("HAS", name).address(&format!("aws_iam_{noun}_{suffix}"))
-        };
-        for policy in &permissions.managed_policies {
-            let arn = policy.arn(self.region);
-            out.object(
-                address("policy_attachment", &policy.key()),
-                principal.attachment(arn.clone()),
-                [(noun, principal.reference()), ("policy_arn", Expression::Text(arn))],
-            );
-        }
+        permissions
+            .managed_policies
+            .iter()
+            .for_each(|policy| self.attach(principal, &policy.name, out));
         // IAM refuses a policy with no statements, which means the same as no policy.
         for policy in permissions.policies.iter().filter(|policy| !policy.document.is_empty()) {
             out.object(
-                address("policy", policy.name.as_str()),
+                principal.possession("policy", policy.name.as_str()),
                 principal.policy(policy.name.to_string()),
                 [
-                    (noun, principal.reference()),
+                    (principal.noun(), principal.reference()),
                     ("name", Expression::text(&policy.name)),
                     ("policy", Expression::Text(policy.document.to_json())),
                 ],
-            );
+            )
+            .part_of(&principal.address());
         }
+    }
+
+    fn attach(&self, principal: Principal, policy: &ManagedPolicy, out: &mut Section) {
+        let arn = policy.arn(&self.account.region);
+        out.object(
+            principal.possession("policy_attachment", &policy.key()),
+            principal.attachment(arn.clone()),
+            [(principal.noun(), principal.reference()), ("policy_arn", Expression::Text(arn))],
+        )
+        .part_of(&principal.address());
+    }
+}
+
+/// The key matters only when a secret is made, so a new one replaces nothing.
+fn secrets(user: Principal, access: &Access, key: &PgpKey, out: &mut Section) {
+    let name = || user.name().to_owned();
+    let arguments = || [("user", user.reference()), ("pgp_key", Expression::text(key.as_str()))];
+    if access.console {
+        let arguments =
+            arguments().into_iter().chain([("password_reset_required", Expression::Bool(true))]);
+        out.object(
+            user.local_name().address("aws_iam_user_login_profile"),
+            Identity::Password { user: name() },
+            arguments,
+        )
+        .part_of(&user.address())
+        .ignoring(&["password_length", "password_reset_required", "pgp_key"]);
+    }
+    for label in access.access_keys.iter().map(|key| key.name.to_string()) {
+        let address = user.local_name().join("HAS", &label).address("aws_iam_access_key");
+        // Whoever has deactivated a key had a reason.
+        out.object(address, Identity::AccessKey { user: name(), label }, arguments())
+            .part_of(&user.address())
+            .ignoring(&["pgp_key", "status"]);
     }
 }
 
@@ -92,15 +155,6 @@ enum Principal<'a> {
 }
 
 impl<'a> Principal<'a> {
-    fn declare(self, extra: Option<(&'static str, Expression)>, out: &mut Section) {
-        let identity = match self {
-            Self::User(name) => Identity::User { name: name.to_owned() },
-            Self::Group(name) => Identity::Group { name: name.to_owned() },
-        };
-        let arguments = [("name", Expression::text(self.name()))].into_iter().chain(extra);
-        out.object(self.address(), identity, arguments);
-    }
-
     fn noun(self) -> &'static str {
         match self {
             Self::User(_) => "user",
@@ -119,6 +173,10 @@ impl<'a> Principal<'a> {
 
     fn address(self) -> Address {
         self.local_name().address(&format!("aws_iam_{}", self.noun()))
+    }
+
+    fn possession(self, suffix: &str, name: &str) -> Address {
+        self.local_name().join("HAS", name).address(&format!("aws_iam_{}_{suffix}", self.noun()))
     }
 
     fn reference(self) -> Expression {

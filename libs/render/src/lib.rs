@@ -1,44 +1,65 @@
 //! Turns the desired state of one stack into terraform JSON.
 //!
-//! Rendering is pure and cannot fail: resources were checked when they were parsed. Each family of
-//! kinds has a module that yields [`Object`]s, and a [`Configuration`] writes them out.
+//! Rendering is pure and cannot fail: resources were checked when they were parsed, and whatever
+//! had to be looked up comes in as [`Findings`]. Each family of kinds has a module that yields
+//! [`Object`]s, and a [`Configuration`] writes them out.
 
 mod configuration;
 mod expression;
 mod iam;
 mod local_name;
 mod object;
+mod record_set;
 mod route53;
-mod txt;
+mod tgw;
 
-use tfleet_schemas::{AccountId, Region, Resource};
+use std::collections::BTreeMap;
+
+use tfleet_schemas::{Account, AccountId, AccountName, Findings, Resource};
 
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
-pub use crate::object::{Identity, Object};
+pub use crate::object::{Identity, Link, Object};
+pub use crate::record_set::{AliasTarget, DeclaredSet, GeoLocation, RecordSet, RecordValue};
+pub use crate::tgw::{OWNER_TAG, stand_in_network};
 
 /// Where a stack is applied.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Target {
-    pub account_id: AccountId,
-    pub region: Region,
+    pub account: Account,
+    /// Other accounts in which the stack has, or is to have, objects. Each gets a provider of its
+    /// own, whose AWS profile is the account's name.
+    pub guests: BTreeMap<AccountId, AccountName>,
     /// How often the provider repeats an AWS call that was throttled or lost.
     pub max_retries: u32,
 }
 
+impl Target {
+    /// Terraform records it in the state, so it is a stored format.
+    pub fn provider_alias(guest: &AccountId) -> String {
+        format!("account_{guest}")
+    }
+}
+
 /// Renders the resources of one stack, as [`Resource::placements`] cut them down for it.
-pub fn render<'a>(
-    target: &Target,
-    resources: impl IntoIterator<Item = &'a Resource>,
-) -> Configuration {
-    let resources: Vec<_> = resources.into_iter().collect();
-    let iam = iam::Stack::new(&target.region, &resources);
+pub fn render(target: &Target, findings: &Findings, resources: &[Resource]) -> Configuration {
+    let iam = iam::Stack::new(&target.account, resources);
+    let dns = route53::Stack::new(&target.account, findings, resources);
     let mut configuration = Configuration::new(target.clone());
     for resource in resources {
-        let mut out = configuration.section(resource.id().key());
+        let out = &mut configuration.section(resource.id().key());
         match resource {
-            Resource::Route53Zone(zone) => route53::zone(zone, &mut out),
-            Resource::IamGroup(group) => iam.group(group, &mut out),
-            Resource::IamUser(user) => iam.user(user, &mut out),
+            Resource::Route53Zone(zone) => dns.iter().for_each(|dns| dns.zone(zone, out)),
+            Resource::Route53Record(owned) => dns.iter().for_each(|dns| dns.owned(owned, out)),
+            Resource::IamGroup(group) => iam.group(group, out),
+            Resource::IamUser(user) => iam.user(user, out),
+            // Terraform cannot touch a key that it did not make, so the worker retires it.
+            Resource::IamRetiredKey(_) => {}
+            Resource::TgwAttachment(attachment) => {
+                findings
+                    .network
+                    .iter()
+                    .for_each(|it| tgw::attachment(attachment, &target.account, it, out));
+            }
         }
     }
     configuration

@@ -34,14 +34,24 @@ impl LocalName {
         Self(format!("{}_{word}_{}", self.0, encode(name)))
     }
 
+    /// For one of several record sets of a name and type. Here letter case does count.
+    pub(crate) fn set(self, identifier: Option<&str>) -> Self {
+        let Some(identifier) = identifier else { return self };
+        Self(format!("{}_SET_{}", self.0, encode_exactly(identifier)))
+    }
+
     pub(crate) fn address(&self, resource_type: &str) -> Address {
         Address::new(resource_type, &self.0)
     }
 }
 
 fn encode(name: &str) -> String {
+    encode_exactly(&name.to_ascii_lowercase())
+}
+
+fn encode_exactly(name: &str) -> String {
     let mut encoded = String::new();
-    for byte in name.to_ascii_lowercase().bytes() {
+    for byte in name.bytes() {
         match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'-' => encoded.push(byte.into()),
             b'_' => encoded.push_str("__"),
@@ -94,6 +104,8 @@ mod tests {
     #[test]
     fn a_name_cannot_pass_for_a_word_of_structure() {
         assert_ne!(LocalName::record("APEX", RecordType::A), LocalName::record("", RecordType::A));
+        let set = |identifier| LocalName::record("a", RecordType::A).set(Some(identifier));
+        assert_ne!(set("Blue"), set("blue"));
         assert_ne!(LocalName::of("STAR"), LocalName::of("*"));
         assert_ne!(LocalName::of("X40"), LocalName::of("@"));
         assert_ne!(LocalName::of("a.IN.b"), LocalName::of("a").join("IN", "b"));

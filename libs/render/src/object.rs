@@ -1,9 +1,10 @@
 //! One terraform resource, and the thing in AWS that it stands for.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use tfleet_schemas::{Address, Digest, ResourceKey};
+use tfleet_schemas::{Address, Cidr, Digest, DnsName, Region, ResourceKey, VpcId};
 
+use crate::DeclaredSet;
 use crate::expression::Expression;
 
 /// One `resource` block.
@@ -14,33 +15,77 @@ pub struct Object {
     pub identity: Identity,
     /// Whether its owner asks to take it over, should it exist already.
     pub adopt: bool,
-    pub(crate) body: Expression,
+    /// The object without which this one cannot exist.
+    pub parent: Option<Address>,
+    /// What has to be found before it can be planned. Until then its arguments mean nothing.
+    pub awaits: Option<String>,
+    pub(crate) arguments: BTreeMap<&'static str, Expression>,
+    /// Objects that come first, although it reads nothing from them.
+    pub(crate) after: Vec<Address>,
 }
 
 impl Object {
-    /// The digest of the rendered body.
     pub fn digest(&self) -> Digest {
-        Digest::of(&self.body)
+        Digest::of(&self.body())
     }
 
-    /// The objects that this one refers to directly. They are all in the same configuration.
+    /// The objects whose attributes it reads. They are all in the same configuration.
+    pub fn inputs(&self) -> impl Iterator<Item = &Address> {
+        self.arguments.values().flat_map(Expression::references)
+    }
+
+    /// Its inputs, and the objects that only have to exist before it.
     pub fn dependencies(&self) -> impl Iterator<Item = &Address> {
-        BTreeSet::from_iter(self.body.references()).into_iter()
+        self.inputs().chain(&self.after)
+    }
+
+    pub(crate) fn part_of(&mut self, parent: &Address) -> &mut Self {
+        self.parent = Some(parent.clone());
+        self
+    }
+
+    pub(crate) fn after(&mut self, earlier: impl IntoIterator<Item = Address>) -> &mut Self {
+        self.after.extend(earlier);
+        self
+    }
+
+    pub(crate) fn ignoring(&mut self, attributes: &[&str]) -> &mut Self {
+        let names = attributes.iter().map(|name| Expression::Name((*name).to_owned()));
+        self.arguments.insert(
+            "lifecycle",
+            Expression::block([("ignore_changes", Expression::List(names.collect()))]),
+        );
+        self
+    }
+
+    pub(crate) fn body(&self) -> Expression {
+        let after: Vec<_> =
+            self.after.iter().map(|address| Expression::Name(address.to_string())).collect();
+        let depends_on = (!after.is_empty()).then_some(("depends_on", Expression::List(after)));
+        Expression::block(self.arguments.clone().into_iter().chain(depends_on))
+    }
+
+    /// The provider imports from its own region unless the id names another.
+    pub(crate) fn import_id(&self, id: &str) -> String {
+        match self.arguments.get("region") {
+            Some(Expression::Text(region)) => format!("{id}@{region}"),
+            _ => id.to_owned(),
+        }
     }
 }
 
 /// What it takes to find an object in AWS. None of it is escaped for terraform.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Identity {
+    /// It is public if it has no VPCs.
     Zone {
-        domain: String,
+        domain: DnsName,
+        vpcs: Vec<VpcId>,
     },
-    /// `name` is full and in lower case, with no final dot. A wildcard is `*`, and other odd bytes
-    /// are Route 53's octal escapes.
-    Record {
-        zone: Address,
-        name: String,
-        record_type: String,
+    Record(Box<DeclaredSet>),
+    /// Its caller reference starts with this.
+    HealthCheck {
+        reference: String,
     },
     User {
         name: String,
@@ -67,5 +112,58 @@ pub enum Identity {
     GroupAttachment {
         group: String,
         policy_arn: String,
+    },
+    Password {
+        user: String,
+    },
+    AccessKey {
+        user: String,
+        label: String,
+    },
+    Network(Region, Link),
+}
+
+/// One part of the connection between a stack's VPC and its gateways.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Link {
+    Share {
+        name: String,
+    },
+    /// An account or a gateway in the share.
+    Shared {
+        entity: String,
+    },
+    Attachment {
+        gateway: String,
+    },
+    Acceptance {
+        gateway: String,
+    },
+    Association {
+        gateway: String,
+        table: String,
+    },
+    Propagation {
+        table: String,
+    },
+    Route {
+        table: String,
+        to: Cidr,
+    },
+    PeerRoute {
+        table: String,
+        to: Cidr,
+    },
+    /// With no port it admits everything, and is in the gateway's account.
+    Rule {
+        group: String,
+        from: Cidr,
+        port: Option<(&'static str, u16)>,
+    },
+    ZoneAuthorization {
+        zone: String,
+    },
+    ZoneAssociation {
+        zone: String,
     },
 }

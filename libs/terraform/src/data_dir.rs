@@ -57,7 +57,8 @@ impl DataDir {
         }
     }
 
-    pub(crate) fn working_folder(&self) -> Result<TempDir, Error> {
+    /// A private folder, which goes when it is dropped or this process dies.
+    pub fn working_folder(&self) -> Result<TempDir, Error> {
         private_folder("run-", self.own.path())
     }
 

@@ -12,6 +12,7 @@ use crate::Error;
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
+#[derive(Default)]
 pub struct PlanDetail(BTreeMap<Address, Values>);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,6 +45,11 @@ impl PlanDetail {
         Ok(Self(
             plan.resource_changes.into_iter().map(|entry| (entry.address, entry.change)).collect(),
         ))
+    }
+
+    /// Adds the deletion of something that terraform does not know.
+    pub fn add_deletion(&mut self, address: Address, before: Value) {
+        self.0.insert(address, Values { before, ..Values::default() });
     }
 
     /// Differs between two plans unless they do the same to the same object.

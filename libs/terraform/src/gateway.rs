@@ -17,6 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::excerpt::Remainder;
 use crate::{Doing, Environment, Error, State};
 
 const USER: &str = "tfleet";
@@ -46,6 +47,8 @@ pub(crate) struct Gateway {
 #[derive(Clone, Default)]
 struct Served {
     state: Bytes,
+    /// What terraform is not shown, and what each of its writes is completed with.
+    remainder: Arc<Remainder>,
     /// Weak, so that the receiver ends with the apply, and all other commands are read-only.
     writes: Option<mpsc::WeakSender<StateWrite>>,
 }
@@ -89,8 +92,9 @@ impl Gateway {
         &self.environment
     }
 
-    pub(crate) fn serve(&self, state: Bytes) {
-        self.served.send_modify(|served| served.state = state);
+    pub(crate) fn serve(&self, state: Bytes, remainder: Remainder) {
+        self.served
+            .send_modify(|served| (served.state, served.remainder) = (state, remainder.into()));
     }
 
     /// Passes writes to `writes` for as long as that sender lives.
@@ -122,8 +126,12 @@ async fn write(
     Shared(served): Shared<watch::Sender<Served>>,
     body: Bytes,
 ) -> Result<(), StatusCode> {
-    let writes = served.borrow().writes.as_ref().and_then(mpsc::WeakSender::upgrade);
-    let state = State::parse(body.clone()).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let Served { remainder, writes, .. } = served.borrow().clone();
+    let writes = writes.and_then(|writes| writes.upgrade());
+    let state = remainder
+        .rejoin(body.clone())
+        .and_then(State::parse)
+        .map_err(|_| StatusCode::BAD_REQUEST)?;
     let (saved, confirmation) = oneshot::channel();
     let sent = writes.ok_or(StatusCode::FORBIDDEN)?.send(StateWrite { state, saved }).await;
     sent.map_err(|_| StatusCode::FORBIDDEN)?;

@@ -1,16 +1,16 @@
 //! One run's use of terraform: plan, show, apply.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use serde_json::Value;
 use tempfile::TempDir;
-use tfleet_schemas::Address;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::Cli;
+use crate::excerpt::{Aside, split};
 use crate::gate::{Gate, Passage, Schema};
 use crate::gateway::Gateway;
 use crate::install::Installation;
@@ -27,11 +27,15 @@ const GATE_PROVEN: &str = "gate-proven";
 /// Asked before each change in the cloud, behind the gate: may the run still make one?
 pub type Permit = Arc<dyn Fn() -> bool + Send + Sync>;
 
+/// Awaited, behind the gate, before an object of that type is read or, with `true`, changed.
+pub type Pace = Arc<dyn Fn(&str, bool) -> BoxFuture<'static, ()> + Send + Sync>;
+
 /// What a run lends to its session.
 pub struct Controls {
     /// Gives the provider its credentials. Runs share a provider process only if this is equal.
     pub credentials: Environment,
     pub permit: Permit,
+    pub pace: Pace,
     /// Makes the running command stop in good order.
     pub interrupt: CancellationToken,
     pub parallelism: NonZeroU32,
@@ -117,11 +121,12 @@ impl Terraform {
             let controls = Controls {
                 credentials: Environment::default(),
                 permit: Arc::new(|| false),
+                pace: Arc::new(|_, _| Box::pin(async {})),
                 interrupt: CancellationToken::new(),
                 parallelism: NonZeroU32::MIN,
             };
             let session = self.session(controls).await?;
-            session.load(&provider.configuration(), &State::empty())?;
+            session.load(&provider.configuration(), &State::empty(), &Aside::default())?;
             session.output("validate", &["-no-color"]).await?;
             std::fs::write(&proven, "").at("write", &proven)?;
         }
@@ -141,17 +146,15 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Plans everything, or only `targets` and what they depend on, and saves the plan.
+    /// Plans as if the state lacked what is set aside, and saves the plan.
     pub async fn plan(
         &self,
         configuration: &Value,
         state: &State,
-        targets: Option<&BTreeSet<Address>>,
+        aside: &Aside<'_>,
     ) -> Result<Transcript, Error> {
-        self.load(configuration, state)?;
-        let targets = targets.into_iter().flatten().map(|address| format!("-target={address}"));
-        let args = [format!("-out={PLAN_FILE}")].into_iter().chain(targets).collect();
-        let mut transcript = self.transcribe("plan", args, |_| {}).await?;
+        self.load(configuration, state, aside)?;
+        let mut transcript = self.transcribe("plan", &format!("-out={PLAN_FILE}"), |_| {}).await?;
         transcript.check_deletions();
         Ok(transcript)
     }
@@ -168,7 +171,7 @@ impl Session<'_> {
         progress: impl Fn(&Transcript),
     ) -> Result<Transcript, Error> {
         self.gateway.accept_writes(&writes);
-        self.transcribe("apply", vec![PLAN_FILE.to_owned()], progress).await
+        self.transcribe("apply", PLAN_FILE, progress).await
     }
 
     /// Ends a session that ran to its end, so that its provider can serve another. A session that
@@ -179,11 +182,12 @@ impl Session<'_> {
         }
     }
 
-    fn load(&self, configuration: &Value, state: &State) -> Result<(), Error> {
+    fn load(&self, configuration: &Value, state: &State, aside: &Aside<'_>) -> Result<(), Error> {
         let file = self.folder.path().join("main.tf.json");
         std::fs::write(&file, configuration.to_string()).at("write", &file)?;
         let [own_registry, other_registry] = self.terraform.installation.registries;
-        self.gateway.serve(state.bytes_for(own_registry, other_registry)?);
+        let (shown, remainder) = split(state.bytes_for(own_registry, other_registry)?, aside)?;
+        self.gateway.serve(shown, remainder);
 
         if let Some(passage) = &self.passage {
             let declared = ["resource", "data"]
@@ -202,14 +206,14 @@ impl Session<'_> {
     async fn transcribe(
         &self,
         name: &str,
-        args: Vec<String>,
+        argument: &str,
         progress: impl Fn(&Transcript),
     ) -> Result<Transcript, Error> {
         let cli = &self.terraform.cli;
         let mut command = cli.command(name, self.folder.path(), &self.environment);
         command
             .args(["-json", "-lock=false", &format!("-parallelism={}", self.controls.parallelism)])
-            .args(args);
+            .arg(argument);
 
         let mut transcript = Transcript::default();
         let on_line = |line: &[u8]| {

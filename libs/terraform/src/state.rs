@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tfleet_schemas::{Address, Digest};
 
@@ -18,8 +20,16 @@ pub struct State {
     serial: u64,
     lineage: String,
     fingerprint: Digest,
-    objects: BTreeMap<Address, Instance>,
+    objects: BTreeMap<Address, Object>,
     outputs: BTreeMap<String, Value>,
+    providers: BTreeSet<String>,
+}
+
+/// The first instance of a resource. tfleet's own have only one.
+#[derive(Clone)]
+struct Object {
+    id: Option<String>,
+    instance: Instance,
 }
 
 #[derive(Deserialize)]
@@ -30,7 +40,7 @@ struct File {
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
     #[serde(default)]
-    resources: Vec<Resource>,
+    resources: Vec<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -41,47 +51,66 @@ struct Output {
 }
 
 #[derive(Deserialize)]
-struct Resource {
+pub(crate) struct Name {
     module: Option<String>,
     mode: String,
     r#type: String,
     name: String,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    #[serde(default)]
+    provider: String,
     instances: Vec<Instance>,
 }
 
 #[derive(Clone, Deserialize)]
 struct Instance {
     status: Option<String>,
-    #[serde(default)]
-    attributes: Attributes,
+    attributes: Option<Box<RawValue>>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-struct Attributes {
-    id: Option<String>,
+impl Name {
+    pub(crate) fn address(self) -> Address {
+        let module = self.module.map(|module| module + ".").unwrap_or_default();
+        let mode = if self.mode == "data" { "data." } else { "" };
+        format!("{module}{mode}{}.{}", self.r#type, self.name).into()
+    }
+}
+
+impl Instance {
+    fn attribute<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let attributes: BTreeMap<&str, &RawValue> =
+            serde_json::from_str(self.attributes.as_ref()?.get()).ok()?;
+        serde_json::from_str(attributes.get(name)?.get()).ok()
+    }
+}
+
+/// serde's own messages quote the values that they refuse.
+pub(crate) fn unreadable(error: serde_json::Error) -> Error {
+    Error::State(format!("see line {}", error.line()))
 }
 
 impl State {
     pub fn parse(bytes: Bytes) -> Result<Self, Error> {
-        // serde's messages quote the values that they refuse.
-        let unreadable =
-            |error: serde_json::Error| Error::State(format!("see line {}", error.line()));
         let file: File = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if file.version != FORMAT {
             return Err(Error::State(format!("it has format {}", file.version)));
         }
 
-        let mut objects = BTreeMap::new();
-        for resource in file.resources {
-            let module = resource.module.map(|module| module + ".").unwrap_or_default();
-            let mode = if resource.mode == "data" { "data." } else { "" };
-            let address =
-                Address::from(format!("{module}{mode}{}.{}", resource.r#type, resource.name));
-            objects.extend(resource.instances.into_iter().next().map(|first| (address, first)));
+        let (mut objects, mut providers) = (BTreeMap::new(), BTreeSet::new());
+        for raw in file.resources {
+            let name: Name = serde_json::from_str(raw.get()).map_err(unreadable)?;
+            let resource: Resource = serde_json::from_str(raw.get()).map_err(unreadable)?;
+            if let Some(instance) = resource.instances.into_iter().next() {
+                objects.insert(name.address(), Object { id: instance.attribute("id"), instance });
+                providers.insert(resource.provider);
+            }
         }
         let identities: Vec<_> = objects
             .iter()
-            .map(|(address, object)| (address, &object.attributes.id, &object.status))
+            .map(|(address, object)| (address, &object.id, &object.instance.status))
             .collect();
         let outputs = file.outputs.into_iter().filter(|(_, output)| !output.sensitive);
         Ok(Self {
@@ -90,6 +119,7 @@ impl State {
             fingerprint: Digest::of(&identities),
             outputs: outputs.map(|(name, output)| (name, output.value)).collect(),
             objects,
+            providers,
             bytes,
         })
     }
@@ -101,9 +131,17 @@ impl State {
             "version": FORMAT, "terraform_version": "1.5.0", "serial": 0, "lineage": lineage,
             "outputs": {}, "resources": [],
         });
-        let (objects, outputs) = Default::default();
+        let (objects, outputs, providers) = Default::default();
         let fingerprint = Digest::of(&json!([]));
-        Self { bytes: file.to_string().into(), serial: 0, lineage, fingerprint, objects, outputs }
+        Self {
+            bytes: file.to_string().into(),
+            serial: 0,
+            lineage,
+            fingerprint,
+            objects,
+            outputs,
+            providers,
+        }
     }
 
     pub fn bytes(&self) -> Bytes {
@@ -133,7 +171,19 @@ impl State {
     }
 
     pub fn id_of(&self, address: &Address) -> Option<&str> {
-        self.objects.get(address)?.attributes.id.as_deref()
+        self.objects.get(address)?.id.as_deref()
+    }
+
+    /// `None` if it is absent, null or of another type.
+    pub fn attribute<T: DeserializeOwned>(&self, address: &Address, name: &str) -> Option<T> {
+        self.objects.get(address)?.instance.attribute(name)
+    }
+
+    /// Whether any object belongs to the provider of that alias, which is then needed to delete it.
+    pub fn uses_provider(&self, alias: &str) -> bool {
+        self.providers
+            .iter()
+            .any(|provider| provider.rsplit_once("].").is_some_and(|(_, own)| own == alias))
     }
 
     /// Without the sensitive ones.
@@ -142,7 +192,7 @@ impl State {
     }
 
     pub fn has_tainted(&self) -> bool {
-        self.objects.values().any(|object| object.status.as_deref() == Some("tainted"))
+        self.objects.values().any(|object| object.instance.status.as_deref() == Some("tainted"))
     }
 
     /// This state's contents as the write that follows `previous`.
@@ -172,6 +222,9 @@ impl State {
         let edited = self.edited(|file| {
             if let Some(resources) = file["resources"].as_array_mut() {
                 resources.retain(|resource| !is_gone(resource));
+                if resources.is_empty() {
+                    file["outputs"] = json!({});
+                }
             }
         })?;
         edited.succeeding(self)
@@ -199,8 +252,7 @@ impl State {
     }
 
     fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self, Error> {
-        let mut file =
-            serde_json::from_slice(&self.bytes).map_err(|error| Error::State(error.to_string()))?;
+        let mut file = serde_json::from_slice(&self.bytes).map_err(unreadable)?;
         edit(&mut file);
         Self::parse(file.to_string().into())
     }

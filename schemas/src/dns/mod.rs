@@ -2,6 +2,7 @@
 
 mod name;
 mod record_type;
+pub mod txt;
 mod value;
 
 pub use name::DnsName;

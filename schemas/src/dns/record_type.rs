@@ -1,4 +1,4 @@
-//! The record types that tfleet manages.
+//! The record types that Route 53 has.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,10 +7,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::InvalidText;
-use crate::problem::unsupported;
-
-/// Types that Route 53 has and tfleet does not manage.
-const UNSUPPORTED: [&str; 8] = ["DS", "HTTPS", "NAPTR", "SOA", "SPF", "SSHFP", "SVCB", "TLSA"];
 
 // Record sets are stored in this order, so it stays alphabetical.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
@@ -20,31 +16,45 @@ pub enum RecordType {
     Aaaa,
     Caa,
     Cname,
+    Ds,
+    Https,
     Mx,
+    Naptr,
     Ns,
     Ptr,
+    Soa,
+    Spf,
     Srv,
+    Sshfp,
+    Svcb,
+    Tlsa,
     Txt,
 }
 
 impl RecordType {
-    const ALL: [Self; 9] = {
+    const ALL: [Self; 17] = {
         use RecordType::*;
-        [A, Aaaa, Caa, Cname, Mx, Ns, Ptr, Srv, Txt]
+        [A, Aaaa, Caa, Cname, Ds, Https, Mx, Naptr, Ns, Ptr, Soa, Spf, Srv, Sshfp, Svcb, Tlsa, Txt]
     };
+    const NAMES: [&str; 17] = [
+        "A", "AAAA", "CAA", "CNAME", "DS", "HTTPS", "MX", "NAPTR", "NS", "PTR", "SOA", "SPF",
+        "SRV", "SSHFP", "SVCB", "TLSA", "TXT",
+    ];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::A => "A",
-            Self::Aaaa => "AAAA",
-            Self::Caa => "CAA",
-            Self::Cname => "CNAME",
-            Self::Mx => "MX",
-            Self::Ns => "NS",
-            Self::Ptr => "PTR",
-            Self::Srv => "SRV",
-            Self::Txt => "TXT",
-        }
+        Self::NAMES[self as usize]
+    }
+
+    /// Whether a value is plain text, which Route 53 takes as quoted strings.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Spf | Self::Txt)
+    }
+
+    /// A checked value, with the final dot that its host name may have been typed without.
+    pub fn dotted(self, value: &str) -> String {
+        let ends_in_host =
+            matches!(self, Self::Cname | Self::Mx | Self::Ns | Self::Ptr | Self::Srv);
+        if ends_in_host && !value.ends_with('.') { format!("{value}.") } else { value.to_owned() }
     }
 }
 
@@ -52,16 +62,15 @@ impl FromStr for RecordType {
     type Err = InvalidText;
 
     fn from_str(text: &str) -> Result<Self, InvalidText> {
-        let upper = text.to_ascii_uppercase();
-        Self::ALL.into_iter().find(|known| known.as_str() == upper).ok_or_else(|| {
-            InvalidText(if UNSUPPORTED.contains(&upper.as_str()) {
-                unsupported("record type", text)
-            } else {
+        Self::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(text)).ok_or_else(
+            || {
                 // The names are too short for the nearest one to mean anything.
-                let known = Self::ALL.map(Self::as_str).join(", ");
-                format!("unknown record type {text:?}; expected one of: {known}")
-            })
-        })
+                InvalidText(format!(
+                    "Route 53 has no record type {text:?}; it has {}",
+                    Self::NAMES.join(", ")
+                ))
+            },
+        )
     }
 }
 

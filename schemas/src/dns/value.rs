@@ -6,6 +6,17 @@ use super::{DnsName, RecordType};
 
 const MAX_VALUE_BYTES: usize = 4000;
 
+impl RecordType {
+    /// What a value that Route 53 holds means: equal to [`Self::dotted`] of the same value as a
+    /// resource has it, however each was spelt.
+    pub fn meaning(self, held: &str, zone: &DnsName) -> Option<String> {
+        match self.is_text() {
+            true => super::txt::decode(held),
+            false => canonical_value(self, held, zone).ok().map(|value| self.dotted(&value)),
+        }
+    }
+}
+
 /// Checks a value of a record in `zone`, and gives its canonical spelling.
 pub(crate) fn canonical_value(
     record_type: RecordType,
@@ -18,7 +29,9 @@ pub(crate) fn canonical_value(
     let not = |what: &str| format!("{text:?} is not {what}");
     let words: Vec<_> = text.split_whitespace().collect();
     match (record_type, &words[..]) {
-        (RecordType::Txt, _) => Ok(text.to_owned()),
+        (RecordType::Spf | RecordType::Txt, _) => Ok(text.to_owned()),
+        (RecordType::Ds | RecordType::Https | RecordType::Naptr | RecordType::Soa, _)
+        | (RecordType::Sshfp | RecordType::Svcb | RecordType::Tlsa, _) => Ok(words.join(" ")),
         (RecordType::A, _) => match text.trim().parse::<Ipv4Addr>() {
             Ok(address) => Ok(address.to_string()),
             Err(_) => Err(not("an IPv4 address")),
@@ -56,8 +69,8 @@ fn target_or_root(word: &str, zone: &DnsName) -> Result<String, String> {
 }
 
 /// Route 53 takes a target as a full name with or without its final dot, but stores the text that
-/// it was given, and both terraform and octoDNS compare that text. The dot is therefore kept as
-/// written: adding one would rewrite the records of every zone that is taken over.
+/// it was given, and other tools compare that text. So the dot is kept, for a new value to be sent
+/// as it was typed. Everything else goes by [`RecordType::dotted`].
 fn target(word: &str, zone: &DnsName) -> Result<String, String> {
     if word == "@" {
         return Ok(zone.absolute());

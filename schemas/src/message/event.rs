@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::SpecVersion;
 use crate::{
-    Accounts, Deletion, Digest, Problem, Proposal, Resource, parse_deletion, parse_resources,
+    Deletion, Digest, Intake, Problem, Proposal, Resource, parse_deletion, parse_resources,
 };
 
 /// Half of RabbitMQ's default limit, and several times a zone of 10,000 records.
@@ -104,16 +104,12 @@ impl<'a> Received<'a> {
         Digest::of(&(&self.source, &self.id))
     }
 
-    pub fn validate(&self, accounts: &Accounts) -> Result<Event, Vec<Problem>> {
+    pub fn validate(&self, intake: Intake<'_>) -> Result<Event, Vec<Problem>> {
         let whole = |message: String| vec![Problem::new("", message)];
         let dryrun = self.check_envelope().map_err(whole)?;
         let request = match text(&self.attributes, "type").as_deref() {
-            Some(PUT) => {
-                Request::Put(parse_resources(&self.data().map_err(whole)?, Some(accounts))?)
-            }
-            Some(DELETE) => {
-                Request::Delete(parse_deletion(&self.data().map_err(whole)?, Some(accounts))?)
-            }
+            Some(PUT) => Request::Put(parse_resources(&self.data().map_err(whole)?, intake)?),
+            Some(DELETE) => Request::Delete(parse_deletion(&self.data().map_err(whole)?, intake)?),
             _ => return Err(whole(format!("the event's `type` must be {PUT} or {DELETE}"))),
         };
         Ok(Event::new(self.source.clone(), self.id.clone(), request, dryrun))
@@ -175,7 +171,7 @@ mod tests {
             "data": {"kind": "iam_user", "name": "bot"},
         });
         event.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
-        Received::read(to_json(&event).as_bytes()).unwrap().validate(&Accounts::new())
+        Received::read(to_json(&event).as_bytes()).unwrap().validate(Intake::default())
     }
 
     fn complaint(overrides: Value) -> String {
@@ -186,7 +182,7 @@ mod tests {
     fn an_event_that_tfleet_writes_is_read_back() {
         let event = validate(json!({"dryrun": true, "traceparent": "00-1"})).unwrap();
         let written = format!("\u{feff}{}", to_json(&event));
-        let read = Received::read(written.as_bytes()).unwrap().validate(&Accounts::new()).unwrap();
+        let read = Received::read(written.as_bytes()).unwrap().validate(Intake::default()).unwrap();
         assert!(read.dryrun);
         assert_eq!(read.request.proposals(), event.request.proposals());
     }

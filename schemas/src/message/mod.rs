@@ -8,7 +8,7 @@ mod reply;
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
 pub use outcome::{
-    Action, Change, Changes, Outcome, PlanId, Reason, Report, RunId, Status, Verdict,
+    Action, Change, Changes, Credential, Outcome, PlanId, Reason, Report, RunId, Status, Verdict,
 };
 pub use reply::{Accepted, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
 

@@ -46,11 +46,22 @@ pub struct Verdict {
     pub message: String,
     /// Names the held changes when `status` is `awaiting_approval`.
     pub plan_id: Option<PlanId>,
+    /// The passwords and access keys of the event's users.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<Credential>,
+}
+
+/// A secret that only the holder of the user's PGP key can read. The ciphertext is in base64.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Credential {
+    Password { user: String, console_url: String, encrypted_password: String },
+    AccessKey { user: String, label: String, access_key_id: String, encrypted_secret: String },
 }
 
 impl Verdict {
     pub fn new(status: Status, reason: Reason, message: impl Into<String>) -> Self {
-        Self { status, reason, message: message.into(), plan_id: None }
+        Self { status, reason, message: message.into(), plan_id: None, credentials: Vec::new() }
     }
 
     pub fn newer_version_known() -> Self {
@@ -88,6 +99,9 @@ pub struct Report {
     /// Planned or held changes, attribute by attribute, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Up to 1,000 record sets that a check of a whole zone found there and nothing declares.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undeclared: Vec<String>,
 }
 
 impl Report {
@@ -104,6 +118,7 @@ impl Report {
             attempts: 0,
             targeted: false,
             diff: None,
+            undeclared: Vec::new(),
         }
     }
 }
@@ -139,7 +154,11 @@ pub enum Reason {
     DryRun,
     DeletionNeedsApproval,
     StateChangedElsewhere,
+    LargeChange,
     DeletionDenied,
+    KindDisabled,
+    SsoOnly,
+    MissingDependency,
     OwnedByFleet,
     StateLocked,
     NewerVersionKnown,
@@ -149,6 +168,8 @@ pub enum Reason {
     Interrupted,
     Conflict,
     AlreadyExists,
+    NotFound,
+    Ambiguous,
     WrongAccount,
     BadCredentials,
     UnknownAccount,

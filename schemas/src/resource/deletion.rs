@@ -1,36 +1,42 @@
 //! A request to delete a resource.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::header::{Header, MAX_REVISION};
-use super::iam::{GroupName, UserName};
-use super::{Kind, ResourceId, reader, route53};
-use crate::{Accounts, Problem};
+use super::{
+    AccessKeyId, GroupName, Intake, Kind, Label, ResourceId, UserName, is_default, reader, route53,
+};
+use crate::Problem;
 
 /// The `data` of a `tfleet.resource.delete` event.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Deletion {
     #[serde(flatten)]
     pub id: ResourceId,
     /// Orders the deletion among the versions of the resource.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    /// Stop managing the resource, and leave it in AWS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forget: bool,
 }
 
-/// Reads a delete event's `data`. Without `accounts`, any account name passes.
-pub fn parse_deletion(data: &Value, accounts: Option<&Accounts>) -> Result<Deletion, Vec<Problem>> {
-    reader::read(data, accounts, |node| {
-        let fields = node.fields(&["kind", "name", "account", "revision"], &[])?;
+/// Reads a delete event's `data`.
+pub fn parse_deletion(data: &Value, intake: Intake<'_>) -> Result<Deletion, Vec<Problem>> {
+    reader::read(data, intake, |node| {
+        let fields = node.fields(&["kind", "name", "account", "revision", "forget"])?;
         let Header { kind, name, account, revision } = Header::read(&fields);
-        let (kind, name) = (kind?, name?);
+        let (kind, name, forget) = (kind?, name?, fields.flag("forget"));
         let name = match kind {
             Kind::Route53Zone => route53::read_zone_name(&name)?.to_string(),
+            Kind::Route53Record | Kind::TgwAttachment => name.parse::<Label>()?.to_string(),
             Kind::IamGroup => name.parse::<GroupName>()?.to_string(),
             Kind::IamUser => name.parse::<UserName>()?.to_string(),
+            Kind::IamRetiredKey => name.parse::<AccessKeyId>()?.to_string(),
         };
-        Some(Deletion { id: ResourceId { kind, account, name }, revision })
+        Some(Deletion { id: ResourceId { kind, account, name }, revision, forget })
     })
 }

@@ -10,7 +10,7 @@ use crate::problem::{unknown, unsupported};
 use crate::text::text_type;
 use crate::{AccountName, InvalidText, StackId, StackRef};
 
-const UNBUILT_KINDS: [&str; 4] = ["cluster", "module", "route53_record", "tgw_attachment"];
+const UNBUILT_KINDS: [&str; 2] = ["cluster", "module"];
 
 /// The kinds of resource.
 #[derive(
@@ -19,18 +19,31 @@ const UNBUILT_KINDS: [&str; 4] = ["cluster", "module", "route53_record", "tgw_at
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Route53Zone,
+    Route53Record,
     IamGroup,
     IamUser,
+    IamRetiredKey,
+    TgwAttachment,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Route53Zone, Self::IamGroup, Self::IamUser];
+    pub const ALL: [Self; 6] = [
+        Self::Route53Zone,
+        Self::Route53Record,
+        Self::IamGroup,
+        Self::IamUser,
+        Self::IamRetiredKey,
+        Self::TgwAttachment,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Route53Zone => "route53_zone",
+            Self::Route53Record => "route53_record",
             Self::IamGroup => "iam_group",
             Self::IamUser => "iam_user",
+            Self::IamRetiredKey => "iam_retired_key",
+            Self::TgwAttachment => "tgw_attachment",
         }
     }
 
@@ -79,11 +92,13 @@ impl ResourceId {
         })
     }
 
-    /// The one stack that holds the resource, for the kinds that have an account.
+    /// The one stack that holds the resource, if its identity tells that.
     pub fn home(&self) -> Option<StackRef> {
         let stack = match self.kind {
             Kind::Route53Zone => StackId::route53(&self.name),
-            Kind::IamGroup | Kind::IamUser => StackId::iam(),
+            Kind::Route53Record | Kind::IamUser => return None,
+            Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
+            Kind::TgwAttachment => StackId::tgw(&self.name.to_ascii_lowercase()),
         };
         Some(StackRef { account: self.account.clone()?, stack })
     }
@@ -102,5 +117,25 @@ text_type! {
     ResourceKey, |text| match text.split_once('/') {
         Some((kind, rest)) if kind.parse::<Kind>().is_ok() && !rest.is_empty() => Ok(text.to_owned()),
         _ => Err(format!("{text:?} is not a resource key such as iam_group/prod/readers")),
+    }
+}
+
+impl ResourceKey {
+    pub fn kind(&self) -> Kind {
+        let kind = self.0.split('/').next().and_then(|kind| kind.parse().ok());
+        kind.expect("a key starts with its kind")
+    }
+}
+
+text_type! {
+    /// A name that means something only to tfleet and its users.
+    Label, |text| {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        if starts_well && text.len() <= 128 && text.bytes().all(allowed) {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("{text:?} is not a name: use 1 to 128 letters, digits or ._-, and no . or - first"))
+        }
     }
 }

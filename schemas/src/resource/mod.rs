@@ -3,14 +3,18 @@
 //! A resource's serialized form is stored, and its digest is compared across releases. So it is
 //! canonical, and leaves out defaults: a new optional field then changes no existing digest.
 
+mod claims;
 mod deletion;
+mod expiry;
 mod header;
 mod iam;
 mod id;
 mod reader;
 mod route53;
+mod tags;
 #[cfg(test)]
 mod tests;
+mod tgw;
 
 use std::collections::BTreeMap;
 
@@ -18,16 +22,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
+pub use self::claims::Claims;
 pub use self::deletion::{Deletion, parse_deletion};
+pub use self::expiry::{Expiry, Grant};
 use self::header::Header;
-pub use self::iam::{
-    Access, Group, GroupName, InlinePolicy, ManagedPolicy, Permissions, PolicyDocument, PolicyName,
-    User, UserName, UserSpec,
-};
-pub use self::id::{Kind, ResourceId, ResourceKey};
+pub use self::iam::*;
+pub use self::id::{Kind, Label, ResourceId, ResourceKey};
+pub use self::reader::Intake;
 use self::reader::Node;
-pub use self::route53::{Alias, Record, Zone, ZoneSpec};
-use crate::{Accounts, Digest, Problem, StackId, StackRef};
+pub use self::route53::*;
+pub use self::tgw::*;
+use crate::{Digest, Problem, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;
 
@@ -36,17 +41,30 @@ const MAX_RESOURCES: usize = 20_000;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Resource {
     Route53Zone(Zone),
+    Route53Record(Box<OwnedRecord>),
     IamGroup(Group),
     IamUser(User),
+    IamRetiredKey(RetiredKey),
+    TgwAttachment(Box<Attachment>),
 }
 
-/// Reads a put event's `data`: one resource or a list, whose order is kept. Without `accounts`, any
-/// account name passes.
-pub fn parse_resources(
-    data: &Value,
-    accounts: Option<&Accounts>,
-) -> Result<Vec<Resource>, Vec<Problem>> {
-    reader::read(data, accounts, |node| {
+/// Evaluates the same expression for whichever kind a resource is.
+macro_rules! for_any_kind {
+    ($resource:expr, $inner:ident => $value:expr) => {
+        match $resource {
+            Resource::Route53Zone($inner) => $value,
+            Resource::Route53Record($inner) => $value,
+            Resource::IamGroup($inner) => $value,
+            Resource::IamUser($inner) => $value,
+            Resource::IamRetiredKey($inner) => $value,
+            Resource::TgwAttachment($inner) => $value,
+        }
+    };
+}
+
+/// Reads a put event's `data`: one resource or a list, whose order is kept.
+pub fn parse_resources(data: &Value, intake: Intake<'_>) -> Result<Vec<Resource>, Vec<Problem>> {
+    reader::read(data, intake, |node| {
         let nodes = match data {
             Value::Object(_) => vec![node.clone()],
             Value::Array(list) if list.is_empty() => {
@@ -70,62 +88,92 @@ pub fn parse_resources(
 
 impl Resource {
     pub fn id(&self) -> ResourceId {
-        let (kind, account, name) = match self {
-            Self::Route53Zone(zone) => (Kind::Route53Zone, Some(&zone.account), zone.name.as_str()),
-            Self::IamGroup(group) => (Kind::IamGroup, Some(&group.account), group.name.as_str()),
-            Self::IamUser(user) => (Kind::IamUser, None, user.name.as_str()),
+        let (kind, account) = match self {
+            Self::Route53Zone(it) => (Kind::Route53Zone, Some(&it.account)),
+            Self::Route53Record(it) => (Kind::Route53Record, Some(&it.account)),
+            Self::IamGroup(it) => (Kind::IamGroup, Some(&it.account)),
+            Self::IamUser(_) => (Kind::IamUser, None),
+            Self::IamRetiredKey(it) => (Kind::IamRetiredKey, Some(&it.account)),
+            Self::TgwAttachment(it) => (Kind::TgwAttachment, Some(&it.account)),
         };
-        ResourceId { kind, account: account.cloned(), name: name.to_owned() }
+        let name = for_any_kind!(self, it => it.name.to_string());
+        ResourceId { kind, account: account.cloned(), name }
     }
 
     pub fn revision(&self) -> Option<u64> {
-        match self {
-            Self::Route53Zone(Zone { revision, .. })
-            | Self::IamGroup(Group { revision, .. })
-            | Self::IamUser(User { revision, .. }) => *revision,
-        }
+        for_any_kind!(self, it => it.revision)
     }
 
-    /// The digest of everything but the revision.
+    /// The digest of what the resource means, which neither its revision nor a final dot is part of.
     pub fn digest(&self) -> Digest {
-        Digest::of(&self.without_revision())
+        let mut meaning = self.without_revision();
+        match &mut meaning {
+            Self::Route53Zone(zone) => zone.spec.records.iter_mut().for_each(Record::add_dots),
+            Self::Route53Record(owned) => owned.spec.record.add_dots(),
+            _ => {}
+        }
+        Digest::of(&meaning)
     }
 
     /// Each stack that the resource feeds, with only what that stack needs of it. A change that
     /// concerns one account thus leaves the digests in all the others as they were.
     pub fn placements(&self) -> Vec<(StackRef, Self)> {
-        let Self::IamUser(user) = self else {
-            return self
-                .id()
-                .home()
-                .map(|home| (home, self.without_revision()))
-                .into_iter()
-                .collect();
+        let home = match self {
+            Self::IamUser(user) => {
+                let place = |access: &Access| {
+                    let stack = StackRef { account: access.account.clone(), stack: StackId::iam() };
+                    (stack, Self::IamUser(user.with_only(access)))
+                };
+                return user.spec.access.iter().map(place).collect();
+            }
+            Self::Route53Record(owned) => Some(owned.stack()),
+            _ => self.id().home(),
         };
-        let place = |access: &Access| {
-            let stack = StackRef { account: access.account.clone(), stack: StackId::iam() };
-            (stack, Self::IamUser(user.with_only(access)))
-        };
-        user.spec.access.iter().map(place).collect()
+        home.map(|home| (home, self.without_revision())).into_iter().collect()
+    }
+
+    /// The record sets that it declares.
+    pub fn records(&self) -> &[Record] {
+        match self {
+            Self::Route53Zone(zone) => &zone.spec.records,
+            Self::Route53Record(owned) => std::slice::from_ref(&owned.spec.record),
+            _ => &[],
+        }
+    }
+
+    /// The zones whose name servers it takes.
+    pub fn follows(&self) -> impl Iterator<Item = ZoneRef> {
+        let account = self.id().account;
+        self.records().iter().filter_map(move |set| set.delegation(account.as_ref()?))
+    }
+
+    /// The name by which other zones can follow this one.
+    pub fn leads(&self) -> Option<ZoneRef> {
+        match self {
+            Self::Route53Zone(zone) if zone.spec.vpcs.is_empty() => {
+                Some(ZoneRef { account: zone.account.clone(), domain: zone.domain().clone() })
+            }
+            _ => None,
+        }
     }
 
     fn without_revision(&self) -> Self {
         let mut copy = self.clone();
-        let (Self::Route53Zone(Zone { revision, .. })
-        | Self::IamGroup(Group { revision, .. })
-        | Self::IamUser(User { revision, .. })) = &mut copy;
-        *revision = None;
+        for_any_kind!(&mut copy, it => it.revision = None);
         copy
     }
 
     fn read(node: &Node) -> Option<Self> {
-        let fields = node.fields(&["kind", "name", "account", "revision", "spec"], &[])?;
+        let fields = node.fields(&["kind", "name", "account", "revision", "spec"])?;
         let header = Header::read(&fields);
-        match header.kind? {
-            Kind::Route53Zone => Zone::read(header, &fields).map(Self::Route53Zone),
-            Kind::IamGroup => Group::read(header, &fields).map(Self::IamGroup),
-            Kind::IamUser => User::read(header, &fields).map(Self::IamUser),
-        }
+        Some(match header.kind? {
+            Kind::Route53Zone => Self::Route53Zone(Zone::read(header, &fields)?),
+            Kind::Route53Record => Self::Route53Record(OwnedRecord::read(header, &fields)?.into()),
+            Kind::IamGroup => Self::IamGroup(Group::read(header, &fields)?),
+            Kind::IamUser => Self::IamUser(User::read(header, &fields)?),
+            Kind::IamRetiredKey => Self::IamRetiredKey(RetiredKey::read(header, &fields)?),
+            Kind::TgwAttachment => Self::TgwAttachment(Attachment::read(header, &fields)?.into()),
+        })
     }
 }
 
@@ -134,7 +182,8 @@ impl Resource {
 /// would never have accepted the resource.
 impl<'de> Deserialize<'de> for Resource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        reader::read(&Value::deserialize(deserializer)?, None, Self::read).map_err(|problems| {
+        let stored = Value::deserialize(deserializer)?;
+        reader::read(&stored, Intake::default(), Self::read).map_err(|problems| {
             let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
             de::Error::custom(problems.join("; "))
         })

@@ -12,26 +12,35 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use crate::problem::{unknown, unsupported};
-use crate::{Account, AccountName, Accounts, Problem};
+use crate::problem::unknown;
+use crate::{Account, AccountName, Accounts, Moment, Problem};
 
 // These two bound the size of a rejection, which has to fit in a message.
 const MAX_PROBLEMS: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 600;
 
+/// What a new document is checked against. A stored one is read with neither.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Intake<'a> {
+    /// Without them, any account name passes.
+    pub accounts: Option<&'a Accounts>,
+    /// Without it, PGP keys are not examined.
+    pub now: Option<Moment>,
+}
+
 pub(super) fn read<T>(
     value: &Value,
-    accounts: Option<&Accounts>,
+    intake: Intake<'_>,
     read: impl FnOnce(&Node) -> Option<T>,
 ) -> Result<T, Vec<Problem>> {
-    let context = Context { accounts, problems: RefCell::default() };
+    let context = Context { intake, problems: RefCell::default() };
     let result = read(&Node { value, path: String::new(), context: &context });
     let problems = context.problems.into_inner();
     result.filter(|_| problems.is_empty()).ok_or(problems)
 }
 
 struct Context<'a> {
-    accounts: Option<&'a Accounts>,
+    intake: Intake<'a>,
     problems: RefCell<Vec<Problem>>,
 }
 
@@ -107,7 +116,9 @@ impl<'a> Node<'a> {
     /// The name of an account, which must be a configured one if the configuration is known.
     pub(super) fn account(&self) -> Option<AccountName> {
         let name: AccountName = self.parse()?;
-        if let Some(accounts) = self.context.accounts.filter(|known| !known.contains_key(&name)) {
+        if let Some(accounts) =
+            self.context.intake.accounts.filter(|known| !known.contains_key(&name))
+        {
             let known: Vec<_> = accounts.keys().map(AccountName::as_str).collect();
             self.report(unknown("account", name.as_str(), &known));
         }
@@ -115,7 +126,18 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
-        self.context.accounts?.get(account)
+        self.context.intake.accounts?.get(account)
+    }
+
+    pub(super) fn now(&self) -> Option<Moment> {
+        self.context.intake.now
+    }
+
+    /// One of `known`, in any letter case and with `-` for `_`.
+    pub(super) fn word(&self, what: &str, known: &[&'static str]) -> Option<&'static str> {
+        let word = self.text()?;
+        let found = known.iter().find(|known| known.eq_ignore_ascii_case(&word.replace('-', "_")));
+        found.copied().or_else(|| self.refuse(unknown(what, &word, known)))
     }
 
     /// The items of a list of at most `max` of `what`.
@@ -134,16 +156,11 @@ impl<'a> Node<'a> {
         Some(entries.map(|(key, value)| (key.as_str(), self.child(key, value))).collect())
     }
 
-    /// A mapping with only `known` fields. The `unbuilt` ones are refused too, but are no slip of
-    /// the finger, and get a message that says so.
-    pub(super) fn fields(&self, known: &[&str], unbuilt: &[&str]) -> Option<Fields<'a>> {
+    /// A mapping with only `known` fields.
+    pub(super) fn fields(&self, known: &[&str]) -> Option<Fields<'a>> {
         let map = self.mapping()?;
         for (key, value) in map.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-            self.child(key, value).report(if unbuilt.contains(&key.as_str()) {
-                unsupported("field", key)
-            } else {
-                unknown("field", key, known)
-            });
+            self.child(key, value).report(unknown("field", key, known));
         }
         Some(Fields { node: self.clone(), map })
     }
@@ -176,6 +193,31 @@ impl<'a> Fields<'a> {
 
     pub(super) fn flag(&self, key: &str) -> bool {
         self.optional(key).and_then(|flag| flag.boolean()).unwrap_or(false)
+    }
+
+    pub(super) fn parse<T: FromStr<Err: Display>>(&self, key: &str) -> Option<T> {
+        self.optional(key)?.parse()
+    }
+
+    pub(super) fn integer(&self, key: &str, max: u64) -> Option<u64> {
+        self.optional(key)?.integer(max)
+    }
+
+    /// Whichever of some exclusive fields is there.
+    pub(super) fn one_of(&self, keys: &[&'static str]) -> Option<(&'static str, Node<'a>)> {
+        let mut given = keys.iter().filter_map(|key| Some((*key, self.optional(key)?)));
+        match (given.next(), given.next()) {
+            (Some(only), None) => Some(only),
+            _ => self.node.refuse(format!("exactly one of these is needed: {}", keys.join(", "))),
+        }
+    }
+
+    /// An optional list of parsed text whose order means nothing.
+    pub(super) fn set<T>(&self, key: &str, what: &str, max: usize) -> Vec<T>
+    where
+        T: FromStr<Err: Display> + Ord + Display + Clone,
+    {
+        read_set(&self.list(key, what, max), Node::parse, T::clone)
     }
 
     /// The items of an optional list.

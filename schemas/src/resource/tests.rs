@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::Accounts;
 
 fn accounts() -> Accounts {
     let account = |id| json!({"id": id, "region": "eu-west-2"});
@@ -8,12 +9,16 @@ fn accounts() -> Accounts {
         .unwrap()
 }
 
+fn intake(accounts: &Accounts) -> Intake<'_> {
+    Intake { accounts: Some(accounts), now: "2027-01-01".parse().ok() }
+}
+
 fn parse(data: Value) -> Resource {
-    parse_resources(&data, Some(&accounts())).unwrap().remove(0)
+    parse_resources(&data, intake(&accounts())).unwrap().remove(0)
 }
 
 fn problems(data: Value) -> Vec<String> {
-    let problems = parse_resources(&data, Some(&accounts())).unwrap_err();
+    let problems = parse_resources(&data, intake(&accounts())).unwrap_err();
     problems.iter().map(Problem::to_string).collect()
 }
 
@@ -207,15 +212,15 @@ fn a_rejection_stays_small_whatever_was_sent() {
 fn a_deletion_names_its_resource_in_any_spelling() {
     let data =
         json!({"kind": "route53_zone", "name": "EXAMPLE.org.", "account": "prod", "revision": 2});
-    let deletion = parse_deletion(&data, Some(&accounts())).unwrap();
+    let deletion = parse_deletion(&data, intake(&accounts())).unwrap();
     assert_eq!(deletion.id, parse(zone(json!([]))).id());
     assert_eq!(deletion.id.key().as_str(), "route53_zone/prod/example.org");
-    assert_eq!(parse_deletion(&json!(deletion), None).unwrap(), deletion);
+    assert_eq!(parse_deletion(&json!(deletion), Intake::default()).unwrap(), deletion);
 }
 
 #[test]
 fn a_deletion_has_an_account_only_if_its_kind_does() {
-    let path = |data| parse_deletion(&data, None).unwrap_err().remove(0).path;
+    let path = |data| parse_deletion(&data, Intake::default()).unwrap_err().remove(0).path;
     assert_eq!(path(json!({"kind": "iam_group", "name": "g"})), "/account");
     assert_eq!(path(json!({"kind": "iam_user", "name": "u", "account": "prod"})), "/account");
 }

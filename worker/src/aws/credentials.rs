@@ -5,9 +5,11 @@ use std::time::{Duration, SystemTime};
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use tfleet_ledger::Ledger;
 use tfleet_schemas::{Account, Reason, RoleArn};
 use tokio::sync::Mutex;
 
+use super::budget::Budget;
 use super::{Aws, failure};
 use crate::{Failure, Settings};
 
@@ -17,7 +19,8 @@ const UNDATED_LIFE: Duration = Duration::from_hours(1);
 #[derive(Debug)]
 pub(crate) struct Access {
     aws: Aws,
-    account: Account,
+    pub(crate) account: Account,
+    pub(super) budget: Budget,
     session: Duration,
     renew_before: Duration,
     cached: Mutex<Option<(Credentials, SystemTime)>>,
@@ -26,16 +29,22 @@ pub(crate) struct Access {
 impl Aws {
     /// Proves that the account's credentials can be had, and that they are that account's.
     pub async fn check(&self, account: &Account, settings: &Settings) -> Result<(), Failure> {
-        Access::new(self, account, settings).credentials().await.map(drop)
+        Access::new(self, account, settings, None).credentials().await.map(drop)
     }
 }
 
 impl Access {
-    pub(crate) fn new(aws: &Aws, account: &Account, settings: &Settings) -> Self {
+    pub(crate) fn new(
+        aws: &Aws,
+        account: &Account,
+        settings: &Settings,
+        ledger: Option<Ledger>,
+    ) -> Self {
         let Settings { session, renew_before, .. } = *settings;
         Self {
             aws: aws.clone(),
             account: account.clone(),
+            budget: Budget::new(account, ledger),
             session,
             renew_before,
             cached: Mutex::default(),
@@ -61,6 +70,14 @@ impl Access {
                 .filter(|(_, expiry)| failure.transient && now < *expiry)
                 .ok_or(failure),
         }
+    }
+
+    pub(crate) fn pace(&self) -> tfleet_terraform::Pace {
+        self.budget.pace()
+    }
+
+    pub(super) fn endpoint(&self) -> Option<&str> {
+        self.aws.0.endpoint_url()
     }
 
     /// Settings for an SDK client that acts in this account.

@@ -4,83 +4,159 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tfleet_render::{Configuration, Identity, Object};
-use tfleet_schemas::Address;
+use tfleet_schemas::{Address, DnsName, ResourceKey};
 use tfleet_terraform::State;
 
-use super::{Access, iam, route53};
+use super::{Access, LiveSet};
 use crate::Failure;
 
-const CALLS_AT_ONCE: usize = 8;
+pub(super) const CALLS_AT_ONCE: usize = 8;
 
-/// Objects that exist, each with the id that imports it.
-pub(crate) type Existing = BTreeMap<Address, String>;
+/// The accounts that a stack has objects in. For most stacks the two are the same.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sides<'a> {
+    pub(crate) own: &'a Access,
+    /// The account of the attached VPC, and the VPC's id.
+    pub(crate) guest: &'a Access,
+    pub(crate) vpc: &'a str,
+}
 
-impl Access {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Found {
+    /// What imports it.
+    pub(crate) id: String,
+    /// The resource that it is marked as belonging to.
+    pub(crate) holder: Option<ResourceKey>,
+}
+
+impl From<String> for Found {
+    fn from(id: String) -> Self {
+        Self { id, holder: None }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    pub(crate) found: BTreeMap<Address, Found>,
+    /// Objects that AWS would not tell about.
+    pub(crate) refused: BTreeMap<Address, Failure>,
+    pub(crate) zone_id: Option<String>,
+    /// The record sets that were listed on the way.
+    pub(crate) live: BTreeMap<Address, LiveSet>,
+}
+
+impl Sides<'_> {
     /// Looks for the objects of `configuration` that the state lacks and that are `wanted`.
+    /// With `list_zone`, it lists all of a zone's record sets in any case.
     pub(crate) async fn look_up(
-        &self,
+        self,
         configuration: &Configuration,
         state: &State,
         wanted: impl Fn(&Address) -> bool,
-    ) -> Result<Existing, Failure> {
-        let missing = configuration
-            .objects()
-            .iter()
-            .filter(|(address, _)| !state.contains(address) && wanted(address));
-        let (roots, mut parts): (Vec<_>, Vec<_>) =
-            missing.partition(|(_, object)| parent(object).is_none());
-        if roots.is_empty() && parts.is_empty() {
-            return Ok(Existing::new());
-        }
-        let config = self.sdk_config().await?;
-        let clients = (aws_sdk_iam::Client::new(&config), aws_sdk_route53::Client::new(&config));
+        list_zone: bool,
+    ) -> Result<Survey, Failure> {
+        let objects = configuration.objects();
+        let missing =
+            objects.iter().filter(|(address, _)| !state.contains(address) && wanted(address));
+        let (records, others): (Vec<_>, Vec<_>) =
+            missing.partition(|(_, it)| matches!(it.identity, Identity::Record(_)));
+        let (parts, roots): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|(_, it)| it.parent.is_some());
 
-        // Nothing can belong to a zone, user or group that is absent, which spares most calls.
-        let mut existing = find_each(&clients, roots).await?;
-        let id_of =
-            |address: &Address| state.id_of(address).or(existing.get(address).map(String::as_str));
-        parts.retain(|(_, object)| parent(object).and_then(id_of).is_some());
+        let mut survey = Survey::default();
+        self.find_each(
+            roots.into_iter().map(|(address, object)| (address, object, String::new())).collect(),
+            &mut survey,
+        )
+        .await?;
 
-        let (records, grants): (Vec<_>, Vec<_>) = parts
+        // Nothing can belong to what is absent, which spares most calls.
+        let id_of = |address: &Address, survey: &Survey| {
+            state
+                .id_of(address)
+                .map(str::to_owned)
+                .or_else(|| Some(survey.found.get(address)?.id.clone()))
+        };
+        let parts = parts
             .into_iter()
-            .partition(|(_, object)| matches!(object.identity, Identity::Record { .. }));
-        if let Some(zone) = records.first().and_then(|(_, record)| id_of(parent(record)?)) {
-            let found = route53::records(&clients.1, zone, &records).await?;
-            existing.extend(found);
-        }
-        existing.extend(find_each(&clients, grants).await?);
-        Ok(existing)
-    }
-}
+            .filter_map(|(address, it)| Some((address, it, id_of(it.parent.as_ref()?, &survey)?)));
+        self.find_each(parts.collect(), &mut survey).await?;
 
-/// The zone, user or group that an object is part of.
-fn parent(object: &Object) -> Option<&Address> {
-    let wanted = match &object.identity {
-        Identity::Zone { .. } | Identity::User { .. } | Identity::Group { .. } => return None,
-        Identity::Record { zone, .. } => return Some(zone),
-        Identity::GroupPolicy { .. } | Identity::GroupAttachment { .. } => "aws_iam_group",
-        Identity::Membership { .. }
-        | Identity::UserPolicy { .. }
-        | Identity::UserAttachment { .. } => "aws_iam_user",
-    };
-    object.dependencies().find(|address| address.resource_type() == wanted)
-}
-
-async fn find_each(
-    (iam, route53): &(aws_sdk_iam::Client, aws_sdk_route53::Client),
-    objects: Vec<(&Address, &Object)>,
-) -> Result<Existing, Failure> {
-    let mut searches = Vec::new();
-    for (address, object) in objects {
-        searches.push(async move {
-            let id = match &object.identity {
-                Identity::Zone { domain } => route53::zone(route53, domain).await?,
-                identity => iam::find(iam, identity).await?,
-            };
-            Ok::<_, Failure>(id.map(|id| (address.clone(), id)))
+        let zone = objects.iter().find_map(|(address, object)| match &object.identity {
+            Identity::Zone { domain, .. } => Some((domain, id_of(address, &survey)?)),
+            _ => None,
         });
+        if let Some((domain, id)) = zone {
+            self.find_records(domain, &id, &records, list_zone, &mut survey).await?;
+            survey.zone_id = Some(id);
+        }
+        Ok(survey)
     }
-    let found: Vec<_> =
-        stream::iter(searches).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
+
+    /// Each object comes with its parent's id.
+    async fn find_each(
+        self,
+        objects: Vec<(&Address, &Object, String)>,
+        survey: &mut Survey,
+    ) -> Result<(), Failure> {
+        let mut searches = Vec::new();
+        for (address, object, parent) in objects {
+            searches.push(async move {
+                match self.find(&object.identity, &parent).await {
+                    Err(failure) if failure.transient => Err(failure),
+                    outcome => Ok((address.clone(), outcome)),
+                }
+            });
+        }
+        let outcomes: Vec<_> =
+            stream::iter(searches).buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
+        for (address, outcome) in outcomes {
+            match outcome {
+                Ok(found) => survey.found.extend(found.map(|found| (address, found))),
+                Err(failure) => survey.refused.extend([(address, failure)]),
+            }
+        }
+        Ok(())
+    }
+
+    async fn find(self, identity: &Identity, parent: &str) -> Result<Option<Found>, Failure> {
+        let id = match identity {
+            Identity::Network(region, link) => return self.find_link(region, link, parent).await,
+            Identity::Zone { domain, vpcs } => {
+                self.own.route53().await?.find_zone(domain, vpcs).await?
+            }
+            Identity::HealthCheck { reference } => {
+                self.own.route53().await?.find_health_check(reference).await?
+            }
+            identity => self.own.iam().await?.find(identity).await?,
+        };
+        Ok(id.map(Found::from))
+    }
+
+    async fn find_records(
+        self,
+        domain: &DnsName,
+        zone: &str,
+        records: &[(&Address, &Object)],
+        list_zone: bool,
+        survey: &mut Survey,
+    ) -> Result<(), Failure> {
+        let declared = records.iter().filter_map(|(address, object)| match &object.identity {
+            Identity::Record(declared) => Some((*address, declared)),
+            _ => None,
+        });
+        let names = declared.clone().map(|(_, declared)| &declared.name).collect();
+        survey.live =
+            self.own.route53().await?.sets(zone, domain, (!list_zone).then_some(&names)).await?;
+        for (address, declared) in declared.filter(|(address, _)| survey.live.contains_key(address))
+        {
+            let set = &declared.set;
+            let identifier: String = set.set_identifier.iter().flat_map(|it| ["_", it]).collect();
+            survey.found.insert(
+                address.clone(),
+                format!("{zone}_{}_{}{identifier}", set.name, set.r#type).into(),
+            );
+        }
+        Ok(())
+    }
 }

@@ -1,9 +1,13 @@
-//! tfleet's own calls to AWS: credentials for each account, and look-ups of what exists.
+//! tfleet's own calls to AWS: credentials for each account, look-ups of what exists, and the few
+//! changes that terraform cannot make.
 
+mod budget;
 mod credentials;
 mod iam;
 mod lookup;
+mod network;
 mod route53;
+mod signed;
 mod vending;
 
 use std::time::Duration;
@@ -16,8 +20,11 @@ use tfleet_bucket::AwsAccess;
 use tfleet_schemas::Reason;
 
 pub(crate) use credentials::Access;
-pub(crate) use lookup::Existing;
+pub(crate) use lookup::{Found, Sides, Survey};
+pub(crate) use route53::LiveSet;
+pub use route53::LiveZone;
 pub(crate) use vending::Vending;
+pub use vending::{REDEEM_COMMAND, redeem};
 
 use crate::Failure;
 
@@ -45,31 +52,34 @@ impl Aws {
     }
 }
 
-/// Describes a call's failure. `refusal` is the reason to give if AWS answered and said no.
+/// Describes the failure of an SDK's call. `refusal` is the reason to give if AWS answered and said no.
 fn failure<E: ProvideErrorMetadata>(
     doing: &str,
     refusal: Reason,
     error: &SdkError<E, HttpResponse>,
 ) -> Failure {
     let (code, detail) = (error.code().unwrap_or("no code"), error.message().unwrap_or_default());
-    let status = error.raw_response().map(|response| response.status().as_u16());
-    let busy = ["Throttling", "RequestLimitExceeded", "PriorRequestNotComplete"]
-        .iter()
-        .any(|sign| code.contains(sign));
-    match status {
-        None => Failure::transient(
-            Reason::AwsUnavailable,
-            format!("cannot reach AWS to {doing}: check the network and AWS_ENDPOINT_URL"),
-        ),
-        Some(status) if busy || status >= 500 || status == 429 => Failure::transient(
-            Reason::AwsUnavailable,
-            format!("AWS could not {doing} ({status} {code}: {detail})"),
-        ),
-        Some(_) => Failure::permanent(
-            refusal,
-            format!(
-                "AWS refused to {doing} ({code}: {detail}): check the credentials and their permissions"
-            ),
-        ),
+    match error.raw_response() {
+        Some(response) => refused(doing, refusal, response.status().as_u16(), code, detail),
+        None => unreachable(doing),
     }
+}
+
+fn unreachable(doing: &str) -> Failure {
+    let message = format!("cannot reach AWS to {doing}: check the network and AWS_ENDPOINT_URL");
+    Failure::transient(Reason::AwsUnavailable, message)
+}
+
+fn refused(doing: &str, refusal: Reason, status: u16, code: &str, detail: &str) -> Failure {
+    let busy = ["Throttling", "RequestLimitExceeded", "PriorRequestNotComplete"];
+    if busy.iter().any(|sign| code.contains(sign)) || status >= 500 || status == 429 {
+        let message = format!("AWS could not {doing} ({status} {code}: {detail})");
+        return Failure::transient(Reason::AwsUnavailable, message);
+    }
+    let advice = if refusal == Reason::BadCredentials {
+        ": check the credentials and their permissions"
+    } else {
+        ""
+    };
+    Failure::permanent(refusal, format!("AWS refused to {doing} ({code}: {detail}){advice}"))
 }

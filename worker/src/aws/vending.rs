@@ -3,68 +3,152 @@
 //! A provider gets an address and a token in place of keys. It asks again before its credentials
 //! expire, so neither a long apply nor a pooled process outlives them, and no key is ever written
 //! to a configuration or a plan.
+//!
+//! An environment can name only one such address. The provider of a stack's second account has an
+//! AWS profile instead, whose `credential_process` is this program, asking on its behalf.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{Path as Segment, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
 use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tfleet_schemas::{AccountName, Accounts, Secret};
+use tempfile::TempDir;
+use tfleet_ledger::Ledger;
+use tfleet_schemas::{AccountName, Secret, to_json};
 use tfleet_terraform::Environment;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Access, Aws};
-use crate::Settings;
+use crate::{Failure, Site};
+
+/// The subcommand of this program that calls [`redeem`] with its two arguments.
+pub const REDEEM_COMMAND: &str = "redeem";
+const TICKETS: &str = "tickets.json";
+const PROFILES: &str = "profiles";
 
 /// Each account has a token of its own, so one account's provider cannot ask for another's keys.
 type Counters = Arc<BTreeMap<AccountName, (Secret, Access)>>;
 
 #[derive(Debug)]
 pub(crate) struct Vending {
-    address: SocketAddr,
+    url: String,
     counters: Counters,
-    _server: AbortOnDropHandle<std::io::Result<()>>,
+    folder: TempDir,
+    _server: AbortOnDropHandle<io::Result<()>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ticket {
+    url: String,
+    token: String,
 }
 
 impl Vending {
     pub(crate) async fn open(
         aws: &Aws,
-        accounts: &Accounts,
-        settings: &Settings,
-    ) -> std::io::Result<Self> {
-        let counter = |account| (Secret::random(), Access::new(aws, account, settings));
+        site: &Site,
+        ledger: Option<&Ledger>,
+    ) -> Result<Self, Failure> {
+        let counter = |account| {
+            (Secret::random(), Access::new(aws, account, &site.settings, ledger.cloned()))
+        };
         let counters: Counters = Arc::new(
-            accounts.iter().map(|(name, account)| (name.clone(), counter(account))).collect(),
+            site.accounts.iter().map(|(name, account)| (name.clone(), counter(account))).collect(),
         );
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let address = listener.local_addr()?;
+        let url = format!("http://{}/credentials", listener.local_addr()?);
         let router =
             Router::new().route("/credentials/{account}", get(vend)).with_state(counters.clone());
-        let server = tokio::spawn(axum::serve(listener, router).into_future());
-        Ok(Self { address, counters, _server: AbortOnDropHandle::new(server) })
+        let server =
+            AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
+
+        let vending = Self { url, counters, folder: site.data.working_folder()?, _server: server };
+        vending.write_profiles()?;
+        Ok(vending)
     }
 
-    /// The account's access, and the environment through which a provider shares it.
-    pub(crate) fn account(&self, name: &AccountName) -> Option<(&Access, Environment)> {
-        let (token, access) = self.counters.get(name)?;
-        let environment = Environment::default()
-            .with(
-                "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-                format_args!("http://{}/credentials/{name}", self.address),
-            )
-            .with("AWS_CONTAINER_AUTHORIZATION_TOKEN", token.expose());
-        Some((access, environment))
+    pub(crate) fn access(&self, name: &AccountName) -> Option<&Access> {
+        self.counters.get(name).map(|(_, access)| access)
     }
+
+    /// What gives a provider the account's credentials and, with `profiles`, any other's by name.
+    pub(crate) fn environment(&self, name: &AccountName, profiles: bool) -> Environment {
+        let mut environment = Environment::default();
+        if let Some(Ticket { url, token }) = self.ticket(name) {
+            environment = environment
+                .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", url)
+                .with("AWS_CONTAINER_AUTHORIZATION_TOKEN", token);
+        }
+        match profiles {
+            // With no profile named, the stack's own provider would take that of an account `default`.
+            true => environment
+                .with("AWS_CONFIG_FILE", self.folder.path().join(PROFILES).display())
+                .with("AWS_PROFILE", name),
+            false => environment,
+        }
+    }
+
+    fn ticket(&self, name: &AccountName) -> Option<Ticket> {
+        let (token, _) = self.counters.get(name)?;
+        Some(Ticket { url: format!("{}/{name}", self.url), token: token.expose().to_owned() })
+    }
+
+    fn write_profiles(&self) -> io::Result<()> {
+        let tickets: BTreeMap<_, _> =
+            self.counters.keys().map(|name| (name, self.ticket(name))).collect();
+        let path = self.folder.path().join(TICKETS);
+        std::fs::write(&path, to_json(&tickets))?;
+
+        // On Linux this stays the running program when an upgrade replaces its file.
+        let running = Some(PathBuf::from(format!("/proc/{}/exe", std::process::id())))
+            .filter(|it| it.exists());
+        let [program, path] = [running.map_or_else(std::env::current_exe, Ok)?, path]
+            .map(|path| format!("'{}'", path.display().to_string().replace('\'', r"'\''")));
+        let profile = |name: &&AccountName| {
+            format!(
+                "[profile {name}]\ncredential_process = {program} {REDEEM_COMMAND} {path} -- {name}\n"
+            )
+        };
+        std::fs::write(
+            self.folder.path().join(PROFILES),
+            tickets.keys().map(profile).collect::<String>(),
+        )
+    }
+}
+
+/// Fetches an account's credentials from the process that wrote `tickets`, as the JSON that a
+/// `credential_process` prints.
+pub async fn redeem(tickets: &Path, account: &AccountName) -> io::Result<Secret> {
+    let mut tickets: BTreeMap<AccountName, Ticket> =
+        serde_json::from_slice(&std::fs::read(tickets)?)?;
+    let Ticket { url, token } = tickets.remove(account).ok_or(io::ErrorKind::NotFound)?;
+    let fetched = async {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        client
+            .get(url)
+            .header(header::AUTHORIZATION, token)
+            .send()
+            .await?
+            .error_for_status()?
+            .bytes()
+            .await
+    };
+    let mut credentials: Value = serde_json::from_slice(&fetched.await.map_err(io::Error::other)?)?;
+    credentials["SessionToken"] = credentials["Token"].take();
+    credentials["Version"] = 1.into();
+    Ok(Secret::new(credentials.to_string()))
 }
 
 async fn vend(
     State(counters): State<Counters>,
-    Path(account): Path<AccountName>,
+    Segment(account): Segment<AccountName>,
     headers: HeaderMap,
 ) -> Result<Json<Value>, (StatusCode, Json<Value>)> {
     let refuse = |status, code: &str, message: &str| {

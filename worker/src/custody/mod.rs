@@ -50,22 +50,13 @@ impl<'a> Custody<'a> {
     /// Locks the stack, taking it over from a run that has died, and reads it.
     pub(crate) async fn take(warrant: Warrant<'a>) -> Result<Self, Halt> {
         let unsaved = warrant.spool.find(&warrant.files)?;
-        let flagged = match warrant.tenure {
-            Tenure::Fleet { unsaved_for, .. } => unsaved_for,
-            Tenure::Local => None,
-        };
-        if unsaved.is_none() && flagged.is_some_and(|age| age < warrant.settings.unsaved_patience) {
-            return Err(Halt::Waiting(
-                "the newest state is on another worker's disk, until the bucket takes it".into(),
-            ));
-        }
-
         let taken_over = warrant.lock(unsaved.as_ref()).await?;
         let ready = async {
+            warrant.salvage().await?;
             if taken_over || unsaved.is_some() {
                 warrant.fence(unsaved).await?;
             }
-            if flagged.is_some() {
+            if let Tenure::Fleet { unsaved_for: Some(_), .. } = warrant.tenure {
                 warrant.tenure.flag_unsaved(None).await;
             }
             Self::inspect(warrant.clone()).await

@@ -21,6 +21,8 @@ pub(crate) struct Warrant<'a> {
     pub(crate) spool: &'a Spool,
     pub(crate) settings: &'a Settings,
     pub(crate) interrupt: &'a CancellationToken,
+    /// What to put in place of a state that cannot be read.
+    pub(crate) spare: Option<&'a State>,
 }
 
 impl Warrant<'_> {
@@ -28,6 +30,14 @@ impl Warrant<'_> {
     pub(super) async fn lock(&self, unsaved: Option<&Unsaved>) -> Result<bool, Halt> {
         let Some(holder) = self.try_lock(None).await? else { return Ok(false) };
         let left_here = unsaved.is_some_and(|unsaved| unsaved.run.as_str() == holder.lock.id);
+        // An unsaved state always keeps its lock, so with a free lock the ledger's word was stale.
+        if let Tenure::Fleet { unsaved_for: Some(age), .. } = self.tenure
+            && unsaved.is_none()
+            && age < self.settings.unsaved_patience
+        {
+            let why = "the newest state is on another worker's disk, until the bucket takes it";
+            return Err(Halt::Waiting(why.into()));
+        }
         let Some(wait) = self.tenure.time_until_stale(&holder.lock) else {
             return Err(self.held_by(&holder));
         };
@@ -76,6 +86,20 @@ impl Warrant<'_> {
         if let Err(error) = unlocked.await {
             tracing::warn!(%error, "the state lock is left for the next run to take over");
         }
+    }
+
+    /// Saves a state that cannot be read as a version, and writes the spare over it.
+    pub(super) async fn salvage(&self) -> Result<(), Failure> {
+        let Some(spare) = self.spare else { return Ok(()) };
+        let stored = self.files.read_state().await?;
+        if let Some(Tagged { value, tag }) =
+            stored.filter(|it| State::parse(it.value.clone()).is_err())
+        {
+            self.files.save_version(value, 0, self.run).await?;
+            self.tenure.check()?;
+            self.files.write_state(spare.bytes(), Some(&tag), self.run).await?;
+        }
+        Ok(())
     }
 
     /// Writes the state anew, so that a write which the last holder has under way fails its condition.

@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tfleet_ledger::{Claim, Conclusion, HeldPlan, Next, PlanState, Waiter};
-use tfleet_schemas::{Desired, Digest, PlanId, Reason, ResourceKey, Status, Verdict};
+use tfleet_ledger::{Claim, Conclusion, HeldPlan, Next, Outlook, PlanState, Waiter};
+use tfleet_schemas::{
+    Desired, Digest, Moment, PlanId, Reason, Resource, ResourceKey, Status, Verdict,
+};
 
 use crate::halt::Halt;
-use crate::run::{Consent, Record};
+use crate::run::{Consent, Record, expiries};
 use crate::{Settings, retry};
+
+const EXPIRIES_KEPT: usize = 1000;
 
 /// The rulings on a stack's plans, as the guard reads them.
 pub(super) fn consent(claim: &Claim) -> Consent {
@@ -25,7 +29,12 @@ pub(super) fn consent(claim: &Claim) -> Consent {
     consent
 }
 
-pub(super) fn conclude(claim: &Claim, mut record: Record, settings: &Settings) -> Conclusion {
+pub(super) fn conclude(
+    claim: &Claim,
+    mut record: Record,
+    settings: &Settings,
+    now: Moment,
+) -> Conclusion {
     record.report.attempts = claim.attempts;
     let next = next(record.halt.as_ref(), claim.attempts, settings);
     let mut judge =
@@ -34,16 +43,19 @@ pub(super) fn conclude(claim: &Claim, mut record: Record, settings: &Settings) -
 
     let mut answers = Vec::new();
     for (event, waiter) in &claim.waiters {
-        let Some(verdict) = judge.answer(waiter) else { continue };
+        let Some(mut verdict) = judge.answer(waiter) else { continue };
+        verdict.credentials = record.credentials_of(&waiter.resources);
         let mut waiter = waiter.clone();
         let is_news = match verdict.status {
             Status::AwaitingApproval => {
                 std::mem::replace(&mut waiter.plan, verdict.plan_id.clone()) != verdict.plan_id
             }
             Status::Waiting => {
+                // A lock is nearly always gone in a moment.
                 let overdue =
                     claim.postponed_for >= settings.lock_patience && waiter.plan.is_none();
-                overdue && !std::mem::replace(&mut waiter.told_waiting, true)
+                (overdue || verdict.reason != Reason::StateLocked)
+                    && waiter.told_waiting.replace(verdict.reason) != Some(verdict.reason)
             }
             _ => true,
         };
@@ -53,6 +65,15 @@ pub(super) fn conclude(claim: &Claim, mut record: Record, settings: &Settings) -
     }
 
     let verdict = judge.is_last_try.then(|| judge.overall());
+    let is_eventful = !record.done.is_empty()
+        || record.halt.is_some()
+        || judge.plans.keys().any(|id| !claim.plans.contains_key(id));
+    let is_unasked = answers.is_empty()
+        && claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
+    if let Some(verdict) = verdict.clone().filter(|_| is_unasked && is_eventful) {
+        let event_id = format!("timer-{}", record.report.run_id);
+        answers.push((Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict));
+    }
     let plans = judge.plans;
     Conclusion {
         next,
@@ -60,6 +81,7 @@ pub(super) fn conclude(claim: &Claim, mut record: Record, settings: &Settings) -
         answers,
         plans,
         spent: spent(claim, &record),
+        outlook: outlook(&record, settings, now),
         state: record.edition,
         report: record.report,
     }
@@ -80,6 +102,22 @@ fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
             })
         }
     }
+}
+
+fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Outlook> {
+    let manifest = record.manifest.as_ref().filter(|_| !record.dry_run)?;
+    // What was due when the run began has just been tried in vain.
+    let wake_at = manifest
+        .wake_at
+        .map(|at| if at <= record.began { Moment(now.0 + settings.retry_max) } else { at });
+    let expiring = expiries(&manifest.resources).into_iter().filter(|expiry| now < expiry.at);
+    let zone = manifest
+        .resources
+        .values()
+        .filter_map(|entry| entry.resource.as_ref())
+        .find_map(Resource::leads);
+    let lead = zone.zip(record.report.outputs.get("name_servers").map(Digest::of));
+    Some(Outlook { wake_at, expiring: expiring.take(EXPIRIES_KEPT).collect(), lead })
 }
 
 /// Tombstones that the manifest has, and that have no objects left.
@@ -150,6 +188,13 @@ impl Judge<'_> {
             }
             // Another event's failure is not the outcome of a plan that nobody has ruled on.
             (Status::Failed, Some((PlanState::Pending, _))) => None,
+            // Nor is it that of a resource which was waiting for something, and may be still.
+            (Status::Failed, _)
+                if self.record.holds.is_none()
+                    && waiter.told_waiting == Some(Reason::MissingDependency) =>
+            {
+                None
+            }
             (Status::AwaitingApproval, _) => {
                 Some(Verdict { plan_id: self.hold(concerns), ..verdict })
             }

@@ -2,13 +2,14 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tfleet_broker::Delivery;
-use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next};
+use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved, Waiter};
 use tfleet_schemas::{Job, Reason, Work};
 use tokio::time::Instant;
 use tracing::{Instrument, Span, field};
 
 use super::{Keeper, Worker, conclusion};
 use crate::Failure;
+use crate::custody::Custody;
 use crate::run::{Assignment, Record};
 use crate::tenure::Tenure;
 
@@ -39,7 +40,8 @@ impl Worker {
 
         let concluded = async {
             let record = keeper.hold(self.run(&claim, &keeper)).await?;
-            let conclusion = conclusion::conclude(&claim, record, &self.runner.site.settings);
+            let conclusion =
+                conclusion::conclude(&claim, record, &self.runner.site.settings, crate::now());
             Some((self.store(&keeper, &conclusion).await?, conclusion))
         };
         let Some((answers, conclusion)) = concluded.await else {
@@ -76,29 +78,26 @@ impl Worker {
     async fn run(&self, claim: &Claim, keeper: &Keeper) -> Record {
         let Lease { work, run, .. } = keeper.lease();
         let dry_run = work.dry_run.is_some();
+        let tenure = Tenure::Fleet {
+            keeper,
+            lapsed_run: claim.lapsed_run.as_ref(),
+            unsaved_for: claim.unsaved_for,
+        };
         if claim.attempts > self.runner.site.settings.max_attempts.get() {
-            let message = format!(
-                "gave up after {} tries, the last of which ended with its worker",
-                claim.attempts - 1
-            );
-            let halt = Some(Failure::permanent(Reason::WorkerCrashed, message).into());
-            return Record { halt, ..Record::new(run.clone(), dry_run) };
+            return self.give_up(keeper.lease(), tenure, claim.attempts - 1).await;
         }
 
-        let unanswered = claim
-            .waiters
-            .values()
-            .filter(|waiter| waiter.plan.is_none() && !waiter.resources.is_empty());
+        let is_new = |waiter: &&Waiter| {
+            waiter.plan.is_none() && waiter.told_waiting != Some(Reason::MissingDependency)
+        };
+        let asked = claim.waiters.values().filter(is_new).map(|waiter| waiter.resources.clone());
         let assignment = Assignment {
             stack: &work.stack,
             run,
-            tenure: Tenure::Fleet {
-                keeper,
-                lapsed_run: claim.lapsed_run.as_ref(),
-                unsaved_for: claim.unsaved_for,
-            },
+            tenure,
             desired: &claim.desired,
-            asked: unanswered.map(|waiter| waiter.resources.clone()).collect(),
+            asked: asked.filter(|resources| !resources.is_empty()).collect(),
+            nudged: claim.nudged,
             remembered: claim.state.as_ref(),
             consent: conclusion::consent(claim),
             dry_run,
@@ -110,16 +109,38 @@ impl Worker {
 
         // The ledger learns whatever the manifest knew better.
         if let Some(manifest) = record.manifest.as_ref().filter(|_| !dry_run) {
-            let mut news = manifest.resources.clone();
-            news.retain(|key, entry| claim.desired.get(key) != Some(entry));
-            if !news.is_empty()
-                && let Err(error) =
-                    self.ledger.restore(&work.stack, &news, &manifest.lingering(), false).await
+            let news = manifest
+                .resources
+                .iter()
+                .filter(|(key, entry)| claim.desired.get(key) != Some(entry));
+            let entries = news.map(|(key, entry)| (key.clone(), entry.clone())).collect();
+            let saved = Saved { entries, lingering: manifest.lingering(), ..Saved::default() };
+            if !saved.entries.is_empty()
+                && let Err(error) = self.ledger.restore(&work.stack, &saved).await
             {
                 tracing::warn!(%error, "cannot bring the ledger up to date");
             }
         }
         record
+    }
+
+    /// Fails work that keeps killing its workers, and clears the lock that the last of them left.
+    async fn give_up(
+        &self,
+        Lease { work, run, .. }: &Lease,
+        tenure: Tenure<'_>,
+        tries: u32,
+    ) -> Record {
+        if work.dry_run.is_none()
+            && let Ok(warrant) = self.runner.site.warrant(&work.stack, run, tenure, &self.interrupt)
+            && let Ok(custody) = Custody::take(warrant).await
+        {
+            custody.release().await;
+        }
+        let message =
+            format!("gave up after {tries} tries, the last of which ended with its worker");
+        let halt = Some(Failure::permanent(Reason::WorkerCrashed, message).into());
+        Record { halt, ..Record::new(run.clone(), work.dry_run.is_some()) }
     }
 
     /// Stores a conclusion, trying for as long as the lease may hold.

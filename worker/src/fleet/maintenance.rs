@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use tfleet_bucket::Owner;
-use tfleet_ledger::Ledger;
+use tfleet_ledger::{Ledger, Saved};
 use tfleet_schemas::{Reason, RunId, StackRef};
 use tfleet_terraform::State;
 use tokio::time::Instant;
@@ -12,10 +12,9 @@ use tracing::Instrument;
 use super::Keeper;
 use crate::custody::{Custody, Warrant};
 use crate::halt::Halt;
+use crate::site::MANIFESTS_AT_ONCE;
 use crate::tenure::Tenure;
 use crate::{Failure, Site};
-
-const MANIFESTS_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub struct Maintenance {
@@ -38,7 +37,7 @@ impl Maintenance {
     /// Gives the ledger what the manifests of a fleet's stacks know and it does not. It takes no
     /// lease and undoes nothing, so it is safe at any time.
     pub async fn rebuild(&self) -> Result<Rebuilt, Failure> {
-        let stacks = self.site.stacks().await?;
+        let stacks = self.site.stacks(None).await?;
         let mut outcomes = stream::iter(stacks)
             .map(|stack| self.reload(stack))
             .buffer_unordered(MANIFESTS_AT_ONCE);
@@ -87,13 +86,14 @@ impl Maintenance {
     }
 
     async fn reload(&self, stack: StackRef) -> Result<bool, Failure> {
-        let manifest = self.site.files(&stack)?.read_manifest().await?.map(|stored| stored.value);
+        let manifest = self.site.manifest(&stack).await?;
         let Some(manifest) = manifest.filter(|manifest| manifest.owner == Owner::Fleet) else {
             return Ok(false);
         };
-        self.ledger
-            .restore(&stack, &manifest.resources, &manifest.lingering(), !manifest.is_settled())
-            .await?;
+        let (lingering, unsettled) = (manifest.lingering(), !manifest.is_settled());
+        let saved =
+            Saved { entries: manifest.resources, lingering, unsettled, wake_at: manifest.wake_at };
+        self.ledger.restore(&stack, &saved).await?;
         Ok(true)
     }
 
@@ -103,10 +103,8 @@ impl Maintenance {
         stack: &StackRef,
         replacement: Option<&State>,
     ) -> Result<(), Halt> {
-        let Site { settings, spool, .. } = &self.site;
-        let (files, run, requested) =
-            (self.site.files(stack)?, RunId::from(uuid::Uuid::now_v7()), Instant::now());
-        let seized = self.ledger.seize(stack, run.clone(), settings.lease).await?;
+        let (run, requested) = (RunId::from(uuid::Uuid::now_v7()), Instant::now());
+        let seized = self.ledger.seize(stack, run.clone(), self.site.settings.lease).await?;
         let (lease, unsaved_for) =
             seized.ok_or_else(|| Halt::Waiting(format!("{stack} is being run")))?;
         let keeper = Keeper::start(self.ledger.clone(), lease, requested);
@@ -114,16 +112,8 @@ impl Maintenance {
         let tenure = Tenure::Fleet { keeper: &keeper, lapsed_run: None, unsaved_for };
         let work = async {
             let interrupt = &CancellationToken::new();
-            let mut custody = Custody::take(Warrant {
-                stack,
-                files,
-                run: &run,
-                tenure,
-                spool,
-                settings,
-                interrupt,
-            })
-            .await?;
+            let warrant = self.site.warrant(stack, &run, tenure, interrupt)?;
+            let mut custody = Custody::take(Warrant { spare: replacement, ..warrant }).await?;
             let replaced = async {
                 let Some(old) = replacement else { return Ok(()) };
                 custody.back_up().await?;

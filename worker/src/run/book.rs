@@ -31,7 +31,12 @@ pub(super) fn declare(
 ) -> Desired {
     forget_deleted(manifest, configuration, state);
     for (address, object) in configuration.objects() {
-        let fresh = || Tracked { resource: object.owner.clone(), applied: None, ours: false };
+        let fresh = || Tracked {
+            resource: object.owner.clone(),
+            applied: None,
+            ours: false,
+            minting: None,
+        };
         let tracked = manifest.objects.entry(address.clone()).or_insert_with(fresh);
         tracked.resource = object.owner.clone();
         tracked.ours |= state.contains(address);
@@ -49,6 +54,7 @@ pub(super) fn claim<'a>(
     for address in addresses {
         if let Some(tracked) = manifest.objects.get_mut(address) {
             (tracked.ours, tracked.applied) = (ours, None);
+            tracked.minting.take_if(|_| !ours);
         }
     }
 }
@@ -74,6 +80,7 @@ fn forget_deleted(manifest: &mut Manifest, configuration: &Configuration, state:
     manifest.objects.retain(|address, tracked| {
         let declared = configuration.objects().contains_key(address);
         tracked.applied.take_if(|_| !declared);
+        tracked.minting.take_if(|_| state.contains(address));
         declared || state.contains(address)
     });
 }

@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Address, Change, DeletionPolicy, Desired, Digest, ResourceKey};
+use tfleet_schemas::{
+    Account, Action, Address, Change, DeletionPolicy, Desired, Digest, ResourceKey,
+};
 
 /// Whose change it is. `None` owns the objects in the state that no resource ever declared.
 pub(crate) type Owner = Option<ResourceKey>;
@@ -26,6 +28,8 @@ pub(crate) struct Consent {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Hold {
     Denied,
+    /// It changes a large share of a zone, which no policy allows.
+    Sweeping,
     /// The policy asks for approval.
     Unapproved,
     /// The policy would allow it, but the state is not as tfleet left it.
@@ -33,8 +37,16 @@ pub(crate) enum Hold {
     Withheld,
 }
 
+impl Hold {
+    pub(crate) fn can_be_approved(self) -> bool {
+        matches!(self, Self::Sweeping | Self::Unapproved | Self::Doubtful)
+    }
+}
+
 pub(super) struct Guard<'a> {
-    pub(super) policy: DeletionPolicy,
+    pub(super) account: &'a Account,
+    /// How many the zone has now.
+    pub(super) record_sets: usize,
     pub(super) consent: &'a Consent,
     pub(super) desired: &'a Desired,
     pub(super) suspect: bool,
@@ -43,9 +55,18 @@ pub(super) struct Guard<'a> {
 impl Guard<'_> {
     /// Who is held back, approvals aside.
     pub(super) fn holds(&self, planned: &BTreeMap<Owner, Vec<Change>>) -> BTreeMap<Owner, Hold> {
+        // One resource's large change, while it is held, does not make another's small one large.
+        let small: usize = planned
+            .values()
+            .map(|changes| disturbed(changes))
+            .filter(|count| !self.is_large(*count))
+            .sum();
+        let is_sweeping = |count| count > 0 && self.is_large(small.max(count));
         planned
             .iter()
-            .filter_map(|(owner, changes)| Some((owner.clone(), self.hold(owner, changes)?)))
+            .filter_map(|(owner, changes)| {
+                Some((owner.clone(), self.hold(owner, changes, is_sweeping(disturbed(changes)))?))
+            })
             .collect()
     }
 
@@ -63,25 +84,44 @@ impl Guard<'_> {
         };
         let covers =
             |plan: &BTreeMap<_, _>| changes.iter().all(|change| plan.contains_key(&change.address));
-        matches!(hold, Hold::Unapproved | Hold::Doubtful)
-            && self.consent.approved.iter().filter(intact).any(covers)
+        hold.can_be_approved() && self.consent.approved.iter().filter(intact).any(covers)
     }
 
-    fn hold(&self, owner: &Owner, changes: &[Change]) -> Option<Hold> {
-        if !changes.iter().any(|change| change.action.destroys()) {
+    fn hold(&self, owner: &Owner, changes: &[Change], sweeping: bool) -> Option<Hold> {
+        let destroys = changes.iter().any(|change| change.action.destroys());
+        if !(destroys || sweeping) {
             return None;
         }
         let Consent { blanket, prune, withheld, .. } = self.consent;
         let version = owner
             .as_ref()
             .and_then(|key| Some((key.clone(), self.desired.get(key)?.version.stamp)));
-        match self.policy {
-            DeletionPolicy::Deny => Some(Hold::Denied),
+        match self.account.deletion {
+            DeletionPolicy::Deny if destroys => Some(Hold::Denied),
             _ if version.is_some_and(|version| withheld.contains(&version)) => Some(Hold::Withheld),
             _ if owner.is_none() && !prune => Some(Hold::Doubtful),
             _ if *blanket => None,
-            DeletionPolicy::Approve => Some(Hold::Unapproved),
+            _ if sweeping => Some(Hold::Sweeping),
             DeletionPolicy::Allow => (self.suspect || owner.is_none()).then_some(Hold::Doubtful),
+            _ => Some(Hold::Unapproved),
         }
     }
+
+    fn is_large(&self, disturbed: usize) -> bool {
+        let (percent, minimum) = (
+            self.account.large_change_percent as usize,
+            self.account.large_change_minimum as usize,
+        );
+        percent > 0 && self.record_sets >= minimum && disturbed * 100 >= self.record_sets * percent
+    }
+}
+
+/// How many existing record sets are changed or removed.
+fn disturbed(changes: &[Change]) -> usize {
+    let alters = |change: &&Change| change.action == Action::Update || change.action.destroys();
+    changes.iter().filter(alters).filter(|change| is_record(&change.address)).count()
+}
+
+pub(super) fn is_record(address: &Address) -> bool {
+    address.resource_type() == "aws_route53_record"
 }

@@ -1,8 +1,8 @@
 //! Lays new desired state over the manifest's. Absence never deletes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Desired, Entry, Reason, ResourceKey, Version};
+use tfleet_schemas::{Claims, Desired, Entry, Reason, ResourceKey, Version};
 
 use crate::Failure;
 
@@ -53,6 +53,37 @@ pub(super) fn from_files(saved: &Desired, files: &Desired, prune: bool) -> Resul
 }
 
 impl Merged {
+    /// Takes back each new entry that cannot exist beside the others, and says why. A dispatcher
+    /// refuses these, but only from what its ledger knows, and `tfleet run` has no dispatcher.
+    pub(super) fn drop_clashes(&mut self, saved: &Desired) -> BTreeMap<ResourceKey, String> {
+        let mut refused = BTreeMap::new();
+        while let Some((key, why)) = self.first_clash(saved) {
+            self.desired.remove(&key);
+            self.desired.extend(saved.get(&key).map(|entry| (key.clone(), entry.clone())));
+            refused.insert(key, why);
+        }
+        refused
+    }
+
+    fn first_clash(&self, saved: &Desired) -> Option<(ResourceKey, String)> {
+        let before = |key| saved.get(key).and_then(|entry| entry.resource.as_ref());
+        let (kept, mut new): (Vec<_>, Vec<_>) =
+            self.desired.iter().partition(|(key, entry)| before(key) == entry.resource.as_ref());
+        if new.is_empty() || self.desired.len() == 1 {
+            return None;
+        }
+        new.sort_by_key(|(_, entry)| (entry.resource.is_none(), entry.version.stamp));
+        let mut claims = Claims::default();
+        claims.extend(kept.iter().filter_map(|(_, entry)| entry.resource.as_ref()));
+        new.into_iter().find_map(|(key, entry)| {
+            let outcome = match &entry.resource {
+                Some(resource) => claims.admit(resource),
+                None => claims.release(&before(key)?.id()),
+            };
+            Some((key.clone(), outcome.err()?))
+        })
+    }
+
     fn take(&mut self, key: &ResourceKey, winner: Option<Entry>) {
         match winner {
             Some(entry) => drop(self.desired.insert(key.clone(), entry)),

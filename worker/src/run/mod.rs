@@ -1,31 +1,37 @@
 //! The run: one attempt to bring one stack to its desired state.
 //!
 //! [`Run::converge`] is the whole story. The decisions that it asks for are plain functions of
-//! values, in `merge`, `scope`, `guard` and `book`; the steps with side effects are in `steps`.
+//! values, in the modules beside this one; the steps with side effects are in `steps`.
 
 mod book;
+mod expiry;
 mod guard;
 mod merge;
 mod record;
 mod scope;
+mod screen;
 mod steps;
+mod swap;
+#[cfg(test)]
+pub(crate) mod testing;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use tfleet_render::{Configuration, Target, render};
-use tfleet_schemas::{Account, Desired, Digest, ResourceKey, RunId, StackRef};
+use tfleet_render::{Configuration, Target};
+use tfleet_schemas::{Address, Desired, Digest, Findings, ResourceKey, RunId, StackRef};
 use tfleet_terraform::{Controls, Session};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::expiry::{expiries, render_at};
 pub(crate) use self::guard::{Consent, Hold};
 pub(crate) use self::record::Record;
+use crate::Runner;
 use crate::aws::Access;
-use crate::custody::{Custody, Warrant};
+use crate::custody::Custody;
 use crate::halt::Halt;
-use crate::runner::unknown_account;
+use crate::site::unknown_account;
 use crate::tenure::Tenure;
-use crate::{Runner, target};
 
 /// What a run is asked to do.
 pub(crate) struct Assignment<'a> {
@@ -36,6 +42,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) desired: &'a Desired,
     /// The resources of each event that has had no answer yet.
     pub(crate) asked: Vec<BTreeSet<ResourceKey>>,
+    /// A zone that the stack follows has changed.
+    pub(crate) nudged: bool,
     /// The edition of the state that the ledger remembers.
     pub(crate) remembered: Option<&'a Digest>,
     pub(crate) consent: Consent,
@@ -62,12 +70,13 @@ pub enum Step<'a> {
 }
 
 struct Run<'a> {
+    runner: &'a Runner,
     assignment: &'a Assignment<'a>,
-    account: &'a Account,
-    target: Target,
     access: &'a Access,
     session: &'a Session<'a>,
     custody: Custody<'a>,
+    /// Objects that this run leaves as they are. Each one's owner has a setback that says why.
+    frozen: BTreeSet<Address>,
     record: &'a mut Record,
 }
 
@@ -84,27 +93,27 @@ impl Runner {
 
     async fn attempt(&self, assignment: &Assignment<'_>, record: &mut Record) -> Result<(), Halt> {
         let Assignment { stack, run, tenure, interrupt, .. } = *assignment;
-        let (site, started) = (&self.site, Instant::now());
+        let started = Instant::now();
         (assignment.observe)(Step::Opening);
-        let account = site.account(stack)?;
-        let (access, credentials) =
-            self.vending.account(&stack.account).ok_or_else(|| unknown_account(stack))?;
+        let access =
+            self.vending.access(&stack.account).ok_or_else(|| unknown_account(&stack.account))?;
         interrupt.run_until_cancelled(access.credentials()).await.ok_or(Halt::Interrupted)??;
 
-        let parallelism = match stack.stack.family() {
-            "route53" => self.terraform_settings.zone_parallelism,
-            _ => self.terraform_settings.parallelism,
-        };
+        let (settings, family) = (&self.terraform_settings, stack.stack.family());
         let controls = Controls {
-            credentials,
+            credentials: self.vending.environment(&stack.account, family == "tgw"),
             permit: tenure.permit(),
+            pace: access.pace(),
             interrupt: interrupt.clone(),
-            parallelism,
+            parallelism: if family == "route53" {
+                settings.zone_parallelism
+            } else {
+                settings.parallelism
+            },
         };
         let session = self.terraform.session(controls).await?;
 
-        let (files, spool, settings) = (site.files(stack)?, &site.spool, &site.settings);
-        let warrant = Warrant { stack, files, run, tenure, spool, settings, interrupt };
+        let warrant = self.site.warrant(stack, run, tenure, interrupt)?;
         let custody = if assignment.dry_run {
             Custody::inspect(warrant).await?
         } else {
@@ -112,9 +121,9 @@ impl Runner {
         };
         record.time("open", started);
 
-        let target = target(account, &self.terraform_settings);
+        let frozen = BTreeSet::new();
         let mut run =
-            Run { assignment, account, target, access, session: &session, custody, record };
+            Run { runner: self, assignment, access, session: &session, custody, frozen, record };
         let converged = run.converge().await;
         run.finish().await;
         session.close().await;
@@ -125,25 +134,43 @@ impl Runner {
 impl Run<'_> {
     async fn converge(&mut self) -> Result<(), Halt> {
         let desired = self.merge()?;
-        let configuration = self.render(&desired);
-
         let trusted = self.examine();
+        let findings = self.discover(&desired, trusted).await?;
+        let configuration = self.render(&desired, &findings)?;
+
         self.recover(&configuration).await?;
-        let earlier = self.declare(desired, &configuration);
+        let earlier = self.declare(desired, findings, &configuration);
+        self.screen(&configuration);
+        self.forget().await?;
+        self.retire_keys(trusted).await?;
 
         let permitted = match self.plan(&configuration, trusted).await {
             Ok(plan) => self.guard(&configuration, plan).await,
             halted => halted,
         };
-        let configuration = self.retract(earlier).unwrap_or(configuration);
-        match permitted? {
-            _ if self.assignment.dry_run => Ok(()),
-            plan => self.apply(&configuration, &plan).await,
-        }
+        let configuration = self.retract(earlier)?.unwrap_or(configuration);
+        let applied = match permitted? {
+            _ if self.assignment.dry_run => return Ok(()),
+            plan => self.apply(&configuration, plan).await,
+        };
+        self.record.credentials =
+            crate::sealed::credentials(&configuration, self.custody.state(), &self.access.account);
+        self.set_timer();
+        applied
     }
 
-    fn render(&self, desired: &Desired) -> Configuration {
-        render(&self.target, desired.values().filter_map(|entry| entry.resource.as_ref()))
+    fn render(&self, desired: &Desired, findings: &Findings) -> Result<Configuration, Halt> {
+        Ok(render_at(self.record.began, &self.target(findings)?, findings, desired))
+    }
+
+    fn target(&self, findings: &Findings) -> Result<Target, Halt> {
+        let Runner { site, terraform_settings, .. } = self.runner;
+        Ok(site.target(
+            self.assignment.stack,
+            findings,
+            self.custody.state(),
+            terraform_settings,
+        )?)
     }
 
     async fn finish(mut self) {

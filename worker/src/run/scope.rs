@@ -1,30 +1,58 @@
-//! Decides how little can be planned. Any doubt means everything.
+//! Decides how little can be planned. Any doubt means a check of the whole stack.
 
 use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Action, Address, Change, ResourceKey};
+use tfleet_render::{Configuration, Identity};
+use tfleet_schemas::{Action, Address, Change, Kind, ResourceKey, Undeclared};
 
-/// Terraform's time grows with targets times objects, and a command line has its limits.
-const MAX_TARGETS: usize = 200;
+use super::screen::zone_of;
+use crate::aws::Survey;
 
-/// The addresses whose configuration has changed since it was applied, deleted ones included, or
-/// `None` for a full plan. `asked` has the resources of each new event.
-pub(super) fn targets(
-    manifest: &Manifest,
-    asked: &[BTreeSet<ResourceKey>],
-) -> Option<BTreeSet<Address>> {
-    let changed = || manifest.objects.iter().filter(|(_, tracked)| tracked.applied.is_none());
-    let owners: BTreeSet<_> = changed().map(|(_, tracked)| &tracked.resource).collect();
-    // To send what is applied already is to ask for a check of the cloud.
-    let resubmitted =
-        asked.iter().any(|event| event.iter().all(|resource| !owners.contains(resource)));
-
-    let targets: BTreeSet<_> = changed().map(|(address, _)| address.clone()).collect();
-    (!resubmitted && targets.len() <= MAX_TARGETS).then_some(targets)
+/// The addresses whose configuration has changed since it was applied, deleted ones included.
+pub(super) fn changed(manifest: &Manifest) -> impl Iterator<Item = &Address> {
+    manifest
+        .objects
+        .iter()
+        .filter(|(_, tracked)| tracked.applied.is_none())
+        .map(|(address, _)| address)
 }
 
-/// Whether a targeted plan shows that objects outside it may be affected.
+/// `asked` has the resources of each new event. To send what is applied already is to ask for a
+/// check of the cloud.
+pub(super) fn wants_whole_check(manifest: &Manifest, asked: &[BTreeSet<ResourceKey>]) -> bool {
+    let owners: BTreeSet<_> =
+        changed(manifest).map(|address| &manifest.objects[address].resource).collect();
+    let is_applied = |key: &ResourceKey| key.kind() != Kind::IamRetiredKey && !owners.contains(key);
+    asked.iter().any(|event| event.iter().all(is_applied))
+        || zone_of(&manifest.resources)
+            .is_some_and(|zone| zone.spec.undeclared == Undeclared::Delete)
+}
+
+/// The record sets that a listing of the zone shows to be as they were applied.
+pub(super) fn undrifted<'a>(
+    configuration: &'a Configuration,
+    manifest: &Manifest,
+    survey: &Survey,
+) -> BTreeSet<&'a Address> {
+    let is_met = |address: &Address, identity: &Identity| match (
+        identity,
+        survey.live.get(address),
+        &survey.zone_id,
+    ) {
+        (Identity::Record(declared), Some(live), Some(zone)) => declared.is_met_by(&live.set, zone),
+        _ => false,
+    };
+    let is_applied =
+        |address: &Address| manifest.objects.get(address).is_some_and(|it| it.applied.is_some());
+    let objects = configuration.objects().iter();
+    objects
+        .filter(|(address, it)| is_applied(address) && is_met(address, &it.identity))
+        .map(|(address, _)| address)
+        .collect()
+}
+
+/// Whether a plan of `targets` shows that objects outside it may be affected.
 pub(super) fn reaches_further(targets: &BTreeSet<Address>, planned: &[Change]) -> bool {
     planned
         .iter()

@@ -25,6 +25,7 @@ for _, stack in ipairs(args.stacks) do
   end
   if not args.dry_run then
     call('SADD', key('stacks'), stack.work)
+    enlist(stack.work, stack.indexes)
   end
   call('HSET', key('waiters', stack.work), args.event, stack.waiter)
   raise(stack.work, args.settle)

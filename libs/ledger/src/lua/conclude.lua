@@ -40,6 +40,19 @@ for resource, tombstone in pairs(args.spent) do
   end
 end
 
+if args.timer and args.timer.at then
+  call('ZADD', key('timers'), args.timer.at, work)
+elseif args.timer then
+  call('ZREM', key('timers'), work)
+end
+if args.lead and call('HGET', state, 'name_servers') ~= args.lead.name_servers then
+  call('HSET', state, 'name_servers', args.lead.name_servers)
+  for _, follower in ipairs(call('SMEMBERS', key('index', args.lead.index))) do
+    call('HSET', key('work', follower), 'nudged', now)
+    raise(follower)
+  end
+end
+
 call('DEL', key('lease', work))
 call('HDEL', state, 'run', 'note')
 for field, value in pairs(args.fields) do
@@ -66,6 +79,8 @@ else
   local generation, ran, settled_at = unpack(call('HMGET', state, 'generation', 'run_generation', 'settled_at'))
   if generation ~= ran then
     schedule(work, settled_at or now)
+  else
+    call('HDEL', state, 'nudged')
   end
 end
 return true

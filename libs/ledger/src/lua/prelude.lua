@@ -13,6 +13,9 @@
 --   event:<key>        hash    its replies and return addresses; expires once fully answered
 --   run:<id>           string  the report that a run's results share; expires
 --   outbox             zset    answers not known to be sent, by when they were last tried
+--   index:<name>       set     stacks that have had a resource in that arena, or following that zone
+--   timers             zset    stacks, by when something of theirs expires
+--   budget:<account>   string  when the Route 53 calls reserved so far will have been made; expires
 --   chore:<name>       string  keeps all but one process from a periodic task
 --
 -- Work moves from `due` to `offered` to `leased`, and is never in two of them.
@@ -90,5 +93,11 @@ local function vacate(work)
   call('SREM', key('busy', account), work)
   if call('EXISTS', key('due', account)) == 1 then
     call('ZADD', key('accounts'), 'LT', now, account)
+  end
+end
+
+local function enlist(stack, indexes)
+  for _, name in ipairs(indexes) do
+    call('SADD', key('index', name), stack)
   end
 end

@@ -15,7 +15,12 @@ for _, resource in ipairs(args.resources) do
     call('SADD', key('holders', resource.key), args.stack)
   end
 end
-if args.due then
+enlist(args.stack, args.indexes)
+if args.wake_at then
+  call('ZADD', key('timers'), 'LT', args.wake_at, args.stack)
+end
+-- A manifest is unsettled during any apply, which is no reason for another run.
+if args.changed or (args.unsettled and not call('ZSCORE', key('leased'), args.stack)) then
   raise(args.stack)
 end
 return true

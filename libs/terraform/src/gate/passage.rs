@@ -12,11 +12,13 @@ use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::Message;
 use serde_json::json;
 use tfleet_schemas::Digest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::grpc::{self, Answer, Status};
@@ -24,7 +26,7 @@ use super::pool::{Member, Pool};
 use super::provider::Provider;
 use super::schema::Trimmed;
 use super::{Gate, Schema};
-use crate::{Controls, Doing, Environment, Error, Permit};
+use crate::{Controls, Doing, Environment, Error, Pace, Permit};
 
 pub(crate) struct Passage {
     environment: Environment,
@@ -39,6 +41,8 @@ struct Router {
     pool: Arc<Pool>,
     credentials: Environment,
     permit: Permit,
+    pace: Pace,
+    interrupt: CancellationToken,
     schema: watch::Sender<Trimmed>,
     held: Weak<Mutex<Vec<Member>>>,
     /// Changes that were sent to a provider and have not been answered.
@@ -49,6 +53,13 @@ struct Router {
 /// for each provider instance.
 type Binding = OnceLock<Arc<Provider>>;
 
+/// How every request about one object starts.
+#[derive(Message)]
+struct Subject {
+    #[prost(string, tag = "1")]
+    type_name: String,
+}
+
 impl Passage {
     pub(super) fn open(gate: &Gate, socket: &Path, controls: &Controls) -> Result<Self, Error> {
         let listener = UnixListener::bind(socket).at("listen on", socket)?;
@@ -57,6 +68,8 @@ impl Passage {
             pool: gate.pool.clone(),
             credentials: controls.credentials.clone(),
             permit: controls.permit.clone(),
+            pace: controls.pace.clone(),
+            interrupt: controls.interrupt.clone(),
             schema: watch::Sender::default(),
             held: Arc::downgrade(&held),
             unanswered: AtomicUsize::new(0),
@@ -136,7 +149,12 @@ impl Router {
                 provider.call(method, &message).await
             }
             ("ApplyResourceChange", Some(provider)) => {
+                self.wait_turn(&message, true).await?;
                 self.change(provider, method, &message).await
+            }
+            ("ReadResource", Some(provider)) => {
+                self.wait_turn(&message, false).await?;
+                provider.call(method, &message).await
             }
             (_, Some(provider)) => provider.call(method, &message).await,
             (_, None) if needs_no_configuration(method) => {
@@ -152,6 +170,13 @@ impl Router {
             return Err(Status::refused("this connection already has another configuration"));
         }
         provider.configure(method, message).await
+    }
+
+    async fn wait_turn(&self, message: &[u8], changes: bool) -> Result<(), Status> {
+        let subject = Subject::decode(message).map_err(Status::unavailable)?;
+        let turn =
+            self.interrupt.run_until_cancelled((self.pace)(&subject.type_name, changes)).await;
+        turn.ok_or_else(|| Status::refused("the run was interrupted"))
     }
 
     async fn change(&self, provider: &Provider, method: &str, message: &[u8]) -> Answer {

@@ -37,7 +37,7 @@ impl PolicyDocument {
     }
 
     pub(super) fn read(node: &Node) -> Option<Self> {
-        let fields = node.fields(&["Version", "Id", "Statement"], &[])?;
+        let fields = node.fields(&["Version", "Id", "Statement"])?;
         if let Some(version) = fields.optional("Version") {
             check_word(&version, "policy version", &["2012-10-17", "2008-10-17"]);
         }
@@ -52,7 +52,7 @@ impl PolicyDocument {
 
 /// Gives the statement's `Sid`, which must be unique in the document.
 fn check_statement(node: &Node) -> Option<String> {
-    let fields = node.fields(&STATEMENT_FIELDS, &[])?;
+    let fields = node.fields(&STATEMENT_FIELDS)?;
     if let Some(effect) = fields.required("Effect") {
         check_word(&effect, "effect", &["Allow", "Deny"]);
     }

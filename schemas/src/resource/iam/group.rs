@@ -24,7 +24,18 @@ pub struct Group {
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
     #[serde(default)]
-    pub spec: Permissions,
+    pub spec: GroupSpec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GroupSpec {
+    /// Take over the group if it already exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt: bool,
+    #[serde(flatten)]
+    pub permissions: Permissions,
 }
 
 impl Group {
@@ -32,10 +43,11 @@ impl Group {
         let name = header.name.and_then(|name| name.parse());
         let spec = match fields.optional("spec") {
             Some(spec) => {
-                let spec = spec.fields(&["managed_policies", "policies"], &["adopt"])?;
-                Permissions::read(&spec, header.account.as_ref(), &QUOTAS)
+                let spec = spec.fields(&["adopt", "managed_policies", "policies"])?;
+                let permissions = Permissions::read(&spec, header.account.as_ref(), &QUOTAS);
+                GroupSpec { adopt: spec.flag("adopt"), permissions }
             }
-            None => Permissions::default(),
+            None => GroupSpec::default(),
         };
         Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
     }

@@ -1,14 +1,17 @@
-//! The `iam_user` and `iam_group` kinds.
+//! The `iam_user`, `iam_group` and `iam_retired_key` kinds.
 
 mod document;
 mod group;
 mod name;
 mod permissions;
-mod tags;
+mod pgp_key;
+mod retired_key;
 mod user;
 
 pub use document::PolicyDocument;
-pub use group::Group;
-pub use name::{GroupName, ManagedPolicy, PolicyName, UserName};
+pub use group::{Group, GroupSpec};
+pub use name::{AccessKeyId, GroupName, ManagedPolicy, PolicyName, UserName};
 pub use permissions::{InlinePolicy, Permissions};
+pub use pgp_key::PgpKey;
+pub use retired_key::{RetiredKey, Retirement};
 pub use user::{Access, User, UserSpec};

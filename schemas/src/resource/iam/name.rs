@@ -19,6 +19,19 @@ text_type! {
 }
 
 text_type! {
+    /// The public half of an access key.
+    // The message quotes nothing, since the secret half is easily pasted in its place.
+    AccessKeyId, |text| {
+        let id = text.trim().to_ascii_uppercase();
+        if id.starts_with('A') && (16..=32).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric()) {
+            Ok(id)
+        } else {
+            Err("this is not an access key id such as AKIAIOSFODNN7EXAMPLE".to_owned())
+        }
+    }
+}
+
+text_type! {
     /// One of AWS's policies by its path and name, such as `ReadOnlyAccess` or
     /// `job-function/Billing`, or any managed policy by its ARN.
     ManagedPolicy, |text| {

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ManagedPolicy, PolicyDocument, PolicyName};
-use crate::AccountName;
 use crate::resource::is_default;
 use crate::resource::reader::{Fields, Node, read_set};
+use crate::{AccountName, Grant, Moment};
 
 /// More than fit within any size quota.
 const MAX_INLINE_POLICIES: usize = 100;
@@ -22,7 +22,7 @@ pub(super) struct Quotas {
 #[non_exhaustive]
 pub struct Permissions {
     #[serde(skip_serializing_if = "is_default")]
-    pub managed_policies: Vec<ManagedPolicy>,
+    pub managed_policies: Vec<Grant<ManagedPolicy>>,
     /// Inline policies.
     #[serde(skip_serializing_if = "is_default")]
     pub policies: Vec<InlinePolicy>,
@@ -34,13 +34,15 @@ pub struct Permissions {
 pub struct InlinePolicy {
     pub name: PolicyName,
     pub document: PolicyDocument,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires: Option<Moment>,
 }
 
 impl Permissions {
     pub(super) fn read(fields: &Fields, account: Option<&AccountName>, quotas: &Quotas) -> Self {
         let managed = fields.list("managed_policies", "managed policies", quotas.managed_policies);
-        let managed_policies =
-            read_set(&managed, |node| read_managed(node, account), ManagedPolicy::key);
+        let read = |node: &Node| Grant::read(node, |name| read_managed(name, account));
+        let managed_policies = read_set(&managed, read, |grant| grant.name.key());
 
         let inline = fields.list("policies", "inline policies", MAX_INLINE_POLICIES);
         let policies =
@@ -56,7 +58,7 @@ impl Permissions {
     }
 }
 
-fn read_managed(node: &Node, account: Option<&AccountName>) -> Option<ManagedPolicy> {
+pub(super) fn read_managed(node: &Node, account: Option<&AccountName>) -> Option<ManagedPolicy> {
     let policy: ManagedPolicy = node.parse()?;
     match (policy.owner(), account.and_then(|name| node.configured(name))) {
         (Some(owner), Some(account)) if owner != account.id.as_str() => node.refuse(format!(
@@ -69,9 +71,10 @@ fn read_managed(node: &Node, account: Option<&AccountName>) -> Option<ManagedPol
 
 impl InlinePolicy {
     fn read(node: &Node) -> Option<Self> {
-        let fields = node.fields(&["name", "document"], &["expires"])?;
+        let fields = node.fields(&["name", "document", "expires"])?;
+        let expires = fields.parse("expires");
         let name = fields.required("name").and_then(|name| name.parse());
         let document = PolicyDocument::read(&fields.required("document")?);
-        Some(Self { name: name?, document: document? })
+        Some(Self { name: name?, document: document?, expires })
     }
 }

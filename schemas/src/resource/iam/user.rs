@@ -1,19 +1,20 @@
 //! The `iam_user` kind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::permissions::Quotas;
-use super::{GroupName, Permissions, UserName, tags};
-use crate::AccountName;
+use super::permissions::{Quotas, read_managed};
+use super::{GroupName, ManagedPolicy, Permissions, PgpKey, UserName};
 use crate::resource::header::{Header, MAX_REVISION};
-use crate::resource::is_default;
 use crate::resource::reader::{Fields, Node, read_set};
+use crate::resource::{is_default, tags};
+use crate::{Account, AccountName, Grant, Label, Moment};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 20, inline_characters: 2048 };
 const MAX_GROUPS: usize = 10;
+const MAX_ACCESS_KEYS: usize = 2;
 const MAX_ACCOUNTS: usize = 10_000;
 
 /// An IAM user, which exists in each account that it has access to.
@@ -33,6 +34,11 @@ pub struct User {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct UserSpec {
+    /// Take over the user if it already exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pgp_key: Option<PgpKey>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
     /// One entry for each account. An empty list removes the user everywhere, so it is no default.
@@ -46,36 +52,125 @@ pub struct UserSpec {
 pub struct Access {
     pub account: AccountName,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub groups: Vec<GroupName>,
+    pub expires: Option<Moment>,
+    /// Give the user a password.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub console: bool,
+    /// A label for each access key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub access_keys: Vec<Grant<Label>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<Grant<GroupName>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub permissions_boundary: Option<ManagedPolicy>,
     #[serde(flatten)]
     pub permissions: Permissions,
 }
 
 impl User {
+    /// IAM's quota, which AWS does not raise.
+    pub const MAX_IN_ACCOUNT: usize = 5000;
+
     pub(in crate::resource) fn with_only(&self, access: &Access) -> Self {
-        let spec = UserSpec { tags: self.spec.tags.clone(), access: vec![access.clone()] };
+        let UserSpec { adopt, pgp_key, tags, .. } = &self.spec;
+        let pgp_key = pgp_key.clone().filter(|_| access.has_secrets());
+        let spec =
+            UserSpec { adopt: *adopt, pgp_key, tags: tags.clone(), access: vec![access.clone()] };
         Self { name: self.name.clone(), revision: None, spec }
     }
 
     pub(in crate::resource) fn read(header: Header, fields: &Fields) -> Option<Self> {
         let name = header.name.and_then(|name| name.parse());
-        let spec = fields.required("spec")?.fields(&["tags", "access"], &["adopt", "pgp_key"])?;
+        let spec = fields.required("spec")?.fields(&["adopt", "pgp_key", "tags", "access"])?;
+        let pgp_key = spec.optional("pgp_key").and_then(|key| PgpKey::read(&key));
         let tags = spec.optional("tags").and_then(|node| tags::read(&node)).unwrap_or_default();
+        let read = |node: &Node| {
+            let access = Access::read(node)?;
+            if access.has_secrets() && spec.optional("pgp_key").is_none() {
+                node.report("a password or an access key needs spec.pgp_key, to be encrypted to");
+            }
+            if let Some(Err(fault)) =
+                node.configured(&access.account).map(|rules| access.obeys(rules, &tags))
+            {
+                node.report(fault);
+            }
+            Some(access)
+        };
         let access = spec.required("access")?.items("accounts", MAX_ACCOUNTS)?;
-        let access = read_set(&access, Access::read, |access| access.account.clone());
-        Some(Self { name: name?, revision: header.revision, spec: UserSpec { tags, access } })
+        let access = read_set(&access, read, |access| access.account.clone());
+        let spec = UserSpec { adopt: spec.flag("adopt"), pgp_key, tags, access };
+        Some(Self { name: name?, revision: header.revision, spec })
     }
 }
 
 impl Access {
-    fn read(node: &Node) -> Option<Self> {
-        let known = ["account", "groups", "managed_policies", "policies"];
-        let fields = node.fields(&known, &["expires"])?;
-        let account = fields.required("account").and_then(|account| account.account());
-        let groups = fields.list("groups", "groups", MAX_GROUPS);
-        let groups =
-            read_set(&groups, Node::parse, |name: &GroupName| name.as_str().to_lowercase());
-        let permissions = Permissions::read(&fields, account.as_ref(), &QUOTAS);
-        Some(Self { account: account?, groups, permissions })
+    fn has_secrets(&self) -> bool {
+        self.console || !self.access_keys.is_empty()
     }
+
+    /// Whether there is room for what the account gives all its users.
+    fn obeys(&self, account: &Account, tags: &BTreeMap<String, String>) -> Result<(), String> {
+        let own = self.permissions.managed_policies.iter().map(|grant| &grant.name);
+        let policies: BTreeSet<_> =
+            own.chain(&account.mandatory_policies).map(ManagedPolicy::key).collect();
+        let tags: BTreeSet<_> =
+            tags.keys().chain(account.default_tags.keys()).map(|key| key.to_lowercase()).collect();
+        let limit = QUOTAS.managed_policies;
+        match (&self.permissions_boundary, &account.permissions_boundary) {
+            (Some(own), Some(required)) if own.key() != required.key() => Err(format!(
+                "every user of {} has the permissions boundary {required}",
+                self.account
+            )),
+            _ if policies.len() > limit => Err(format!(
+                "with the mandatory ones there are {} managed policies; the limit is {limit}",
+                policies.len()
+            )),
+            _ if tags.len() > tags::MAX_TAGS => Err(format!(
+                "with the default ones there are {} tags; the limit is {}",
+                tags.len(),
+                tags::MAX_TAGS
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn read(node: &Node) -> Option<Self> {
+        let fields = node.fields(&[
+            "account",
+            "expires",
+            "console",
+            "access_keys",
+            "groups",
+            "permissions_boundary",
+            "managed_policies",
+            "policies",
+        ])?;
+        let account = fields.required("account").and_then(|account| account.account());
+        let (expires, console) = (fields.parse("expires"), fields.flag("console"));
+        let access_keys = read_grants(&fields.list("access_keys", "access keys", MAX_ACCESS_KEYS));
+        let groups = read_grants(&fields.list("groups", "groups", MAX_GROUPS));
+        let permissions_boundary = fields
+            .optional("permissions_boundary")
+            .and_then(|node| read_managed(&node, account.as_ref()));
+        let permissions = Permissions::read(&fields, account.as_ref(), &QUOTAS);
+        Some(Self {
+            account: account?,
+            expires,
+            console,
+            access_keys,
+            groups,
+            permissions_boundary,
+            permissions,
+        })
+    }
+}
+
+fn read_grants<T: std::str::FromStr<Err: std::fmt::Display> + ToString>(
+    nodes: &[Node],
+) -> Vec<Grant<T>> {
+    read_set(
+        nodes,
+        |node| Grant::<T>::read(node, |name| name.parse()),
+        |grant| grant.name.to_string().to_lowercase(),
+    )
 }

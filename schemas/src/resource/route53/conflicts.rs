@@ -2,54 +2,107 @@
 
 use std::collections::BTreeMap;
 
-use super::Record;
+use super::{Policy, Record};
 use crate::RecordType;
 use crate::resource::reader::Node;
 
+/// Route 53's quota for one name and type. Geolocation has more places than this, but not by much.
+const MAX_SIBLINGS: usize = 400;
+
 type Located<'a> = (&'a Node<'a>, Record);
+
+impl Record {
+    /// Why this record set cannot exist beside another of the same name.
+    pub(in crate::resource) fn conflict(&self, other: &Self) -> Option<String> {
+        let (name, kind) = (&self.name, self.record_type);
+        if kind != other.record_type {
+            let data = if kind == RecordType::Cname { other.record_type } else { kind };
+            return [kind, other.record_type].contains(&RecordType::Cname).then(|| {
+                format!("a CNAME cannot be beside other data, and {name} also has {data}")
+            });
+        }
+        let [own, others] =
+            [self, other].map(|set| set.routing.as_ref().map(|routing| &routing.policy));
+        let [own_name, other_name] =
+            [own, others].map(|policy| policy.map_or("simple", Policy::name));
+        Some(match (self.set_identifier(), own) {
+            (None, _) if others.is_none() => {
+                format!(
+                    "duplicate record set: {name} {kind} is listed twice; give one set all the values"
+                )
+            }
+            _ if own_name != other_name => {
+                format!("{name} {kind} mixes routing policies: {own_name} and {other_name}")
+            }
+            (Some(id), _) if other.set_identifier() == Some(id) => {
+                format!("duplicate record set: {name} {kind} has the set identifier {id:?} twice")
+            }
+            (_, Some(Policy::Weight(_) | Policy::Multivalue(_))) => return None,
+            _ if own == others => {
+                format!("two sets of {name} {kind} have the same {own_name} setting")
+            }
+            _ => return None,
+        })
+    }
+}
 
 /// Puts the record sets in their stored order, and reports those that cannot exist together.
 pub(super) fn sort_and_check(mut records: Vec<Located>) -> Vec<Record> {
     // The sort is stable, so of two duplicates it is the later one that is reported.
-    records.sort_by(|(_, a), (_, b)| (&a.name, a.record_type).cmp(&(&b.name, b.record_type)));
+    records.sort_by(|(_, a), (_, b)| {
+        (&a.name, a.record_type, a.set_identifier()).cmp(&(
+            &b.name,
+            b.record_type,
+            b.set_identifier(),
+        ))
+    });
     records.chunk_by(|(_, a), (_, b)| a.name == b.name).for_each(check_name);
     check_alias_loops(&records);
     records.into_iter().map(|(_, record)| record).collect()
 }
 
 fn check_name(records: &[Located]) {
-    let mut types = records.iter().map(|(_, record)| record.record_type);
-    let other_data = types.find(|record_type| *record_type != RecordType::Cname);
-    let mut previous = None;
-    for (node, Record { name, record_type, .. }) in records {
-        if previous.replace(record_type) == Some(record_type) {
-            node.report(format!(
-                "duplicate record set: {name} {record_type} is listed twice; give one set all the values"
-            ));
-        } else if let (RecordType::Cname, Some(other)) = (record_type, other_data) {
-            node.report(format!(
-                "a CNAME cannot be beside other data, and {name} also has {other}"
-            ));
+    let other_data = records.iter().find(|(_, set)| set.record_type != RecordType::Cname);
+    for siblings in records.chunk_by(|(_, a), (_, b)| a.record_type == b.record_type) {
+        if let Some((node, Record { name, record_type, .. })) = siblings.get(MAX_SIBLINGS) {
+            return node
+                .report(format!("{name} {record_type} has more than {MAX_SIBLINGS} record sets"));
+        }
+        for (index, (node, set)) in siblings.iter().enumerate() {
+            let beside = other_data.filter(|_| set.record_type == RecordType::Cname);
+            if let Some(why) =
+                siblings[..index].iter().chain(beside).find_map(|(_, other)| set.conflict(other))
+            {
+                node.report(why);
+            }
         }
     }
 }
 
-/// Terraform creates an alias after its target, and would refuse the whole zone over a loop.
+/// Terraform creates an alias after its targets, and would refuse the whole zone over a loop.
 fn check_alias_loops(records: &[Located]) {
-    let mut unvisited: BTreeMap<_, _> = records
-        .iter()
-        .filter_map(|(node, record)| {
-            Some(((&record.name, record.record_type), (node, record.local_target()?)))
-        })
-        .collect();
-    while let Some(&(mut name, record_type)) = unvisited.keys().next() {
-        let mut chain = BTreeMap::new();
-        while let Some((node, target)) = unvisited.remove(&(name, record_type)) {
-            chain.insert(name, node);
-            name = target;
-        }
-        if let Some(node) = chain.get(name) {
-            node.report(format!("the alias {name} {record_type} leads back to itself"));
+    let mut edges = BTreeMap::<_, Vec<_>>::new();
+    for (node, set) in records {
+        let target = set.local_target().map(|name| (*node, (name, set.record_type)));
+        edges.entry((&set.name, set.record_type)).or_default().extend(target);
+    }
+    // A depth-first walk that uses each edge once. `path` has the edge by which each name was left.
+    let starts: Vec<_> = edges.keys().copied().collect();
+    for start in starts {
+        let (mut stack, mut path) = (vec![start], BTreeMap::new());
+        while let Some(&here) = stack.last() {
+            let Some((node, next)) = edges.get_mut(&here).and_then(Vec::pop) else {
+                path.remove(&here);
+                stack.pop();
+                continue;
+            };
+            path.insert(here, node);
+            match path.get(&next) {
+                Some(node) => {
+                    node.report(format!("the alias {} {} leads back to itself", next.0, next.1))
+                }
+                None => stack.push(next),
+            }
         }
     }
 }

@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
+use super::{HealthCheck, Policy, Routing, ZoneRef, read_zone_name};
 use crate::dns::canonical_value;
 use crate::resource::is_default;
 use crate::resource::reader::{Fields, Node, read_set};
-use crate::{DnsName, RecordType};
+use crate::{AccountName, DnsName, RecordType, ZoneId};
 
 const DEFAULT_TTL: u64 = 300;
 const MAX_TTL: u64 = (1 << 31) - 1;
@@ -14,10 +15,7 @@ const MAX_VALUES: usize = 400;
 /// A record set is written in one change batch, so the batch's limit applies to it.
 const MAX_SET_BYTES: usize = 32_000;
 
-const UNBUILT_FIELDS: [&str; 7] =
-    ["failover", "geolocation", "health_check", "multivalue", "region", "set_identifier", "weight"];
-
-/// The records of one name and type. It has either `values` or an `alias`.
+/// The records of one name and type. It has one of `values`, `alias` and `name_servers_of`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -36,6 +34,27 @@ pub struct Record {
     pub values: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub alias: Option<Alias>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name_servers_of: Option<Delegation>,
+    #[serde(flatten)]
+    pub routing: Option<Routing>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health_check: Option<Box<HealthCheck>>,
+    /// A health check that is managed elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health_check_id: Option<String>,
+}
+
+/// The public zone whose name servers an NS record takes, and follows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Delegation {
+    /// The record's own name if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    zone: Option<DnsName>,
+    /// The record's own account if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    account: Option<AccountName>,
 }
 
 /// The target of a Route 53 alias record.
@@ -47,12 +66,29 @@ pub struct Alias {
     pub name: DnsName,
     /// The target's hosted zone; this zone if absent.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub zone_id: Option<String>,
+    pub zone_id: Option<ZoneId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub evaluate_target_health: bool,
 }
 
 impl Record {
+    pub(super) const FIELDS: [&str; 14] = [
+        "name",
+        "type",
+        "ttl",
+        "values",
+        "alias",
+        "name_servers_of",
+        "set_identifier",
+        "weight",
+        "region",
+        "geolocation",
+        "failover",
+        "multivalue",
+        "health_check",
+        "health_check_id",
+    ];
+
     /// The time to live of the values, in seconds.
     pub fn ttl(&self) -> u64 {
         self.ttl.unwrap_or(DEFAULT_TTL)
@@ -63,38 +99,86 @@ impl Record {
         self.alias.as_ref().filter(|alias| alias.zone_id.is_none()).map(|alias| &alias.name)
     }
 
-    pub(super) fn read(node: &Node, zone: &DnsName) -> Option<Self> {
-        let fields = node.fields(&["name", "type", "ttl", "values", "alias"], &UNBUILT_FIELDS)?;
+    pub fn set_identifier(&self) -> Option<&str> {
+        self.routing.as_ref().map(|routing| routing.set_identifier.as_str())
+    }
+
+    /// The zone whose name servers are its values. `account` is that of its own zone.
+    pub fn delegation(&self, account: &AccountName) -> Option<ZoneRef> {
+        let Delegation { zone, account: other } = self.name_servers_of.as_ref()?;
+        let (account, domain) =
+            (other.as_ref().unwrap_or(account), zone.as_ref().unwrap_or(&self.name));
+        Some(ZoneRef { account: account.clone(), domain: domain.clone() })
+    }
+
+    pub(in crate::resource) fn add_dots(&mut self) {
+        self.values.iter_mut().for_each(|value| *value = self.record_type.dotted(value));
+    }
+
+    pub(super) fn read(node: &Node, fields: &Fields, zone: &DnsName) -> Option<Self> {
         let name = fields.required("name").and_then(|name| name.parse_with(|n| zone.resolve(n)));
         let record_type = fields.required("type").and_then(|word| word.parse());
-        let ttl = fields.optional("ttl").and_then(|ttl| ttl.integer(MAX_TTL));
-        let (values, alias) = match fields.optional("alias") {
-            Some(alias) => (None, Alias::read(&alias, &fields, zone)),
-            None => (read_values(&fields.required("values")?, record_type?, zone), None),
-        };
+        let ttl = fields.integer("ttl", MAX_TTL).filter(|ttl| *ttl != DEFAULT_TTL);
+        let (mut values, mut alias, mut name_servers_of) = (None, None, None);
+        match fields.one_of(&["values", "alias", "name_servers_of"]) {
+            Some(("alias", target)) => alias = Alias::read(&target, fields, zone),
+            Some(("name_servers_of", child)) => name_servers_of = Delegation::read(&child),
+            Some((_, list)) => values = record_type.and_then(|kind| read_values(&list, kind, zone)),
+            None => {}
+        }
         let record = Self {
+            routing: Routing::read(fields),
+            health_check: fields
+                .optional("health_check")
+                .and_then(|check| HealthCheck::read(&check))
+                .map(Box::new),
+            health_check_id: fields.optional("health_check_id").and_then(|id| id.text()),
             name: name?,
             record_type: record_type?,
-            ttl: ttl.filter(|ttl| *ttl != DEFAULT_TTL),
+            ttl,
             values: values.unwrap_or_default(),
             alias,
+            name_servers_of,
         };
-        if let Some(fault) = record.misuse_of_type(zone) {
+        if let Some(fault) = record.misuse(zone) {
             node.report(fault);
         }
         Some(record)
     }
 
-    fn misuse_of_type(&self, zone: &DnsName) -> Option<&'static str> {
-        match self.record_type {
-            RecordType::Cname if self.name == *zone => {
-                Some("a CNAME cannot be at the apex of a zone; use an A or AAAA alias")
+    fn misuse(&self, zone: &DnsName) -> Option<&'static str> {
+        use RecordType::{Cname, Ns, Soa};
+        let policy = self.routing.as_ref().map(|routing| &routing.policy);
+        let multivalue = matches!(policy, Some(Policy::Multivalue(_)));
+        Some(match self.record_type {
+            Cname if self.name == *zone => {
+                "a CNAME cannot be at the apex of a zone; use an A or AAAA alias"
             }
-            RecordType::Cname if self.values.len() > 1 => Some("a CNAME has exactly one value"),
-            RecordType::Ns if self.name.is_wildcard() => Some("an NS record cannot be a wildcard"),
-            RecordType::Ns if self.alias.is_some() => Some("an NS record cannot be an alias"),
-            _ => None,
-        }
+            Cname if self.values.len() > 1 => "a CNAME has exactly one value",
+            Cname if multivalue => "a CNAME cannot have multivalue routing",
+            Soa if self.name != *zone => "an SOA belongs at the apex of its zone",
+            Ns if self.name.is_wildcard() => "an NS record cannot be a wildcard",
+            Ns if self.alias.is_some() => "an NS record cannot be an alias",
+            Ns if policy.is_some() => "an NS record cannot have a routing policy",
+            kind if kind != Ns && self.name_servers_of.is_some() => {
+                "only an NS record can have name_servers_of"
+            }
+            _ if multivalue && (self.alias.is_some() || self.values.len() > 1) => {
+                "with multivalue routing, each record set has one value and no alias"
+            }
+            _ if self.health_check.is_some() && self.health_check_id.is_some() => {
+                "give health_check or health_check_id, not both"
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Delegation {
+    fn read(node: &Node) -> Option<Self> {
+        let fields = node.fields(&["zone", "account"])?;
+        let zone = fields.optional("zone").and_then(|zone| read_zone_name(&zone));
+        Some(Self { zone, account: fields.optional("account").and_then(|name| name.account()) })
     }
 }
 
@@ -105,10 +189,7 @@ fn read_values(node: &Node, record_type: RecordType, zone: &DnsName) -> Option<V
     }
     let read = |item: &Node| item.parse_with(|text| canonical_value(record_type, text, zone));
     // With and without its final dot, a target is the same value.
-    let values = read_set(&items, read, |value| match record_type {
-        RecordType::Txt => value.clone(),
-        _ => value.trim_end_matches('.').to_owned(),
-    });
+    let values = read_set(&items, read, |value| record_type.dotted(value));
     let bytes: usize = values.iter().map(String::len).sum();
     if bytes > MAX_SET_BYTES {
         node.report(format!("the values have {bytes} bytes in all; the limit is {MAX_SET_BYTES}"));
@@ -118,12 +199,10 @@ fn read_values(node: &Node, record_type: RecordType, zone: &DnsName) -> Option<V
 
 impl Alias {
     fn read(node: &Node, record: &Fields, zone: &DnsName) -> Option<Self> {
-        for key in ["ttl", "values"] {
-            if let Some(field) = record.optional(key) {
-                field.report(format!("an alias has no {key}: Route 53 uses its target's"));
-            }
+        if let Some(ttl) = record.optional("ttl") {
+            ttl.report("an alias has no ttl: Route 53 uses its target's");
         }
-        let fields = node.fields(&["name", "zone_id", "evaluate_target_health"], &[])?;
+        let fields = node.fields(&["name", "zone_id", "evaluate_target_health"])?;
         let evaluate_target_health = fields.flag("evaluate_target_health");
         let zone_id = fields.optional("zone_id");
         let name = fields.required("name").and_then(|name| match zone_id {
@@ -134,19 +213,10 @@ impl Alias {
             }),
         });
         let zone_id = match zone_id {
-            Some(id) => Some(id.parse_with(hosted_zone_id)?),
+            Some(id) => Some(id.parse()?),
             None => None,
         };
         Some(Self { name: name?, zone_id, evaluate_target_health })
-    }
-}
-
-fn hosted_zone_id(text: &str) -> Result<String, String> {
-    let id = text.strip_prefix("/hostedzone/").unwrap_or(text);
-    if (1..=32).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        Ok(id.to_owned())
-    } else {
-        Err(format!("{text:?} is not a hosted zone id such as Z2FDTNDATAQYW2"))
     }
 }
 

@@ -1,11 +1,11 @@
-//! Applying the saved plan, and recording how far it got.
+//! Applying the permitted changes, and recording how far that got.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 use tfleet_render::Configuration;
-use tfleet_schemas::{Action, Change, Changes};
-use tfleet_terraform::{Ending, State, Transcript};
+use tfleet_schemas::{Action, Address, Change, Changes};
+use tfleet_terraform::{State, Transcript};
 use tokio::sync::mpsc;
 
 use super::Plan;
@@ -16,53 +16,133 @@ impl Run<'_> {
     pub(in crate::run) async fn apply(
         &mut self,
         configuration: &Configuration,
-        plan: &Plan,
+        mut plan: Plan,
     ) -> Result<(), Halt> {
-        // An empty plan is applied only to drop objects from the state that are gone and unwanted.
-        let mut addresses = self.custody.state().addresses();
-        let has_ghosts = addresses
-            .any(|address| plan.covers(address) && !configuration.objects().contains_key(address));
-        drop(addresses);
-        let transcript = match plan.changes.is_empty() && !has_ghosts {
-            true => Transcript::default(),
-            false => self.execute(plan).await?,
-        };
-        let halt = Halt::of(&transcript);
+        let outcome = self.carry_out(configuration, &mut plan).await;
+        // Unless terraform has said how far it got, the manifest has to go on saying `applying`.
+        if outcome.is_err() && self.record.errors.is_none() {
+            return outcome;
+        }
 
         let (manifest, state) = self.custody.books();
-        let undone = plan.changes.iter().filter(|change| !self.record.done.contains(change));
-        let outstanding: BTreeSet<_> =
-            undone.chain(self.record.held()).map(|change| &change.address).collect();
-        book::settle(manifest, configuration, state, |address| plan.covers(address), &outstanding);
-        if let Some(Halt::Failed(failure)) = &halt
-            && !failure.transient
-        {
+        let undone =
+            self.record.changes().filter(|(_, change, _)| !self.record.done.contains(change));
+        let outstanding: BTreeSet<_> = undone.map(|(_, change, _)| &change.address).collect();
+        book::settle(
+            manifest,
+            configuration,
+            state,
+            |address| plan.examined.contains(address),
+            &outstanding,
+        );
+        let is_definite = match &outcome {
+            Err(Halt::Failed(failure)) => !failure.transient,
+            outcome => outcome.is_ok(),
+        };
+        if is_definite && outcome.is_err() {
             // AWS said no, so whatever has that name later is somebody else's.
-            book::claim(
-                manifest,
-                outstanding.into_iter().filter(|address| !state.contains(address)),
-                false,
-            );
+            let refused = plan
+                .changes
+                .iter()
+                .map(|change| &change.address)
+                .filter(|address| !state.contains(address));
+            book::claim(manifest, refused.filter(|address| outstanding.contains(address)), false);
         }
-        manifest.applying = !matches!(transcript.ending, Ending::Succeeded | Ending::Failed);
+        manifest.applying = !is_definite;
         manifest.state = Some(state.fingerprint().clone());
         manifest.suspect &= self.record.held().next().is_some();
+        outcome
+    }
 
-        self.record.errors = halt.is_some().then_some(transcript.errors);
-        halt.map_or(Ok(()), Err)
+    async fn carry_out(
+        &mut self,
+        configuration: &Configuration,
+        plan: &mut Plan,
+    ) -> Result<(), Halt> {
+        self.strip(&plan.changes).await?;
+        if self.attach_guest(configuration, plan).await?
+            | self.swap_records(configuration, plan).await?
+        {
+            self.plan_the_rest(configuration, plan).await?;
+        }
+        self.delete_strays(plan).await?;
+
+        // An empty plan is applied only to drop objects from the state that are gone and unwanted.
+        let is_ghost = |address: &Address| {
+            self.custody.state().contains(address) && !configuration.objects().contains_key(address)
+        };
+        if plan.changes.is_empty() && !plan.targets.iter().any(is_ghost) {
+            return Ok(());
+        }
+        self.apply_saved(configuration, plan).await
+    }
+
+    /// Applies those of the plan's changes that `is_first` picks, and leaves the plan to be made anew.
+    pub(super) async fn apply_first(
+        &mut self,
+        configuration: &Configuration,
+        plan: &Plan,
+        is_first: impl Fn(&Address) -> bool,
+    ) -> Result<(), Halt> {
+        let permitted: BTreeSet<_> = plan.changes.iter().cloned().collect();
+        let (targets, rest): (BTreeSet<_>, BTreeSet<_>) =
+            permitted.iter().map(|change| change.address.clone()).partition(is_first);
+        if targets.is_empty() {
+            return Ok(());
+        }
+        let imports = plan
+            .imports
+            .clone()
+            .into_iter()
+            .filter(|(address, _)| !self.custody.state().contains(address))
+            .collect();
+        let mut first = Plan {
+            targets,
+            later: &rest | &plan.later,
+            imports,
+            live: plan.live.clone(),
+            ..Plan::default()
+        };
+        self.narrow(configuration, &mut first, &permitted).await?;
+        self.apply_saved(configuration, &first).await
+    }
+
+    /// Plans the permitted changes again, importing what has come about in the meantime.
+    async fn plan_the_rest(
+        &mut self,
+        configuration: &Configuration,
+        plan: &mut Plan,
+    ) -> Result<(), Halt> {
+        let permitted: BTreeSet<_> = plan.changes.iter().cloned().collect();
+        plan.imports = self.survey(configuration, false).await?.imports;
+        plan.targets.retain(|address| !self.frozen.contains(address));
+        self.narrow(configuration, plan, &permitted).await
+    }
+
+    async fn apply_saved(
+        &mut self,
+        configuration: &Configuration,
+        plan: &Plan,
+    ) -> Result<(), Halt> {
+        let transcript = self.execute(configuration, plan).await?;
+        let Some(halt) = Halt::of(&transcript) else { return Ok(()) };
+        self.record.errors = Some(transcript.errors);
+        Err(halt)
     }
 
     /// Runs the apply. If this succeeds the state is saved, however terraform fared.
-    pub(super) async fn execute(&mut self, plan: &Plan) -> Result<Transcript, Halt> {
+    pub(super) async fn execute(
+        &mut self,
+        configuration: &Configuration,
+        plan: &Plan,
+    ) -> Result<Transcript, Halt> {
         let started = Instant::now();
         let arriving = plan
             .changes
             .iter()
             .filter(|change| matches!(change.action, Action::Create | Action::Import));
-        let arriving = arriving
-            .map(|change| &change.address)
-            .filter(|address| !plan.foreign.contains(address));
-        book::claim(&mut self.custody.manifest, arriving, true);
+        book::claim(&mut self.custody.manifest, arriving.map(|change| &change.address), true);
+        self.note_minting(configuration, &plan.changes).await?;
         self.begin_writing().await?;
         self.record.time("record", started);
 
@@ -88,7 +168,7 @@ impl Run<'_> {
         self.record.time("apply", started);
 
         if let Ok(transcript) = &transcript {
-            self.record.done.extend(accomplished(&plan.changes, transcript, self.custody.state()));
+            self.record.note_done(accomplished(&plan.changes, transcript, self.custody.state()));
         }
         self.custody.flush().await?;
         saved?;

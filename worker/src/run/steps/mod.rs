@@ -1,28 +1,63 @@
-//! The steps of a run, in the order in which it takes them.
+//! The steps of a run: everything that reads or changes the world.
 
 mod apply;
+mod discover;
+mod freeze;
+mod judge;
+mod pave;
 mod plan;
 mod prepare;
+mod recover;
+mod retire;
+mod survey;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_schemas::{Address, Change};
 
-use crate::aws::Existing;
+use crate::Failure;
+use crate::aws::LiveSet;
+use crate::halt::Halt;
+use crate::run::Run;
 
 /// The plan that the session has saved.
 #[derive(Debug, Default)]
 pub(super) struct Plan {
-    /// What was planned, or `None` for everything. If it is empty, terraform has not run.
-    targets: Option<BTreeSet<Address>>,
-    imports: Existing,
-    /// Objects that exist and are not to be imported. Creating them is terraform's to refuse.
-    foreign: BTreeSet<Address>,
+    /// All that the run has looked at.
+    examined: BTreeSet<Address>,
+    /// What the saved plan covers. If this is empty, terraform has not run.
+    targets: BTreeSet<Address>,
+    /// Objects that have to wait for a later plan.
+    later: BTreeSet<Address>,
+    imports: BTreeMap<Address, String>,
     changes: Vec<Change>,
+    zone_id: Option<String>,
+    /// The record sets that were listed on the way.
+    live: BTreeMap<Address, LiveSet>,
+    /// Those of `live` that nothing declares and that are to go. Terraform knows nothing of them.
+    strays: BTreeSet<Address>,
 }
 
-impl Plan {
-    fn covers(&self, address: &Address) -> bool {
-        self.targets.as_ref().is_none_or(|targets| targets.contains(address))
+impl Run<'_> {
+    /// Gives up on tfleet's own calls to AWS if the run is interrupted.
+    async fn patiently<T>(
+        &self,
+        calls: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Halt> {
+        Ok(self
+            .assignment
+            .interrupt
+            .run_until_cancelled(calls)
+            .await
+            .ok_or(Halt::Interrupted)??)
+    }
+
+    /// The same for calls that change something, which a run with a lapsed lease must not start.
+    async fn directly<T>(
+        &self,
+        calls: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Halt> {
+        self.assignment.tenure.check()?;
+        self.patiently(calls).await
     }
 }

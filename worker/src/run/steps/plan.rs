@@ -1,16 +1,15 @@
-//! Planning, and cutting the plan down to what the guard lets through.
+//! Planning.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use tfleet_render::{Configuration, Identity};
-use tfleet_schemas::{Action, Address, Change, Reason};
+use tfleet_render::Configuration;
+use tfleet_schemas::{Action, Address, Change, Kind, Reason, Verdict};
+use tfleet_terraform::{Aside, Diagnostic, Transcript};
 
 use super::Plan;
 use crate::Failure;
-use crate::aws::Existing;
 use crate::halt::Halt;
-use crate::run::guard::{Guard, Owner};
 use crate::run::{Run, Step, book, scope};
 
 impl Run<'_> {
@@ -19,12 +18,13 @@ impl Run<'_> {
         configuration: &Configuration,
         trusted: bool,
     ) -> Result<Plan, Halt> {
-        let mut targets =
-            scope::targets(&self.custody.manifest, &self.assignment.asked).filter(|_| trusted);
+        let forgets = !self.record.forgotten.is_empty();
+        let mut whole = !trusted
+            || (scope::wants_whole_check(&self.custody.manifest, &self.assignment.asked)
+                && !forgets);
         loop {
-            let mut plan = self.survey(configuration).await?;
-            plan.targets = targets.take();
-            self.replan(configuration, &mut plan).await?;
+            let mut plan = self.survey(configuration, whole).await?;
+            self.plan_around_failures(configuration, &mut plan).await?;
 
             // Objects that have vanished from AWS leave the state first. Making them again is then
             // a creation like any other, which is checked beforehand and recovered if it is cut short.
@@ -32,179 +32,137 @@ impl Run<'_> {
             let creations = plan.changes.iter().filter(|change| change.action == Action::Create);
             let vanished: BTreeSet<_> = creations
                 .map(|change| change.address.clone())
-                .filter(|address| state.contains(address))
+                .filter(|it| state.contains(it))
                 .collect();
             if !vanished.is_empty() {
                 let remaining = state.without(&vanished)?;
                 book::claim(&mut self.custody.manifest, &vanished, false);
                 self.amend(remaining).await?;
-            } else if !plan
-                .targets
-                .as_ref()
-                .is_some_and(|targets| scope::reaches_further(targets, &plan.changes))
-            {
-                self.record.report.targeted = plan.targets.is_some();
-                self.record.planned = self.by_owner(&plan.changes);
+            } else if whole || !scope::reaches_further(&plan.targets, &plan.changes) {
+                self.record.report.targeted = !whole;
+                self.note_planned(&plan);
+                plan.examined = plan.targets.clone();
                 return Ok(plan);
             }
+            whole = true;
         }
     }
 
-    /// Gives a plan that has only the changes which may go ahead.
-    pub(in crate::run) async fn guard(
-        &mut self,
-        configuration: &Configuration,
-        mut plan: Plan,
-    ) -> Result<Plan, Halt> {
-        self.judge(&plan).await?;
-        let held: BTreeSet<_> = self.record.held().map(|change| change.address.clone()).collect();
-        if held.is_empty() {
-            return Ok(plan);
-        }
-
-        // A change that depends on a held one brings it into the plan, and has to wait with it.
-        let mut allowed: BTreeSet<_> =
-            plan.changes.drain(..).filter(|change| !held.contains(&change.address)).collect();
-        while let Some((owner, hold)) = self.first_dependant(configuration, &allowed) {
-            allowed.retain(|change| self.owner_of(&change.address) != owner);
-            self.record.holds.get_or_insert_default().insert(owner, hold);
-        }
-        plan.targets = Some(allowed.iter().map(|change| change.address.clone()).collect());
-        self.replan(configuration, &mut plan).await?;
-
-        // Only what the guard has seen is applied, and it has not seen this plan.
-        if let Some(change) = plan.changes.iter().find(|change| !allowed.contains(change)) {
-            let message = format!(
-                "the changes that are not held would also {} {}",
-                change.action, change.address
-            );
-            return Err(Failure::transient(Reason::TerraformFailed, message).into());
-        }
-        Ok(plan)
-    }
-
-    /// Looks for what is about to be created, and decides what to do about what is there already.
-    async fn survey(&mut self, configuration: &Configuration) -> Result<Plan, Halt> {
-        let existing = self.look_up(configuration, |_| true).await?;
-        let mut unaccounted = book::unaccounted(&self.custody.manifest, self.custody.state());
-        let mut plan = Plan::default();
-        for (address, id) in existing {
-            let object = &configuration.objects()[&address];
-            if unaccounted.remove(&address) || object.adopt {
-                plan.imports.insert(address, id);
-            } else if let Identity::Zone { domain } = &object.identity {
-                // Route 53 would make a second zone of that name without a word.
-                let message = format!(
-                    "the zone {domain} already exists as {id}: set `adopt: true` to take it over"
-                );
-                return Err(Failure::permanent(Reason::AlreadyExists, message).into());
-            } else {
-                plan.foreign.insert(address);
-            }
-        }
-        book::claim(&mut self.custody.manifest, &unaccounted, false);
-        Ok(plan)
-    }
-
-    async fn judge(&mut self, plan: &Plan) -> Result<(), Halt> {
-        let manifest = &self.custody.manifest;
-        let (policy, consent) = (self.account.deletion, &self.assignment.consent);
-        let guard =
-            Guard { policy, consent, desired: &manifest.resources, suspect: manifest.suspect };
-        let mut holds = if self.assignment.dry_run {
-            BTreeMap::new()
-        } else {
-            guard.holds(&self.record.planned)
-        };
-
-        let wanted = self.assignment.describe || self.assignment.dry_run || !holds.is_empty();
-        if wanted && !plan.changes.is_empty() {
-            let started = Instant::now();
-            let detail = self.session.show().await?;
-            self.record.time("show", started);
-
-            let record = &mut *self.record;
-            let addresses = plan.changes.iter().map(|change| &change.address);
-            record.digests =
-                addresses.map(|address| (address.clone(), detail.digest(address))).collect();
-            holds.retain(|owner, hold| {
-                !guard.approves(*hold, &record.planned[owner], &record.digests)
-            });
-
-            let diff = detail.describe(&plan.changes);
-            (self.assignment.observe)(Step::Planned(&diff));
-            record.report.diff = (self.assignment.dry_run || !holds.is_empty()).then_some(diff);
-        }
-        self.record.holds = Some(holds);
-        Ok(())
-    }
-
+    /// Plans `plan.targets` anew.
     pub(super) async fn replan(
         &mut self,
         configuration: &Configuration,
         plan: &mut Plan,
     ) -> Result<(), Halt> {
-        let nothing_at_all =
-            configuration.objects().is_empty() && self.custody.state().addresses().next().is_none();
-        if nothing_at_all || plan.targets.as_ref().is_some_and(BTreeSet::is_empty) {
-            plan.targets = Some(BTreeSet::new());
-            return Ok(());
-        }
-        tracing::info!(targets = plan.targets.as_ref().map(BTreeSet::len), "planning");
-        (self.assignment.observe)(Step::Planning);
-        let started = Instant::now();
-
-        let imports =
-            plan.imports.clone().into_iter().filter(|(address, _)| plan.covers(address)).collect();
-        let document = configuration.to_json(&imports);
-        let transcript =
-            self.session.plan(&document, self.custody.state(), plan.targets.as_ref()).await?;
-        self.record.time("plan", started);
+        let transcript = self.ask_terraform(configuration, plan).await?;
         Halt::of(&transcript).map_or(Ok(()), Err)?;
         plan.changes = transcript.planned;
         Ok(())
     }
 
-    pub(super) async fn look_up(
+    /// Plans the objects of `permitted` anew. Only what the guard has seen is applied, and it has
+    /// not seen this plan, so anything more is an error.
+    pub(super) async fn narrow(
         &mut self,
         configuration: &Configuration,
-        wanted: impl Fn(&Address) -> bool,
-    ) -> Result<Existing, Halt> {
-        let started = Instant::now();
-        let search = self.access.look_up(configuration, self.custody.state(), wanted);
-        let existing = self
-            .assignment
-            .interrupt
-            .run_until_cancelled(search)
-            .await
-            .ok_or(Halt::Interrupted)??;
-        self.record.time("look_up", started);
-        Ok(existing)
+        plan: &mut Plan,
+        permitted: &BTreeSet<Change>,
+    ) -> Result<(), Halt> {
+        self.replan(configuration, plan).await?;
+        let is_permitted = |change: &&Change| {
+            let creation = Change { action: Action::Create, ..(*change).clone() };
+            // What was to be created may since have come about as a part of something else.
+            permitted.contains(change)
+                || (!change.action.destroys() && permitted.contains(&creation))
+        };
+        let Some(change) = plan.changes.iter().find(|change| !is_permitted(change)) else {
+            return Ok(());
+        };
+        let message =
+            format!("the permitted changes would also {} {}", change.action, change.address);
+        Err(Failure::transient(Reason::TerraformFailed, message).into())
     }
 
-    fn first_dependant(
-        &self,
+    async fn plan_around_failures(
+        &mut self,
         configuration: &Configuration,
-        allowed: &BTreeSet<Change>,
-    ) -> Option<(Owner, crate::run::Hold)> {
-        let held: BTreeSet<_> = self.record.held().map(|change| &change.address).collect();
-        allowed.iter().find_map(|change| {
-            let mut needs = configuration.objects().get(&change.address)?.dependencies();
-            let hold =
-                self.record.hold(&self.owner_of(needs.find(|address| held.contains(address))?))?;
-            Some((self.owner_of(&change.address), hold))
-        })
-    }
-
-    fn owner_of(&self, address: &Address) -> Owner {
-        self.custody.manifest.objects.get(address).map(|tracked| tracked.resource.clone())
-    }
-
-    fn by_owner(&self, changes: &[Change]) -> BTreeMap<Owner, Vec<Change>> {
-        let mut owned = BTreeMap::<_, Vec<_>>::new();
-        for change in changes {
-            owned.entry(self.owner_of(&change.address)).or_default().push(change.clone());
+        plan: &mut Plan,
+    ) -> Result<(), Halt> {
+        loop {
+            let transcript = self.ask_terraform(configuration, plan).await?;
+            let Some(halt) = Halt::of(&transcript) else {
+                plan.changes = transcript.planned;
+                return Ok(());
+            };
+            let culprits = match &halt {
+                Halt::Failed(failure) if !failure.transient => self.culprits(&transcript.errors),
+                _ => None,
+            };
+            self.freeze(configuration, culprits.ok_or(halt)?);
+            plan.targets.retain(|address| !self.frozen.contains(address));
         }
-        owned
+    }
+
+    /// All the objects of the resources that `errors` are about, if each is about one.
+    fn culprits(&self, errors: &[Diagnostic]) -> Option<Vec<(Address, Verdict)>> {
+        let objects = &self.custody.manifest.objects;
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        for error in errors {
+            let address =
+                error.address.as_ref().filter(|address| !self.frozen.contains(address))?;
+            by_owner.entry(&objects.get(address)?.resource).or_default().push(error);
+        }
+        let verdicts: BTreeMap<_, _> = by_owner
+            .into_iter()
+            .map(|(owner, errors)| (owner, Halt::from(Failure::of_errors(errors)).verdict()))
+            .collect();
+        let owned = objects.iter().filter_map(|(address, it)| {
+            Some((address.clone(), verdicts.get(&it.resource)?.clone()))
+        });
+        (!verdicts.is_empty()).then(|| owned.collect())
+    }
+
+    async fn ask_terraform(
+        &mut self,
+        configuration: &Configuration,
+        plan: &Plan,
+    ) -> Result<Transcript, Halt> {
+        if plan.targets.is_empty() {
+            return Ok(Transcript::default());
+        }
+        tracing::info!(targets = plan.targets.len(), "planning");
+        (self.assignment.observe)(Step::Planning);
+        let (started, state) = (Instant::now(), self.custody.state());
+
+        let mut excerpt = configuration
+            .excerpt(&plan.targets, |it| self.frozen.contains(it) || plan.later.contains(it));
+        excerpt.respell(|address| match plan.live.get(address) {
+            Some(live) => live.set.provider_values(),
+            None => state.attribute(address, "records").unwrap_or_default(),
+        });
+        let is_shown = |address: &&Address| {
+            plan.targets.contains(address) || excerpt.objects().contains_key(address)
+        };
+        let aside = Aside {
+            objects: state.addresses().filter(|address| !is_shown(address)).collect(),
+            outputs: &configuration.outputs() - &excerpt.outputs(),
+        };
+        let transcript = self.session.plan(&excerpt.to_json(&plan.imports), state, &aside).await?;
+        self.record.time("plan", started);
+        Ok(transcript)
+    }
+
+    fn note_planned(&mut self, plan: &Plan) {
+        let manifest = &self.custody.manifest;
+        for change in &plan.changes {
+            let owner =
+                manifest.objects.get(&change.address).map(|tracked| tracked.resource.clone());
+            self.record.planned.entry(owner).or_default().push(change.clone());
+        }
+        let zone = manifest.resources.iter().find(|(key, _)| key.kind() == Kind::Route53Zone);
+        for address in plan.strays.iter().cloned() {
+            let deletion = Change { address, action: Action::Delete };
+            self.record.planned.entry(zone.map(|(key, _)| key.clone())).or_default().push(deletion);
+        }
     }
 }

@@ -1,29 +1,34 @@
 //! From the stack as it was found to a manifest that holds the new desired state.
 
-use tfleet_bucket::Owner;
-use tfleet_render::{Configuration, Target};
-use tfleet_schemas::{Desired, Digest, Reason};
+use std::collections::BTreeSet;
 
-use super::Plan;
+use tfleet_bucket::Owner;
+use tfleet_render::Configuration;
+use tfleet_schemas::{Desired, Digest, Findings, Reason, Status, Verdict};
+use tfleet_terraform::State;
+
 use crate::Failure;
 use crate::halt::Halt;
-use crate::run::{Run, book, merge};
+use crate::run::{Run, book, expiries, merge};
 
 impl Run<'_> {
     pub(in crate::run) fn merge(&mut self) -> Result<Desired, Failure> {
         let (saved, new) = (&self.custody.manifest.resources, self.assignment.desired);
-        let merged = match self.assignment.tenure.is_fleet() {
+        let mut merged = match self.assignment.tenure.is_fleet() {
             true => merge::from_ledger(saved, new),
             false => merge::from_files(saved, new, self.assignment.consent.prune)?,
         };
+        for (key, why) in merged.drop_clashes(saved) {
+            self.record.set_back(&key, Verdict::new(Status::Failed, Reason::Conflict, why));
+        }
         self.record.outdated = merged.outdated;
         Ok(merged.desired)
     }
 
-    /// Tells whether the last run's account of the stack can be trusted in place of a full plan.
+    /// Tells whether the last run's account of the stack can be trusted in place of a whole check.
     pub(in crate::run) fn examine(&mut self) -> bool {
-        let Target { account_id, region, .. } = &self.target;
-        let target = Some(Digest::of(&(account_id, region)));
+        let account = &self.access.account;
+        let target = Some(Digest::of(&(&account.id, &account.region)));
         let (manifest, state) = self.custody.books();
 
         if book::changed_elsewhere(manifest, state) {
@@ -34,81 +39,104 @@ impl Run<'_> {
             && !(manifest.applying || manifest.suspect || self.assignment.dry_run)
             && manifest.target == target
             && state.addresses().all(|address| manifest.objects.contains_key(address));
-        if manifest.target != target {
+        if manifest.target != target || manifest.suspect {
             manifest.objects.values_mut().for_each(|tracked| tracked.applied = None);
         }
         manifest.target = target;
         trusted
     }
 
-    /// Tidies up after a run that was cut short. What it created and is still wanted is imported by
-    /// the plan. What is no longer wanted is imported here, so that the plan can delete it.
-    pub(in crate::run) async fn recover(&mut self, wanted: &Configuration) -> Result<(), Halt> {
-        // Terraform taints an object whose creation was interrupted, and would replace it.
-        if self.custody.state().has_tainted() && !self.custody.manifest.suspect {
-            self.amend(self.custody.state().untainted()?).await?;
-        }
-
-        let unaccounted = book::unaccounted(&self.custody.manifest, self.custody.state());
-        if self.assignment.dry_run
-            || unaccounted.iter().all(|address| wanted.objects().contains_key(address))
-        {
-            return Ok(());
-        }
-        let earlier = self.render(&self.custody.manifest.resources);
-        let imports = self.look_up(&earlier, |address| unaccounted.contains(address)).await?;
-        if imports.keys().all(|address| wanted.objects().contains_key(address)) {
-            return Ok(());
-        }
-
-        tracing::info!(objects = imports.len(), "importing what an earlier run created");
-        let mut plan =
-            Plan { targets: Some(imports.keys().cloned().collect()), imports, ..Plan::default() };
-        self.replan(&earlier, &mut plan).await?;
-        if let Some(change) = plan.changes.iter().find(|change| change.action.destroys()) {
-            let message = format!(
-                "importing what an earlier run created would {} {}",
-                change.action, change.address
-            );
-            return Err(Failure::permanent(Reason::TerraformFailed, message).into());
-        }
-        let transcript = self.execute(&plan).await?;
-        Halt::of(&transcript).map_or(Ok(()), Err)
-    }
-
     /// Puts the desired state in the manifest, and gives what was there.
     pub(in crate::run) fn declare(
         &mut self,
         desired: Desired,
+        findings: Findings,
         configuration: &Configuration,
     ) -> Desired {
         let (manifest, state) = self.custody.books();
         if self.assignment.tenure.is_fleet() {
             manifest.owner = Owner::Fleet;
         }
+        let next = expiries(&desired)
+            .into_iter()
+            .map(|expiry| expiry.at)
+            .find(|at| self.record.began < *at);
+        manifest.wake_at =
+            manifest.wake_at.filter(|overdue| *overdue <= self.record.began).or(next);
+        manifest.findings = findings;
         book::declare(manifest, desired, configuration, state)
+    }
+
+    /// Moves the timer past what has expired, unless some of that is still there for another try.
+    pub(in crate::run) fn set_timer(&mut self) {
+        let (record, manifest) = (&*self.record, &mut self.custody.manifest);
+        let (past, future): (Vec<_>, Vec<_>) =
+            expiries(&manifest.resources).into_iter().partition(|it| it.at <= self.record.began);
+        let failed =
+            |key| record.setbacks.get(key).is_some_and(|verdict| verdict.status == Status::Failed);
+        let undone = record.changes().any(|(_, change, _)| {
+            record.expired.contains(&change.address) && !record.done.contains(change)
+        });
+        manifest.wake_at = match undone || past.iter().any(|expiry| failed(&expiry.resource)) {
+            true => Some(self.record.began),
+            false => future.first().map(|expiry| expiry.at),
+        };
+    }
+
+    /// Drops from the state the objects of resources that are to be left in AWS.
+    pub(in crate::run) async fn forget(&mut self) -> Result<(), Halt> {
+        let (manifest, state) = self.custody.books();
+        let is_forgotten =
+            |key| manifest.resources.get(key).is_some_and(|entry| entry.version.forget);
+        let objects = manifest
+            .objects
+            .iter()
+            .filter(|(address, it)| is_forgotten(&it.resource) && !self.frozen.contains(address));
+        let (addresses, owners): (BTreeSet<_>, BTreeSet<_>) =
+            objects.map(|(address, it)| (address.clone(), it.resource.clone())).unzip();
+        if addresses.is_empty() {
+            return Ok(());
+        }
+        let remaining = state.without(&addresses)?;
+        self.amend(remaining).await?;
+        self.custody.manifest.objects.retain(|address, _| !addresses.contains(address));
+        self.record.forgotten = owners;
+        Ok(())
     }
 
     /// Takes back from the manifest what was not let through, unless a fleet keeps it pending.
     /// A file that `tfleet run` did not apply must not take effect with the next, unrelated one.
-    pub(in crate::run) fn retract(&mut self, earlier: Desired) -> Option<Configuration> {
-        let refused: Vec<_> = match &self.record.holds {
-            _ if self.assignment.tenure.is_fleet() => return None,
-            Some(holds) => holds.keys().flatten().cloned().collect(),
-            None => self.custody.manifest.resources.keys().cloned().collect(),
+    pub(in crate::run) fn retract(
+        &mut self,
+        earlier: Desired,
+    ) -> Result<Option<Configuration>, Halt> {
+        let (record, manifest) = (&*self.record, &self.custody.manifest);
+        let refused: Vec<_> = match &record.holds {
+            _ if self.assignment.tenure.is_fleet() => return Ok(None),
+            Some(holds) => {
+                let refused = record
+                    .setbacks
+                    .iter()
+                    .filter(|(_, verdict)| verdict.status.is_final())
+                    .map(|(key, _)| key);
+                let untouched =
+                    refused.filter(|key| !record.planned.contains_key(&Some((*key).clone())));
+                holds.keys().flatten().chain(untouched).collect()
+            }
+            None => manifest.resources.keys().collect(),
         };
-        let mut desired = self.custody.manifest.resources.clone();
+        let (mut desired, findings) = (manifest.resources.clone(), manifest.findings.clone());
         for key in refused {
-            desired.remove(&key);
-            desired.extend(earlier.get(&key).map(|entry| (key, entry.clone())));
+            desired.remove(key);
+            desired.extend(earlier.get(key).map(|entry| (key.clone(), entry.clone())));
         }
-        let configuration = self.render(&desired);
-        self.declare(desired, &configuration);
-        Some(configuration)
+        let configuration = self.render(&desired, &findings)?;
+        self.declare(desired, findings, &configuration);
+        Ok(Some(configuration))
     }
 
     /// Saves a state that tfleet itself has edited.
-    pub(super) async fn amend(&mut self, state: tfleet_terraform::State) -> Result<(), Halt> {
+    pub(super) async fn amend(&mut self, state: State) -> Result<(), Halt> {
         self.begin_writing().await?;
         self.custody.save(state).await?;
         self.custody.flush().await

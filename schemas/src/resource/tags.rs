@@ -1,10 +1,10 @@
-//! Tags on IAM users.
+//! Tags, by IAM's rules, which are the strictest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::resource::reader::Node;
+use super::reader::Node;
 
-const MAX_TAGS: usize = 50;
+pub(super) const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARACTERS: usize = 128;
 const MAX_VALUE_CHARACTERS: usize = 256;
 
@@ -31,8 +31,8 @@ fn check_key(key: &str) -> Result<(), String> {
         Err(format!(
             "{key:?} is not a tag key: use 1 to {MAX_KEY_CHARACTERS} letters, digits, spaces or _.:/=+-@"
         ))
-    } else if key.to_lowercase().starts_with("aws:") {
-        Err(format!("the tag key {key:?} is reserved for AWS"))
+    } else if let Some(("aws" | "tfleet", _)) = key.to_lowercase().split_once(':') {
+        Err(format!("the tag key {key:?} is reserved"))
     } else {
         Ok(())
     }

@@ -1,0 +1,80 @@
+//! Refuses what is sound by itself, but cannot exist beside what the ledger has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfleet_ledger::{Admission, Error, Known, Ledger};
+use tfleet_schemas::{Claims, Kind, Proposal, Resource, StackRef, User};
+
+/// Each fault comes with the index of its proposal.
+pub(crate) type Clashes = Vec<(usize, String)>;
+
+/// Only the active dispatcher stores events, so nothing comes between this and the admission. Should
+/// two overlap at a handover, the worker's own check still catches it.
+pub(crate) async fn find(
+    ledger: &Ledger,
+    proposals: &[Proposal],
+    known: &Known,
+    admission: &Admission,
+) -> Result<Clashes, Error> {
+    let admitted: Vec<_> = proposals
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| admission.versions.contains_key(&it.id.key()))
+        .collect();
+
+    let zones = admission
+        .stacks
+        .keys()
+        .filter(|stack| stack.stack.family() == "route53")
+        .cloned()
+        .collect();
+    let arenas: BTreeSet<_> =
+        admitted.iter().flat_map(|(_, it)| parts(it)).filter_map(Resource::arena).collect();
+    let neighbours =
+        ledger.neighbours(zones, &arenas, |key| !admission.versions.contains_key(key)).await?;
+    let mut clashes = rival_claims(&admitted, &neighbours);
+
+    let newcomers = newcomers(&admitted, known);
+    let more = newcomers.iter().map(|(stack, indexes)| (stack.clone(), indexes.len())).collect();
+    for (stack, users) in ledger.crowded(&more, Kind::IamUser, User::MAX_IN_ACCOUNT).await? {
+        let first_too_many = newcomers[&stack].get(User::MAX_IN_ACCOUNT.saturating_sub(users));
+        let message =
+            format!("{} would have more than IAM's {} users", stack.account, User::MAX_IN_ACCOUNT);
+        clashes.extend(first_too_many.map(|index| (*index, message)));
+    }
+    Ok(clashes)
+}
+
+fn parts(proposal: &Proposal) -> impl Iterator<Item = &Resource> {
+    proposal.placements.values().flatten()
+}
+
+fn rival_claims(admitted: &[(usize, &Proposal)], neighbours: &[Resource]) -> Clashes {
+    let mut claims = Claims::default();
+    claims.extend(neighbours);
+    let mut clashes = Clashes::new();
+    for (index, proposal) in admitted {
+        let outcome = match proposal.version.content {
+            Some(_) => parts(proposal).try_for_each(|part| claims.admit(part)),
+            None => claims.release(&proposal.id),
+        };
+        clashes.extend(outcome.err().map(|message| (*index, message)));
+    }
+    clashes
+}
+
+/// The users that each stack does not hold yet.
+fn newcomers(admitted: &[(usize, &Proposal)], known: &Known) -> BTreeMap<StackRef, Vec<usize>> {
+    let mut newcomers = BTreeMap::<_, Vec<_>>::new();
+    for (index, proposal) in admitted.iter().filter(|(_, it)| it.id.kind == Kind::IamUser) {
+        let before = known.resources.get(&proposal.id.key());
+        for stack in proposal
+            .placements
+            .keys()
+            .filter(|stack| before.is_none_or(|it| !it.holders.contains(stack)))
+        {
+            newcomers.entry(stack.clone()).or_default().push(*index);
+        }
+    }
+    newcomers
+}

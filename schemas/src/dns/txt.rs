@@ -1,0 +1,87 @@
+//! Plain text, and the quoted strings in which Route 53 holds it.
+
+const MAX_STRING_BYTES: usize = 255;
+const BREAK: &str = r#"" ""#;
+
+/// Splits plain text into quoted strings, with Route 53's escapes.
+pub fn encode(mut text: &str) -> String {
+    let mut strings = Vec::new();
+    while !text.is_empty() {
+        let (string, rest) = text.split_at(text.floor_char_boundary(MAX_STRING_BYTES));
+        strings.push(escape(string));
+        text = rest;
+    }
+    // The provider drops an empty value. Two empty strings join to the same text.
+    let inner = if strings.is_empty() { BREAK.to_owned() } else { strings.join(BREAK) };
+    format!("\"{inner}\"")
+}
+
+/// The text of some quoted strings, joined. `None` if they are malformed or not UTF-8.
+pub fn decode(quoted: &str) -> Option<String> {
+    String::from_utf8(strings(quoted)?.concat()).ok()
+}
+
+fn escape(string: &str) -> String {
+    let mut escaped = String::new();
+    for byte in string.bytes() {
+        match byte {
+            b'"' | b'\\' => escaped.extend(['\\', byte.into()]),
+            b' '..=b'~' => escaped.push(byte.into()),
+            _ => escaped.push_str(&format!("\\{byte:03o}")),
+        }
+    }
+    escaped
+}
+
+fn strings(quoted: &str) -> Option<Vec<Vec<u8>>> {
+    let (mut strings, mut rest) = (Vec::new(), quoted.trim().as_bytes());
+    while !rest.is_empty() {
+        rest = rest.strip_prefix(b"\"")?;
+        let string = strings.push_mut(Vec::new());
+        loop {
+            let (byte, after) = match rest {
+                [b'"', after @ ..] => break rest = after.trim_ascii_start(),
+                [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', after @ ..] => {
+                    ((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'), after)
+                }
+                [b'\\', byte, after @ ..] | [byte, after @ ..] => (*byte, after),
+                [] => return None,
+            };
+            string.push(byte);
+            rest = after;
+        }
+    }
+    Some(strings)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn a_string_is_measured_before_it_is_escaped() {
+        assert_eq!(strings(&encode(&"\"".repeat(255))).unwrap().len(), 1);
+        assert_eq!(strings(&encode(&"\"".repeat(256))).unwrap().len(), 2);
+    }
+
+    #[test]
+    fn escapes_are_octal_and_breaks_are_no_part_of_the_text() {
+        assert_eq!(encode("é\"\\"), r#""\303\251\"\\""#);
+        assert_eq!(decode(r#""a\073""b" "\;""#).unwrap(), "a;b;");
+        assert_eq!([decode("bare"), decode("\"open")], [None, None]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(53), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_comes_back_from_strings_that_fit(text in r#"[a0 "\\\né€😀]{0,600}"#) {
+            let quoted = encode(&text);
+            prop_assert!(strings(&quoted).unwrap().iter().all(|string| string.len() <= MAX_STRING_BYTES));
+            prop_assert_eq!(decode(&quoted), Some(text));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a run has looked up in AWS in order to render a stack. The manifest keeps it, so that the
+//! next run makes the same choices.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AccountId, Cidr, Region, ResourceKey, VpcId, ZoneVpc};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub network: Option<Network>,
+    /// The last name servers seen for each [`crate::ZoneRef::topic`] that the stack follows.
+    pub name_servers: BTreeMap<String, Vec<String>>,
+    /// The VPCs that a private zone has declared, now or before.
+    pub own_vpcs: BTreeSet<VpcId>,
+    /// Its others, which an attachment or a person has associated, and which stay.
+    pub other_vpcs: Vec<ZoneVpc>,
+    pub retired_keys: BTreeMap<ResourceKey, KeyStage>,
+}
+
+/// How far an access key's retirement has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyStage {
+    Inactive,
+    Gone,
+}
+
+/// Everything that a `tgw_attachment` describes, by id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    pub region: Region,
+    pub vpc_account: AccountId,
+    pub vpc: String,
+    pub cidr: Cidr,
+    pub subnets: Vec<String>,
+    /// The first is the one that the VPC's routes lead to.
+    pub gateways: Vec<Gateway>,
+    pub route_tables: Vec<String>,
+    pub peers: Vec<Peer>,
+    /// The default security groups that are to admit the VPC, with their regions.
+    pub default_groups: BTreeMap<String, Region>,
+    /// The ids of the groups that `ingress` names.
+    pub named_groups: BTreeMap<String, String>,
+    pub zones: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gateway {
+    pub id: String,
+    pub default_association: bool,
+    pub default_propagation: bool,
+}
+
+/// The way back from a peered gateway of another region.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peer {
+    pub region: Region,
+    pub table: String,
+    pub attachment: String,
+}

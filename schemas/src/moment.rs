@@ -1,0 +1,71 @@
+//! Points in time, as people type them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::InvalidText;
+
+/// A date, meaning 00:00 UTC on that day, or an RFC 3339 time.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Moment(#[schemars(with = "String")] pub Timestamp);
+
+impl FromStr for Moment {
+    type Err = InvalidText;
+
+    fn from_str(text: &str) -> Result<Self, InvalidText> {
+        let text = text.trim();
+        let moment = text.parse().ok().or_else(|| midnight(text));
+        moment.map(Self).ok_or_else(|| {
+            InvalidText(match text.parse::<jiff::civil::DateTime>() {
+                Ok(_) => format!("{text:?} has no time zone: add Z or an offset such as +01:00"),
+                Err(_) => format!("{text:?} is not a date with its year first, such as 2027-03-01"),
+            })
+        })
+    }
+}
+
+/// With the year last, nobody can tell the day from the month.
+fn midnight(text: &str) -> Option<Timestamp> {
+    let [year, month, day] = text.split(['-', '/', '.']).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let year = year.parse().ok().filter(|_| year.len() == 4)?;
+    let date = Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()?;
+    TimeZone::UTC.to_timestamp(date.into()).ok()
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_clear_spelling_is_the_same_moment() {
+        for text in ["2027-03-01", "2027/3/1", "2027-03-01t00:00:00z", "2027-03-01 01:00:00+01:00"]
+        {
+            assert_eq!(text.parse::<Moment>().unwrap().to_string(), "2027-03-01T00:00:00Z");
+        }
+    }
+
+    #[test]
+    fn an_ambiguous_spelling_says_what_it_lacks() {
+        let complaint = |text: &str| text.parse::<Moment>().unwrap_err().to_string();
+        assert!(complaint("2027-03-01T09:00").contains("no time zone"));
+        assert!(complaint("01/03/2027").contains("year first"));
+        assert!(complaint("27-03-01").contains("year first"));
+        assert!(complaint("2027-02-30").contains("not a date"));
+    }
+}

@@ -1,0 +1,152 @@
+//! The `route53_zone` kind.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Record, conflicts};
+use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::is_default;
+use crate::resource::reader::{Fields, Node, read_set};
+use crate::{AccountName, DnsName, RecordType, Region, VpcId};
+
+/// Five times Route 53's default quota, which AWS raises on request.
+const MAX_RECORD_SETS: usize = 50_000;
+const MAX_VPCS: usize = 300;
+
+/// A hosted zone and its records.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Zone {
+    pub name: DnsName,
+    pub account: AccountName,
+    /// Orders the versions of this resource.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = MAX_REVISION))]
+    pub revision: Option<u64>,
+    #[serde(default)]
+    pub spec: ZoneSpec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ZoneSpec {
+    /// The zone's domain, if it is not the resource's name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub domain: Option<DnsName>,
+    /// Take over the zone if it already exists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopt: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub undeclared: Undeclared,
+    /// With any, the zone is private.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vpcs: Vec<ZoneVpc>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub records: Vec<Record>,
+}
+
+/// What becomes of record sets that are in the zone and that no resource declares.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Undeclared {
+    #[default]
+    Keep,
+    Delete,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ZoneVpc {
+    pub id: VpcId,
+    /// The account's if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub region: Option<Region>,
+}
+
+/// The public zone of a domain in an account, whoever manages it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ZoneRef {
+    pub account: AccountName,
+    pub domain: DnsName,
+}
+
+impl ZoneRef {
+    /// The name under which its name servers are stored and its followers are listed.
+    pub fn topic(&self) -> String {
+        format!("{}/{}", self.account, self.domain)
+    }
+}
+
+impl fmt::Display for ZoneRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the public zone {} of {}", self.domain, self.account)
+    }
+}
+
+impl Zone {
+    pub fn domain(&self) -> &DnsName {
+        self.spec.domain.as_ref().unwrap_or(&self.name)
+    }
+
+    pub(in crate::resource) fn read(header: Header, fields: &Fields) -> Option<Self> {
+        let name = header.name.and_then(|name| read_zone_name(&name));
+        let spec = match fields.optional("spec") {
+            Some(spec) => ZoneSpec::read(&spec, name.as_ref())?,
+            None => ZoneSpec::default(),
+        };
+        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+    }
+}
+
+impl ZoneSpec {
+    fn read(node: &Node, name: Option<&DnsName>) -> Option<Self> {
+        let fields = node.fields(&["domain", "adopt", "undeclared", "vpcs", "records"])?;
+        let adopt = fields.flag("adopt");
+        let undeclared = match fields
+            .optional("undeclared")
+            .and_then(|word| word.word("choice", &["keep", "delete"]))
+        {
+            Some("delete") => Undeclared::Delete,
+            _ => Undeclared::Keep,
+        };
+        let vpcs =
+            read_set(&fields.list("vpcs", "VPCs", MAX_VPCS), ZoneVpc::read, |vpc| vpc.id.clone());
+        let domain = match fields.optional("domain") {
+            Some(domain) => read_zone_name(&domain)?,
+            None => name?.clone(),
+        };
+
+        let records = fields.list("records", "record sets", MAX_RECORD_SETS);
+        let records = records.iter().filter_map(|node| {
+            Some((node, Record::read(node, &node.fields(&Record::FIELDS)?, &domain)?))
+        });
+        let mut records = conflicts::sort_and_check(records.collect());
+        records.retain(|set| !set.is_route53s_own(&domain));
+        let domain = Some(domain).filter(|domain| Some(domain) != name);
+        Some(Self { domain, adopt, undeclared, vpcs, records })
+    }
+}
+
+impl Record {
+    /// Route 53 writes a zone's SOA and name servers itself.
+    pub(super) fn is_route53s_own(&self, domain: &DnsName) -> bool {
+        self.name == *domain && matches!(self.record_type, RecordType::Ns | RecordType::Soa)
+    }
+}
+
+impl ZoneVpc {
+    fn read(node: &Node) -> Option<Self> {
+        let fields = node.fields(&["id", "region"])?;
+        let region = fields.parse("region");
+        Some(Self { id: fields.required("id")?.parse()?, region })
+    }
+}
+
+pub(in crate::resource) fn read_zone_name(node: &Node) -> Option<DnsName> {
+    let name = node.parse_with(DnsName::host)?;
+    if name.is_wildcard() { node.refuse("a zone's name cannot be a wildcard") } else { Some(name) }
+}

@@ -1,0 +1,80 @@
+//! Leaving some objects out of a run, so that one resource's trouble stops no other.
+
+use std::collections::BTreeSet;
+
+use tfleet_render::Configuration;
+use tfleet_schemas::{Address, Reason, Status, Verdict};
+
+use crate::run::{Run, scope, screen};
+
+impl Run<'_> {
+    /// Freezes what the account's rules refuse, and what waits for something else.
+    pub(in crate::run) fn screen(&mut self, configuration: &Configuration) {
+        let manifest = &self.custody.manifest;
+        let pending: BTreeSet<_> =
+            scope::changed(manifest).map(|address| &manifest.objects[address].resource).collect();
+        let (zone, mut refused) = (screen::zone_of(&manifest.resources), BTreeSet::new());
+        for (key, entry) in &manifest.resources {
+            if let Some(verdict) =
+                screen::refusal(key, entry.resource.as_ref(), &self.access.account, zone)
+            {
+                // A rule is no news about a resource that nobody is trying to change.
+                let is_asked = self.assignment.asked.iter().any(|event| event.contains(key));
+                if is_asked || pending.contains(key) || verdict.status != Status::Blocked {
+                    self.record.set_back(key, verdict.clone());
+                }
+                refused.insert((key, verdict.reason == Reason::SsoOnly));
+            }
+        }
+        for (address, tracked) in &manifest.objects {
+            // An account with SSO is glad to be rid of what its users have.
+            let is_leaving = !configuration.objects().contains_key(address);
+            if refused.contains(&(&tracked.resource, false))
+                || (refused.contains(&(&tracked.resource, true)) && !is_leaving)
+            {
+                self.frozen.insert(address.clone());
+            }
+        }
+
+        let waiting = configuration.objects().iter();
+        let waiting = waiting.filter_map(|(address, it)| {
+            Some((address.clone(), screen::waiting_for(it.awaits.as_ref()?)))
+        });
+        self.freeze(configuration, waiting.collect());
+    }
+
+    /// Freezes objects, each for its reason, with whatever cannot be planned without them.
+    pub(super) fn freeze(
+        &mut self,
+        configuration: &Configuration,
+        objects: Vec<(Address, Verdict)>,
+    ) {
+        let manifest = &self.custody.manifest;
+        for (address, verdict) in objects {
+            manifest
+                .objects
+                .get(&address)
+                .into_iter()
+                .for_each(|it| self.record.set_back(&it.resource, verdict.clone()));
+            self.frozen.insert(address);
+        }
+        if self.frozen.is_empty() {
+            return;
+        }
+        for (address, needed) in
+            screen::dependants(configuration, self.custody.state(), &self.frozen)
+        {
+            let is_pending =
+                manifest.objects.get(address).is_some_and(|tracked| tracked.applied.is_none());
+            if is_pending {
+                let message = format!(
+                    "it needs {}, which cannot be applied",
+                    configuration.objects()[needed].owner
+                );
+                let verdict = Verdict::new(Status::Waiting, Reason::MissingDependency, message);
+                self.record.set_back(&configuration.objects()[address].owner, verdict);
+            }
+            self.frozen.insert(address.clone());
+        }
+    }
+}

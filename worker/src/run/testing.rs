@@ -1,0 +1,81 @@
+//! Short ways to build what a run's decisions are asked about.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tfleet_bucket::{Manifest, Tracked};
+use tfleet_render::{Configuration, Target, render};
+use tfleet_schemas::{
+    Account, Action, Address, Change, Desired, Findings, Moment, Proposal, Resource, ResourceKey,
+};
+
+pub(crate) fn target() -> Target {
+    let account = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());
+    Target { account, guests: BTreeMap::new(), max_retries: 1 }
+}
+
+pub(crate) fn moment(text: &str) -> Moment {
+    text.parse().unwrap()
+}
+
+pub(crate) fn key(text: &str) -> ResourceKey {
+    text.parse().unwrap()
+}
+
+pub(crate) fn change(action: Action, address: &str) -> Change {
+    Change { address: address.to_owned().into(), action }
+}
+
+pub(crate) fn names<'a>(addresses: impl IntoIterator<Item = &'a Address>) -> Vec<String> {
+    addresses.into_iter().map(|address| address.local_name().to_owned()).collect()
+}
+
+pub(crate) fn user(name: &str, mut access: Value) -> Resource {
+    access["account"] = "prod".into();
+    serde_json::from_value(json!({"kind": "iam_user", "name": name, "spec": {"access": [access]}}))
+        .unwrap()
+}
+
+pub(crate) fn zone(records: Value) -> Resource {
+    let zone = json!({"kind": "route53_zone", "name": "example.org", "account": "prod", "spec": {"records": records}});
+    serde_json::from_value(zone).unwrap()
+}
+
+pub(crate) fn owned_record(name: &str, mut spec: Value) -> Resource {
+    spec["zone"] = "example.org".into();
+    serde_json::from_value(
+        json!({"kind": "route53_record", "name": name, "account": "prod", "spec": spec}),
+    )
+    .unwrap()
+}
+
+/// As a ledger would have stored them at the time `stamp`.
+pub(crate) fn desired(resources: &[Resource], stamp: u64) -> Desired {
+    let entry = |resource: &Resource| {
+        let mut proposal = Proposal::from(resource);
+        proposal.version.stamp = stamp;
+        (proposal.id.key(), proposal.entry(&resource.placements()[0].0, &proposal.version))
+    };
+    resources.iter().map(entry).collect()
+}
+
+pub(crate) fn rendered(resources: &[Resource]) -> Configuration {
+    render(&target(), &Findings::default(), resources)
+}
+
+/// The manifest of a stack in which all of these are applied.
+pub(crate) fn applied(resources: &[Resource]) -> Manifest {
+    let configuration = rendered(resources);
+    let objects = configuration.objects().iter().map(|(address, object)| {
+        (
+            address.clone(),
+            Tracked {
+                resource: object.owner.clone(),
+                applied: Some(object.digest()),
+                ours: true,
+                minting: None,
+            },
+        )
+    });
+    Manifest { resources: desired(resources, 1), objects: objects.collect(), ..Manifest::default() }
+}

@@ -1,0 +1,184 @@
+//! The accounts and where their state is kept: all that is needed short of running terraform.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tfleet_bucket::{Bucket, Manifest, StackFiles};
+use tfleet_render::{Configuration, Target};
+use tfleet_schemas::{
+    Account, AccountId, AccountName, Accounts, Credential, Findings, Reason, ResourceKey, RunId,
+    StackId, StackRef,
+};
+use tfleet_terraform::{DataDir, State};
+use tokio_util::sync::CancellationToken;
+
+use crate::custody::{Spool, Warrant};
+use crate::run::render_at;
+use crate::tenure::Tenure;
+use crate::{Failure, Settings, now, sealed};
+
+pub(crate) const MANIFESTS_AT_ONCE: usize = 16;
+
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub(crate) settings: Settings,
+    pub(crate) accounts: Accounts,
+    pub(crate) bucket: Bucket,
+    pub(crate) data: Arc<DataDir>,
+    pub(crate) spool: Spool,
+}
+
+impl Site {
+    pub fn open(settings: Settings, accounts: Accounts, bucket: Bucket) -> Result<Self, Failure> {
+        let data = Arc::new(DataDir::open(&settings.data_folder())?);
+        let spool = Spool(data.lasting("unsaved")?);
+        Ok(Self { settings, accounts, bucket, data, spool })
+    }
+
+    pub fn files(&self, stack: &StackRef) -> Result<StackFiles, Failure> {
+        Ok(self.bucket.stack(&self.account(&stack.account)?.id, &stack.stack))
+    }
+
+    /// What the stack's state is meant to match, with the ids and spellings that it was applied with.
+    pub async fn configuration(
+        &self,
+        stack: &StackRef,
+        settings: &tfleet_terraform::Settings,
+    ) -> Result<Option<Configuration>, Failure> {
+        let Some(manifest) = self.manifest(stack).await? else { return Ok(None) };
+        let (mut configuration, state) = self.render(stack, &manifest, settings).await?;
+        configuration.respell(|address| state.attribute(address, "records").unwrap_or_default());
+        Ok(Some(configuration))
+    }
+
+    /// A user's password and keys in each account, or in one.
+    pub async fn credentials(
+        &self,
+        user: &ResourceKey,
+        only: Option<&AccountName>,
+    ) -> Result<Vec<(AccountName, Credential)>, Failure> {
+        let names = self.accounts.keys().filter(|name| only.is_none_or(|only| only == *name));
+        let stacks =
+            names.map(|account| StackRef { account: account.clone(), stack: StackId::iam() });
+        let mut credentials = Vec::new();
+        for (stack, manifest) in self.manifests(stacks.collect()).await? {
+            if manifest.resources.contains_key(user) {
+                let (configuration, state) =
+                    self.render(&stack, &manifest, &Default::default()).await?;
+                let own =
+                    sealed::credentials(&configuration, &state, self.account(&stack.account)?)
+                        .remove(user);
+                credentials.extend(
+                    own.into_iter().flatten().map(|credential| (stack.account.clone(), credential)),
+                );
+            }
+        }
+        Ok(credentials)
+    }
+
+    pub(crate) fn account(&self, name: &AccountName) -> Result<&Account, Failure> {
+        self.accounts.get(name).ok_or_else(|| unknown_account(name))
+    }
+
+    pub(crate) fn name_of(&self, id: &AccountId) -> Result<&AccountName, Failure> {
+        let found = self.accounts.iter().find(|(_, account)| account.id == *id);
+        let unknown = || {
+            Failure::permanent(
+                Reason::UnknownAccount,
+                format!("this worker's configuration has no account with the id {id}"),
+            )
+        };
+        found.map(|(name, _)| name).ok_or_else(unknown)
+    }
+
+    /// What a stack is rendered for. An account that it has left needs its provider until its
+    /// objects there are deleted.
+    pub(crate) fn target(
+        &self,
+        stack: &StackRef,
+        findings: &Findings,
+        state: &State,
+        settings: &tfleet_terraform::Settings,
+    ) -> Result<Target, Failure> {
+        let account = self.account(&stack.account)?.clone();
+        let is_guest = |id: &AccountId| {
+            let is_attached =
+                findings.network.as_ref().is_some_and(|network| network.vpc_account == *id);
+            *id != account.id && (is_attached || state.uses_provider(&Target::provider_alias(id)))
+        };
+        let guests =
+            self.accounts.iter().filter(|(_, it)| findings.network.is_some() && is_guest(&it.id));
+        let guests = guests.map(|(name, it)| (it.id.clone(), name.clone())).collect();
+        Ok(Target { account, guests, max_retries: settings.aws_max_retries })
+    }
+
+    pub(crate) fn warrant<'a>(
+        &'a self,
+        stack: &'a StackRef,
+        run: &'a RunId,
+        tenure: Tenure<'a>,
+        interrupt: &'a CancellationToken,
+    ) -> Result<Warrant<'a>, Failure> {
+        let Self { spool, settings, .. } = self;
+        Ok(Warrant {
+            stack,
+            files: self.files(stack)?,
+            run,
+            tenure,
+            spool,
+            settings,
+            interrupt,
+            spare: None,
+        })
+    }
+
+    /// Every stack that has a manifest, of the configured accounts or of one.
+    pub(crate) async fn stacks(
+        &self,
+        only: Option<&AccountName>,
+    ) -> Result<Vec<StackRef>, Failure> {
+        let only = only.map(|name| self.account(name)).transpose()?.map(|account| &account.id);
+        let names: BTreeMap<_, _> =
+            self.accounts.iter().map(|(name, account)| (&account.id, name)).collect();
+        let named = |(id, stack)| Some(StackRef { account: (*names.get(&id)?).clone(), stack });
+        Ok(self.bucket.stacks(only).await?.into_iter().filter_map(named).collect())
+    }
+
+    pub(crate) async fn manifest(&self, stack: &StackRef) -> Result<Option<Manifest>, Failure> {
+        Ok(self.files(stack)?.read_manifest().await?.map(|stored| stored.value))
+    }
+
+    /// Of those of `stacks` that have one.
+    pub(crate) async fn manifests(
+        &self,
+        stacks: Vec<StackRef>,
+    ) -> Result<Vec<(StackRef, Manifest)>, Failure> {
+        let read = |stack| async {
+            Ok::<_, Failure>(self.manifest(&stack).await?.map(|manifest| (stack, manifest)))
+        };
+        let found: Vec<_> =
+            stream::iter(stacks).map(read).buffered(MANIFESTS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    async fn render(
+        &self,
+        stack: &StackRef,
+        manifest: &Manifest,
+        settings: &tfleet_terraform::Settings,
+    ) -> Result<(Configuration, State), Failure> {
+        let stored = self.files(stack)?.read_state().await?;
+        let state =
+            stored.map_or_else(|| Ok(State::empty()), |stored| State::parse(stored.value))?;
+        let target = self.target(stack, &manifest.findings, &state, settings)?;
+        Ok((render_at(now(), &target, &manifest.findings, &manifest.resources), state))
+    }
+}
+
+pub(crate) fn unknown_account(name: &AccountName) -> Failure {
+    Failure::permanent(
+        Reason::UnknownAccount,
+        format!("this worker's configuration has no [accounts.{name}]"),
+    )
+}
