@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from harness.fleet import Fleet
+from harness.hub import Hub
 from harness.paths import BIN, ROOT
 from harness.services import running_services
 
@@ -31,7 +32,8 @@ def main() -> int:
 
     say("Starting RabbitMQ, Redis and an AWS emulator")
     with running_services() as services, Fleet(services) as fleet:
-        say("Starting a dispatcher and two workers, for the accounts prod, staging and dev")
+        Hub.create(fleet)
+        say(f"Starting a dispatcher and two workers, for the accounts {', '.join(fleet.accounts)}")
         fleet.up(workers=2)
         say("A zone takes about a minute: the AWS provider sleeps 15 s after each Route 53 write")
         code = tfleet(fleet, "submit", "examples/") or tfleet(fleet, "status")

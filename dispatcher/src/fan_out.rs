@@ -53,3 +53,57 @@ pub(crate) fn fan_out(
         stacks,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tfleet_schemas::{Intake, Received};
+
+    use super::*;
+
+    /// A stack, and whether it gets the user, a tombstone or nothing.
+    type Share = (String, Option<bool>);
+
+    /// Fans a user out when revision 5 is known in `dev`.
+    fn sent_to_prod(revision: u64) -> Result<Vec<Share>, Vec<(usize, Conflict)>> {
+        let data = json!({"kind": "iam_user", "name": "ann", "revision": revision, "spec": {"access": [{"account": "prod"}]}});
+        let body = json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put", "data": data}).to_string();
+        let received = Received::read(body.as_bytes()).unwrap();
+        let event = received.validate(Intake::default()).unwrap();
+        let proposals = event.request.proposals();
+
+        let mut before = KnownResource::default();
+        before.version = Some(tfleet_schemas::Version {
+            revision: Some(5),
+            content: Some(received.key()),
+            ..proposals[0].version.clone()
+        });
+        before.holders.insert("dev/iam".parse().unwrap());
+        let known = Known { now: 1, resources: [(proposals[0].id.key(), before)].into() };
+
+        let stacks = fan_out(received.key(), &event, &proposals, &known)?.stacks.into_iter();
+        Ok(stacks
+            .map(|(stack, entries)| {
+                (stack.to_string(), entries.values().next().map(|it| it.resource.is_some()))
+            })
+            .collect())
+    }
+
+    #[test]
+    fn a_stack_that_a_user_has_left_gets_a_tombstone() {
+        assert_eq!(
+            sent_to_prod(6).unwrap(),
+            [("dev/iam".into(), Some(false)), ("prod/iam".into(), Some(true))]
+        );
+    }
+
+    #[test]
+    fn a_lower_revision_is_answered_by_every_stack_and_stored_in_none() {
+        assert_eq!(sent_to_prod(4).unwrap(), [("dev/iam".into(), None), ("prod/iam".into(), None)]);
+    }
+
+    #[test]
+    fn an_equal_revision_with_other_content_refuses_the_event() {
+        assert_eq!(sent_to_prod(5), Err(vec![(0, Conflict::Revision(5))]));
+    }
+}

@@ -16,7 +16,7 @@ def brisk(fleet: Fleet) -> Fleet:
         },
         dispatcher={"sweep": "250ms", "resend_after": "2s"},
         # The provider would otherwise sit out a refusal for minutes, and tfleet never see it.
-        terraform={"aws_max_retries": 1},
+        terraform={"aws_max_retries": 2},
     )
     # The policy under which a mistake would cost the most.
     fleet.set_deletion("allow")

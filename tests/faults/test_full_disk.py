@@ -42,14 +42,13 @@ def test_a_full_disk_fails_a_run_clearly_and_the_worker_recovers_with_room(fleet
 
 def test_a_cache_that_was_cut_short_is_not_used(fleet, disk):
     fleet.dispatcher()
-    worker = start_worker(fleet, disk)
 
     # Room for the small files, but not for the provider's schema.
     with filled(disk, spare=256 << 10):
-        assert_fails_clearly(fleet.client.put(user("ann")))
-    worker.kill()
+        refused = fleet.tfleet("worker", worker={"data_dir": str(disk / "data")})
+    assert refused.code == 1
+    assert "No space left" in refused.stderr
 
-    # A new process has only the disk to go by.
     start_worker(fleet, disk)
     succeeds(fleet.client.put(user("ann")))
     assert_settled(fleet, user("ann"))

@@ -120,3 +120,14 @@ def test_what_the_dead_run_created_is_removed_if_it_is_no_longer_wanted(fleet):
     succeeds(delete)
     assert put.result(final=True)["status"] != "failed"
     assert_settled(fleet, user("ann"))
+
+
+def test_a_creation_whose_answer_was_lost_is_imported_at_the_next_try(fleet):
+    fleet.up()
+    with fleet.rule("hold_before", fleet.prod, action="CreateUser", times=1) as rule:
+        sent = fleet.client.put(user("ann"))
+        rule.wait()
+        fleet.prod.iam.create_user(UserName="ann")  # As the provider's own first try would have.
+
+    assert succeeds(sent)["changes"]["import"] == 1
+    assert_settled(fleet, user("ann"))

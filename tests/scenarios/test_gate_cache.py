@@ -39,5 +39,6 @@ def test_two_workers_fill_one_cold_cache_once_and_runs_do_not_grow_it(fleet):
 
     assert set(fleet.client.put(bob).statuses().values()) == {"applied"}
 
-    wait_until(lambda: len(files_under(data_dir)) <= len(filled), "working folders to go")
+    total = sum(filled.values())
+    wait_until(lambda: sum(files_under(data_dir).values()) <= total, "working folders to go")
     fleet.assert_converged(ann, bob)

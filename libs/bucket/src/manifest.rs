@@ -128,3 +128,27 @@ impl Bucket {
             .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Users have files like this, so it changes only with a migration.
+    const FORMAT_1: &str = include_str!("../fixtures/manifest-1.json");
+
+    #[test]
+    fn format_1_is_read_whole_and_written_back_the_same() {
+        let manifest = Manifest::decode(FORMAT_1.as_bytes()).unwrap();
+        let stored = Stored { format: FORMAT, run: &"a-run".parse().unwrap(), manifest: &manifest };
+        assert_eq!(
+            serde_json::json!(stored),
+            serde_json::from_str::<serde_json::Value>(FORMAT_1).unwrap()
+        );
+    }
+
+    #[test]
+    fn a_later_format_is_refused_and_not_guessed_at() {
+        let later = FORMAT_1.replace(r#""format": 1"#, r#""format": 2"#);
+        assert!(Manifest::decode(later.as_bytes()).unwrap_err().contains("upgrade tfleet"));
+    }
+}

@@ -214,3 +214,32 @@ fn create_private(folder: &std::path::Path) -> Result<(), Error> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     created.map_err(|cause| Error::Folder { path: folder.display().to_string(), cause })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn of_writers_to_a_folder_that_saw_the_same_object_exactly_one_wins() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings {
+            url: Some(format!("file://{}", folder.path().display())),
+            ..Settings::default()
+        };
+        let (bucket, run) =
+            (Bucket::open(&settings, AwsAccess::default()).unwrap(), "r".parse().unwrap());
+
+        let mut seen = None;
+        for round in 0..3 {
+            let write = |writer| {
+                bucket.write("a/b", format!("{round} {writer}").into(), seen.as_ref(), &run)
+            };
+            let outcomes = futures::future::join_all((0..8).map(write)).await;
+            assert_eq!(
+                outcomes.iter().filter(|outcome| matches!(outcome, Err(Error::Changed(_)))).count(),
+                7
+            );
+            seen = outcomes.into_iter().find_map(Result::ok);
+        }
+    }
+}

@@ -97,3 +97,32 @@ fn merge(saved: &Entry, head: Option<&Head>, entry: Option<&Entry>) -> Merged {
         .unwrap_or_else(|| Head { version: entry.version.clone(), complete: false });
     Merged { head, entry, removed_meanwhile }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As format 1 stores it.
+    fn entry(stamp: u64) -> Entry {
+        let version = json!({"name": "ann", "content": "0".repeat(32), "revision": null, "explicit": false, "stamp": stamp});
+        let resource =
+            json!({"kind": "iam_user", "name": "ann", "spec": {"access": [{"account": "prod"}]}});
+        serde_json::from_value(json!({"version": version, "resource": resource})).unwrap()
+    }
+
+    #[test]
+    fn a_version_that_came_while_the_ledger_was_empty_takes_the_user_from_stacks_that_it_omits() {
+        let newer = |complete| Head { version: entry(2).version, complete };
+        let removed = merge(&entry(1), Some(&newer(true)), None);
+        assert_eq!((removed.entry.resource, removed.removed_meanwhile), (None, true));
+        // Another stack's manifest does not say which stacks its version omits.
+        assert_eq!(merge(&entry(1), Some(&newer(false)), None).entry, entry(1));
+    }
+
+    #[test]
+    fn a_rewound_ledger_learns_the_newer_version() {
+        let old = Head { version: entry(1).version, complete: true };
+        let merged = merge(&entry(2), Some(&old), Some(&entry(1)));
+        assert_eq!((merged.entry, merged.head.version.stamp), (entry(2), 2));
+    }
+}

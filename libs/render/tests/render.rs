@@ -1,18 +1,25 @@
 #![cfg(test)]
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tfleet_render::{Configuration, Identity, Target, render};
-use tfleet_schemas::{Address, Resource, parse_resources};
+use tfleet_render::{Configuration, Identity, Target, render, stand_in_network};
+use tfleet_schemas::{Account, Address, Findings, Intake, Resource, parse_resources};
+
+fn target(region: &str) -> Target {
+    let account = Account::new(&"111111111111".parse().unwrap(), &region.parse().unwrap());
+    Target { account, guests: BTreeMap::new(), max_retries: 5 }
+}
+
+fn placed(data: &Value) -> Vec<Resource> {
+    let resources = parse_resources(data, Intake::default()).unwrap();
+    resources.iter().flat_map(Resource::placements).map(|(_, part)| part).collect()
+}
 
 fn render_in(region: &str, data: &Value) -> Configuration {
-    let (account_id, region) = ("111111111111".parse().unwrap(), region.parse().unwrap());
-    let resources = parse_resources(data, None).unwrap();
-    let placed: Vec<_> = resources.iter().flat_map(Resource::placements).collect();
-    render(&Target { account_id, region, max_retries: 5 }, placed.iter().map(|(_, one)| one))
+    render(&target(region), &Findings::default(), &placed(data))
 }
 
 fn rendered(data: &Value) -> Configuration {
@@ -35,6 +42,8 @@ fn awkward_zone() -> Value {
         {"name": "www", "type": "A", "ttl": 60, "values": ["192.0.2.1"]},
         {"name": "*.cdn", "type": "A", "alias": {"name": "d1.example.net", "zone_id": "Z2FDTNDATAQYW2"}},
         {"name": "k1._domainkey", "type": "TXT", "values": ["${a} %{b} \"c\" \\ é", ""]},
+        {"name": "api", "type": "A", "values": ["192.0.2.2"], "set_identifier": "Blue 1", "weight": 0,
+         "health_check": {"type": "https", "fqdn": "api.example.org"}},
         {"name": "0/25#x", "type": "NS", "values": ["ns.example.net."]},
     ]))
 }
@@ -47,8 +56,11 @@ fn team() -> Value {
          "spec": {"managed_policies": ["job-function/ViewOnlyAccess"], "policies": policies}},
         {"kind": "iam_user", "name": "deploy.bot@example.org", "spec": {
             "tags": {"team": "${platform}"},
+            "pgp_key": "a2V5",
             "access": [{
                 "account": "prod",
+                "console": true,
+                "access_keys": ["2027a"],
                 "groups": ["readers", "made-elsewhere"],
                 "managed_policies": ["arn:aws:iam::111111111111:policy/ci/Deploy"],
                 "policies": policies,
@@ -77,18 +89,22 @@ fn addresses_never_change() {
     assert_eq!(
         addresses,
         [
+            "aws_iam_access_key.deploy_botX40example_org_HAS_2027a",
             "aws_iam_group.readers",
             "aws_iam_group_policy.readers_HAS_own-keys",
             "aws_iam_group_policy_attachment.readers_HAS_viewonlyaccess",
             "aws_iam_user.deploy_botX40example_org",
             "aws_iam_user_group_membership.deploy_botX40example_org_IN_made-elsewhere",
             "aws_iam_user_group_membership.deploy_botX40example_org_IN_readers",
+            "aws_iam_user_login_profile.deploy_botX40example_org",
             "aws_iam_user_policy.deploy_botX40example_org_HAS_own-keys",
             "aws_iam_user_policy_attachment.deploy_botX40example_org_HAS_111111111111X2Fdeploy",
+            "aws_route53_health_check.api_A_SET_X42lueX201",
             "aws_route53_record.APEX_A",
             "aws_route53_record.APEX_MX",
             "aws_route53_record.N0X2F25X5C043x_NS",
             "aws_route53_record.STAR_cdn_A",
+            "aws_route53_record.api_A_SET_X42lueX201",
             "aws_route53_record.k1___domainkey_TXT",
             "aws_route53_record.www_A",
             "aws_route53_zone.example_org",
@@ -98,17 +114,16 @@ fn addresses_never_change() {
 
 #[test]
 fn an_empty_stack_still_configures_the_provider_that_must_empty_it() {
-    let (account_id, region) = ("111111111111".parse().unwrap(), "eu-west-2".parse().unwrap());
-    let json = render(&Target { account_id, region, max_retries: 5 }, []).to_json(&BTreeMap::new());
+    let json = render(&target("eu-west-2"), &Findings::default(), &[]).to_json(&BTreeMap::new());
     assert_eq!(json.as_object().unwrap().len(), 2);
     assert_eq!(json["provider"]["aws"]["allowed_account_ids"], json!(["111111111111"]));
 }
 
 #[test]
-fn a_part_has_what_it_depends_on_and_nothing_else() {
+fn an_excerpt_has_what_it_depends_on_and_nothing_else() {
     let only = ["aws_route53_record.APEX_A", "aws_route53_record.deleted_A"].map(address).into();
     let imports = [(address("aws_route53_record.APEX_MX"), "id".to_owned())].into();
-    let json = rendered(&awkward_zone()).to_json_of(&only, &imports);
+    let json = rendered(&awkward_zone()).excerpt(&only, |_| false).to_json(&imports);
     let records: Vec<_> =
         json["resource"]["aws_route53_record"].as_object().unwrap().keys().collect();
     assert_eq!(records, ["APEX_A", "www_A"]);
@@ -117,9 +132,45 @@ fn a_part_has_what_it_depends_on_and_nothing_else() {
 }
 
 #[test]
-fn a_part_without_the_zone_has_no_output_that_refers_to_it() {
-    let json = rendered(&awkward_zone()).to_json_of(&BTreeSet::new(), &BTreeMap::new());
-    assert!(json.get("output").is_none());
+fn an_excerpt_never_refers_to_what_it_avoids() {
+    let (zone, target) = (rendered(&awkward_zone()), address("aws_route53_record.www_A"));
+    let alias = zone.excerpt(&[address("aws_route53_record.APEX_A")].into(), |it| *it == target);
+    assert!(!alias.to_json(&BTreeMap::new()).to_string().contains("www_A"));
+    assert!(zone.excerpt(&[].into(), |_| true).outputs().is_empty());
+}
+
+#[test]
+fn a_value_is_rendered_with_its_dot_and_sent_as_the_zone_has_it_or_as_typed() {
+    let values = ["10 a.example.net", "20 b.example.net", "30 c.example.net."];
+    let mut zone = rendered(&zone(json!([{"name": "@", "type": "MX", "values": values}])));
+    let sent = |zone: &Configuration| {
+        zone.to_json(&BTreeMap::new())["resource"]["aws_route53_record"]["APEX_MX"]["records"]
+            .take()
+    };
+    assert_eq!(sent(&zone), json!(["10 a.example.net.", "20 b.example.net.", "30 c.example.net."]));
+    zone.respell(|_| vec!["20 B.example.net.".to_owned(), "30 c.example.net".to_owned()]);
+    assert_eq!(sent(&zone), json!(["10 a.example.net", "20 B.example.net.", "30 c.example.net"]));
+}
+
+#[test]
+fn an_attachment_across_accounts_renders_as_pinned() {
+    let resources = placed(
+        &json!({"kind": "tgw_attachment", "name": "payments", "account": "network", "spec": {
+            "transit_gateway": {"id": "tgw-0a0a0a0a"},
+            "vpc": {"account": "prod", "cidr": "10.1.0.0/16"},
+            "routes": ["10.0.0.0/8"],
+            "association": "tgw-rtb-0b0b0b0b",
+            "propagations": ["tgw-rtb-0c0c0c0c"],
+            "ingress": [{"group": "api", "port": 443}],
+            "private_zones": ["Z1"],
+        }}),
+    );
+    let [Resource::TgwAttachment(attachment)] = &resources[..] else { panic!("{resources:?}") };
+    let (mut target, guest) = (target("us-gov-west-1"), "222222222222".parse().unwrap());
+    let network = stand_in_network(attachment, &target.account, guest);
+    target.guests.insert(network.vpc_account.clone(), "prod".parse().unwrap());
+    let findings = Findings { network: Some(network), ..Findings::default() };
+    insta::assert_json_snapshot!(render(&target, &findings, &resources).to_json(&BTreeMap::new()));
 }
 
 #[test]
@@ -132,7 +183,7 @@ fn a_membership_depends_on_its_group_only_if_the_stack_declares_it() {
             .map(Address::resource_type)
             .collect::<Vec<_>>()
     };
-    assert_eq!(dependencies("readers"), ["aws_iam_group", "aws_iam_user"]);
+    assert_eq!(dependencies("readers"), ["aws_iam_user", "aws_iam_group"]);
     assert_eq!(dependencies("made-elsewhere"), ["aws_iam_user"]);
 }
 
@@ -192,8 +243,8 @@ proptest! {
     fn spelling_and_order_change_nothing(names in spelled_names()) {
         let objects = names[0].len() + 1;
         let [plain, mixed] = names.map(|names| zone(names.into_iter().map(spelled_record).collect()));
-        let stored = json!(parse_resources(&mixed, None).unwrap());
-        prop_assert_eq!(&stored, &json!(parse_resources(&plain, None).unwrap()));
+        let stored = json!(parse_resources(&mixed, Intake::default()).unwrap());
+        prop_assert_eq!(&stored, &json!(parse_resources(&plain, Intake::default()).unwrap()));
         prop_assert_eq!(rendered(&stored), rendered(&plain));
         prop_assert_eq!(rendered(&mixed).objects().len(), objects);
     }

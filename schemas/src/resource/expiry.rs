@@ -78,9 +78,9 @@ impl Resource {
         };
         match self {
             Self::IamRetiredKey(key) => {
-                drop(key.spec.delete_at.map(|at| note(at, &"the inactive key")))
+                _ = key.spec.delete_at.map(|at| note(at, &"the inactive key"))
             }
-            Self::IamGroup(_) | Self::IamUser(_) => drop(self.sifted(&mut note)),
+            Self::IamGroup(_) | Self::IamUser(_) => _ = self.sifted(&mut note),
             _ => {}
         }
         expiries

@@ -224,3 +224,79 @@ fn a_deletion_has_an_account_only_if_its_kind_does() {
     assert_eq!(path(json!({"kind": "iam_group", "name": "g"})), "/account");
     assert_eq!(path(json!({"kind": "iam_user", "name": "u", "account": "prod"})), "/account");
 }
+
+#[test]
+fn every_optional_field_survives_storage() {
+    let routed = |fields: Value| {
+        let mut set =
+            json!({"name": "www", "type": "A", "values": ["192.0.2.1"], "set_identifier": "a"});
+        set.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        zone(json!([set]))
+    };
+    for data in [
+        routed(
+            json!({"weight": 0, "health_check": {"type": "tcp", "ip_address": "192.0.2.1", "port": 22}}),
+        ),
+        routed(json!({"region": "eu-west-2", "health_check_id": "id"})),
+        routed(json!({"geolocation": {"country": "us", "subdivision": "ca"}})),
+        routed(json!({"failover": "primary"})),
+        routed(json!({"multivalue": true})),
+        json!({"kind": "route53_record", "name": "Dev", "account": "prod", "spec": {
+            "zone": "inner.example.org", "domain": "example.org", "adopt": true,
+            "name": "dev", "type": "NS", "name_servers_of": {"account": "dev"},
+        }}),
+        json!({"kind": "iam_retired_key", "name": "AKIAIOSFODNN7EXAMPLE", "account": "prod", "spec": {"delete_at": "2027-01-08"}}),
+        json!({"kind": "tgw_attachment", "name": "a", "account": "prod", "spec": {
+            "transit_gateway": {"tags": {}}, "vpc": {"account": "dev", "cidr": "10.0.0.0/16"}, "routes": ["::/0"],
+            "ingress": [{"group": "api", "port": 53, "protocol": "UDP"}], "private_zones": "all",
+        }}),
+    ] {
+        let resource = parse(data);
+        assert_eq!(serde_json::from_value::<Resource>(json!(resource)).unwrap(), resource);
+    }
+}
+
+#[test]
+fn sets_of_one_name_and_type_share_one_routing_policy() {
+    let set = |identifier, policy: &str, value: Value| json!({"name": "www", "type": "A", "values": ["192.0.2.1"], "set_identifier": identifier, policy: value});
+    parse(zone(json!([set("a", "weight", json!(1)), set("b", "weight", json!(1))])));
+    for (other, cause) in [
+        (set("b", "weight", json!(1)), "mixes routing policies"),
+        (set("b", "failover", json!("PRIMARY")), "the same failover setting"),
+        (set("a", "failover", json!("SECONDARY")), "twice"),
+    ] {
+        assert_refused(
+            zone(json!([set("a", "failover", json!("primary")), other])),
+            "/spec/records/1",
+            cause,
+        );
+    }
+}
+
+#[test]
+fn a_final_dot_is_no_part_of_the_digest() {
+    let digest =
+        |target| parse(zone(json!([{"name": "a", "type": "CNAME", "values": [target]}]))).digest();
+    assert_eq!(digest("example.net"), digest("example.net."));
+}
+
+#[test]
+fn attachments_clash_over_a_route_only_in_a_table_that_both_use() {
+    let attachment = |name: &str, tables: &[&str]| {
+        parse(json!({"kind": "tgw_attachment", "name": name, "account": "prod", "spec": {
+            "transit_gateway": {"id": format!("tgw-0000000{name}")}, "vpc": {"id": "vpc-00000000"},
+            "routes": ["10.0.0.0/8"], "route_tables": tables,
+        }}))
+    };
+    let all = [
+        attachment("a", &["rtb-00000001"]),
+        attachment("b", &["rtb-00000002"]),
+        attachment("c", &[]),
+    ];
+    let mut claims = Claims::default();
+    let clash = "tgw_attachment c in prod and tgw_attachment a in prod both claim the route from vpc-00000000 to 10.0.0.0/8";
+    assert_eq!(
+        all.each_ref().map(|one| claims.admit(one)),
+        [Ok(()), Ok(()), Err(clash.to_owned())]
+    );
+}

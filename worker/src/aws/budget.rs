@@ -42,10 +42,7 @@ impl Budget {
         {
             return tokio::time::sleep(wait).await;
         }
-        let mut spent_until = self.spent_until.lock().await;
-        *spent_until = Instant::now().max(*spent_until) + cost;
-        let wait = spent_until.saturating_duration_since(Instant::now() + BURST);
-        drop(spent_until);
+        let wait = reserve(&mut *self.spent_until.lock().await, cost, Instant::now());
         tokio::time::sleep(wait).await;
     }
 
@@ -68,17 +65,22 @@ impl Budget {
     }
 }
 
+/// Gives how long to wait. The ledger's script does the same for a fleet.
+fn reserve(spent_until: &mut Instant, cost: Duration, now: Instant) -> Duration {
+    *spent_until = now.max(*spent_until) + cost;
+    spent_until.saturating_duration_since(now + BURST)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_burst_is_free_and_the_rest_keeps_to_the_rate() {
-        let account = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());
-        let (budget, start) = (Budget::new(&account, None), Instant::now());
-        budget.spend(30).await;
-        assert_eq!(start.elapsed(), Duration::ZERO);
-        futures::future::join_all((0..20).map(|_| budget.spend(1))).await;
-        assert_eq!(start.elapsed(), Duration::from_secs(2));
+    #[test]
+    fn a_burst_is_free_and_idleness_saves_up_no_more_than_that() {
+        let (start, seconds) = (Instant::now(), Duration::from_secs);
+        let mut spent_until = start;
+        let mut wait =
+            |cost, at| reserve(&mut spent_until, seconds(cost), start + seconds(at)).as_secs();
+        assert_eq!([wait(3, 0), wait(1, 0), wait(1, 1), wait(5, 100)], [0, 1, 1, 2]);
     }
 }

@@ -125,3 +125,110 @@ fn disturbed(changes: &[Change]) -> usize {
 pub(super) fn is_record(address: &Address) -> bool {
     address.resource_type() == "aws_route53_record"
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::testing::{change, desired, key, target, user};
+
+    struct Case {
+        account: Account,
+        consent: Consent,
+        suspect: bool,
+    }
+
+    impl Case {
+        fn under(deletion: DeletionPolicy) -> Self {
+            let mut account = target().account;
+            account.deletion = deletion;
+            Self { account, consent: Consent::default(), suspect: false }
+        }
+
+        fn judge<T>(&self, judge: impl FnOnce(&Guard) -> T) -> T {
+            let Self { account, consent, suspect } = self;
+            let desired = &desired(&[user("ann", json!({}))], 7);
+            judge(&Guard { account, record_sets: 20, consent, desired, suspect: *suspect })
+        }
+
+        fn hold(&self, owner: Option<&str>, action: Action) -> Option<Hold> {
+            self.judge(|guard| {
+                guard
+                    .holds(&[(owner.map(key), vec![change(action, "t.n")])].into())
+                    .into_values()
+                    .next()
+            })
+        }
+
+        /// Each count is how many of the 20 record sets one resource updates.
+        fn holds_of_updates(&self, counts: &[usize]) -> Vec<Option<Hold>> {
+            let owner = |number| Some(key(&format!("route53_record/prod/{number}")));
+            let updates = |count| vec![change(Action::Update, "aws_route53_record.a"); count];
+            let planned = counts
+                .iter()
+                .enumerate()
+                .map(|(number, count)| (owner(number), updates(*count)))
+                .collect();
+            let holds = self.judge(|guard| guard.holds(&planned));
+            (0..counts.len()).map(|number| holds.get(&owner(number)).copied()).collect()
+        }
+    }
+
+    const ANN: Option<&str> = Some("iam_user/ann");
+
+    #[test]
+    fn a_replacement_is_a_deletion_and_an_update_is_not() {
+        let case = Case::under(DeletionPolicy::Approve);
+        assert_eq!(case.hold(ANN, Action::Replace), Some(Hold::Unapproved));
+        assert_eq!(case.hold(ANN, Action::Update), None);
+    }
+
+    #[test]
+    fn nothing_overrides_a_denial() {
+        let mut case = Case::under(DeletionPolicy::Deny);
+        case.consent.blanket = true;
+        assert_eq!(case.hold(ANN, Action::Delete), Some(Hold::Denied));
+        assert!(!Hold::Denied.can_be_approved());
+    }
+
+    #[test]
+    fn allow_covers_neither_a_stray_object_nor_a_state_that_others_have_changed() {
+        let mut case = Case::under(DeletionPolicy::Allow);
+        assert_eq!(case.hold(ANN, Action::Delete), None);
+        assert_eq!(case.hold(None, Action::Delete), Some(Hold::Doubtful));
+        case.suspect = true;
+        assert_eq!(case.hold(ANN, Action::Delete), Some(Hold::Doubtful));
+    }
+
+    #[test]
+    fn a_rejection_lasts_until_the_resource_is_sent_again() {
+        let mut case = Case::under(DeletionPolicy::Approve);
+        case.consent.withheld = [(key("iam_user/ann"), 7)].into();
+        assert_eq!(case.hold(ANN, Action::Delete), Some(Hold::Withheld));
+        case.consent.withheld = [(key("iam_user/ann"), 6)].into();
+        assert_eq!(case.hold(ANN, Action::Delete), Some(Hold::Unapproved));
+    }
+
+    #[test]
+    fn an_approval_covers_only_its_own_changes_with_their_own_values() {
+        let (one, other) = (change(Action::Delete, "t.one"), change(Action::Delete, "t.other"));
+        let valued = |value: &str| BTreeMap::from([(one.address.clone(), Digest::of(value))]);
+        let mut case = Case::under(DeletionPolicy::Approve);
+        case.consent.approved = vec![valued("seen")];
+        let approves = |changes: &[Change], value| {
+            case.judge(|guard| guard.approves(Hold::Unapproved, changes, &valued(value)))
+        };
+        assert!(approves(std::slice::from_ref(&one), "seen"));
+        assert!(!approves(std::slice::from_ref(&one), "altered"));
+        assert!(!approves(&[one.clone(), other], "seen"));
+    }
+
+    #[test]
+    fn a_large_share_of_a_zone_is_held_whether_one_resource_changes_it_or_several() {
+        let (case, held) = (Case::under(DeletionPolicy::Allow), Some(Hold::Sweeping));
+        assert_eq!(case.holds_of_updates(&[5]), [None]);
+        assert_eq!(case.holds_of_updates(&[6, 1]), [held, None]);
+        assert_eq!(case.holds_of_updates(&[3, 3, 0]), [held, held, None]);
+    }
+}

@@ -91,3 +91,52 @@ impl Merged {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::testing::{desired, key, owned_record, user, zone};
+
+    fn www() -> serde_json::Value {
+        json!({"name": "www", "type": "A", "values": ["192.0.2.1"]})
+    }
+
+    #[test]
+    fn a_ledger_that_was_emptied_or_rewound_takes_nothing_away() {
+        let saved = desired(&[user("ann", json!({"groups": ["new"]})), user("bob", json!({}))], 2);
+        let merged = from_ledger(&saved, &desired(&[user("ann", json!({}))], 1));
+        assert_eq!(merged, Merged { desired: saved, outdated: [key("iam_user/ann")].into() });
+    }
+
+    #[test]
+    fn files_delete_what_they_omit_only_when_told_to_prune() {
+        let (saved, files) =
+            (desired(&[user("ann", json!({}))], 0), desired(&[user("bob", json!({}))], 0));
+        let has_ann = |prune| {
+            from_files(&saved, &files, prune).unwrap().desired[&key("iam_user/ann")]
+                .resource
+                .is_some()
+        };
+        assert_eq!((has_ann(false), has_ann(true)), (true, false));
+    }
+
+    #[test]
+    fn of_two_owners_of_a_record_set_the_newcomer_gives_way() {
+        let saved = desired(&[zone(json!([www()]))], 1);
+        let mut merged = from_ledger(&saved, &desired(&[owned_record("shop", www())], 2));
+        let refused = merged.drop_clashes(&saved);
+        let why = &refused[&key("route53_record/prod/shop")];
+        assert!(why.starts_with("route53_record shop in prod and route53_zone example.org in prod both claim www.example.org"), "{why}");
+        assert_eq!(merged.desired, saved);
+    }
+
+    #[test]
+    fn a_record_set_can_change_hands_in_one_step() {
+        let saved = desired(&[zone(json!([www()]))], 1);
+        let mut merged =
+            from_ledger(&saved, &desired(&[zone(json!([])), owned_record("shop", www())], 2));
+        assert_eq!(merged.drop_clashes(&saved), BTreeMap::new());
+    }
+}

@@ -58,3 +58,28 @@ pub(super) fn reaches_further(targets: &BTreeSet<Address>, planned: &[Change]) -
         .iter()
         .any(|change| change.action == Action::Replace || !targets.contains(&change.address))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::testing::{applied, change, key, user};
+
+    #[test]
+    fn any_event_that_changes_nothing_asks_for_a_whole_check() {
+        let mut manifest = applied(&[user("ann", json!({})), user("bob", json!({}))]);
+        manifest.objects.values_mut().take(1).for_each(|ann| ann.applied = None);
+        let (ann, bob) = (key("iam_user/ann"), key("iam_user/bob"));
+        assert!(!wants_whole_check(&manifest, &[[ann.clone(), bob.clone()].into()]));
+        assert!(wants_whole_check(&manifest, &[[ann].into(), [bob].into()]));
+    }
+
+    #[test]
+    fn a_replacement_or_a_drifted_dependency_reaches_further() {
+        let targets = [Address::new("t", "own")].into();
+        assert!(!reaches_further(&targets, &[change(Action::Update, "t.own")]));
+        assert!(reaches_further(&targets, &[change(Action::Replace, "t.own")]));
+        assert!(reaches_further(&targets, &[change(Action::Update, "t.other")]));
+    }
+}

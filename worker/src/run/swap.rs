@@ -81,3 +81,62 @@ pub(super) fn batches<'a>(
     }
     batches
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use tfleet_render::RecordValue;
+
+    use super::*;
+    use crate::run::testing::{change, names, rendered, zone};
+
+    /// The old and new halves of each swap that it takes to get from one zone to another.
+    fn swapped(before: Value, after: Value) -> Vec<[Vec<String>; 2]> {
+        let [before, after] = [before, after].map(|records| rendered(&[zone(records)]));
+        let only_in = |one: &Configuration, other: &Configuration, action| {
+            let addresses =
+                one.objects().keys().filter(|address| !other.objects().contains_key(address));
+            addresses.map(|address| change(action, address.as_str())).collect::<Vec<_>>()
+        };
+        let changes =
+            [only_in(&before, &after, Action::Delete), only_in(&after, &before, Action::Create)]
+                .concat();
+        let live = |address: &Address| match &before.objects().get(address)?.identity {
+            Identity::Record(declared) => Some(&declared.set),
+            _ => None,
+        };
+        let swaps = swaps(&candidates(&after, &changes), &changes, live);
+        swaps.into_iter().map(|swap| [names(swap.old), names(swap.new.into_keys())]).collect()
+    }
+
+    #[test]
+    fn only_sets_that_exclude_each_other_are_swapped() {
+        let a = |name| json!({"name": name, "type": "A", "values": ["192.0.2.1"]});
+        let txt = json!({"name": "www", "type": "TXT", "values": ["x"]});
+        let cname = json!({"name": "www", "type": "CNAME", "values": ["example.net."]});
+        let weighted = json!({"name": "www", "type": "A", "values": ["192.0.2.1"], "set_identifier": "b", "weight": 1});
+        assert_eq!(
+            swapped(json!([a("www"), txt, a("old")]), json!([cname])),
+            [[vec!["www_A", "www_TXT"], vec!["www_CNAME"]]]
+        );
+        assert_eq!(swapped(json!([a("www")]), json!([weighted])), [[["www_A"], ["www_A_SET_b"]]]);
+        assert!(swapped(json!([a("www")]), json!([txt])).is_empty());
+    }
+
+    #[test]
+    fn a_batch_stays_within_both_limits() {
+        let address = Address::new("t", "n");
+        let sizes = |count, bytes| {
+            let set = RecordSet {
+                resource_records: vec![RecordValue { value: "x".repeat(bytes) }],
+                ..RecordSet::default()
+            };
+            batches(std::iter::repeat_n((&address, &set), count))
+                .iter()
+                .map(Vec::len)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(sizes(1001, 1), [1000, 1]);
+        assert_eq!(sizes(17, 4000), [8, 8, 1]);
+    }
+}

@@ -42,7 +42,7 @@ impl Run<'_> {
             }
             match self.retire(owner, key).await {
                 Ok(stage) => {
-                    drop(self.custody.manifest.findings.retired_keys.insert(owner.clone(), stage))
+                    _ = self.custody.manifest.findings.retired_keys.insert(owner.clone(), stage);
                 }
                 Err(Halt::Failed(failure)) if !failure.transient => {
                     self.record.set_back(owner, Halt::from(failure).verdict())

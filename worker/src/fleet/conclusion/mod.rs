@@ -255,3 +255,6 @@ impl Judge<'_> {
         sent.or(saved).map_or(0, |entry| entry.version.stamp)
     }
 }
+
+#[cfg(test)]
+mod tests;

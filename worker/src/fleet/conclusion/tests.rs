@@ -1,0 +1,108 @@
+use tfleet_schemas::{Action, Change};
+
+use super::*;
+use crate::Failure;
+use crate::run::Hold;
+use crate::run::testing::{change, key, moment};
+
+/// An event for each of these users.
+fn claim(users: &[&str], attempts: u32) -> Claim {
+    let waiter = |user: &&str| {
+        let resources = [key(&format!("iam_user/{user}"))].into();
+        (Digest::of(user), Waiter { event_id: (*user).to_owned(), resources, ..Waiter::default() })
+    };
+    Claim { waiters: users.iter().map(waiter).collect(), attempts, ..Claim::default() }
+}
+
+/// A run that was to do this to each of these users, and has done nothing yet.
+fn record(run: &str, planned: &[(&str, Action)]) -> Record {
+    let mut record =
+        Record { holds: Some(BTreeMap::new()), ..Record::new(run.parse().unwrap(), false) };
+    for (user, action) in planned {
+        let change = of(user, *action);
+        record.digests.insert(change.address.clone(), Digest::of(user));
+        record.planned.insert(Some(key(&format!("iam_user/{user}"))), vec![change]);
+    }
+    record
+}
+
+fn of(user: &str, action: Action) -> Change {
+    change(action, &format!("aws_iam_user.{user}"))
+}
+
+fn ended(claim: &Claim, record: Record) -> Conclusion {
+    conclude(claim, record, &Settings::default(), moment("2027-01-01"))
+}
+
+fn told(conclusion: &Conclusion) -> BTreeMap<&str, Status> {
+    conclusion
+        .answers
+        .iter()
+        .map(|(_, waiter, verdict)| (waiter.event_id.as_str(), verdict.status))
+        .collect()
+}
+
+/// The claim of the run after that one.
+fn after(claim: Claim, conclusion: Conclusion) -> Claim {
+    let mut next = claim;
+    next.waiters.extend(conclusion.answers.into_iter().map(|(event, waiter, _)| (event, waiter)));
+    next.plans =
+        conclusion.plans.into_iter().map(|(id, plan)| (id, (PlanState::Pending, plan))).collect();
+    next
+}
+
+#[test]
+fn a_passing_failure_is_told_only_at_the_last_try_and_only_to_whom_it_concerns() {
+    let failed = || {
+        let halt = Some(Failure::transient(Reason::AwsUnavailable, "busy").into());
+        let (errors, done) = (Some(Vec::new()), [of("ann", Action::Create)].into());
+        Record {
+            halt,
+            errors,
+            done,
+            ..record("r", &[("ann", Action::Create), ("bob", Action::Create)])
+        }
+    };
+    let first = ended(&claim(&["ann", "bob"], 1), failed());
+    assert!(matches!(first.next, Next::Retry { pause_account: true, .. }));
+    assert_eq!(told(&first), [("ann", Status::Applied)].into());
+    let last = ended(&claim(&["bob"], 5), failed());
+    assert_eq!((told(&last), &last.next), ([("bob", Status::Failed)].into(), &Next::Done));
+}
+
+#[test]
+fn a_held_plan_is_announced_once_and_keeps_its_id() {
+    let held = |run| {
+        let holds = Some([(Some(key("iam_user/ann")), Hold::Unapproved)].into());
+        Record { holds, ..record(run, &[("ann", Action::Delete)]) }
+    };
+    let first = ended(&claim(&["ann"], 1), held("r1"));
+    assert_eq!(told(&first), [("ann", Status::AwaitingApproval)].into());
+    let plans = first.plans.clone();
+    let second = ended(&after(claim(&["ann"], 1), first), held("r2"));
+    assert_eq!((second.answers, second.plans), (Vec::new(), plans));
+}
+
+#[test]
+fn a_missing_dependency_is_told_at_once_and_a_lock_only_when_it_lasts() {
+    let locked = || Record { halt: Some(Halt::Waiting("locked".into())), ..record("r", &[]) };
+    assert_eq!(told(&ended(&claim(&["ann"], 1), locked())), [].into());
+    let lasting = Claim { postponed_for: Settings::default().lock_patience, ..claim(&["ann"], 1) };
+    assert_eq!(told(&ended(&lasting, locked())), [("ann", Status::Waiting)].into());
+
+    let setbacks =
+        [(key("iam_user/ann"), Verdict::new(Status::Waiting, Reason::MissingDependency, ""))]
+            .into();
+    let waits = Record { setbacks, ..record("r", &[]) };
+    assert_eq!(told(&ended(&claim(&["ann"], 1), waits)), [("ann", Status::Waiting)].into());
+}
+
+#[test]
+fn a_run_that_no_event_asked_for_has_a_result_only_if_it_did_something() {
+    assert_eq!(told(&ended(&claim(&[], 1), record("r", &[]))), [].into());
+    let expired = Record {
+        done: [of("ann", Action::Delete)].into(),
+        ..record("r", &[("ann", Action::Delete)])
+    };
+    assert_eq!(told(&ended(&claim(&[], 1), expired)), [("timer-r", Status::Applied)].into());
+}
