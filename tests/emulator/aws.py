@@ -8,7 +8,7 @@ from functools import cache
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.test import run_wsgi_app
 
-from emulator import extension, wire
+from emulator import extension, route53_rules, wire  # noqa: F401 (importing registers its actions)
 from emulator.calls import Call
 from emulator.identity import Identities
 from emulator.rules import Rule, Rules
