@@ -10,14 +10,14 @@ from multiprocessing.pool import ThreadPool
 
 import psutil
 
-from bench import accounts, burst, calls, intake, memory, tag, zone
+from bench import accounts, burst, calls, intake, large_zone, memory, tag, zone
 from bench.figures import Figure
 from bench.stage import Stage
 from harness.services import running_services
 
 EXPERIMENTS = {
     module.__name__.removeprefix("bench."): module
-    for module in (tag, accounts, calls, burst, intake, memory, zone)
+    for module in (tag, accounts, calls, burst, intake, memory, zone, large_zone)
 }
 
 # These count calls and bytes, so they can share the machine, and one mostly waits for the provider.
@@ -62,7 +62,7 @@ def measure(stage: Stage, names: list[str]) -> list[Figure]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = (f"  {name:10}{module.__doc__}" for name, module in EXPERIMENTS.items())
+    listing = (f"  {name:12}{module.__doc__}" for name, module in EXPERIMENTS.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,

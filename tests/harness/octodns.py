@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import dns.zone
 from octodns.provider.yaml import YamlProvider
 from octodns.zone import Zone
 from octodns_route53 import Route53Provider
@@ -36,6 +37,27 @@ def sync(account: Account, zone_file: Path) -> None:
         route53.apply(plan)
 
 
+def as_bind(zone_file: Path, relative: bool) -> str:
+    """The zone less its aliases, as octoDNS reads it and dnspython writes it."""
+    lines = []
+    for record in _read(zone_file).records:
+        if record._type == "Route53Provider/ALIAS":
+            continue
+        for value in getattr(record, "values", None) or [record.value]:
+            if record._type == "TXT":
+                # octoDNS takes a file's string breaks and escaped quotes for text.
+                value = type(value)(_without_breaks(value).replace('\\"', '"'))
+            lines.append(f"{record.fqdn} {record.ttl} IN {record._type} {value.to_rdata_text()}")
+    # Under the root, a host name that lacks its final dot is a full one, as it is to Route 53.
+    text = "\n".join(["$ORIGIN .", *lines])
+    zone = dns.zone.from_text(text, zone_file.stem, relativize=False, check_origin=False)
+    return zone.to_text(relativize=relative, want_origin=True)
+
+
+def _without_breaks(text: str) -> str:
+    return re.sub(r'(?<!\\)""', "", text)
+
+
 def _read(zone_file: Path) -> Any:
     zone = Zone(f"{zone_file.stem}.", [])
     source = YamlProvider("files", zone_file.parent, enforce_order=False, escaped_semicolons=True)
@@ -48,9 +70,7 @@ def _route53(account: Account) -> Any:
         def client(self, **_: object) -> Any:
             return account.route53
 
-    provider = Emulated("route53", strict_supports=False)
-    provider._health_checks = {}  # moto's list of them lacks a field that octoDNS reads.
-    return provider
+    return Emulated("route53", strict_supports=False)
 
 
 def _excused(change: Any) -> bool:
@@ -60,7 +80,7 @@ def _excused(change: Any) -> bool:
     if change.record._type == "TXT" and old and new and old.ttl == new.ttl:
         # In a file, "" is a break between two strings, and octoDNS takes it for text. Only the
         # file's side is forgiven: quotes that reached Route 53 would break a DKIM key.
-        return sorted(old.values) == sorted(re.sub(r'(?<!\\)""', "", v) for v in new.values)
+        return sorted(old.values) == sorted(map(_without_breaks, new.values))
     return False
 
 

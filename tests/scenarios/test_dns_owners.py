@@ -1,0 +1,84 @@
+"""Records that belong to a service, and delegations that follow another zone."""
+
+import pytest
+
+from harness.hosted import Hosted, rrset, with_hosts
+from harness.resources import record, zone
+from harness.results import applies, assert_nothing_to_do
+from harness.waiting import wait_until
+from scenarios.checks import changes
+
+pytestmark = pytest.mark.slow
+
+
+def owned(label, fields, **spec):
+    spec = {"zone": "example.org", **fields, **spec}
+    return {"kind": "route53_record", "name": label, "account": "prod", "spec": spec}
+
+
+def complaint(sent):
+    return " ".join(error["message"] for error in sent.rejected()["errors"])
+
+
+def test_a_service_s_record_waits_for_its_zone_and_has_one_owner(fleet):
+    hosted, [host] = with_hosts(fleet.prod, "example.org", 1)
+    shop = record("shop", "A", "192.0.2.7")
+    declared = zone("example.org", host, adopt=True)
+    fleet.up()
+
+    early = fleet.client.put(owned("shop-frontend", shop))
+
+    assert early.result()["status"] == "waiting"
+    applies(fleet, declared)
+    assert early.result(final=True)["status"] == "applied"
+
+    for rival, names in [
+        (owned("rival", shop), ["rival", "shop-frontend"]),
+        (owned("rival", record("shop", "CNAME", "example.net.")), ["rival", "shop-frontend"]),
+        (owned("rival", host), ["rival", "route53_zone example.org"]),
+        (zone("example.org", host, shop), ["route53_zone example.org", "shop-frontend"]),
+    ]:
+        said = complaint(fleet.client.put(rival))
+        assert all(name in said for name in names), said
+    assert "shop-frontend" in complaint(fleet.client.delete("route53_zone", "example.org", "prod"))
+
+    strict = zone("example.org", host, adopt=True, undeclared="delete")
+    assert changes(fleet.client.put(strict).result()) == {}
+    assert hosted.answers("shop") == {"A": ["192.0.2.7"]}
+    assert_nothing_to_do(fleet, strict, owned("shop-frontend", shop))
+
+
+def test_a_delegation_follows_a_zone_of_another_account_and_outlives_it(fleet):
+    parent = Hosted.create(fleet.prod, "example.org", rrset("dev", "NS", "old.example.net."))
+    delegating = zone(
+        "example.org", record("dev", "NS", name_servers_of={"account": "dev"}), adopt=True
+    )
+    child = zone("dev.example.org", account="dev", adopt=True)
+    fleet.set_deletion("allow")
+    fleet.up()
+
+    def delegated():
+        return [server.rstrip(".") for server in parent.answers("dev")["NS"]]
+
+    sent = fleet.client.put(delegating)
+
+    assert sent.result()["status"] == "waiting"
+    assert delegated() == ["old.example.net"]
+
+    first = Hosted.create(fleet.dev, "dev.example.org").name_servers()
+
+    assert sorted(applies(fleet, child)["outputs"]["name_servers"]) == first
+    assert sent.result(final=True)["status"] == "applied"
+    assert delegated() == first
+
+    assert (
+        fleet.client.delete("route53_zone", "dev.example.org", "dev").result()["status"]
+        == "applied"
+    )
+    assert changes(fleet.client.put(delegating).result()) == {}
+    assert delegated() == first
+
+    second = Hosted.create(fleet.dev, "dev.example.org").name_servers()
+    applies(fleet, child)
+
+    wait_until(lambda: delegated() == second, "the delegation to follow the new zone")
