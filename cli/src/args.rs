@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use humantime_serde::re::humantime::parse_duration;
-use tfleet_schemas::{AccessKeyId, AccountName, Kind, PlanId, StackRef, UserName};
+use tfleet_schemas::{AccessKeyId, AccountName, DnsName, Kind, PlanId, StackRef, UserName};
 
 /// Terraform for hundreds of AWS accounts, driven by events
 #[derive(Debug, Parser)]
@@ -55,6 +55,16 @@ pub(crate) enum Command {
     /// Print the terraform JSON of each stack, offline
     #[command(after_help = "Example:\n  tfleet render team.yaml | jq '.[\"prod/iam\"]'")]
     Render(Files),
+    /// Rewrite zone files of octoDNS, BIND or the AWS CLI as tfleet's own YAML, offline
+    #[command(
+        after_help = "Examples:\n  tfleet convert --account prod db.example.org\n  tfleet convert --account prod --adopt octodns/ --out zones/"
+    )]
+    Convert(Convert),
+    /// Write an account's Route 53 zones as resources that adopt them
+    #[command(
+        after_help = "Examples:\n  tfleet export --account prod example.org\n  tfleet export --account prod --out zones/ && tfleet submit zones/ --dry-run"
+    )]
+    Export(Export),
     /// Plan and apply in this process, with no broker or Redis
     #[command(
         after_help = "Examples:\n  tfleet run resources/ --dry-run\n  tfleet run team.yaml --prune --allow-deletion"
@@ -134,12 +144,42 @@ impl Command {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Files {
-    /// YAML, JSON or octoDNS files, folders of them, or - for standard input
+    /// Resource files or zone files (octoDNS, BIND, AWS CLI), folders of them, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// The zone of an octoDNS file [default: the file's name]
+    /// The zone of a zone file [default: its SOA, its $ORIGIN or its name]
     #[arg(long)]
     pub(crate) zone: Option<String>,
+    /// Take over the zone of a zone file, if it exists
+    #[arg(long)]
+    pub(crate) adopt: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Convert {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Export {
+    /// The domains to export [default: all]
+    #[arg(value_name = "ZONE")]
+    pub(crate) zones: Vec<DnsName>,
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Destination {
+    /// Write a file for each resource there [default: standard output]
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) out: Option<PathBuf>,
+    /// Replace files that exist
+    #[arg(long, requires = "out")]
+    pub(crate) force: bool,
 }
 
 #[derive(Debug, clap::Args)]

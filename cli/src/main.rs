@@ -9,6 +9,7 @@ mod input;
 mod logging;
 mod output;
 mod signals;
+mod tidy;
 
 use std::process::ExitCode;
 

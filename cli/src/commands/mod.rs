@@ -1,8 +1,10 @@
 //! One module for each command, or family of commands.
 
+mod convert;
 mod dead;
 mod delete;
 mod doctor;
+mod export;
 mod logins;
 mod offline;
 mod operate;
@@ -42,6 +44,8 @@ pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Re
     match command {
         Command::Validate(files) => offline::validate(context, &files),
         Command::Render(files) => offline::render(context, &files),
+        Command::Convert(args) => convert::convert(context, &args),
+        Command::Export(args) => export::export(context, &args).await,
         Command::Run(args) => run::run(context, &args).await,
         Command::Submit(args) => submit::submit(context, &args).await,
         Command::Delete(args) => delete::delete(context, &args).await,
@@ -71,8 +75,12 @@ pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Re
 
 impl Context {
     fn read(&self, files: &Files) -> Result<Vec<Resource>> {
-        let options = input::Options { account: self.account.clone(), zone: files.zone.clone() };
-        Ok(input::read(&files.paths, &options, self.intake())?)
+        let Files { paths, zone, adopt } = files;
+        let options =
+            input::Options { account: self.account.clone(), zone: zone.clone(), adopt: *adopt };
+        let input = input::read(paths, &options, self.intake())?;
+        input.warnings.iter().for_each(output::warning);
+        Ok(input.resources)
     }
 
     fn intake(&self) -> Intake<'_> {

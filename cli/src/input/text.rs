@@ -1,6 +1,6 @@
 //! Text encodings.
 
-/// Decodes UTF-8 or UTF-16, with or without a byte order mark.
+/// Decodes UTF-8 or UTF-16, with or without a byte order mark. Every line ends in `\n`.
 pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
     // Without a mark, UTF-16 shows in the zero byte of its first character (YAML 1.2, section 5.2).
     let text = match bytes {
@@ -11,7 +11,7 @@ pub(crate) fn decode_text(bytes: &[u8]) -> Result<String, String> {
     if text.contains('\0') {
         return Err("it is not text in UTF-8 or UTF-16".to_owned());
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, String> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::error::Fault;
+use super::error::{Fault, Faults, Line};
 use super::tree::{Content, Entry, Node};
 
 const MAX_DEPTH: usize = 32;
@@ -16,7 +16,7 @@ const MAX_EXPANDED_MIB: usize = 64;
 const BYTES_PER_VALUE: usize = 32;
 
 /// The documents that are not blank, up to the first fault that stops the parser.
-pub(super) fn parse(text: &str, faults: &mut Vec<Fault>) -> Vec<Node> {
+pub(super) fn parse(text: &str, faults: &mut Faults) -> Vec<Node> {
     let mut builder = Builder {
         parser: Parser::new_from_str(text),
         anchors: HashMap::new(),
@@ -45,7 +45,7 @@ struct Builder<'a> {
     size: usize,
     /// The greatest depth within the node that is being read.
     deepest: usize,
-    faults: &'a mut Vec<Fault>,
+    faults: &'a mut Faults,
 }
 
 /// An anchored value, and what each alias of it costs.
@@ -87,24 +87,24 @@ impl<'a> Builder<'a> {
     }
 
     /// The next event that starts a node, and its line.
-    fn event(&mut self) -> Result<Option<(Event<'a>, usize)>, Fault> {
+    fn event(&mut self) -> Result<Option<(Event<'a>, Line)>, Fault> {
         for result in &mut self.parser {
             let (event, span) = result.map_err(|error| {
                 Fault::new(
-                    error.marker().line(),
+                    Line::new(0, error.marker().line()),
                     format!("not valid YAML or JSON: {}", error.info()),
                 )
             })?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
-                _ if event.is_node() => return Ok(Some((event, span.start.line()))),
+                _ if event.is_node() => return Ok(Some((event, Line::new(0, span.start.line())))),
                 _ => {}
             }
         }
         Ok(None)
     }
 
-    fn alias(&mut self, event: &Event, depth: usize, line: usize) -> Result<Content, Fault> {
+    fn alias(&mut self, event: &Event, depth: usize, line: Line) -> Result<Content, Fault> {
         let anchor = event.alias_id().and_then(|id| self.anchors.get(&id)).cloned();
         let anchor =
             anchor.ok_or_else(|| Fault::new(line, "an alias cannot be inside its anchor"))?;
@@ -129,7 +129,10 @@ impl<'a> Builder<'a> {
                         None => entries.push((name, value)),
                         Some(earlier) => self.faults.push(Fault::new(
                             key.line,
-                            format!("duplicate key {name:?}: it is also on line {earlier}"),
+                            format!(
+                                "duplicate key {name:?}: it is also on line {}",
+                                earlier.number
+                            ),
                         )),
                     }
                 }
@@ -142,7 +145,7 @@ impl<'a> Builder<'a> {
         Ok(entries)
     }
 
-    fn charge(&mut self, size: usize, depth: usize, line: usize) -> Result<(), Fault> {
+    fn charge(&mut self, size: usize, depth: usize, line: Line) -> Result<(), Fault> {
         self.size += size;
         self.deepest = self.deepest.max(depth);
         if depth > MAX_DEPTH {
@@ -163,7 +166,7 @@ fn merge(value: &Node) -> Result<Vec<Entry>, Fault> {
 }
 
 /// A tag such as `!include` changes what a value means, so passing over it would misread the file.
-fn check_tag(tag: Option<&Tag>, line: usize) -> Result<(), Fault> {
+fn check_tag(tag: Option<&Tag>, line: Line) -> Result<(), Fault> {
     match tag.filter(|tag| tag.core_suffix().is_none()) {
         Some(tag) => Err(Fault::new(line, format!("the tag {} is not supported", tag.original()))),
         None => Ok(()),

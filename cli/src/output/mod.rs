@@ -28,6 +28,14 @@ pub(crate) fn note(text: impl Display) {
     let _ = writeln!(stderr(), "{text}");
 }
 
+pub(crate) fn warning(text: impl Display) {
+    note(format_args!(
+        "{} {}",
+        style("warning:").yellow().bold().for_stderr(),
+        plain(&text.to_string())
+    ));
+}
+
 pub(crate) fn error(error: &anyhow::Error) {
     for cause in plain(&error.to_string()).lines() {
         note(format_args!("{} {cause}", style("error:").red().bold().for_stderr()));

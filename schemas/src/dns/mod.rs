@@ -2,6 +2,8 @@
 
 mod name;
 mod record_type;
+mod structured;
+mod svcb;
 pub mod txt;
 mod value;
 

@@ -21,6 +21,11 @@ pub fn decode(quoted: &str) -> Option<String> {
     String::from_utf8(strings(quoted)?.concat()).ok()
 }
 
+/// One quoted string, however long.
+pub(super) fn quote(text: &str) -> String {
+    format!("\"{}\"", escape(text))
+}
+
 fn escape(string: &str) -> String {
     let mut escaped = String::new();
     for byte in string.bytes() {

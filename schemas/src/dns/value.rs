@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::{DnsName, RecordType};
+use super::{DnsName, RecordType, structured, svcb};
 
 const MAX_VALUE_BYTES: usize = 4000;
 
@@ -27,11 +27,15 @@ pub(crate) fn canonical_value(
         return Err(format!("the value has {} bytes; the limit is {MAX_VALUE_BYTES}", text.len()));
     }
     let not = |what: &str| format!("{text:?} is not {what}");
-    let words: Vec<_> = text.split_whitespace().collect();
+    let words = structured::words(text);
     match (record_type, &words[..]) {
         (RecordType::Spf | RecordType::Txt, _) => Ok(text.to_owned()),
-        (RecordType::Ds | RecordType::Https | RecordType::Naptr | RecordType::Soa, _)
-        | (RecordType::Sshfp | RecordType::Svcb | RecordType::Tlsa, _) => Ok(words.join(" ")),
+        (RecordType::Ds, words) => structured::ds(words),
+        (RecordType::Https | RecordType::Svcb, words) => svcb::canonical(words, zone),
+        (RecordType::Naptr, words) => structured::naptr(words, zone),
+        (RecordType::Soa, words) => structured::soa(words, zone),
+        (RecordType::Sshfp, words) => structured::sshfp(words),
+        (RecordType::Tlsa, words) => structured::tlsa(words),
         (RecordType::A, _) => match text.trim().parse::<Ipv4Addr>() {
             Ok(address) => Ok(address.to_string()),
             Err(_) => Err(not("an IPv4 address")),
@@ -59,8 +63,13 @@ pub(crate) fn canonical_value(
     }
 }
 
-fn number(word: &str) -> Result<u16, String> {
+pub(super) fn number(word: &str) -> Result<u16, String> {
     word.parse().map_err(|_| format!("{word:?} is not a number from 0 to 65535"))
+}
+
+/// The root or a host, always with its final dot.
+pub(super) fn full_target(word: &str, zone: &DnsName) -> Result<String, String> {
+    target_or_root(word, zone).map(|host| RecordType::Cname.dotted(&host))
 }
 
 /// A lone dot says that the service does not exist (RFC 7505, RFC 2782).
@@ -116,10 +125,28 @@ mod tests {
             (Cname, "@", "example.org."),
             (Mx, "010\tMX.Bücher.example.", "10 mx.xn--bcher-kva.example."),
             (Mx, "0 .", "0 ."),
+            (Ds, "01 13 2 00AB cd", "1 13 2 00abcd"),
+            (Sshfp, "4  2 AB", "4 2 ab"),
+            (Tlsa, "3 1 01 A B", "3 1 1 ab"),
+            (
+                Soa,
+                r"NS.example.net a\.b.example.org 01 2 3 4 5",
+                r"ns.example.net. a\056b.example.org. 1 2 3 4 5",
+            ),
+            (Naptr, r#"1 2 u E2U+sip "!a\040 \134\061!" ."#, r#"1 2 "U" "E2U+sip" "!a  \\1!" ."#),
+            (Naptr, r#"1 2 "" "" "" SIP.example.org"#, r#"1 2 "" "" "" sip.example.org."#),
+            (Svcb, "0 @", "0 example.org."),
+            (
+                Https,
+                r#"1 a.example.net ipv6hint=::02,::1 PORT="08" no-default-alpn="" alpn=h3,h2 mandatory=port,alpn"#,
+                r#"1 a.example.net. mandatory="alpn,port" alpn="h3,h2" no-default-alpn port=8 ipv6hint="::1,::2""#,
+            ),
             (Txt, " Kept \"as\" typed ", " Kept \"as\" typed "),
         ] {
             assert_eq!(canonical(record_type, text).unwrap(), expected);
             assert_eq!(canonical(record_type, expected).unwrap(), expected);
+            let meaning = record_type.meaning(text, &"example.org".parse().unwrap());
+            assert!(record_type.is_text() || meaning.as_deref() == Some(expected), "{text}");
         }
     }
 
@@ -139,6 +166,15 @@ mod tests {
             (Cname, "www"),
             (Cname, "192.0.2.1"),
             (Cname, "https://example.net/"),
+            (Ds, "1 13 2 abc"),
+            (Https, "0 . alpn=h2"),
+            (Https, "1 . alpn=h2 alpn=h3"),
+            (Https, "1 . mandatory=port"),
+            (Https, "1 . ipv4hint=::1"),
+            (Https, "1 . key65000=x"),
+            (Naptr, r#"1 2 "U" "open ."#),
+            (Sshfp, "1 1"),
+            (Tlsa, "256 1 1 ab"),
             (Mx, "mx.example.org."),
             (Srv, "1 1 65536 sip.example.org."),
             (Txt, &"a".repeat(4001)),

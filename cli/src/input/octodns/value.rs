@@ -1,30 +1,35 @@
 //! octoDNS's forms of a record's value.
 
-use tfleet_schemas::DnsName;
-
-use super::{allow_only, flag, full_name, map, scalar, text, txt};
+use super::txt;
 use crate::input::error::Fault;
-use crate::input::tree::{Content, Node};
+use crate::input::foreign::{allow_only, scalar, scalar_or};
+use crate::input::tree::Node;
 
 /// The value in zone file form. What is not understood passes through, to be refused with the rest.
 pub(super) fn convert(record_type: &str, value: &Node) -> Result<Node, Fault> {
     let converted = match (record_type, value.scalar()) {
         _ if value.is_null() => return Ok(value.clone()),
-        ("TXT", Some(escaped)) => txt::decode(escaped).ok_or_else(|| {
+        ("TXT" | "SPF", Some(escaped)) => txt::decode(escaped).ok_or_else(|| {
             Fault::new(value.line, "the octal escapes in this value do not spell UTF-8 text")
         })?,
+        ("MX", None) => mx(value)?,
         // The names that these fields had in early octoDNS, which it still reads.
-        ("MX", None) if value.get("priority").is_some() => words(value, &["priority", "value"])?,
-        ("MX", None) => words(value, &["preference", "exchange"])?,
-        ("SRV", None) => words(value, &["priority", "weight", "port", "target"])?,
-        ("CAA", None) => {
-            allow_only(value, &["flags", "tag", "value"])?;
-            let flags = value.get("flags").map_or(Ok("0"), |_| scalar(value, "flags"))?;
-            format!("{flags} {} \"{}\"", scalar(value, "tag")?, scalar(value, "value")?)
+        ("DS", None) if value.get("public_key").is_some() => {
+            words(value, &["flags", "protocol", "algorithm", "public_key"])?
         }
+        ("DS", None) => words(value, &["key_tag", "algorithm", "digest_type", "digest"])?,
+        ("SRV", None) => words(value, &["priority", "weight", "port", "target"])?,
+        ("SSHFP", None) => words(value, &["algorithm", "fingerprint_type", "fingerprint"])?,
+        ("TLSA", None) => words(
+            value,
+            &["certificate_usage", "selector", "matching_type", "certificate_association_data"],
+        )?,
+        ("CAA", None) => caa(value)?,
+        ("NAPTR", None) => naptr(value)?,
+        ("HTTPS" | "SVCB", None) => svcb(value)?,
         _ => return Ok(value.clone()),
     };
-    Ok(text(value, &converted))
+    Ok(value.line.text(converted))
 }
 
 fn words(value: &Node, keys: &[&str]) -> Result<String, Fault> {
@@ -32,15 +37,36 @@ fn words(value: &Node, keys: &[&str]) -> Result<String, Fault> {
     Ok(keys.iter().map(|key| scalar(value, key)).collect::<Result<Vec<_>, _>>()?.join(" "))
 }
 
-/// With no `hosted-zone-id` the target is in this zone, and its name is relative.
-pub(super) fn alias(value: &Node, zone: &DnsName) -> Result<Node, Fault> {
-    allow_only(value, &["name", "type", "hosted-zone-id", "evaluate-target-health"])?;
-    let name = value.get("name").map_or(Ok(""), |_| scalar(value, "name"))?;
-    let health = flag(value, "evaluate-target-health")?.to_string();
-    let mut fields = vec![("evaluate_target_health", value.with(Content::Bare(health.into())))];
-    match value.get("hosted-zone-id") {
-        Some(id) => fields.extend([("name", text(value, name)), ("zone_id", id.clone())]),
-        None => fields.push(("name", text(value, &full_name(name, zone)))),
+/// Each field has an older name too.
+fn mx(value: &Node) -> Result<String, Fault> {
+    let either = |new, old| if value.get(old).is_some() { old } else { new };
+    words(value, &[either("preference", "priority"), either("exchange", "value")])
+}
+
+fn caa(value: &Node) -> Result<String, Fault> {
+    allow_only(value, &["flags", "tag", "value"])?;
+    let (flags, tag) = (scalar_or(value, "flags", "0")?, scalar(value, "tag")?);
+    Ok(format!("{flags} {tag} \"{}\"", scalar(value, "value")?.replace(r"\;", ";")))
+}
+
+/// octoDNS puts the strings between quotes as they are, so their escapes are Route 53's.
+fn naptr(value: &Node) -> Result<String, Fault> {
+    allow_only(value, &["order", "preference", "flags", "service", "regexp", "replacement"])?;
+    let string = |key| scalar_or(value, key, "").map(|text| format!("\"{text}\""));
+    let (order, preference) = (scalar(value, "order")?, scalar(value, "preference")?);
+    let (flags, service, regexp) = (string("flags")?, string("service")?, string("regexp")?);
+    Ok(format!("{order} {preference} {flags} {service} {regexp} {}", scalar(value, "replacement")?))
+}
+
+fn svcb(value: &Node) -> Result<String, Fault> {
+    allow_only(value, &["svcpriority", "targetname", "svcparams"])?;
+    let mut text = format!("{} {}", scalar(value, "svcpriority")?, scalar(value, "targetname")?);
+    let Some(parameters) = value.get("svcparams") else { return Ok(text) };
+    let malformed = || Fault::new(parameters.line, "svcparams maps each key to a value or a list");
+    for (key, given) in parameters.entries().ok_or_else(malformed)? {
+        let items = given.one_or_many().iter().filter(|item| !item.is_null());
+        let items: Option<Vec<_>> = items.map(Node::scalar).collect();
+        text += &format!(" {key}={}", items.ok_or_else(malformed)?.join(","));
     }
-    Ok(map(value, fields))
+    Ok(text)
 }

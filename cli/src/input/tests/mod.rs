@@ -6,10 +6,15 @@ use tempfile::TempDir;
 
 use super::*;
 
+mod bind;
+mod listing;
+mod octodns;
+mod spelling;
+
 const GROUP: &str = "kind: iam_group\nname: readers\n";
 
 fn options() -> Options {
-    Options { account: Some("prod".parse().unwrap()), zone: None }
+    Options { account: Some("prod".parse().unwrap()), ..Options::default() }
 }
 
 fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
@@ -24,13 +29,38 @@ fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
 
 /// The resources as JSON, or the errors with the folder's own path left out.
 fn read_folder(folder: &TempDir, options: &Options) -> Result<Value, String> {
-    let result = read(&[folder.path().to_owned()], options, None);
+    let result = read(&[folder.path().to_owned()], options, Intake::default());
     let prefix = format!("{}/", folder.path().display());
-    result.map(|resources| json!(resources)).map_err(|e| e.to_string().replace(&prefix, ""))
+    result.map(|input| json!(input.resources)).map_err(|e| e.to_string().replace(&prefix, ""))
 }
 
-fn read_file(name: &str, content: impl AsRef<[u8]>) -> Result<Value, String> {
+pub(crate) fn read_file(name: &str, content: impl AsRef<[u8]>) -> Result<Value, String> {
     read_folder(&folder(&[(name, content)]), &options())
+}
+
+fn errors(name: &str, content: impl AsRef<[u8]>) -> Vec<String> {
+    read_file(name, content).unwrap_err().lines().map(str::to_owned).collect()
+}
+
+fn warnings(name: &str, content: &str) -> Vec<String> {
+    let folder = folder(&[(name, content)]);
+    let input = read(&[folder.path().to_owned()], &options(), Intake::default()).unwrap();
+    let prefix = format!("{}/", folder.path().display());
+    input.warnings.iter().map(|warning| warning.to_string().replace(&prefix, "")).collect()
+}
+
+/// example.org with these lines of our own YAML as its record sets.
+fn own_zone(records: &str) -> Value {
+    let zone = format!("kind: route53_zone\nname: example.org\nspec:\n  records:{records}");
+    read_file("own.yaml", zone).unwrap()
+}
+
+/// Line n of the file has the nth cause, and nothing else is said.
+fn assert_each_line_has(remarks: &[String], causes: &[&str]) {
+    assert_eq!(remarks.len(), causes.len(), "{remarks:#?}");
+    for (line, (remark, cause)) in (1..).zip(remarks.iter().zip(causes)) {
+        assert!(remark.contains(&format!(":{line}: ")) && remark.contains(cause), "{remarks:#?}");
+    }
 }
 
 fn names(resources: Value) -> Vec<String> {
@@ -148,82 +178,13 @@ fn a_file_past_a_limit_is_refused_before_it_is_expanded() {
     }
 }
 
-#[test]
-fn an_octodns_file_means_what_its_translation_does() {
-    let octodns = r#"
-'':
-  - {type: MX, values: [{preference: 10, exchange: mx.example.net}, {priority: 20, value: b.example.net.}]}
-  - {type: CAA, value: {tag: issue, value: ;}}
-  - type: Route53Provider/ALIAS
-    ttl: 942942942
-    values:
-      - {type: A, name: kind, hosted-zone-id: null}
-      - {type: AAAA, name: d1.example.net., hosted-zone-id: Z1, evaluate-target-health: yes}
-kind: &host {type: A, ttl: '60', value: 192.0.2.1}
-010: {<<: *host, ttl: 5}
-example.org: {type: TXT, value: 'v=DKIM1\; p=ab""cd', octodns: {lenient: true}}
-_sip._tcp: {type: SRV, value: {priority: 1, weight: 2, port: 3, target: sip.example.org.}}
-old: {type: SSHFP, octodns: {ignored: true}}
-"#;
-    let own = r#"
-kind: route53_zone
-name: example.org
-spec:
-  records:
-    - {name: "@", type: MX, ttl: 3600, values: [10 mx.example.net, 20 b.example.net.]}
-    - {name: "@", type: CAA, ttl: 3600, values: ['0 issue ";"']}
-    - {name: "@", type: A, alias: {name: kind}}
-    - {name: "@", type: AAAA, alias: {name: d1.example.net, zone_id: Z1, evaluate_target_health: true}}
-    - {name: kind, type: A, ttl: 60, values: [192.0.2.1]}
-    - {name: "010", type: A, ttl: 5, values: [192.0.2.1]}
-    - {name: example.org.example.org., type: TXT, ttl: 3600, values: [v=DKIM1; p=abcd]}
-    - {name: _sip._tcp, type: SRV, ttl: 3600, values: [1 2 3 sip.example.org.]}
-"#;
-    assert_eq!(read_file("example.org.yaml", octodns).unwrap(), read_file("a.yaml", own).unwrap());
-}
-
-#[test]
-fn an_omitted_octodns_name_is_the_apex() {
-    let zone = read_file("example.org.yaml", ": {type: TXT, value: x}").unwrap();
-    assert_eq!(zone[0]["spec"]["records"][0]["name"], "example.org.");
-}
-
-#[test]
-fn what_an_octodns_file_says_and_tfleet_cannot_is_named() {
-    let octodns = "a: {type: A, value: 192.0.2.1, dynamic: {pools: {}}}\n\
-                   b: {type: SSHFP, value: {algorithm: 1}}\n\
-                   c: {type: A, value: 192.0.2.1, tll: 5}\n\
-                   d: !include other.yaml\n";
-    assert_eq!(
-        read_file("example.org.yaml", octodns).unwrap_err(),
-        "example.org.yaml:4: the tag !include is not supported"
-    );
-    let errors = read_file("example.org.yaml", octodns.split("d: ").next().unwrap()).unwrap_err();
-    assert_eq!(
-        errors.lines().collect::<Vec<_>>(),
-        [
-            r#"example.org.yaml:1: octoDNS's "dynamic" is not supported by this release"#,
-            r#"example.org.yaml:2: the record type "SSHFP" is not supported by this release"#,
-            r#"example.org.yaml:3: unknown field "tll"; did you mean "ttl"?"#,
-        ]
-    );
-}
-
-#[test]
-fn an_octodns_file_that_is_not_named_for_its_zone_needs_the_option() {
-    let folder = folder(&[("records.yaml", "www: {type: A, value: 192.0.2.1}")]);
-    assert!(read_folder(&folder, &options()).unwrap_err().contains("pass --zone"));
-    let options = Options { zone: Some("Example.org.".to_owned()), ..options() };
-    assert_eq!(names(read_folder(&folder, &options).unwrap()), ["example.org"]);
-}
-
 fn from_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
 #[test]
 fn the_examples_need_no_options() {
-    read(&[from_repository("examples")], &Options::default(), None).unwrap();
+    read(&[from_repository("examples")], &Options::default(), Intake::default()).unwrap();
 }
 
 #[test]
@@ -233,5 +194,5 @@ fn production_zone_files_load() {
         eprintln!("skipped: {} is absent", zones.display());
         return;
     }
-    assert_eq!(read(&[zones], &options(), None).unwrap().len(), 22);
+    assert_eq!(read(&[zones], &options(), Intake::default()).unwrap().resources.len(), 22);
 }

@@ -1,0 +1,80 @@
+//! Gathers a zone file's records into record sets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfleet_schemas::{DnsName, RecordType};
+
+use crate::input::error::{Line, Report};
+use crate::input::tree::{Fields, Node};
+
+/// What the lines of one record set have in common.
+#[derive(Debug)]
+pub(super) struct Head {
+    pub(super) line: Line,
+    pub(super) name: DnsName,
+    pub(super) kind: RecordType,
+    pub(super) routing: Fields,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sets {
+    /// By name, type and routing. Two lines that disagree on the routing of one set identifier
+    /// make two sets, which are then refused as duplicates.
+    plain: BTreeMap<(DnsName, RecordType, String), Set>,
+    aliases: Vec<Node>,
+}
+
+#[derive(Debug)]
+struct Set {
+    head: Head,
+    ttls: BTreeSet<u32>,
+    /// By what they mean: to a name server, a record that is written twice is there once.
+    values: BTreeMap<String, Node>,
+}
+
+impl Sets {
+    pub(super) fn add_value(&mut self, head: Head, ttl: u32, value: &str) {
+        let meaning = if head.kind.is_text() { None } else { head.kind.meaning(value, &head.name) };
+        let node = head.line.text(value);
+        let routing = head.line.map(head.routing.clone()).to_json().to_string();
+        let set = self.plain.entry((head.name.clone(), head.kind, routing));
+        let set =
+            set.or_insert_with(|| Set { head, ttls: BTreeSet::new(), values: BTreeMap::new() });
+        set.ttls.insert(ttl);
+        set.values.entry(meaning.unwrap_or_else(|| value.to_owned())).or_insert(node);
+    }
+
+    pub(super) fn add_alias(&mut self, head: Head, alias: Node) {
+        self.aliases.push(head.with([("alias", alias)]));
+    }
+
+    pub(super) fn into_nodes(self, report: &mut Report) -> Vec<Node> {
+        let plain = self.plain.into_values().map(|Set { head, ttls, values }| {
+            let Head { line, name, kind, .. } = &head;
+            // What a resolver does (RFC 2181, section 5.2). BIND takes the first, but then the
+            // order of the lines would matter.
+            let ttl = ttls.first().copied().unwrap_or_default();
+            if ttls.len() > 1 {
+                report.warn(
+                    *line,
+                    format!("{name} {kind} has several TTLs; the lowest, {ttl}, is used"),
+                );
+            }
+            let fields =
+                [("ttl", line.bare(ttl)), ("values", line.list(values.into_values().collect()))];
+            head.with(fields)
+        });
+        let mut nodes: Vec<_> = plain.chain(self.aliases).collect();
+        // Of two sets that clash, the later one is reported.
+        nodes.sort_by_key(|node| node.line);
+        nodes
+    }
+}
+
+impl Head {
+    fn with(self, data: impl IntoIterator<Item = (&'static str, Node)>) -> Node {
+        let Self { line, name, kind, routing } = self;
+        let identity = [("name", line.text(name.absolute())), ("type", line.text(kind))];
+        line.map(identity.into_iter().chain(routing).chain(data))
+    }
+}
