@@ -14,17 +14,23 @@ mod tidy;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::runtime::Builder;
 
 use crate::exit::Exit;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// As much as the main thread has. The AWS SDK is built unoptimised, and so has large frames.
+const STACK_BYTES: usize = 8 << 20;
+
+fn main() -> ExitCode {
     let args = args::Args::parse();
     logging::init(args.command.is_service());
     // Two TLS back ends are linked in, so rustls cannot choose. It fails only if one is chosen already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    let exit = commands::execute(args).await.unwrap_or_else(|error| {
+    let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let executed =
+        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(commands::execute(args)));
+    let exit = executed.unwrap_or_else(|error| {
         output::error(&error);
         Exit::of_error(&error)
     });

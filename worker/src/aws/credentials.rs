@@ -59,7 +59,7 @@ impl Access {
         {
             return Ok(fresh.clone());
         }
-        match self.fetch().await {
+        match Box::pin(self.fetch()).await {
             Ok(credentials) => {
                 let expiry = credentials.expiry().unwrap_or(now + UNDATED_LIFE);
                 Ok(cached.insert((credentials, expiry)).clone())

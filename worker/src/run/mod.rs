@@ -86,7 +86,7 @@ impl Runner {
         let started = Instant::now();
         let mut record = Record::new(assignment.run.clone(), assignment.dry_run);
         tracing::info!("run started");
-        record.halt = self.attempt(assignment, &mut record).await.err();
+        record.halt = Box::pin(self.attempt(assignment, &mut record)).await.err();
         record.close(started);
         record
     }

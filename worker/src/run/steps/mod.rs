@@ -38,26 +38,26 @@ pub(super) struct Plan {
     strays: BTreeSet<Address>,
 }
 
+// The SDK's futures are large, so they are boxed before they can become part of the run's own.
 impl Run<'_> {
     /// Gives up on tfleet's own calls to AWS if the run is interrupted.
-    async fn patiently<T>(
+    fn patiently<T>(
         &self,
         calls: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Halt> {
-        Ok(self
-            .assignment
-            .interrupt
-            .run_until_cancelled(calls)
-            .await
-            .ok_or(Halt::Interrupted)??)
+    ) -> impl Future<Output = Result<T, Halt>> {
+        let calls = self.assignment.interrupt.run_until_cancelled(Box::pin(calls));
+        async { Ok(calls.await.ok_or(Halt::Interrupted)??) }
     }
 
     /// The same for calls that change something, which a run with a lapsed lease must not start.
-    async fn directly<T>(
+    fn directly<T>(
         &self,
         calls: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Halt> {
-        self.assignment.tenure.check()?;
-        self.patiently(calls).await
+    ) -> impl Future<Output = Result<T, Halt>> {
+        let calls = self.patiently(calls);
+        async {
+            self.assignment.tenure.check()?;
+            calls.await
+        }
     }
 }
