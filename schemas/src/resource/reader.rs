@@ -66,6 +66,10 @@ impl<'a> Node<'a> {
         }
     }
 
+    pub(super) fn report_at(&self, key: &str, message: impl Display) {
+        self.child(key, &Value::Null).report(message);
+    }
+
     pub(super) fn refuse<T>(&self, message: impl Display) -> Option<T> {
         self.report(message);
         None

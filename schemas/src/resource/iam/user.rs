@@ -89,10 +89,10 @@ impl User {
             if access.has_secrets() && spec.optional("pgp_key").is_none() {
                 node.report("a password or an access key needs spec.pgp_key, to be encrypted to");
             }
-            if let Some(Err(fault)) =
-                node.configured(&access.account).map(|rules| access.obeys(rules, &tags))
+            if let Some(rules) = node.configured(&access.account)
+                && let Err((field, fault)) = access.obeys(rules, &tags)
             {
-                node.report(fault);
+                node.report_at(field, fault);
             }
             Some(access)
         };
@@ -108,30 +108,22 @@ impl Access {
         self.console || !self.access_keys.is_empty()
     }
 
-    /// Whether there is room for what the account gives all its users.
-    fn obeys(&self, account: &Account, tags: &BTreeMap<String, String>) -> Result<(), String> {
+    /// Whether there is room for what the account gives all its users. If not, which field is at fault.
+    fn obeys(&self, account: &Account, tags: &BTreeMap<String, String>) -> Result<(), (&'static str, String)> {
         let own = self.permissions.managed_policies.iter().map(|grant| &grant.name);
-        let policies: BTreeSet<_> =
-            own.chain(&account.mandatory_policies).map(ManagedPolicy::key).collect();
-        let tags: BTreeSet<_> =
-            tags.keys().chain(account.default_tags.keys()).map(|key| key.to_lowercase()).collect();
-        let limit = QUOTAS.managed_policies;
-        match (&self.permissions_boundary, &account.permissions_boundary) {
-            (Some(own), Some(required)) if own.key() != required.key() => Err(format!(
-                "every user of {} has the permissions boundary {required}",
-                self.account
-            )),
-            _ if policies.len() > limit => Err(format!(
-                "with the mandatory ones there are {} managed policies; the limit is {limit}",
-                policies.len()
-            )),
-            _ if tags.len() > tags::MAX_TAGS => Err(format!(
-                "with the default ones there are {} tags; the limit is {}",
-                tags.len(),
-                tags::MAX_TAGS
-            )),
-            _ => Ok(()),
-        }
+        let policies = own.chain(&account.mandatory_policies).map(ManagedPolicy::key).collect::<BTreeSet<_>>().len();
+        let tags = tags.keys().chain(account.default_tags.keys()).map(|key| key.to_lowercase()).collect::<BTreeSet<_>>().len();
+        let too_many = |count, what, limit| format!("with the account's own there are {count} {what}; the limit is {limit}");
+        Err(match (&self.permissions_boundary, &account.permissions_boundary) {
+            (Some(own), Some(required)) if own.key() != required.key() => {
+                ("permissions_boundary", format!("every user of {} has the boundary {required}", self.account))
+            }
+            _ if policies > QUOTAS.managed_policies => {
+                ("managed_policies", too_many(policies, "managed policies", QUOTAS.managed_policies))
+            }
+            _ if tags > tags::MAX_TAGS => ("account", too_many(tags, "tags", tags::MAX_TAGS)),
+            _ => return Ok(()),
+        })
     }
 
     fn read(node: &Node) -> Option<Self> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tfleet_ledger::{Claim, Conclusion, HeldPlan, Next, Outlook, PlanState, Waiter};
 use tfleet_schemas::{
-    Desired, Digest, Moment, PlanId, Reason, Resource, ResourceKey, Status, Verdict,
+    Desired, Digest, EventKey, Moment, PlanId, Reason, Resource, ResourceKey, Status, Verdict,
 };
 
 use crate::halt::Halt;
@@ -65,14 +65,8 @@ pub(super) fn conclude(
     }
 
     let verdict = judge.is_last_try.then(|| judge.overall());
-    let is_eventful = !record.done.is_empty()
-        || record.halt.is_some()
-        || judge.plans.keys().any(|id| !claim.plans.contains_key(id));
-    let is_unasked = answers.is_empty()
-        && claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
-    if let Some(verdict) = verdict.clone().filter(|_| is_unasked && is_eventful) {
-        let event_id = format!("timer-{}", record.report.run_id);
-        answers.push((Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict));
+    if answers.is_empty() {
+        answers.extend(verdict.clone().and_then(|verdict| judge.announcement(verdict)));
     }
     let plans = judge.plans;
     Conclusion {
@@ -222,6 +216,16 @@ impl Judge<'_> {
             verdict.plan_id = unclaimed.or_else(|| self.plans.keys().find(is_open).cloned());
         }
         verdict
+    }
+
+    /// The result of a run that no event asked for, if there is anything to tell.
+    fn announcement(&self, verdict: Verdict) -> Option<(EventKey, Waiter, Verdict)> {
+        let is_unasked = self.claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
+        let is_news = !self.record.done.is_empty()
+            || matches!(verdict.status, Status::Failed | Status::Blocked)
+            || self.plans.keys().any(|id| !self.claim.plans.contains_key(id));
+        let event_id = format!("timer-{}", self.record.report.run_id);
+        (is_unasked && is_news).then(|| (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict))
     }
 
     /// Files the held changes of some resources as a plan. The same changes keep the same id for as

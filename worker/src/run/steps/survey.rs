@@ -7,6 +7,7 @@ use tfleet_render::{Configuration, Identity, Object};
 use tfleet_schemas::{Address, Reason, Status, Undeclared, Verdict};
 
 use super::Plan;
+use crate::Failure;
 use crate::aws::Found;
 use crate::halt::Halt;
 use crate::run::{Run, book, scope, screen};
@@ -54,6 +55,10 @@ impl Run<'_> {
                     .push((address, Verdict::new(Status::Failed, Reason::AlreadyExists, why))),
                 None => drop(imports.insert(address, found.id)),
             }
+        }
+        // Half an attachment is of no use, and would itself be in someone's way.
+        if let (Some(_), Some((_, verdict))) = (&manifest.findings.network, obstacles.first()) {
+            return Err(Failure::permanent(verdict.reason, &verdict.message).into());
         }
         book::claim(
             &mut self.custody.manifest,
