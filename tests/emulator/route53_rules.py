@@ -139,6 +139,13 @@ def change_resource_record_sets(caller: Caller, request: Fields) -> Fields:
     return _change_info()
 
 
+@action("route53")
+def list_health_checks(caller: Caller, _request: Fields) -> Fields:
+    """moto leaves out whether there is another page."""
+    checks = caller.moto("route53").list_health_checks()
+    return {"HealthChecks": checks, "IsTruncated": False, "Marker": "", "MaxItems": "100"}
+
+
 def _apply(verb: str, held: Held, sets: list[Held], apex: str) -> None:
     name = held.fields["Name"]
     if name != apex and not name.endswith(f".{apex}"):

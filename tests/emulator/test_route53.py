@@ -77,7 +77,9 @@ def test_a_health_check_is_listed_as_it_was_made(sandbox):
         sandbox.prod, "example.org", BLUE | {"HealthCheckId": made["HealthCheck"]["Id"]}
     )
 
-    [listed] = route53.list_health_checks()["HealthChecks"]
+    page = route53.list_health_checks()
 
+    [listed] = page["HealthChecks"]
+    assert page["IsTruncated"] is False
     assert (listed["CallerReference"], listed["Id"]) == ("mine", zone.sets()[0]["HealthCheckId"])
     assert listed["HealthCheckConfig"].items() >= config.items()

@@ -5,11 +5,13 @@ import json
 import pytest
 import yaml
 
+from harness import octodns
 from harness.hosted import ADDRESS, Hosted, alias_to, rrset, with_hosts
 from harness.network import Vpc
 from harness.resources import record, zone
 from scenarios.checks import changes, verdict
 
+ZONES = octodns.real_zones()
 WRITES = "Change.*|Create.*|Delete.*|Update.*|Associate.*|Disassociate.*"
 
 # Spelt as another tool might have, which is often not as tfleet would.
@@ -89,6 +91,17 @@ def test_a_zone_of_every_type_and_policy_exports_adopts_and_plans_empty(sandbox)
     listing.write_text(json.dumps(hosted.listing()))
     converted = sandbox.tfleet("convert", listing, "--account", "prod", "--adopt")
     assert converted.stdout == (out / "example.org.yaml").read_text()
+
+
+@pytest.mark.skipif(not ZONES, reason="TFLEET_TEST_ZONES does not name a folder of octoDNS files")
+def test_a_real_zone_that_octodns_loaded_is_adopted_from_its_own_file(sandbox):
+    file = ZONES[-3:][0]
+    octodns.sync(sandbox.prod, file)
+    sandbox.configure(accounts={"prod": {"route53_rate": 1000}})
+
+    planned = sandbox.tfleet("run", file, "--account", "prod", "--adopt", "--dry-run", "--json")
+
+    assert changes(planned.result) == {"import": 1 + len(sandbox.prod.records(file.stem))}
 
 
 def test_export_names_what_it_leaves_out_and_a_zone_that_is_absent(sandbox):

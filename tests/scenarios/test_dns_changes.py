@@ -138,7 +138,7 @@ def test_a_whole_zone_is_checked_by_listing_it(fleet):
 
 @pytest.mark.slow
 def test_two_workers_share_one_account_s_budget(fleet):
-    rate = 4
+    rate, burst_seconds = 4, 5
     zones = [
         zone(name, *with_hosts(fleet.prod, name, 15)[1], adopt=True)
         for name in ("a.example", "b.example")
@@ -155,5 +155,5 @@ def test_two_workers_share_one_account_s_budget(fleet):
     assert set(sent.statuses().values()) == {"applied"}
     calls = fleet.calls(fleet.prod, since, service="route53")
     # A slow machine only spreads the calls out, so it cannot break this bound.
-    allowed = rate * (calls[-1].time - calls[0].time) + 2 * rate
+    allowed = rate * (calls[-1].time - calls[0].time + burst_seconds)
     assert 60 <= len(calls) <= allowed

@@ -6,6 +6,7 @@ import pytest
 
 from harness import octodns
 from harness.hosted import Hosted, rrset
+from harness.paths import ROOT
 from harness.resources import record, zone
 
 ZONES = octodns.real_zones()
@@ -79,6 +80,16 @@ def test_convert_writes_what_renders_the_same_and_overwrites_nothing_unasked(san
     assert rendered(sandbox, out) == rendered(sandbox, source)
     assert sandbox.tfleet(*convert, "--out", out, "--adopt", "--force").code == 0
     assert "adopt: true" in (out / "example.org.yaml").read_text()
+
+
+def test_convert_changes_the_meaning_of_no_kind_of_resource(sandbox):
+    sandbox.configure(accounts=None)
+    examples, out = ROOT / "examples", sandbox.folder / "out"
+
+    assert sandbox.tfleet("convert", examples, "--out", out).code == 0
+
+    before, after = (sandbox.tfleet("convert", path, "--json").stdout for path in (examples, out))
+    assert sorted(after.splitlines()) == sorted(before.splitlines()) != []
 
 
 def test_all_that_is_wrong_is_said_at_once_with_its_place(sandbox):
