@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use tfleet_ledger::{Admission, Error, Known, Ledger};
 use tfleet_schemas::{Claims, Kind, Proposal, Resource, StackRef, User};
 
+/// Searching text for more names than this costs as much as parsing it.
+const FEW_NAMES: usize = 32;
+
 /// Each fault comes with the index of its proposal.
 pub(crate) type Clashes = Vec<(usize, String)>;
 
@@ -30,8 +33,17 @@ pub(crate) async fn find(
         .collect();
     let arenas: BTreeSet<_> =
         admitted.iter().flat_map(|(_, it)| parts(it)).filter_map(Resource::arena).collect();
+    let names: Vec<_> = admitted
+        .iter()
+        .flat_map(|(_, it)| parts(it))
+        .flat_map(Resource::records)
+        .map(|set| &set.name)
+        .collect();
+    let is_few_records =
+        names.len() <= FEW_NAMES && proposals.iter().all(|it| it.id.kind == Kind::Route53Record);
+    let is_other = |key: &_| !admission.versions.contains_key(key);
     let neighbours =
-        ledger.neighbours(zones, &arenas, |key| !admission.versions.contains_key(key)).await?;
+        ledger.neighbours(zones, &arenas, is_other, is_few_records.then_some(&names)).await?;
     let mut clashes = rival_claims(&admitted, &neighbours);
 
     let newcomers = newcomers(&admitted, known);

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
+use tfleet_ledger::Answer;
 use tfleet_schemas::{AccountName, Job, Work};
 
 use crate::{Dispatcher, Error};
@@ -21,9 +22,14 @@ impl Dispatcher {
         }
     }
 
+    /// Sending many results takes a while, and leases and timers do not wait for it.
     pub(crate) async fn sweep(&self) {
+        tokio::join!(self.repeat(|| self.sweep_once()), self.repeat(|| self.send_unsent()));
+    }
+
+    async fn repeat<F: Future<Output = Result<(), Error>>>(&self, sweep: impl Fn() -> F) {
         loop {
-            if let Err(error) = self.sweep_once().await {
+            if let Err(error) = sweep().await {
                 tracing::warn!(%error, "cannot sweep; trying again");
             }
             tokio::time::sleep(self.settings.sweep).await;
@@ -49,12 +55,17 @@ impl Dispatcher {
             0 => self.settings.resend_after,
             _ => self.settings.backlog_resend_after,
         };
-        self.publish(self.ledger.overdue_offers(patience).await?).await?;
+        self.publish(self.ledger.overdue_offers(patience).await?).await
+    }
 
-        for answer in self.ledger.unsent(self.settings.resend_after).await? {
-            let letter = self.ledger.letter(&answer).await?;
-            self.broker.announce(&letter.reply, &letter.to).await?;
-            self.ledger.mark_sent(&[answer]).await?;
+    async fn send_unsent(&self) -> Result<(), Error> {
+        for batch in self.ledger.unsent(self.settings.resend_after).await?.chunks(Answer::BATCH) {
+            let letters = self.ledger.letters(batch).await?;
+            try_join_all(
+                letters.iter().map(|letter| self.broker.announce(&letter.reply, &letter.to)),
+            )
+            .await?;
+            self.ledger.mark_sent(batch).await?;
         }
         Ok(())
     }

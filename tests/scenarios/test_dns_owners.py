@@ -82,3 +82,29 @@ def test_a_delegation_follows_a_zone_of_another_account_and_outlives_it(fleet):
     applies(fleet, child)
 
     wait_until(lambda: delegated() == second, "the delegation to follow the new zone")
+
+
+def test_a_delegation_to_an_account_that_cannot_be_read_holds_up_no_other_record(fleet):
+    hosted, [host] = with_hosts(fleet.prod, "example.org", 1)
+    delegation = record("dev", "NS", name_servers_of={"account": "dev"})
+    fleet.rule("deny", fleet.dev, service="route53")
+    fleet.up()
+
+    result = fleet.client.put(zone("example.org", host, delegation, adopt=True)).result()
+
+    assert (result["status"], changes(result)) == ("failed", {"import": 2})
+    assert "dev.example.org of dev" in result["message"]
+    assert hosted.answers("dev") == {}
+
+
+def test_a_zone_with_somebody_elses_record_loses_nothing_to_a_delete_or_a_new_domain(sandbox):
+    hosted, [ours, _theirs] = with_hosts(sandbox.prod, "example.org", 2)
+    sandbox.set_deletion("allow")
+    assert sandbox.run(zone("example.org", ours, adopt=True)).code == 0
+
+    deleted = sandbox.tfleet("delete", "route53_zone", "example.org", "--account=prod", "--local")
+    moved = sandbox.run(zone("example.org", ours, domain="example.net"))
+
+    assert (deleted.code, moved.result["reason"]) == (1, "conflict")
+    assert "host1.example.org A" in deleted.stdout
+    assert (len(hosted.sets()), sandbox.prod.zones()) == (2, ["example.org"])

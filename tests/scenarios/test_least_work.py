@@ -98,3 +98,13 @@ def test_a_burst_collapses_into_one_further_run_and_every_event_is_answered(flee
     assert len({sent.result()["run_id"] for sent in burst}) == 2
     assert fleet.prod.tags("ann") == {"version": "100"}
     fleet.assert_converged(versions[-1])
+
+
+def test_a_change_for_one_account_costs_a_users_other_accounts_nothing(loaded):
+    loaded.client.put(user("user0", "prod", "dev")).results()
+    since = loaded.cloud.mark()
+
+    sent = loaded.client.put(user("user0", "prod", {"account": "dev", "expires": "2999-01-01"}))
+
+    assert sent.statuses() == {"prod/iam": "unchanged", "dev/iam": "unchanged"}
+    assert loaded.calls(since=since, service="iam") == []

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use tfleet_schemas::{
-    Desired, Digest, EventKey, Expiry, Moment, Outcome, PlanId, Report, Verdict, ZoneRef, to_json,
+    Desired, Digest, EventKey, Expiry, Moment, Outcome, PlanId, Report, Status, Verdict, ZoneRef,
+    to_json,
 };
 
 use crate::codec::{encode_values, millis};
@@ -90,6 +91,7 @@ impl Ledger {
         let args = json!({
             "timer": timer,
             "lead": lead,
+            "failed": verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Failed),
             "work": lease.work.to_string(),
             "stack": lease.work.stack.to_string(),
             "run": lease.run,

@@ -61,6 +61,18 @@ impl Ledger {
         self.settle(pipeline.query_async(&mut connection).await).await
     }
 
+    /// Runs commands whose replies are of one type, in one round trip.
+    pub(crate) async fn each<T: FromRedisValue>(
+        &self,
+        commands: impl IntoIterator<Item = redis::Cmd>,
+    ) -> Result<Vec<T>, Error> {
+        let mut pipeline = redis::pipe();
+        for command in commands {
+            pipeline.add_command(command);
+        }
+        if pipeline.is_empty() { Ok(Vec::new()) } else { self.query(&pipeline).await }
+    }
+
     pub(crate) async fn invoke<T: FromRedisValue>(
         &self,
         script: &Script,

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Desired, Entry, Kind, Resource, ResourceKey, StackRef, ZoneRef};
+use tfleet_schemas::{
+    Desired, DnsName, Entry, Kind, Resource, ResourceKey, StackRef, ZoneRef, to_json,
+};
 
 use crate::codec::{decode, parse};
 use crate::{Error, Ledger, keys};
@@ -20,12 +22,14 @@ pub(crate) fn followers_of(zone: &ZoneRef) -> String {
 }
 
 impl Ledger {
-    /// The resources of `stacks`, and of the stacks in `arenas`, that `wanted` picks.
+    /// The resources of `stacks`, and of the stacks in `arenas`, that `wanted` picks. With `names`,
+    /// only those that mention one of them, which spares parsing all of a large zone for one record.
     pub async fn neighbours(
         &self,
         mut stacks: BTreeSet<StackRef>,
         arenas: &BTreeSet<String>,
         wanted: impl Fn(&ResourceKey) -> bool,
+        names: Option<&[&DnsName]>,
     ) -> Result<Vec<Resource>, Error> {
         let sets = arenas.iter().map(|arena| redis::Cmd::smembers(keys::of("index", arena)));
         for stack in self.each::<Vec<String>>(sets).await?.iter().flatten() {
@@ -38,6 +42,11 @@ impl Ledger {
                 .extend(held.map(|key| redis::Cmd::hget(keys::of("desired", stack), key.as_str())));
         }
         let entries = self.each::<Option<String>>(reads).await?.into_iter().flatten();
+        let quoted: Option<Vec<_>> =
+            names.map(|names| names.iter().map(|name| to_json(&name.absolute())).collect());
+        let entries = entries.filter(|entry| {
+            quoted.as_ref().is_none_or(|names| names.iter().any(|name| entry.contains(name)))
+        });
         entries
             .filter_map(|entry| decode::<Entry>(&entry).map(|entry| entry.resource).transpose())
             .collect()
@@ -70,16 +79,5 @@ impl Ledger {
             )
             .await?;
         lists.iter().map(|list| list.iter().map(|key| parse(key)).collect()).collect()
-    }
-
-    async fn each<T: redis::FromRedisValue>(
-        &self,
-        commands: impl IntoIterator<Item = redis::Cmd>,
-    ) -> Result<Vec<T>, Error> {
-        let mut pipeline = redis::pipe();
-        for command in commands {
-            pipeline.add_command(command);
-        }
-        if pipeline.is_empty() { Ok(Vec::new()) } else { self.query(&pipeline).await }
     }
 }

@@ -1,7 +1,9 @@
 //! Results between being stored and being sent, and for events that are sent again.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use redis::Cmd;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
@@ -38,6 +40,9 @@ pub struct Letter {
 }
 
 impl Answer {
+    /// How many to turn into letters at once, each of which has a copy of its report.
+    pub const BATCH: usize = 32;
+
     pub(crate) fn new(event: &EventKey, waiter: &Waiter, lease: &Lease, verdict: &Verdict) -> Self {
         let parts = Parts {
             event: event.clone(),
@@ -64,19 +69,37 @@ impl Ledger {
         self.overdue("outbox", patience).await?.into_iter().map(Answer::read).collect()
     }
 
-    pub async fn letter(&self, answer: &Answer) -> Result<Letter, Error> {
-        let Parts { event, event_id, stack, run, verdict } = answer.parts.clone();
-        let mut read = redis::pipe();
-        read.get(keys::of("run", &run));
-        read.hget(keys::of("event", &event), "to");
-        let (report, to): (Option<String>, Option<String>) = self.query(&read).await?;
+    pub async fn letters(&self, answers: &[Answer]) -> Result<Vec<Letter>, Error> {
+        let runs: BTreeSet<_> = answers.iter().map(|answer| &answer.parts.run).collect();
+        let stored: Vec<Option<String>> =
+            self.each(runs.iter().map(|run| Cmd::get(keys::of("run", run)))).await?;
+        let mut reports = BTreeMap::new();
+        for (run, report) in runs.into_iter().zip(stored) {
+            reports.insert(
+                run,
+                report.as_deref().map_or_else(|| Ok(Report::new(run.clone())), decode)?,
+            );
+        }
 
-        let report = report.as_deref().map_or_else(|| Ok(Report::new(run)), decode)?;
-        let result = StackResult { event_id, stack, outcome: Outcome { verdict, report } };
-        Ok(Letter {
-            reply: Reply::new(&event, ReplyBody::Result(Box::new(result))),
-            to: to.iter().flat_map(|lines| lines.lines()).map(decode).collect::<Result<_, _>>()?,
-        })
+        let reads =
+            answers.iter().map(|answer| Cmd::hget(keys::of("event", &answer.parts.event), "to"));
+        let addresses: Vec<Option<String>> = self.each(reads).await?;
+        let letter = |(answer, to): (&Answer, Option<String>)| {
+            let Parts { event, event_id, stack, run, verdict } = answer.parts.clone();
+            let outcome = Outcome { verdict, report: reports[&run].clone() };
+            Ok(Letter {
+                reply: Reply::new(
+                    &event,
+                    ReplyBody::Result(Box::new(StackResult { event_id, stack, outcome })),
+                ),
+                to: to
+                    .iter()
+                    .flat_map(|lines| lines.lines())
+                    .map(decode)
+                    .collect::<Result<_, _>>()?,
+            })
+        };
+        answers.iter().zip(addresses).map(letter).collect()
     }
 
     pub async fn mark_sent(&self, answers: &[Answer]) -> Result<(), Error> {
@@ -103,7 +126,12 @@ impl Ledger {
             if name == "accepted" {
                 replies.push(Reply::new(event, ReplyBody::Accepted(decode(&value)?)));
             } else if name.starts_with("answer:") {
-                replies.push(self.letter(&Answer::read(value)?).await?.reply);
+                replies.extend(
+                    self.letters(&[Answer::read(value)?])
+                        .await?
+                        .into_iter()
+                        .map(|letter| letter.reply),
+                );
             }
         }
         Ok(Some(replies))

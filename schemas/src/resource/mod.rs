@@ -35,6 +35,8 @@ pub use self::tgw::*;
 use crate::{Digest, Problem, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;
+/// Redis stores an event in one step, and serves nobody else meanwhile.
+const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
 
 /// One document of desired state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -82,7 +84,14 @@ pub fn parse_resources(data: &Value, intake: Intake<'_>) -> Result<Vec<Resource>
             }
             Some(resource)
         });
-        Some(resources.collect())
+        let resources: Vec<_> = resources.collect();
+        let users = resources
+            .iter()
+            .map(|it| if let Resource::IamUser(user) = it { user.fanned_out_bytes() } else { 0 });
+        if users.sum::<usize>() > MAX_FANNED_OUT_BYTES {
+            node.report(format!("with a copy for each account, the users take over {MAX_FANNED_OUT_BYTES} bytes: send fewer at once"));
+        }
+        Some(resources)
     })
 }
 

@@ -112,8 +112,10 @@ impl<'a> Node<'a> {
         self.value.as_bool().or_else(spelled).or_else(|| self.expected("true or false"))
     }
 
+    /// It may be in quotes, but not have a leading zero, which some would read as octal.
     pub(super) fn integer(&self, max: u64) -> Option<u64> {
-        let number = self.value.as_u64().filter(|number| *number <= max);
+        let quoted = || serde_json::from_str(self.value.as_str()?).ok();
+        let number = self.value.as_u64().or_else(quoted).filter(|number| *number <= max);
         number.or_else(|| self.expected(&format!("a whole number from 0 to {max}")))
     }
 

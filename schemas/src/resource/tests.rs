@@ -167,6 +167,7 @@ fn a_policy_that_iam_would_refuse_is_refused_at_intake() {
         ("Resource", json!("bucket"), "/Resource", "an ARN"),
         ("Resource", json!("arn:aws:s3:::€"), "/Resource", "does not allow"),
         ("Principal", json!("*"), "/Principal", "unknown field"),
+        ("Condition", json!({"Bool": {"k": [[true]]}}), "/Condition/Bool/k/0", "expected text"),
         ("Condition", json!({"Bool": true}), "/Condition/Bool", "a mapping"),
     ] {
         let mut statement = json!({"Effect": "Allow", "Action": "*", "Resource": "*"});
@@ -298,5 +299,17 @@ fn attachments_clash_over_a_route_only_in_a_table_that_both_use() {
     assert_eq!(
         all.each_ref().map(|one| claims.admit(one)),
         [Ok(()), Ok(()), Err(clash.to_owned())]
+    );
+}
+
+#[test]
+fn a_small_event_that_would_fan_out_into_a_huge_one_is_refused() {
+    let access: Vec<_> =
+        (0..10_000).map(|number| json!({"account": format!("a{number}")})).collect();
+    let mut wide = user(access.into());
+    assert!(parse_resources(&wide, Intake::default()).is_ok());
+    wide["spec"]["tags"] = (0..20).map(|number| (number.to_string(), "x".repeat(250))).collect();
+    assert!(
+        parse_resources(&wide, Intake::default()).unwrap_err()[0].message.contains("send fewer")
     );
 }

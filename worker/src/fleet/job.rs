@@ -1,6 +1,6 @@
 //! One job: lease, run, conclude, publish. The caller acknowledges it last.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join_all;
 use tfleet_broker::Delivery;
 use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved, Waiter};
 use tfleet_schemas::{Job, Reason, Work};
@@ -12,8 +12,6 @@ use crate::Failure;
 use crate::custody::Custody;
 use crate::run::{Assignment, Record};
 use crate::tenure::Tenure;
-
-const RESULTS_AT_ONCE: usize = 32;
 
 impl Worker {
     /// Whatever goes wrong here, the ledger still shows the work as open, and it is offered again.
@@ -158,16 +156,15 @@ impl Worker {
         &self,
         answers: &[Answer],
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let mut sends = Vec::new();
-        for answer in answers {
-            sends.push(async {
-                let letter = self.ledger.letter(answer).await?;
-                self.broker.announce(&letter.reply, &letter.to).await?;
-                Ok::<_, Box<dyn std::error::Error + Send + Sync>>(())
-            });
+        for batch in answers.chunks(Answer::BATCH) {
+            let letters = self.ledger.letters(batch).await?;
+            try_join_all(
+                letters.iter().map(|letter| self.broker.announce(&letter.reply, &letter.to)),
+            )
+            .await?;
+            self.ledger.mark_sent(batch).await?;
         }
-        stream::iter(sends).buffer_unordered(RESULTS_AT_ONCE).try_collect::<()>().await?;
-        Ok(self.ledger.mark_sent(answers).await?)
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Claims, Desired, Entry, Reason, ResourceKey, Version};
+use tfleet_schemas::{Claims, Desired, Entry, Reason, Resource, ResourceKey, Version};
 
 use crate::Failure;
 
@@ -69,6 +69,17 @@ impl Merged {
         let before = |key| saved.get(key).and_then(|entry| entry.resource.as_ref());
         let (kept, mut new): (Vec<_>, Vec<_>) =
             self.desired.iter().partition(|(key, entry)| before(key) == entry.resource.as_ref());
+        for (key, entry) in &new {
+            // Its replacement would get round the search for a zone that has the new domain already.
+            if let (Some(Resource::Route53Zone(old)), Some(Resource::Route53Zone(zone))) =
+                (before(key), &entry.resource)
+                && (old.domain(), old.spec.vpcs.is_empty())
+                    != (zone.domain(), zone.spec.vpcs.is_empty())
+            {
+                let why = "a zone cannot change its domain, or between public and private: delete it first";
+                return Some(((*key).clone(), why.to_owned()));
+            }
+        }
         if new.is_empty() || self.desired.len() == 1 {
             return None;
         }

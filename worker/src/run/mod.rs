@@ -26,12 +26,13 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::expiry::{expiries, render_at};
 pub(crate) use self::guard::{Consent, Hold};
 pub(crate) use self::record::Record;
-use crate::Runner;
+use self::steps::Plan;
 use crate::aws::Access;
 use crate::custody::Custody;
 use crate::halt::Halt;
 use crate::site::unknown_account;
 use crate::tenure::Tenure;
+use crate::{Runner, sealed};
 
 /// What a run is asked to do.
 pub(crate) struct Assignment<'a> {
@@ -75,6 +76,8 @@ struct Run<'a> {
     access: &'a Access,
     session: &'a Session<'a>,
     custody: Custody<'a>,
+    /// The events that bring nothing new, by their resources.
+    repeats: Vec<&'a BTreeSet<ResourceKey>>,
     /// Objects that this run leaves as they are. Each one's owner has a setback that says why.
     frozen: BTreeSet<Address>,
     record: &'a mut Record,
@@ -121,9 +124,17 @@ impl Runner {
         };
         record.time("open", started);
 
-        let frozen = BTreeSet::new();
-        let mut run =
-            Run { runner: self, assignment, access, session: &session, custody, frozen, record };
+        let (repeats, frozen) = Default::default();
+        let mut run = Run {
+            runner: self,
+            assignment,
+            access,
+            session: &session,
+            custody,
+            repeats,
+            frozen,
+            record,
+        };
         let converged = run.converge().await;
         run.finish().await;
         session.close().await;
@@ -144,19 +155,28 @@ impl Run<'_> {
         self.forget().await?;
         self.retire_keys(trusted).await?;
 
-        let permitted = match self.plan(&configuration, trusted).await {
-            Ok(plan) => self.guard(&configuration, plan).await,
-            halted => halted,
-        };
+        // Even if planning fails, what was not let through has to leave the manifest again.
+        let permitted = self.plan_and_guard(&configuration, trusted).await;
         let configuration = self.retract(earlier)?.unwrap_or(configuration);
-        let applied = match permitted? {
-            _ if self.assignment.dry_run => return Ok(()),
-            plan => self.apply(&configuration, plan).await,
-        };
+        let plan = permitted?;
+        if self.assignment.dry_run {
+            return Ok(());
+        }
+
+        let applied = self.apply(&configuration, plan).await;
         self.record.credentials =
-            crate::sealed::credentials(&configuration, self.custody.state(), &self.access.account);
+            sealed::credentials(&configuration, self.custody.state(), &self.access.account);
         self.set_timer();
         applied
+    }
+
+    async fn plan_and_guard(
+        &mut self,
+        configuration: &Configuration,
+        trusted: bool,
+    ) -> Result<Plan, Halt> {
+        let plan = self.plan(configuration, trusted).await?;
+        self.guard(configuration, plan).await
     }
 
     fn render(&self, desired: &Desired, findings: &Findings) -> Result<Configuration, Halt> {

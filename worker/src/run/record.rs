@@ -69,12 +69,16 @@ impl Record {
         }
     }
 
-    /// The verdict on the resources that `concerns` picks: the gravest of what befell them.
-    pub(crate) fn verdict(&self, concerns: impl Fn(&Owner) -> bool) -> Verdict {
-        let own = || self.changes().filter(|(owner, ..)| concerns(owner));
+    /// The verdict on some resources: the gravest of what befell them.
+    pub(crate) fn verdict_on(&self, resources: &BTreeSet<&ResourceKey>) -> Verdict {
+        self.verdict(&resources.iter().map(|key| Some((*key).clone())).collect())
+    }
+
+    fn verdict(&self, owners: &BTreeSet<Owner>) -> Verdict {
+        let own = || owners.iter().flat_map(|owner| self.changes_of(owner));
         let going = || own().filter(|(.., hold)| hold.is_none()).map(|(_, change, _)| change);
-        let setbacks = self.setbacks.iter().filter(|(key, _)| concerns(&Some((*key).clone())));
-        let setback = setbacks.map(|(_, verdict)| verdict.clone()).min_by_key(gravity);
+        let setbacks = owners.iter().flatten().filter_map(|key| self.setbacks.get(key));
+        let setback = setbacks.cloned().min_by_key(gravity);
 
         if let Some(failed) =
             self.failure(going()).or(setback.clone().filter(|it| it.status == Status::Failed))
@@ -89,7 +93,7 @@ impl Record {
             let held = own().filter(|(.., own)| *own == Some(hold)).map(|(_, change, _)| change);
             return held_verdict(hold, &name_some(held.filter(cause)));
         }
-        let forgets = self.forgotten.iter().any(|key| concerns(&Some(key.clone())));
+        let forgets = owners.iter().flatten().any(|key| self.forgotten.contains(key));
         let changes = match Changes::from_iter(going()) {
             none if forgets && none == Changes::default() => {
                 "no longer managed, and left in AWS".to_owned()
@@ -114,7 +118,14 @@ impl Record {
 
     /// The verdict on the whole stack.
     pub(crate) fn overall(&self) -> Verdict {
-        self.halt.as_ref().map_or_else(|| self.verdict(|_| true), Halt::verdict)
+        let unplanned = self.setbacks.keys().chain(&self.forgotten).cloned().map(Some);
+        let everyone = self.planned.keys().cloned().chain(unplanned).collect();
+        self.halt.as_ref().map_or_else(|| self.verdict(&everyone), Halt::verdict)
+    }
+
+    /// Whether it failed before it could be planned in full.
+    pub(crate) fn has_failed(&self, resource: &ResourceKey) -> bool {
+        self.setbacks.get(resource).is_some_and(|verdict| verdict.status == Status::Failed)
     }
 
     pub(crate) fn credentials_of<'a>(
@@ -186,11 +197,17 @@ impl Record {
 
     /// Each planned change, with its owner and what holds it.
     pub(super) fn changes(&self) -> impl Iterator<Item = (&Owner, &Change, Option<Hold>)> {
-        self.planned.iter().flat_map(move |(owner, changes)| {
-            let hold = self.holds.as_ref().and_then(|holds| holds.get(owner).copied());
-            changes.iter().map(move |change| {
-                (owner, change, hold.filter(|_| !self.expired.contains(&change.address)))
-            })
+        self.planned.keys().flat_map(|owner| self.changes_of(owner))
+    }
+
+    fn changes_of<'a>(
+        &'a self,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = (&'a Owner, &'a Change, Option<Hold>)> {
+        let hold = self.holds.as_ref().and_then(|holds| holds.get(owner).copied());
+        let changes = self.planned.get(owner).into_iter().flatten();
+        changes.map(move |change| {
+            (owner, change, hold.filter(|_| !self.expired.contains(&change.address)))
         })
     }
 

@@ -18,13 +18,13 @@ pub(super) fn changed(manifest: &Manifest) -> impl Iterator<Item = &Address> {
         .map(|(address, _)| address)
 }
 
-/// `asked` has the resources of each new event. To send what is applied already is to ask for a
-/// check of the cloud.
-pub(super) fn wants_whole_check(manifest: &Manifest, asked: &[BTreeSet<ResourceKey>]) -> bool {
+/// `repeats` has the resources of each event that brings nothing new. To send what is applied
+/// already is to ask for a check of the cloud.
+pub(super) fn wants_whole_check(manifest: &Manifest, repeats: &[&BTreeSet<ResourceKey>]) -> bool {
     let owners: BTreeSet<_> =
         changed(manifest).map(|address| &manifest.objects[address].resource).collect();
     let is_applied = |key: &ResourceKey| key.kind() != Kind::IamRetiredKey && !owners.contains(key);
-    asked.iter().any(|event| event.iter().all(is_applied))
+    repeats.iter().any(|event| event.iter().all(is_applied))
         || zone_of(&manifest.resources)
             .is_some_and(|zone| zone.spec.undeclared == Undeclared::Delete)
 }
@@ -71,8 +71,8 @@ mod tests {
         let mut manifest = applied(&[user("ann", json!({})), user("bob", json!({}))]);
         manifest.objects.values_mut().take(1).for_each(|ann| ann.applied = None);
         let (ann, bob) = (key("iam_user/ann"), key("iam_user/bob"));
-        assert!(!wants_whole_check(&manifest, &[[ann.clone(), bob.clone()].into()]));
-        assert!(wants_whole_check(&manifest, &[[ann].into(), [bob].into()]));
+        assert!(!wants_whole_check(&manifest, &[&[ann.clone(), bob.clone()].into()]));
+        assert!(wants_whole_check(&manifest, &[&[ann].into(), &[bob].into()]));
     }
 
     #[test]

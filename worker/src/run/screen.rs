@@ -21,7 +21,7 @@ pub(super) fn refusal(
         _ if account.disabled_kinds.contains(&kind) => (
             Status::Blocked,
             Reason::KindDisabled,
-            format!("the kind {kind} is disabled in this account"),
+            format!("the kind {kind} is disabled in account {}", account.id),
         ),
         (Some(_), _) if kind == Kind::IamUser && account.sso => (
             Status::Blocked,

@@ -79,7 +79,7 @@ else
   local generation, ran, settled_at = unpack(call('HMGET', state, 'generation', 'run_generation', 'settled_at'))
   if generation ~= ran then
     schedule(work, settled_at or now)
-  else
+  elseif not args.failed then
     call('HDEL', state, 'nudged')
   end
 end

@@ -41,6 +41,7 @@ impl PolicyDocument {
         if let Some(version) = fields.optional("Version") {
             check_word(&version, "policy version", &["2012-10-17", "2008-10-17"]);
         }
+        fields.optional("Id").iter().for_each(check_scalar);
         if let Some(statements) = fields.required("Statement") {
             read_set(&one_or_many(&statements, "statements"), check_statement, String::clone);
         }
@@ -66,7 +67,9 @@ fn check_statement(node: &Node) -> Option<String> {
     }
     let operators = fields.optional("Condition").and_then(|condition| condition.entries());
     for (_, keys) in operators.unwrap_or_default() {
-        keys.entries();
+        for (_, values) in keys.entries().unwrap_or_default() {
+            one_or_many(&values, "values").iter().for_each(check_scalar);
+        }
     }
     let sid = fields.optional("Sid")?;
     check_text(&sid, "text of letters and digits", |text| {
@@ -95,6 +98,13 @@ fn one_or_many<'a>(node: &Node<'a>, what: &str) -> Vec<Node<'a>> {
     match node.value() {
         Value::Array(_) => node.items(what, MAX_ITEMS).unwrap_or_default(),
         _ => vec![node.clone()],
+    }
+}
+
+/// Nothing else in a resource can nest at will, and what is stored must stay shallow enough to read.
+fn check_scalar(node: &Node) {
+    if node.value().is_array() || node.value().is_object() {
+        node.expected::<()>("text");
     }
 }
 

@@ -71,6 +71,18 @@ impl User {
     /// IAM's quota, which AWS does not raise.
     pub const MAX_IN_ACCOUNT: usize = 5000;
 
+    /// About how much is stored for it beyond its own size, since each account gets a copy.
+    pub(in crate::resource) fn fanned_out_bytes(&self) -> usize {
+        const ENTRY_BYTES: usize = 300;
+        let UserSpec { pgp_key, tags, access, .. } = &self.spec;
+        let tags: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let key = pgp_key.as_ref().map_or(0, |key| key.as_str().len());
+        access
+            .iter()
+            .map(|access| ENTRY_BYTES + tags + usize::from(access.has_secrets()) * key)
+            .sum()
+    }
+
     pub(in crate::resource) fn with_only(&self, access: &Access) -> Self {
         let UserSpec { adopt, pgp_key, tags, .. } = &self.spec;
         let pgp_key = pgp_key.clone().filter(|_| access.has_secrets());
@@ -109,18 +121,35 @@ impl Access {
     }
 
     /// Whether there is room for what the account gives all its users. If not, which field is at fault.
-    fn obeys(&self, account: &Account, tags: &BTreeMap<String, String>) -> Result<(), (&'static str, String)> {
+    fn obeys(
+        &self,
+        account: &Account,
+        tags: &BTreeMap<String, String>,
+    ) -> Result<(), (&'static str, String)> {
         let own = self.permissions.managed_policies.iter().map(|grant| &grant.name);
-        let policies = own.chain(&account.mandatory_policies).map(ManagedPolicy::key).collect::<BTreeSet<_>>().len();
-        let tags = tags.keys().chain(account.default_tags.keys()).map(|key| key.to_lowercase()).collect::<BTreeSet<_>>().len();
-        let too_many = |count, what, limit| format!("with the account's own there are {count} {what}; the limit is {limit}");
+        let policies = own
+            .chain(&account.mandatory_policies)
+            .map(ManagedPolicy::key)
+            .collect::<BTreeSet<_>>()
+            .len();
+        let tags = tags
+            .keys()
+            .chain(account.default_tags.keys())
+            .map(|key| key.to_lowercase())
+            .collect::<BTreeSet<_>>()
+            .len();
+        let too_many = |count, what, limit| {
+            format!("with the account's own there are {count} {what}; the limit is {limit}")
+        };
         Err(match (&self.permissions_boundary, &account.permissions_boundary) {
-            (Some(own), Some(required)) if own.key() != required.key() => {
-                ("permissions_boundary", format!("every user of {} has the boundary {required}", self.account))
-            }
-            _ if policies > QUOTAS.managed_policies => {
-                ("managed_policies", too_many(policies, "managed policies", QUOTAS.managed_policies))
-            }
+            (Some(own), Some(required)) if own.key() != required.key() => (
+                "permissions_boundary",
+                format!("every user of {} has the boundary {required}", self.account),
+            ),
+            _ if policies > QUOTAS.managed_policies => (
+                "managed_policies",
+                too_many(policies, "managed policies", QUOTAS.managed_policies),
+            ),
             _ if tags > tags::MAX_TAGS => ("account", too_many(tags, "tags", tags::MAX_TAGS)),
             _ => return Ok(()),
         })

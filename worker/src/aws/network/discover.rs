@@ -71,7 +71,11 @@ impl Sides<'_> {
                 network.gateways.iter().any(|it| it.id == end.transit_gateway_id)
             };
             let far = [(one, other), (other, one)].into_iter().find(|(near, _)| is_attached(near));
-            let Some((_, far)) = far.filter(|(_, far)| far.owner_id == owner) else { continue };
+            let Some((_, far)) =
+                far.filter(|(_, far)| far.owner_id == owner && !far.transit_gateway_id.is_empty())
+            else {
+                continue;
+            };
             reachable.insert(far.transit_gateway_id.clone(), far.region.clone());
             if spec.peer_routes && far.region != network.region {
                 let found = Ec2(self.own, &far.region)
@@ -155,7 +159,7 @@ async fn subnets(
     vpc: &str,
     earlier: Option<&Network>,
 ) -> Result<Vec<String>, Failure> {
-    let all = spoke.list::<Subnet>(&[("vpc-id", vpc)]).await?;
+    let mut all = spoke.list::<Subnet>(&[("vpc-id", vpc)]).await?;
     if all.is_empty() {
         return Err(choose::not_found(vpc, "subnet", std::iter::empty()));
     } else if !spec.subnets.is_empty() {
@@ -177,6 +181,8 @@ async fn subnets(
                 .collect()
         }
     };
+    // A Local Zone or a Wavelength Zone has a longer name, and takes no attachment.
+    all.retain(|subnet| subnet.availability_zone.len() == spoke.1.as_str().len() + 1);
     Ok(choose::subnets(&all, &in_use))
 }
 

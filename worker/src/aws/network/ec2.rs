@@ -165,7 +165,8 @@ items! {
         requester_tgw_info: PeeringEnd,
         accepter_tgw_info: PeeringEnd,
     }
-    PeeringEnd { transit_gateway_id: String, owner_id: String, region: Region }
+    // The far end of a peering with Cloud WAN is no gateway.
+    PeeringEnd { #[serde(default)] transit_gateway_id: String, owner_id: String, region: Region }
     AnyAttachment = "DescribeTransitGatewayAttachments" { transit_gateway_attachment_id: String, association: Option<TableUse> }
     TableUse = "GetTransitGatewayAttachmentPropagations" { transit_gateway_route_table_id: Option<String> }
     GatewayRoute = "SearchTransitGatewayRoutes" { r#type: String, state: String }

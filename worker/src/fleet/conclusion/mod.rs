@@ -45,22 +45,12 @@ pub(super) fn conclude(
     for (event, waiter) in &claim.waiters {
         let Some(mut verdict) = judge.answer(waiter) else { continue };
         verdict.credentials = record.credentials_of(&waiter.resources);
-        let mut waiter = waiter.clone();
-        let is_news = match verdict.status {
-            Status::AwaitingApproval => {
-                std::mem::replace(&mut waiter.plan, verdict.plan_id.clone()) != verdict.plan_id
-            }
-            Status::Waiting => {
-                // A lock is nearly always gone in a moment.
-                let overdue =
-                    claim.postponed_for >= settings.lock_patience && waiter.plan.is_none();
-                (overdue || verdict.reason != Reason::StateLocked)
-                    && waiter.told_waiting.replace(verdict.reason) != Some(verdict.reason)
-            }
-            _ => true,
-        };
-        if is_news {
-            answers.push((event.clone(), waiter, verdict));
+        // A lock is nearly always gone in a moment.
+        let is_brief = verdict.reason == Reason::StateLocked
+            && (claim.postponed_for < settings.lock_patience || waiter.plan.is_some());
+        let told = once_told(waiter, &verdict);
+        if verdict.status.is_final() || (told != *waiter && !is_brief) {
+            answers.push((event.clone(), told, verdict));
         }
     }
 
@@ -78,6 +68,14 @@ pub(super) fn conclude(
         outlook: outlook(&record, settings, now),
         state: record.edition,
         report: record.report,
+    }
+}
+
+fn once_told(waiter: &Waiter, verdict: &Verdict) -> Waiter {
+    match verdict.status {
+        Status::AwaitingApproval => Waiter { plan: verdict.plan_id.clone(), ..waiter.clone() },
+        Status::Waiting => Waiter { told_waiting: Some(verdict.reason), ..waiter.clone() },
+        _ => waiter.clone(),
     }
 }
 
@@ -141,7 +139,10 @@ impl Judge<'_> {
     fn keep_plans(&mut self) {
         for (id, (state, plan)) in &self.claim.plans {
             let keep = match state {
-                PlanState::Pending => self.record.holds.is_none() || self.record.halt.is_some(),
+                PlanState::Pending => {
+                    let was_set_back = plan.resources.keys().any(|key| self.record.has_failed(key));
+                    self.record.holds.is_none() || self.record.halt.is_some() || was_set_back
+                }
                 PlanState::Approved => !self.is_last_try,
                 PlanState::Rejected | PlanState::Expired => {
                     plan.resources.iter().any(|(key, stamp)| self.stamp(key) == *stamp)
@@ -173,7 +174,7 @@ impl Judge<'_> {
             _ => {}
         }
 
-        let verdict = self.record.verdict(concerns);
+        let verdict = self.record.verdict_on(&own);
         match (verdict.status, told) {
             (Status::Failed | Status::Cancelled, _)
                 if self.record.halt.is_some() && !self.is_last_try =>
@@ -220,12 +221,14 @@ impl Judge<'_> {
 
     /// The result of a run that no event asked for, if there is anything to tell.
     fn announcement(&self, verdict: Verdict) -> Option<(EventKey, Waiter, Verdict)> {
-        let is_unasked = self.claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
+        let is_unasked =
+            self.claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
         let is_news = !self.record.done.is_empty()
             || matches!(verdict.status, Status::Failed | Status::Blocked)
             || self.plans.keys().any(|id| !self.claim.plans.contains_key(id));
         let event_id = format!("timer-{}", self.record.report.run_id);
-        (is_unasked && is_news).then(|| (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict))
+        (is_unasked && is_news)
+            .then(|| (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict))
     }
 
     /// Files the held changes of some resources as a plan. The same changes keep the same id for as

@@ -106,3 +106,15 @@ fn a_run_that_no_event_asked_for_has_a_result_only_if_it_did_something() {
     };
     assert_eq!(told(&ended(&claim(&[], 1), expired)), [("timer-r", Status::Applied)].into());
 }
+
+#[test]
+fn a_pending_plan_outlives_a_run_that_could_not_plan_its_resource() {
+    let holds = Some([(Some(key("iam_user/ann")), Hold::Unapproved)].into());
+    let first =
+        ended(&claim(&["ann"], 1), Record { holds, ..record("r1", &[("ann", Action::Delete)]) });
+    let plans = first.plans.clone();
+    let setbacks =
+        [(key("iam_user/ann"), Verdict::new(Status::Failed, Reason::TerraformFailed, ""))].into();
+    let second = ended(&after(claim(&["ann"], 1), first), Record { setbacks, ..record("r2", &[]) });
+    assert_eq!(second.plans, plans);
+}

@@ -20,7 +20,8 @@ impl Run<'_> {
     ) -> Result<(), Halt> {
         let outcome = self.carry_out(configuration, &mut plan).await;
         // Unless terraform has said how far it got, the manifest has to go on saying `applying`.
-        if outcome.is_err() && self.record.errors.is_none() {
+        let is_accounted_for = outcome.is_ok() || self.record.errors.is_some();
+        if !is_accounted_for {
             return outcome;
         }
 
@@ -60,9 +61,9 @@ impl Run<'_> {
         plan: &mut Plan,
     ) -> Result<(), Halt> {
         self.strip(&plan.changes).await?;
-        if self.attach_guest(configuration, plan).await?
-            | self.swap_records(configuration, plan).await?
-        {
+        let attached = self.attach_guest(configuration, plan).await?;
+        let swapped = self.swap_records(configuration, plan).await?;
+        if attached || swapped {
             self.plan_the_rest(configuration, plan).await?;
         }
         self.delete_strays(plan).await?;
@@ -125,7 +126,14 @@ impl Run<'_> {
         plan: &Plan,
     ) -> Result<(), Halt> {
         let transcript = self.execute(configuration, plan).await?;
-        let Some(halt) = Halt::of(&transcript) else { return Ok(()) };
+        let Some(mut halt) = Halt::of(&transcript) else { return Ok(()) };
+        // At a quota, a creation can get ahead of the deletion that makes room for it.
+        if let Halt::Failed(failure) = &mut halt
+            && failure.message.contains("LimitExceeded")
+        {
+            failure.transient |=
+                transcript.completed.iter().any(|change| change.action == Action::Delete);
+        }
         self.record.errors = Some(transcript.errors);
         Err(halt)
     }

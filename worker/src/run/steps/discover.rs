@@ -1,9 +1,11 @@
 //! Looking up what the resources describe but do not name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use tfleet_schemas::{AccountName, Desired, Findings, Network, Resource, Zone, ZoneRef};
+use tfleet_schemas::{
+    AccountName, Desired, Findings, Network, Resource, Status, Verdict, Zone, ZoneRef,
+};
 
 use crate::Failure;
 use crate::aws::{Access, Sides};
@@ -17,21 +19,12 @@ impl<'a> Run<'a> {
         desired: &Desired,
         trusted: bool,
     ) -> Result<Findings, Halt> {
-        let (started, saved) = (Instant::now(), &self.custody.manifest);
-        let is_known = |key| {
-            saved.resources.get(key).map(|it| &it.resource)
-                == desired.get(key).map(|it| &it.resource)
-        };
-        let thorough = !trusted
-            || self.assignment.nudged
-            || self.assignment.asked.iter().any(|event| event.iter().all(is_known));
-
-        let mut findings = saved.findings.clone();
-        let enabled = desired
-            .iter()
-            .filter(|(key, _)| !self.access.account.disabled_kinds.contains(&key.kind()));
-        let mut followed = BTreeSet::new();
-        for resource in enabled.filter_map(|(_, entry)| entry.resource.as_ref()) {
+        let (started, mut findings) = (Instant::now(), self.custody.manifest.findings.clone());
+        let thorough = !trusted || self.assignment.nudged || !self.repeats.is_empty();
+        let mut followers = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, entry) in desired {
+            let is_disabled = self.access.account.disabled_kinds.contains(&key.kind());
+            let Some(resource) = entry.resource.as_ref().filter(|_| !is_disabled) else { continue };
             match resource {
                 Resource::TgwAttachment(attachment) => {
                     let sides = Sides {
@@ -49,15 +42,33 @@ impl<'a> Run<'a> {
                 }
                 _ => {}
             }
-            followed.extend(resource.follows());
+            for zone in resource
+                .follows()
+                .filter(|zone| thorough || !findings.name_servers.contains_key(&zone.topic()))
+            {
+                followers.entry(zone).or_default().insert(key);
+            }
         }
-        for zone in followed
-            .iter()
-            .filter(|zone| thorough || !saved.findings.name_servers.contains_key(&zone.topic()))
-        {
-            // A zone that is not there leaves the last finding in place.
-            let found = self.patiently(self.find_name_servers(zone)).await?;
-            findings.name_servers.extend(found.map(|servers| (zone.topic(), servers)));
+
+        for (zone, owners) in followers {
+            // Unless the zone is found, the last finding stays, and so does the record.
+            match self.patiently(self.find_name_servers(&zone)).await {
+                Ok(found) => {
+                    findings.name_servers.extend(found.map(|servers| (zone.topic(), servers)))
+                }
+                // Another account's trouble must not hold up this zone, unless it is what the run is for.
+                Err(Halt::Failed(failure))
+                    if !(failure.transient && self.assignment.asked.is_empty()) =>
+                {
+                    let verdict = Verdict::new(
+                        Status::Failed,
+                        failure.reason,
+                        format!("cannot read {zone}: {failure}"),
+                    );
+                    owners.into_iter().for_each(|key| self.record.set_back(key, verdict.clone()));
+                }
+                Err(halt) => return Err(halt),
+            }
         }
         self.record.time("look_up", started);
         Ok(findings)

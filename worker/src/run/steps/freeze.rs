@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use tfleet_bucket::Tracked;
 use tfleet_render::Configuration;
 use tfleet_schemas::{Address, Reason, Status, Verdict};
 
+use crate::aws::Access;
 use crate::run::{Run, scope, screen};
 
 impl Run<'_> {
@@ -13,25 +15,30 @@ impl Run<'_> {
         let manifest = &self.custody.manifest;
         let pending: BTreeSet<_> =
             scope::changed(manifest).map(|address| &manifest.objects[address].resource).collect();
-        let (zone, mut refused) = (screen::zone_of(&manifest.resources), BTreeSet::new());
+        // An attachment is in two accounts, and either may have disabled it.
+        let guest =
+            self.sides(manifest.findings.network.as_ref()).map_or(self.access, |sides| sides.guest);
+        let zone = screen::zone_of(&manifest.resources);
+        let (mut untouchable, mut may_only_leave) = (BTreeSet::new(), BTreeSet::new());
+        let mut setbacks = Vec::new();
         for (key, entry) in &manifest.resources {
-            if let Some(verdict) =
-                screen::refusal(key, entry.resource.as_ref(), &self.access.account, zone)
-            {
-                // A rule is no news about a resource that nobody is trying to change.
-                let is_asked = self.assignment.asked.iter().any(|event| event.contains(key));
-                if is_asked || pending.contains(key) || verdict.status != Status::Blocked {
-                    self.record.set_back(key, verdict.clone());
-                }
-                refused.insert((key, verdict.reason == Reason::SsoOnly));
+            let refusal =
+                |side: &Access| screen::refusal(key, entry.resource.as_ref(), &side.account, zone);
+            let Some(verdict) = refusal(self.access).or_else(|| refusal(guest)) else { continue };
+            match verdict.reason {
+                Reason::SsoOnly => may_only_leave.insert(key),
+                _ => untouchable.insert(key),
+            };
+            // A rule is no news about a resource that nobody is trying to change.
+            let is_asked = self.assignment.asked.iter().any(|event| event.contains(key));
+            if is_asked || pending.contains(key) || verdict.status != Status::Blocked {
+                setbacks.push((key, verdict));
             }
         }
-        for (address, tracked) in &manifest.objects {
-            // An account with SSO is glad to be rid of what its users have.
-            let is_leaving = !configuration.objects().contains_key(address);
-            if refused.contains(&(&tracked.resource, false))
-                || (refused.contains(&(&tracked.resource, true)) && !is_leaving)
-            {
+        setbacks.into_iter().for_each(|(key, verdict)| self.record.set_back(key, verdict));
+        for (address, Tracked { resource, .. }) in &manifest.objects {
+            let is_staying = configuration.objects().contains_key(address);
+            if untouchable.contains(resource) || (is_staying && may_only_leave.contains(resource)) {
                 self.frozen.insert(address.clone());
             }
         }

@@ -18,10 +18,7 @@ impl Run<'_> {
         configuration: &Configuration,
         trusted: bool,
     ) -> Result<Plan, Halt> {
-        let forgets = !self.record.forgotten.is_empty();
-        let mut whole = !trusted
-            || (scope::wants_whole_check(&self.custody.manifest, &self.assignment.asked)
-                && !forgets);
+        let mut whole = !trusted || scope::wants_whole_check(&self.custody.manifest, &self.repeats);
         loop {
             let mut plan = self.survey(configuration, whole).await?;
             self.plan_around_failures(configuration, &mut plan).await?;
@@ -39,6 +36,7 @@ impl Run<'_> {
                 book::claim(&mut self.custody.manifest, &vanished, false);
                 self.amend(remaining).await?;
             } else if whole || !scope::reaches_further(&plan.targets, &plan.changes) {
+                self.check_emptied(&plan.changes).await?;
                 self.record.report.targeted = !whole;
                 self.note_planned(&plan);
                 plan.examined = plan.targets.clone();
@@ -95,7 +93,9 @@ impl Run<'_> {
                 return Ok(());
             };
             let culprits = match &halt {
-                Halt::Failed(failure) if !failure.transient => self.culprits(&transcript.errors),
+                Halt::Failed(failure) if !failure.transient => {
+                    self.culprits(configuration, &transcript.errors)
+                }
                 _ => None,
             };
             self.freeze(configuration, culprits.ok_or(halt)?);
@@ -103,8 +103,13 @@ impl Run<'_> {
         }
     }
 
-    /// All the objects of the resources that `errors` are about, if each is about one.
-    fn culprits(&self, errors: &[Diagnostic]) -> Option<Vec<(Address, Verdict)>> {
+    /// The objects of the resources that `errors` are about, if each is about one. What those
+    /// resources are to lose can still go: it may be access that has expired.
+    fn culprits(
+        &self,
+        configuration: &Configuration,
+        errors: &[Diagnostic],
+    ) -> Option<Vec<(Address, Verdict)>> {
         let objects = &self.custody.manifest.objects;
         let mut by_owner = BTreeMap::<_, Vec<_>>::new();
         for error in errors {
@@ -116,7 +121,11 @@ impl Run<'_> {
             .into_iter()
             .map(|(owner, errors)| (owner, Halt::from(Failure::of_errors(errors)).verdict()))
             .collect();
-        let owned = objects.iter().filter_map(|(address, it)| {
+        let named: BTreeSet<_> = errors.iter().filter_map(|error| error.address.as_ref()).collect();
+        let stuck = objects
+            .iter()
+            .filter(|(it, _)| configuration.objects().contains_key(it) || named.contains(it));
+        let owned = stuck.filter_map(|(address, it)| {
             Some((address.clone(), verdicts.get(&it.resource)?.clone()))
         });
         (!verdicts.is_empty()).then(|| owned.collect())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::Owner;
 use tfleet_render::Configuration;
-use tfleet_schemas::{Desired, Digest, Findings, Reason, Status, Verdict};
+use tfleet_schemas::{Desired, Digest, Findings, Kind, Reason, Status, Verdict};
 use tfleet_terraform::State;
 
 use crate::Failure;
@@ -21,6 +21,12 @@ impl Run<'_> {
         for (key, why) in merged.drop_clashes(saved) {
             self.record.set_back(&key, Verdict::new(Status::Failed, Reason::Conflict, why));
         }
+        let content = |desired: &Desired, key| {
+            desired.get(key).and_then(|entry| entry.version.content.clone())
+        };
+        let is_known = |key| content(saved, key) == content(&merged.desired, key);
+        self.repeats =
+            self.assignment.asked.iter().filter(|event| event.iter().all(is_known)).collect();
         self.record.outdated = merged.outdated;
         Ok(merged.desired)
     }
@@ -69,17 +75,24 @@ impl Run<'_> {
 
     /// Moves the timer past what has expired, unless some of that is still there for another try.
     pub(in crate::run) fn set_timer(&mut self) {
-        let (record, manifest) = (&*self.record, &mut self.custody.manifest);
+        let (record, (manifest, state)) = (&*self.record, self.custody.books());
         let (past, future): (Vec<_>, Vec<_>) =
-            expiries(&manifest.resources).into_iter().partition(|it| it.at <= self.record.began);
-        let failed =
-            |key| record.setbacks.get(key).is_some_and(|verdict| verdict.status == Status::Failed);
-        let undone = record.changes().any(|(_, change, _)| {
-            record.expired.contains(&change.address) && !record.done.contains(change)
-        });
-        manifest.wake_at = match undone || past.iter().any(|expiry| failed(&expiry.resource)) {
-            true => Some(self.record.began),
-            false => future.first().map(|expiry| expiry.at),
+            expiries(&manifest.resources).into_iter().partition(|it| it.at <= record.began);
+        let is_enabled = |address| {
+            manifest
+                .objects
+                .get(address)
+                .is_some_and(|it| !self.access.account.disabled_kinds.contains(&it.resource.kind()))
+        };
+        let access_remains =
+            record.expired.iter().any(|address| state.contains(address) && is_enabled(address));
+        let key_remains = past
+            .iter()
+            .any(|it| it.resource.kind() == Kind::IamRetiredKey && record.has_failed(&it.resource));
+        manifest.wake_at = if access_remains || key_remains {
+            Some(record.began)
+        } else {
+            future.first().map(|it| it.at)
         };
     }
 

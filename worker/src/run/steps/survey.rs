@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tfleet_render::{Configuration, Identity, Object};
-use tfleet_schemas::{Address, Reason, Status, Undeclared, Verdict};
+use tfleet_schemas::{Address, Change, DnsName, Reason, Status, Undeclared, Verdict};
 
 use super::Plan;
 use crate::Failure;
@@ -111,6 +111,31 @@ impl Run<'_> {
                 .extend(memberships.into_iter().map(|address| (address.clone(), verdict.clone())));
         }
         Ok(waiting)
+    }
+
+    /// Route 53 deletes only an empty zone. Terraform would find that out after taking down every
+    /// record that it knows.
+    pub(super) async fn check_emptied(&self, changes: &[Change]) -> Result<(), Halt> {
+        let state = self.custody.state();
+        let doomed = changes
+            .iter()
+            .find(|it| it.action.destroys() && it.address.resource_type() == "aws_route53_zone");
+        let zone = doomed.and_then(|it| {
+            state.id_of(&it.address).zip(state.attribute::<DnsName>(&it.address, "name"))
+        });
+        let Some((id, domain)) = zone else { return Ok(()) };
+
+        let live = self.patiently(self.access.route53().await?.sets(id, &domain, None)).await?;
+        let mut left = live.iter().filter(|(address, live)| {
+            !state.contains(address) && !live.set.is_route53s_own(&domain)
+        });
+        let Some((_, first)) = left.next() else { return Ok(()) };
+        let message = format!(
+            "the zone has undeclared record sets ({} and {} more): send it with `undeclared: delete` first",
+            first.set,
+            left.count()
+        );
+        Err(Failure::permanent(Reason::TerraformFailed, message).into())
     }
 
     fn note_undeclared(&mut self, configuration: &Configuration, plan: &mut Plan) {
