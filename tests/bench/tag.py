@@ -16,7 +16,7 @@ PIPELINE = [
 
 
 def measure(stage: Stage) -> list[Figure]:
-    names = [f"user{number}" for number in range(stage.size(20, 2))]
+    count = stage.size(20, 2)
     warm = Series("tfleet, from event published to result received", "s")
     cold = Series(warm.contender, "s")
     pipeline = Series("tofu init, output, plan, show, apply", "s")
@@ -24,7 +24,9 @@ def measure(stage: Stage) -> list[Figure]:
     results: dict[Series, list[Json]] = {warm: [], cold: []}
 
     def users(account: Account, version: object) -> list[Json]:
-        return [tagged(names[0], version, account), *(tagged(n, 0, account) for n in names[1:])]
+        """Named after their account, since a user that is sent to one account leaves the others."""
+        others = (tagged(f"{account.name}{number}", 0, account) for number in range(1, count))
+        return [tagged(account.name, version, account), *others]
 
     with Fleet(stage.services) as fleet:
         strangers = fleet.add_accounts(*(f"cold{number}" for number in range(stage.rounds)))
@@ -37,19 +39,20 @@ def measure(stage: Stage) -> list[Figure]:
             applied(sent)
         loader.stop()
         fleet.worker()
-        applied(fleet.client.put(tagged(names[0], "warm-up", fleet.prod)))
+        applied(fleet.client.put(users(fleet.prod, "warm-up")[0]))
 
         def by_tfleet(series: Series, account: Account, version: str) -> None:
+            changed = users(account, version)[0]
             with series.timing():
-                results[series] += applied(fleet.client.put(tagged(names[0], version, account)))
-            check_tag(names[0], version, account)
+                results[series] += applied(fleet.client.put(changed))
+            check_tag(account.name, version, account)
 
         def by_tofu(series: Series, commands: list[list[str]], version: str) -> None:
             plain.write(fleet.render(*users(fleet.dev, version))["dev/iam"])
             with series.timing():
                 for command in commands:
                     plain.check(*command)
-            check_tag(names[0], version, fleet.dev)
+            check_tag("dev", version, fleet.dev)
 
         for turn, stranger in enumerate(strangers):
             by_tfleet(warm, fleet.prod, f"{turn}a")
@@ -58,7 +61,7 @@ def measure(stage: Stage) -> list[Figure]:
             by_tfleet(warm, fleet.prod, f"{turn}d")
             by_tofu(one_apply, [["apply", "-auto-approve"]], f"{turn}e")
 
-    work = f"One tag changes among {len(names)} IAM users"
+    work = f"One tag changes among {count} IAM users"
     steps = {series: [breakdown(results[series], series.samples)] for series in results}
     return [
         Figure(f"{work}, warm worker", warm, pipeline, Faster(15, 30), steps[warm]),

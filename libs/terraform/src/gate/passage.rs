@@ -140,6 +140,9 @@ impl Router {
         match (method, binding.get()) {
             ("GetSchema" | "GetProviderSchema", _) => Ok(self.schema.borrow().types.clone()),
             ("GetResourceIdentitySchemas", _) => Ok(self.schema.borrow().identities.clone()),
+            ("PrepareProviderConfig" | "ValidateProviderConfig", _) => {
+                self.provider(None).await?.validate(method, &message).await
+            }
             ("Configure" | "ConfigureProvider", _) => {
                 self.configure(method, &message, binding).await
             }
@@ -206,9 +209,7 @@ impl Router {
 
 /// Calls that terraform makes before it configures a provider, and that touch no account.
 fn needs_no_configuration(method: &str) -> bool {
-    ["Validate", "Prepare", "Get", "Upgrade", "CallFunction"]
-        .iter()
-        .any(|start| method.starts_with(start))
+    ["Validate", "Get", "Upgrade", "CallFunction"].iter().any(|start| method.starts_with(start))
 }
 
 impl std::fmt::Debug for Passage {

@@ -1,5 +1,7 @@
 //! One running provider process.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -18,7 +20,7 @@ use tfleet_schemas::Digest;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::grpc::{self, Answer, Status};
 use crate::process::{Group, keep_start};
@@ -37,6 +39,8 @@ pub(super) struct Provider {
     /// The digest of the one `Configure` request that it may be sent.
     configuration: OnceLock<Digest>,
     configured: OnceCell<Answer>,
+    /// By the digest of the request.
+    validated: Mutex<BTreeMap<Digest, Bytes>>,
     pub(super) runs: AtomicU32,
     retired: AtomicBool,
     sender: SendRequest<Full<Bytes>>,
@@ -84,6 +88,7 @@ impl Provider {
             environment: credentials.digest(),
             configuration: OnceLock::new(),
             configured: OnceCell::new(),
+            validated: Mutex::default(),
             runs: AtomicU32::new(0),
             retired: AtomicBool::new(false),
             sender,
@@ -98,6 +103,15 @@ impl Provider {
     pub(super) async fn call(&self, method: &str, message: &[u8]) -> Answer {
         let path = format!("/tfplugin{}.Provider/{method}", self.protocol);
         grpc::read_response(send(self.sender.clone(), &path, message).await?).await
+    }
+
+    /// Validates a provider block, once. The AWS provider checks every schema that it has in the
+    /// same call, and terraform makes it three times a run.
+    pub(super) async fn validate(&self, method: &str, message: &[u8]) -> Answer {
+        Ok(match self.validated.lock().await.entry(Digest::of_bytes(message)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(slot) => slot.insert(self.call(method, message).await?).clone(),
+        })
     }
 
     /// Reserves the process for a configuration. Fails if it has been reserved for another.
