@@ -45,6 +45,7 @@ impl Exit {
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
         let bad_input = error.is::<BadInput>()
             || error.is::<InputErrors>()
+            || matches!(error.downcast_ref(), Some(tfleet_dispatcher::DeskError::Refused(_)))
             || matches!(error.downcast_ref(), Some(tfleet_bucket::Error::Url))
             || matches!(error.downcast_ref(), Some(tfleet_broker::Error::Url))
             || matches!(error.downcast_ref(), Some(tfleet_ledger::Error::Url));

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use tfleet_ledger::{Admission, Known, KnownResource};
-use tfleet_schemas::{Conflict, Desired, Event, EventKey, Proposal, StackRef};
+use tfleet_schemas::{Act, Conflict, Deed, Desired, Event, Proposal, Request, Scope, StackRef};
 
 /// Compares an event's proposals with what is known. A conflict, given with the index of its
 /// proposal, refuses the whole event.
 pub(crate) fn fan_out(
-    key: EventKey,
     event: &Event,
     proposals: &[Proposal],
     known: &Known,
@@ -46,12 +45,32 @@ pub(crate) fn fan_out(
         return Err(conflicts);
     }
     Ok(Admission {
-        event: key,
+        event: event.key(),
         event_id: event.id.clone(),
         dry_run: event.dryrun,
+        overrides_freeze: event.overridefreeze.is_some(),
         versions,
         stacks,
+        rollout: None,
+        deeds: Vec::new(),
     })
+}
+
+/// What the history is to say of an event. `skips_rollout` says that it would have had one.
+pub(crate) fn deeds(event: &Event, admission: &Admission, skips_rollout: bool) -> Vec<Deed> {
+    let deed = |action, detail: Option<&String>| {
+        let scopes = admission.stacks.keys().cloned().map(Scope::Stack);
+        let deed =
+            Deed::new(event.actor(), action, scopes).about(admission.versions.keys().cloned());
+        Deed { event_id: Some(event.id.clone()), detail: detail.cloned(), ..deed }
+    };
+    let sent = if matches!(event.request, Request::Delete(_)) { Act::Delete } else { Act::Put };
+    let deeds = [
+        Some(deed(sent, None)),
+        event.overridefreeze.as_ref().map(|reason| deed(Act::OverrideFreeze, Some(reason))),
+        skips_rollout.then(|| deed(Act::SkipRollout, None)),
+    ];
+    deeds.into_iter().flatten().filter(|_| !event.dryrun).collect()
 }
 
 #[cfg(test)]
@@ -81,7 +100,7 @@ mod tests {
         before.holders.insert("dev/iam".parse().unwrap());
         let known = Known { now: 1, resources: [(proposals[0].id.key(), before)].into() };
 
-        let stacks = fan_out(received.key(), &event, &proposals, &known)?.stacks.into_iter();
+        let stacks = fan_out(&event, &proposals, &known)?.stacks.into_iter();
         Ok(stacks
             .map(|(stack, entries)| {
                 (stack.to_string(), entries.values().next().map(|it| it.resource.is_some()))

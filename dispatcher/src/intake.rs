@@ -6,12 +6,12 @@ use futures::future::try_join_all;
 use tfleet_broker::{Delivery, Queue};
 use tfleet_ledger::Settle;
 use tfleet_schemas::{
-    Intake, Moment, Problem, Received, Rejected, Reply, ReplyBody, ReturnAddress,
+    Event, Intake, Problem, Received, Rejected, Reply, ReplyBody, Request, ReturnAddress,
 };
 use tracing::Instrument;
 
-use crate::fan_out::fan_out;
-use crate::{Dispatcher, Error, clashes};
+use crate::fan_out::{deeds, fan_out};
+use crate::{DeskError, Dispatcher, Error, clashes, now};
 
 /// Events are stored one by one, in order, but a batch waits for its replies' confirms together.
 const BATCH: u16 = 64;
@@ -104,21 +104,38 @@ impl Dispatcher {
             tracing::info!("event repeated");
             return Ok(Some(replies));
         }
-        let intake =
-            Intake { accounts: Some(&self.accounts), now: Some(Moment(jiff::Timestamp::now())) };
+        let intake = Intake { accounts: Some(&self.accounts), now: Some(now()) };
         let event = match received.validate(intake) {
             Ok(event) => event,
             Err(problems) => return Ok(Some(vec![reject(received, problems)])),
         };
 
+        let Request::Command(command) = &event.request else {
+            return self.admit(received, &event, reply_to).await;
+        };
+        match self.obey(&event, command, reply_to).await {
+            Ok(accepted) => Ok(accepted.map(|it| vec![Reply::new(&key, ReplyBody::Accepted(it))])),
+            Err(DeskError::Ledger(error)) => Err(error),
+            Err(refusal) => {
+                Ok(Some(vec![reject(received, vec![Problem::new("", refusal.to_string())])]))
+            }
+        }
+    }
+
+    async fn admit(
+        &self,
+        received: &Received<'_>,
+        event: &Event,
+        reply_to: Option<&ReturnAddress>,
+    ) -> Result<Option<Vec<Reply>>, tfleet_ledger::Error> {
         let proposals = event.request.proposals();
         let resources: Vec<_> = proposals.iter().map(|proposal| proposal.id.key()).collect();
         let known = self.ledger.look_up(&resources).await?;
-        let admission = match fan_out(key.clone(), &event, &proposals, &known) {
+        let mut admission = match fan_out(event, &proposals, &known) {
             Ok(admission) => admission,
             Err(conflicts) => {
                 let problems = conflicts.iter().map(|(index, conflict)| {
-                    let path = format!("{}/{}", received.pointer(*index), conflict.field());
+                    let path = format!("{}/{}", event.pointer(*index), conflict.field());
                     Problem::new(path, conflict.to_string())
                 });
                 return Ok(Some(vec![reject(received, problems.collect())]));
@@ -129,16 +146,20 @@ impl Dispatcher {
         if !clashes.is_empty() {
             let problems = clashes
                 .into_iter()
-                .map(|(index, message)| Problem::new(received.pointer(index), message));
+                .map(|(index, message)| Problem::new(event.pointer(index), message));
             return Ok(Some(vec![reject(received, problems.collect())]));
         }
+
+        let rollout = self.staging.stage(&admission, event.actor(), &self.accounts);
+        admission.deeds = deeds(event, &admission, event.immediate && rollout.is_some());
+        admission.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
 
         let settle = Settle { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &admission, reply_to, settle).await? {
             return Ok(None);
         }
         tracing::info!(stacks = admission.stacks.len(), dry_run = event.dryrun, "event accepted");
-        Ok(Some(vec![Reply::new(&key, ReplyBody::Accepted(admission.accepted()))]))
+        Ok(Some(vec![Reply::new(&admission.event, ReplyBody::Accepted(admission.accepted()))]))
     }
 }
 

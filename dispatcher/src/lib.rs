@@ -4,8 +4,12 @@
 //! one of them, and the ledger gives each piece of due work to one.
 
 mod clashes;
+mod commands;
+mod desk;
+mod drift;
 mod fan_out;
 mod intake;
+mod rollout;
 mod scheduler;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,10 +17,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tfleet_broker::Broker;
-use tfleet_ledger::Ledger;
-use tfleet_schemas::Accounts;
+use tfleet_bucket::Bucket;
+use tfleet_ledger::{Ledger, Notice};
+use tfleet_schemas::{Accounts, Moment, Reason, Status, Verdict};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+
+pub use crate::desk::{Desk, DeskError, Order, RolloutSummary};
+pub use crate::rollout::Staging;
 
 /// The `[dispatcher]` table of the configuration.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -69,7 +77,9 @@ enum Error {
 #[derive(Debug)]
 pub struct Dispatcher {
     settings: Settings,
+    staging: Staging,
     accounts: Accounts,
+    desk: Desk,
     broker: Broker,
     ledger: Ledger,
     /// Tells the scheduler that events have been stored.
@@ -78,9 +88,17 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(settings: Settings, accounts: Accounts, broker: Broker, ledger: Ledger) -> Self {
-        let (stored, subscribed) = Default::default();
-        Self { settings, accounts, broker, ledger, stored, subscribed }
+    /// It reads the bucket only to answer questions about logs and the history.
+    pub fn new(
+        settings: Settings,
+        staging: Staging,
+        accounts: Accounts,
+        broker: Broker,
+        ledger: Ledger,
+        bucket: Option<Bucket>,
+    ) -> Self {
+        let (desk, (stored, subscribed)) = (Desk::new(ledger.clone(), bucket), Default::default());
+        Self { settings, staging, accounts, desk, broker, ledger, stored, subscribed }
     }
 
     /// Serves until `stop`, outlasting any failure of RabbitMQ or Redis. It can be stopped at any
@@ -98,4 +116,12 @@ impl Dispatcher {
     pub fn is_ready(&self) -> bool {
         self.subscribed.load(Ordering::Relaxed)
     }
+}
+
+fn now() -> Moment {
+    Moment(jiff::Timestamp::now())
+}
+
+fn notice(status: Status, reason: Reason, message: impl Into<String>) -> Notice {
+    Notice { run: uuid::Uuid::now_v7().into(), verdict: Verdict::new(status, reason, message) }
 }

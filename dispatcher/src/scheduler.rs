@@ -24,7 +24,19 @@ impl Dispatcher {
 
     /// Sending many results takes a while, and leases and timers do not wait for it.
     pub(crate) async fn sweep(&self) {
-        tokio::join!(self.repeat(|| self.sweep_once()), self.repeat(|| self.send_unsent()));
+        let drift = async {
+            while let Err(error) = self.ledger.rewind_drift_timers().await {
+                tracing::warn!(%error, "cannot set the drift timers; trying again");
+                tokio::time::sleep(self.settings.sweep).await;
+            }
+            self.repeat(|| self.fire_drift_timers()).await;
+        };
+        tokio::join!(
+            self.repeat(|| self.sweep_once()),
+            self.repeat(|| self.send_unsent()),
+            self.repeat(|| self.advance_rollouts()),
+            drift,
+        );
     }
 
     async fn repeat<F: Future<Output = Result<(), Error>>>(&self, sweep: impl Fn() -> F) {
@@ -41,7 +53,8 @@ impl Dispatcher {
         let limit = |name: &AccountName| {
             self.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())
         };
-        self.publish(self.ledger.release(limit).await?).await
+        self.publish(self.ledger.release(limit).await?).await?;
+        Ok(self.ledger.promote_check().await?)
     }
 
     async fn sweep_once(&self) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Kind, ManagedPolicy};
+use crate::{Approval, Drift, Freeze, Kind, Labels, ManagedPolicy, StandingApproval};
 
 /// The configured accounts, by the names that resources use for them.
 pub type Accounts = BTreeMap<AccountName, Account>;
@@ -20,6 +20,19 @@ pub struct Account {
     pub assume_role: Option<RoleArn>,
     #[serde(default)]
     pub deletion: DeletionPolicy,
+    pub(crate) approval: Option<Approval>,
+    /// A resource's own `approval` counts even where it is laxer.
+    #[serde(default)]
+    pub(crate) allow_waivers: bool,
+    #[serde(default)]
+    pub(crate) standing_approvals: Vec<StandingApproval>,
+    #[serde(default)]
+    pub labels: Labels,
+    #[serde(default)]
+    pub drift: Drift,
+    /// Those of the fleet's freezes that concern it.
+    #[serde(skip)]
+    pub freezes: Vec<Freeze>,
     #[serde(default = "positive::<2>")]
     pub max_concurrent_runs: NonZeroU32,
     #[serde(default)]

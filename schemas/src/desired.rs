@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef};
+use crate::{Controls, Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef};
 
 /// One stack's desired state.
 pub type Desired = BTreeMap<ResourceKey, Entry>;
@@ -41,6 +41,9 @@ pub struct Version {
     /// Of a deletion: the objects leave the state, and stay in AWS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forget: bool,
+    /// The resource's own. A deletion keeps those of the version that it follows.
+    #[serde(default, skip_serializing_if = "Controls::is_default")]
+    pub controls: Controls,
 }
 
 /// Why a version cannot follow the one that is known.
@@ -90,7 +93,11 @@ impl Version {
 
     fn follow(&self, earlier: &Self) -> Option<Self> {
         let stale = self.explicit && self.revision < earlier.revision;
-        (!stale).then(|| Self { revision: self.revision.max(earlier.revision), ..self.clone() })
+        // A deletion that met no version in the ledger takes them from the manifest's.
+        let inherits = self.content.is_none() && self.controls.is_default();
+        let controls = if inherits { &earlier.controls } else { &self.controls }.clone();
+        let revision = self.revision.max(earlier.revision);
+        (!stale).then(|| Self { revision, controls, ..self.clone() })
     }
 }
 
@@ -112,7 +119,15 @@ impl Proposal {
     ) -> Self {
         let name = id.name.clone();
         let explicit = revision.is_some();
-        let version = Version { name, content, revision, explicit, stamp: 0, forget: false };
+        let version = Version {
+            name,
+            content,
+            revision,
+            explicit,
+            stamp: 0,
+            forget: false,
+            controls: Controls::default(),
+        };
         Self { id, version, placements: placements.into_iter().collect() }
     }
 
@@ -125,7 +140,10 @@ impl Proposal {
 impl From<&Resource> for Proposal {
     fn from(resource: &Resource) -> Self {
         let placements = resource.placements().into_iter().map(|(stack, part)| (stack, Some(part)));
-        Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements)
+        let mut proposal =
+            Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements);
+        proposal.version.controls = resource.controls().clone();
+        proposal
     }
 }
 
@@ -145,7 +163,15 @@ mod tests {
     fn put(content: &str, revision: Option<u64>, stamp: u64) -> Version {
         let content = Some(Digest::of(content));
         let explicit = revision.is_some();
-        Version { name: "bot".into(), content, revision, explicit, stamp, forget: false }
+        Version {
+            name: "bot".into(),
+            content,
+            revision,
+            explicit,
+            stamp,
+            forget: false,
+            controls: Controls::default(),
+        }
     }
 
     fn delete(revision: Option<u64>) -> Version {
@@ -177,6 +203,14 @@ mod tests {
         let upper = Version { name: "Bot".into(), ..put("a", None, 0) };
         assert_eq!(upper.admit(Some(&put("a", None, 0))), Err(Conflict::LetterCase("bot".into())));
         assert_eq!(upper.admit(Some(&delete(None))), Ok(Some(upper)));
+    }
+
+    #[test]
+    fn a_deletion_is_bound_by_the_controls_of_what_it_deletes_and_a_put_is_not() {
+        let controls = Controls { protect: true, ..Controls::default() };
+        let known = Version { controls, ..put("a", None, 0) };
+        let protects = |next: Version| next.admit(Some(&known)).unwrap().unwrap().controls.protect;
+        assert_eq!((protects(delete(None)), protects(put("b", None, 0))), (true, false));
     }
 
     #[test]

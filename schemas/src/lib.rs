@@ -5,10 +5,12 @@
 
 mod account;
 mod address;
+mod control;
 mod desired;
 mod digest;
 mod dns;
 mod findings;
+mod history;
 mod message;
 mod moment;
 mod network;
@@ -20,15 +22,17 @@ mod text;
 
 pub use account::{Account, AccountId, AccountName, Accounts, DeletionPolicy, Region, RoleArn};
 pub use address::Address;
+pub use control::*;
 pub use desired::{Conflict, Desired, Entry, Proposal, Version};
 pub use digest::{Digest, to_json};
 pub use dns::{DnsName, RecordType, txt};
 pub use findings::{Findings, Gateway, KeyStage, Network, Peer};
+pub use history::{Act, Deed, HistoryEntry, LogLine};
 pub use message::*;
 pub use moment::Moment;
 pub use network::{Cidr, GatewayId, GatewayTableId, RouteTableId, SubnetId, VpcId, ZoneId};
 pub use problem::{Problem, suggest};
 pub use resource::*;
 pub use secret::Secret;
-pub use stack::{StackId, StackRef};
+pub use stack::{Scope, StackId, StackRef};
 pub use text::InvalidText;

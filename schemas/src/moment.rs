@@ -22,7 +22,8 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self, InvalidText> {
         let text = text.trim();
-        let moment = text.parse().ok().or_else(|| midnight(text));
+        let midnight = || TimeZone::UTC.to_timestamp(date(text)?.into()).ok();
+        let moment = text.parse().ok().or_else(midnight);
         moment.map(Self).ok_or_else(|| {
             InvalidText(match text.parse::<jiff::civil::DateTime>() {
                 Ok(_) => format!("{text:?} has no time zone: add Z or an offset such as +01:00"),
@@ -32,14 +33,22 @@ impl FromStr for Moment {
     }
 }
 
+impl Moment {
+    /// Reads a date, or a time with no offset, as one in `zone`.
+    pub(crate) fn in_zone(text: &str, zone: &TimeZone) -> Result<Self, InvalidText> {
+        let text = text.trim();
+        let local = || zone.to_timestamp(date(text).map(Into::into).or(text.parse().ok())?).ok();
+        text.parse().ok().or_else(local).map_or_else(|| text.parse(), |at| Ok(Self(at)))
+    }
+}
+
 /// With the year last, nobody can tell the day from the month.
-fn midnight(text: &str) -> Option<Timestamp> {
+fn date(text: &str) -> Option<Date> {
     let [year, month, day] = text.split(['-', '/', '.']).collect::<Vec<_>>()[..] else {
         return None;
     };
     let year = year.parse().ok().filter(|_| year.len() == 4)?;
-    let date = Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()?;
-    TimeZone::UTC.to_timestamp(date.into()).ok()
+    Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()
 }
 
 impl fmt::Display for Moment {

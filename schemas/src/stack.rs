@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::text_type;
+use crate::text::{as_text, text_type};
 use crate::{AccountName, InvalidText};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
@@ -74,3 +74,60 @@ impl FromStr for StackRef {
         Ok(Self { account: account.parse()?, stack: stack.parse()? })
     }
 }
+
+/// What an operator's command is about: `*` for the fleet, an account, or `<account>/<stack>`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub enum Scope {
+    Fleet,
+    Account(AccountName),
+    Stack(StackRef),
+}
+
+impl Scope {
+    pub fn account(&self) -> Option<&AccountName> {
+        match self {
+            Self::Fleet => None,
+            Self::Account(account) | Self::Stack(StackRef { account, .. }) => Some(account),
+        }
+    }
+
+    pub fn includes(&self, stack: &StackRef) -> bool {
+        match self {
+            Self::Fleet => true,
+            Self::Account(account) => *account == stack.account,
+            Self::Stack(own) => own == stack,
+        }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Stack(stack), scope) | (scope, Self::Stack(stack)) => scope.includes(stack),
+            _ => self.account().zip(other.account()).is_none_or(|(one, other)| one == other),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fleet => f.pad("*"),
+            Self::Account(account) => account.fmt(f),
+            Self::Stack(stack) => stack.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Scope {
+    type Err = InvalidText;
+
+    fn from_str(text: &str) -> Result<Self, InvalidText> {
+        match text {
+            "*" => Ok(Self::Fleet),
+            stack if stack.contains('/') => stack.parse().map(Self::Stack),
+            account => account.parse().map(Self::Account),
+        }
+    }
+}
+
+as_text!(Scope);

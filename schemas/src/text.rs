@@ -46,4 +46,23 @@ macro_rules! text_type {
     };
 }
 
-pub(crate) use text_type;
+/// Lets serde's `try_from = "String"` and `into = "String"` use a type's `FromStr` and `Display`.
+macro_rules! as_text {
+    ($($name:ident),+) => {$(
+        impl TryFrom<String> for $name {
+            type Error = $crate::InvalidText;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+    )+};
+}
+
+pub(crate) use {as_text, text_type};

@@ -25,6 +25,8 @@ def test_redis_stops_growing_under_a_steady_load(fleet):
                 succeeds(sent)
         assert client.put(user("bob"), dryrun=True).result()["status"] == "planned"
         wait_until(lambda: not redis.exists("tfleet:1:outbox"), "the results to count as sent")
+        wait_until(lambda: not redis.xlen("tfleet:1:history"), "the history to be archived")
+        wait_until(lambda: not redis.exists("tfleet:1:drift_timers"), "the timers to be set")
         return lasting(redis)
 
     assert load() == load()

@@ -13,7 +13,7 @@ import pika
 import pika.exceptions
 
 from harness.process import Json
-from harness.resources import delete_event, put_event
+from harness.resources import command_event, delete_event, put_event
 from harness.waiting import DEADLINE
 
 PROVISIONAL = ("awaiting_approval", "waiting")
@@ -50,6 +50,13 @@ class Client:
         self, kind: str, name: str, account: str | None = None, revision: int | None = None
     ) -> "Sent":
         return self.send(delete_event(kind, name, account, revision))
+
+    def command(self, name: str, **data: object) -> "Sent":
+        return self.send(command_event(name, **data))
+
+    def ask(self, name: str, **data: object) -> Json:
+        """The answer to a command that no result follows."""
+        return dict(self.command(name, **data).accepted()["answer"])
 
     def send(self, event: Json, *, reply_to: str | None = None, confirm: bool = True) -> "Sent":
         """Each sending has a correlation id of its own, of a repeated event too."""
@@ -177,6 +184,13 @@ class Sent:
         """The same, of an event that touches one stack."""
         [result] = self.results(final=final, timeout=timeout).values()
         return result
+
+    def nth_result(self, number: int, timeout: float = DEADLINE) -> Json:
+        """Counted from 1, in the order of their arrival."""
+        what = f"result {number} of event {self.event['id']}"
+        return self.client.wait_until(lambda: self.received("result")[number - 1 :], what, timeout)[
+            0
+        ]
 
     def statuses(self, *, final: bool = False, timeout: float = DEADLINE) -> dict[str, str]:
         results = self.results(final=final, timeout=timeout)

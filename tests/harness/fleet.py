@@ -74,6 +74,11 @@ class Fleet(Sandbox):
         assert status.code == 0, status
         return {f"{line['account']}/{line['stack']}": line for line in status.lines}
 
+    def history(self, *arguments: str) -> list[tuple[str, str]]:
+        """Who did what, oldest first, without the runs."""
+        entries = self.tfleet("history", "--json", *arguments).lines
+        return [(entry["actor"], entry["action"]) for entry in entries if entry["action"] != "run"]
+
     def logs(self, message: str = "", **fields: object) -> list[Json]:
         """The matching log lines of every service, dead or alive."""
         return [line for service in self._listening for line in service.logs(message, **fields)]

@@ -39,6 +39,10 @@ def delete_event(
     return _event("tfleet.resource.delete", data)
 
 
+def command_event(name: str, **data: object) -> Json:
+    return _event(f"tfleet.{name}", data)
+
+
 def _event(type: str, data: object) -> Json:
     return {
         "specversion": "1.0",

@@ -53,6 +53,8 @@ pub(crate) enum Halt {
     /// Something other than the work is in the way, for now.
     Waiting(String),
     Interrupted,
+    /// Interrupted because someone has cancelled it.
+    Cancelled,
     OwnedByFleet,
 }
 
@@ -138,6 +140,9 @@ impl Halt {
             Self::Waiting(why) => Verdict::new(Status::Waiting, Reason::StateLocked, why),
             Self::Interrupted => {
                 Verdict::new(Status::Cancelled, Reason::Interrupted, "the run was interrupted")
+            }
+            Self::Cancelled => {
+                Verdict::new(Status::Cancelled, Reason::CancelledOnRequest, "the run was cancelled")
             }
             Self::OwnedByFleet => Verdict::new(
                 Status::Blocked,

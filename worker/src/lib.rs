@@ -67,6 +67,11 @@ pub struct Settings {
     /// How long a shared gateway may take to appear in the other account.
     #[serde(with = "humantime_serde")]
     pub share_patience: Duration,
+    /// How many checks in a row may repair one object before it counts as not converging.
+    pub max_repairs: NonZeroU32,
+    /// How often a run's log is sent on, and it looks whether it has been cancelled.
+    #[serde(with = "humantime_serde")]
+    pub relay: Duration,
     /// The length of a role session.
     #[serde(with = "humantime_serde")]
     pub session: Duration,
@@ -90,6 +95,8 @@ impl Default for Settings {
             unsaved_patience: Duration::from_hours(1),
             upkeep: Duration::from_secs(5),
             share_patience: Duration::from_mins(2),
+            max_repairs: const { NonZeroU32::new(3).unwrap() },
+            relay: Duration::from_millis(250),
             session: Duration::from_hours(1),
             renew_before: Duration::from_mins(15),
         }

@@ -1,18 +1,20 @@
 //! `tfleet run`: the same run, with no broker and no ledger.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tfleet_bucket::Owner;
 use tfleet_schemas::{
-    AccountName, Desired, Outcome, Proposal, Resource, RunId, StackId, StackRef, Status, Verdict,
+    AccountName, Act, Deed, Desired, HistoryEntry, Outcome, Proposal, Resource, RunId, Scope,
+    StackId, StackRef, Status, Verdict,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::halt::Halt;
-use crate::run::{Assignment, Consent, Record};
+use crate::run::{Assignment, Checks, Consent, Record};
 use crate::tenure::Tenure;
 use crate::{Failure, Runner, Site, Step, retry};
 
@@ -23,6 +25,8 @@ pub struct LocalOptions<'a> {
     pub dry_run: bool,
     pub prune: bool,
     pub allow_deletion: bool,
+    /// The reason.
+    pub override_freeze: Option<&'a str>,
     /// Report [`Step::Planned`] for every plan.
     pub describe: bool,
 }
@@ -71,6 +75,27 @@ impl Site {
         }
         Ok(stacks)
     }
+
+    /// Puts in the history that someone has approved a run in advance, or overridden a freeze for it.
+    pub async fn record_consent(
+        &self,
+        actor: &str,
+        stacks: &BTreeMap<StackRef, Desired>,
+        options: LocalOptions<'_>,
+    ) -> Result<(), Failure> {
+        let given = [
+            options.allow_deletion.then_some((Act::Approve, "in advance, for `tfleet run`")),
+            options.override_freeze.map(|reason| (Act::OverrideFreeze, reason)),
+        ];
+        let entry = |((action, detail), sequence): ((Act, &str), u64)| {
+            let deed = Deed::new(actor, action, stacks.keys().cloned().map(Scope::Stack));
+            let resources: BTreeSet<_> = stacks.values().flat_map(Desired::keys).cloned().collect();
+            let deed = Deed { detail: Some(detail.to_owned()), ..deed.about(resources) };
+            HistoryEntry { at: crate::now(), sequence, deed }
+        };
+        let given = given.into_iter().flatten().filter(|_| !options.dry_run);
+        Ok(self.bucket.archive(&given.zip(0..).map(entry).collect::<Vec<_>>()).await?)
+    }
 }
 
 /// Puts stacks in groups that can run side by side, each zone before those that delegate to it.
@@ -117,10 +142,18 @@ impl Runner {
                 asked: vec![desired.keys().cloned().collect()],
                 nudged: false,
                 remembered: None,
-                consent: Consent { blanket: options.allow_deletion, prune, ..Consent::default() },
+                consent: Consent {
+                    blanket: options.allow_deletion,
+                    thawed: options.override_freeze.is_some(),
+                    prune,
+                    ..Consent::default()
+                },
+                checks: Checks::default(),
                 dry_run: options.dry_run,
                 describe: options.describe,
                 interrupt,
+                cancelled: &CancellationToken::new(),
+                log: Arc::new(|_| {}),
                 observe,
             };
             let span = tracing::info_span!("run", account = %stack.account, stack = %stack.stack, %run, event = options.event_id);

@@ -2,7 +2,7 @@
 
 use tfleet_ledger::Ledger;
 use tfleet_render::{PROVIDER_SOURCE, PROVIDER_VERSION};
-use tfleet_terraform::{ProviderRequirement, Terraform};
+use tfleet_terraform::{Policy, ProviderRequirement, Terraform};
 
 use crate::aws::Vending;
 use crate::{Aws, Failure, Site};
@@ -15,6 +15,7 @@ pub struct Runner {
     pub(crate) site: Site,
     pub(crate) terraform_settings: tfleet_terraform::Settings,
     pub(crate) terraform: Terraform,
+    pub(crate) policy: Policy,
     pub(crate) vending: Vending,
 }
 
@@ -24,12 +25,13 @@ impl Runner {
     pub async fn start(
         site: Site,
         terraform_settings: tfleet_terraform::Settings,
+        policy: Policy,
         aws: &Aws,
         ledger: Option<&Ledger>,
     ) -> Result<Self, Failure> {
         let terraform =
             Terraform::prepare(&terraform_settings, PROVIDER, site.data.clone()).await?;
         let vending = Vending::open(aws, &site, ledger).await?;
-        Ok(Self { site, terraform_settings, terraform, vending })
+        Ok(Self { site, terraform_settings, terraform, policy, vending })
     }
 }

@@ -33,6 +33,7 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
         let options = LocalOptions {
             dry_run: args.sending.dry_run,
             allow_deletion,
+            override_freeze: args.sending.override_freeze.as_deref(),
             ..LocalOptions::default()
         };
         run::apply(context, &request, options, None).await

@@ -1,10 +1,11 @@
 //! `doctor`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::style;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use tfleet_broker::Queue;
+use tfleet_terraform::Opinion;
 use tfleet_worker::Aws;
 
 use super::Context;
@@ -51,6 +52,9 @@ pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
     let aws = &Aws::load().await;
     report("terraform", terraform(context).await);
     report("state", state(context, aws).await);
+    if !context.config.policy.command.is_empty() {
+        report("policy", policy(context).await);
+    }
     if !local {
         report("broker", broker(context).await);
         report("redis", redis(context).await);
@@ -103,6 +107,16 @@ async fn state(context: &Context, aws: &Aws) -> Checked {
     ))
 }
 
+async fn policy(context: &Context) -> Checked {
+    let empty = serde_json::json!({"resource_changes": [], "tfleet": {}});
+    match context.config.policy.ask(&empty, &Default::default()).await {
+        Opinion::Denied(why) | Opinion::Failed(why) => bail!("it blocks even an empty plan: {why}"),
+        Opinion::Allowed | Opinion::Interrupted => {
+            Ok(("it allows an empty plan".into(), Vec::new()))
+        }
+    }
+}
+
 async fn broker(context: &Context) -> Checked {
     let broker = context.broker("doctor").await?;
     let (events, jobs) = (broker.depth(Queue::Events).await?, broker.depth(Queue::Jobs).await?);
@@ -117,7 +131,7 @@ async fn broker(context: &Context) -> Checked {
 
 async fn redis(context: &Context) -> Checked {
     let ledger = context.ledger().await?;
-    let stacks = ledger.stacks(None).await?.len();
+    let stacks = ledger.stacks(&tfleet_schemas::Scope::Fleet).await?.len();
     let unknown = |error| vec![format!("its settings cannot be checked: {error}")];
     Ok((
         format!("the ledger has {}", count(stacks, "stack")),

@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod control;
 mod convert;
 mod dead;
 mod delete;
@@ -7,21 +8,25 @@ mod doctor;
 mod export;
 mod logins;
 mod offline;
-mod operate;
+mod past;
+mod plans;
+mod rollouts;
 mod run;
 mod services;
 mod state;
+mod status;
 mod submit;
 
 use anyhow::Result;
 use clap::CommandFactory;
 use tfleet_broker::Broker;
 use tfleet_bucket::Bucket;
-use tfleet_ledger::{Ledger, PlanState};
-use tfleet_schemas::{AccountName, Intake, Resource};
+use tfleet_dispatcher::{Desk, Order};
+use tfleet_ledger::Ledger;
+use tfleet_schemas::{AccountName, Intake, Resource, Scope};
 use tfleet_worker::{Aws, Site};
 
-use crate::args::{Args, Command, Files};
+use crate::args::{Args, Command, Files, Target, Why};
 use crate::config::Config;
 use crate::exit::{BadInput, Exit};
 use crate::{input, output};
@@ -30,14 +35,18 @@ use crate::{input, output};
 struct Context {
     config: Config,
     account: Option<AccountName>,
+    actor: String,
     json: bool,
 }
 
-pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Result<Exit> {
+pub(crate) async fn execute(Args { config, account, actor, json, command }: Args) -> Result<Exit> {
     // Completions are printed at a shell's start, whatever the state of the configuration.
     let needs_none = matches!(command, Command::Completions { .. } | Command::Redeem { .. });
     let config = if needs_none { Config::default() } else { Config::load(config.as_deref())? };
-    let context = &Context { config, account, json };
+    let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let actor = actor.into_iter().chain(login()).find(|name| !name.trim().is_empty());
+    let actor = actor.unwrap_or_else(|| submit::SOURCE.to_owned());
+    let context = &Context { config, account, actor, json };
     if let Some(name) = &context.account {
         context.check_account(name)?;
     }
@@ -53,10 +62,19 @@ pub(crate) async fn execute(Args { config, account, json, command }: Args) -> Re
         Command::Credentials { user } => logins::credentials(context, &user).await,
         Command::Dispatcher => services::dispatcher(context).await,
         Command::Worker => services::worker(context).await,
-        Command::Status { expiring } => operate::status(context, expiring).await,
-        Command::Approve { plan_id } => operate::rule(context, &plan_id, PlanState::Approved).await,
-        Command::Reject { plan_id } => operate::rule(context, &plan_id, PlanState::Rejected).await,
-        Command::Rebuild => operate::rebuild(context).await,
+        Command::Status { scope, expiring } => status::status(context, scope, expiring).await,
+        Command::Plan { plan_id } => plans::show(context, &plan_id).await,
+        Command::Approve(args) => plans::approve(context, &args).await,
+        Command::Reject(args) => plans::reject(context, &args).await,
+        Command::Reconcile(args) => control::reconcile(context, &args).await,
+        Command::Cancel(args) => control::cancel(context, &args).await,
+        Command::Pause(args) => control::pause(context, &args).await,
+        Command::Resume(args) => control::resume(context, &args).await,
+        Command::Override(args) => control::override_freeze(context, &args).await,
+        Command::Rollout(args) => rollouts::rollout(context, &args).await,
+        Command::Logs(args) => past::logs(context, &args).await,
+        Command::History(args) => past::history(context, args).await,
+        Command::Rebuild => state::rebuild(context).await,
         Command::Dead(args) => dead::dead(context, args).await,
         Command::State(args) => state::state(context, args).await,
         Command::Doctor { local } => doctor::doctor(context, local).await,
@@ -101,6 +119,41 @@ impl Context {
         Err(BadInput(format!("unknown account `{name}`: {hint}")))
     }
 
+    /// What was named, by an argument or by `--account`, or else the whole fleet.
+    fn scope(&self, named: Option<Scope>) -> Result<Scope, BadInput> {
+        let scope = named.or(self.account.clone().map(Scope::Account)).unwrap_or(Scope::Fleet);
+        match (scope.account(), &self.account) {
+            (own, Some(option)) if own != Some(option) => {
+                Err(BadInput(format!("{scope} is not in the account {option}")))
+            }
+            (Some(account), _) => self.check_account(account).map(|()| scope),
+            (None, _) => Ok(scope),
+        }
+    }
+
+    /// The same for a command that changes something, for which the whole fleet is no default.
+    fn target(&self, Target { scope, all }: &Target) -> Result<Scope, BadInput> {
+        if scope.is_none() && self.account.is_none() && !all {
+            return Err(BadInput(
+                "name an account or a stack such as prod/iam, or pass --all".into(),
+            ));
+        }
+        self.scope(scope.clone())
+    }
+
+    /// Prints one line: `value` with `--json`, and else `text`.
+    fn report(&self, value: &impl serde::Serialize, text: impl std::fmt::Display) {
+        if self.json { output::json(value) } else { output::line(text) }
+    }
+
+    fn order<'a>(&'a self, why: &'a Why) -> Order<'a> {
+        Order { actor: &self.actor, reason: why.reason.as_deref() }
+    }
+
+    async fn desk(&self) -> Result<Desk> {
+        Ok(Desk::new(self.ledger().await?, None))
+    }
+
     async fn broker(&self, role: &str) -> Result<Broker> {
         Ok(Broker::connect(&self.config.broker, &format!("tfleet {role}")).await?)
     }
@@ -111,6 +164,14 @@ impl Context {
 
     fn bucket(&self, aws: &Aws) -> Result<Bucket> {
         Ok(Bucket::open(&self.config.state, aws.for_bucket())?)
+    }
+
+    /// The bucket, for those who can do without.
+    async fn archive(&self) -> Result<Option<Bucket>> {
+        match self.config.state.url {
+            Some(_) => self.bucket(&Aws::load().await).map(Some),
+            None => Ok(None),
+        }
     }
 
     fn site(&self, aws: &Aws) -> Result<Site> {

@@ -16,7 +16,9 @@ use crate::signals;
 
 pub(super) async fn run(context: &Context, args: &Run) -> Result<Exit> {
     let Run { dry_run, prune, allow_deletion, jobs, .. } = *args;
-    let options = LocalOptions { dry_run, prune, allow_deletion, ..LocalOptions::default() };
+    let override_freeze = args.override_freeze.as_deref();
+    let options =
+        LocalOptions { dry_run, prune, allow_deletion, override_freeze, ..LocalOptions::default() };
     apply(context, &Request::Put(context.read(&args.files)?), options, jobs).await
 }
 
@@ -29,7 +31,9 @@ pub(super) async fn apply(
     let (config, progress, aws) = (&context.config, &Progress::default(), Aws::load().await);
     let site = context.site(&aws)?;
     let starting = progress.start("starting terraform");
-    let runner = &Runner::start(site.clone(), config.terraform.clone(), &aws, None).await?;
+    let runner =
+        &Runner::start(site.clone(), config.terraform.clone(), config.policy.clone(), &aws, None)
+            .await?;
     let stacks = site.place(&request.proposals()).await?;
     drop(starting);
     if stacks.is_empty() {
@@ -44,6 +48,7 @@ pub(super) async fn apply(
         ..options
     };
     let site = &site;
+    site.record_consent(&context.actor, &stacks, options).await?;
     let run = |(stack, desired)| async move {
         let (bar, plan) = (progress.start(&stack), OnceLock::new());
         let observe = |step: Step<'_>| match step {
@@ -53,8 +58,7 @@ pub(super) async fn apply(
             Step::Applying { done, total } => {
                 bar.set_message(format!("applying, {done} of {total} done"))
             }
-            Step::Waiting(why) => bar
-                .set_message(format!("will try again: {}", output::plain(why).replace('\n', " "))),
+            Step::Waiting(why) => bar.set_message(format!("will try again: {}", output::cell(why))),
         };
         let outcome = runner.run_local(&stack, &desired, options, interrupt, &observe).await;
         if outcome.verdict.status == Status::Applied

@@ -21,8 +21,16 @@ pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
     let (broker, ledger) = connect(context, "dispatcher").await?;
     let [stop] = signals::stages()?;
 
-    let dispatcher =
-        Arc::new(Dispatcher::new(config.dispatcher, accounts, broker.clone(), ledger.clone()));
+    let (settings, staging, bucket) =
+        (config.dispatcher, config.rollout.clone(), context.archive().await?);
+    let dispatcher = Arc::new(Dispatcher::new(
+        settings,
+        staging,
+        accounts,
+        broker.clone(),
+        ledger.clone(),
+        bucket,
+    ));
     let probed = dispatcher.clone();
     health::serve(("http.listen", config.http.listen), (broker, ledger), move || probed.is_ready())
         .await?;
@@ -34,7 +42,9 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     let (config, aws) = (&context.config, Aws::load().await);
     let site = context.site(&aws)?;
     let (broker, ledger) = connect(context, "worker").await?;
-    let runner = Runner::start(site, config.terraform.clone(), &aws, Some(&ledger)).await?;
+    let runner =
+        Runner::start(site, config.terraform.clone(), config.policy.clone(), &aws, Some(&ledger))
+            .await?;
     let [stop, interrupt] = signals::stages()?;
 
     let worker = Arc::new(Worker::new(runner, broker.clone(), ledger.clone(), stop, interrupt));

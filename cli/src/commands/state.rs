@@ -1,7 +1,8 @@
-//! `state`.
+//! `state` and `rebuild`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bytes::Bytes;
+use serde_json::json;
 use tfleet_bucket::{SavedVersion, StackFiles};
 use tfleet_schemas::StackRef;
 use tfleet_worker::{Aws, Maintenance};
@@ -9,7 +10,7 @@ use tfleet_worker::{Aws, Maintenance};
 use super::Context;
 use crate::args::State;
 use crate::exit::{BadInput, Exit};
-use crate::output;
+use crate::output::{self, count};
 
 pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
     let (State::List { stack }
@@ -69,4 +70,17 @@ async fn read(files: &StackFiles, stack: &StackRef, version: Option<&str>) -> Re
 
 fn row(SavedVersion { version, saved, serial, bytes }: SavedVersion) -> [String; 4] {
     [version, format!("{saved:.0}"), serial.to_string(), bytes.to_string()]
+}
+
+pub(super) async fn rebuild(context: &Context) -> Result<Exit> {
+    let site = context.site(&Aws::load().await)?;
+    let rebuilt = Maintenance::new(site, context.ledger().await?).rebuild().await?;
+    match context.json {
+        true => output::json(&json!({"stacks": rebuilt.stacks, "skipped": rebuilt.skipped.len()})),
+        false => output::line(format_args!("rebuilt from {}", count(rebuilt.stacks, "manifest"))),
+    }
+    if !rebuilt.skipped.is_empty() {
+        bail!(rebuilt.skipped.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    }
+    Ok(Exit::Success)
 }

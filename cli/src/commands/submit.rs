@@ -11,10 +11,11 @@ use tfleet_schemas::{
 use tokio::time::{sleep, timeout};
 
 use super::Context;
-use crate::args::{Sending, Submit};
+use crate::args::{Sending, Submit, Waiting};
 use crate::exit::{BadInput, Exit};
 use crate::output::{self, Progress, Results, count};
 
+pub(super) const SOURCE: &str = "tfleet-cli";
 /// After this long without a reply the event is sent again, in case Redis has lost it.
 const SILENCE: Duration = Duration::from_secs(30);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -25,13 +26,20 @@ pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
 }
 
 pub(super) async fn send(context: &Context, request: Request, sending: &Sending) -> Result<Exit> {
-    let event = Event::new(
-        "tfleet-cli".to_owned(),
-        uuid::Uuid::now_v7().to_string(),
-        request,
-        sending.dry_run,
-    );
-    let bytes = to_json(&event).len();
+    let mut event = event(context, request);
+    (event.dryrun, event.immediate) = (sending.dry_run, sending.immediate);
+    event.overridefreeze = sending.override_freeze.clone();
+    publish(context, &event, &sending.waiting).await
+}
+
+pub(super) fn event(context: &Context, request: Request) -> Event {
+    let mut event = Event::new(SOURCE.to_owned(), uuid::Uuid::now_v7().to_string(), request);
+    event.actor = Some(context.actor.clone());
+    event
+}
+
+pub(super) async fn publish(context: &Context, event: &Event, waiting: &Waiting) -> Result<Exit> {
+    let bytes = to_json(event).len();
     if bytes > MAX_EVENT_BYTES {
         bail!(BadInput(format!(
             "the event would have {bytes} bytes and the limit is {MAX_EVENT_BYTES}: submit fewer files"
@@ -39,20 +47,20 @@ pub(super) async fn send(context: &Context, request: Request, sending: &Sending)
     }
 
     let broker = context.broker("cli").await?;
-    let exit = if sending.no_wait {
-        broker.publish_event(&event, None).await?;
+    let exit = if waiting.no_wait {
+        broker.publish_event(event, None).await?;
         output::note(format_args!("sent as event {}", event.id));
         Ok(Exit::Success)
     } else {
         let results = Results::new(context.json, false);
         let mut wait = Wait {
-            event: &event,
+            event,
             results,
             progress: Progress::default(),
             expected: None,
             seen: BTreeSet::new(),
         };
-        match timeout(sending.timeout.unwrap_or(Duration::MAX), wait.follow(&broker)).await {
+        match timeout(waiting.timeout.unwrap_or(Duration::MAX), wait.follow(&broker)).await {
             Ok(followed) => followed.map(|()| wait.results.exit()),
             Err(_) => Err(anyhow::anyhow!(
                 "stopped waiting for event {}, which goes on: see `tfleet status`",
@@ -130,6 +138,11 @@ impl Wait<'_> {
                     self.progress
                         .above(|| output::note("nothing to do: no stack holds these resources"));
                 }
+                let rollout = accepted.answer.as_ref().and_then(|it| it["rollout_id"].as_str());
+                if let (Some(id), None) = (rollout, &self.expected) {
+                    self.progress
+                        .above(|| output::note(format_args!("it goes in waves, as rollout {id}")));
+                }
                 self.expected = Some(accepted.stacks.into_iter().collect());
             }
             ReplyBody::Rejected(rejected) => {
@@ -152,6 +165,7 @@ impl Wait<'_> {
         let id = match &self.event.request {
             Request::Put(resources) => index.and_then(|index| Some(resources.get(index)?.id())),
             Request::Delete(deletion) => Some(deletion.id.clone()),
+            Request::Command(_) => None,
         };
         id.map_or_else(
             || format!("rejected: {problem}"),

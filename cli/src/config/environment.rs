@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use toml::{Table, Value};
 
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 12] = [
     "broker",
     "redis",
     "state",
@@ -14,9 +14,13 @@ const TABLES: [&str; 9] = [
     "retention",
     "http",
     "modules",
+    "drift",
+    "policy",
+    "rollout",
 ];
 /// Those with an underscore, which could otherwise be the end of the account's name.
-const ACCOUNT_KEYS: [&str; 9] = [
+const ACCOUNT_KEYS: [&str; 10] = [
+    "allow_waivers",
     "assume_role",
     "console_url",
     "disabled_kinds",
@@ -27,8 +31,16 @@ const ACCOUNT_KEYS: [&str; 9] = [
     "permissions_boundary",
     "route53_rate",
 ];
-const LISTS: [&str; 5] =
-    ["allowed_sources", "disabled_kinds", "fallback_urls", "mandatory_policies", "sentinels"];
+/// The keys of an account's `drift` table.
+const DRIFT_KEYS: [&str; 4] = ["repair", "report", "spread", "time_zone"];
+const LISTS: [&str; 6] = [
+    "allowed_sources",
+    "command",
+    "disabled_kinds",
+    "fallback_urls",
+    "mandatory_policies",
+    "sentinels",
+];
 
 /// By the path of the key that each sets.
 pub(super) struct Overrides(BTreeMap<Vec<String>, Override>);
@@ -87,13 +99,17 @@ fn key_of(variable: &str, file: &Table) -> Option<Vec<String>> {
     let name = variable.strip_prefix("TFLEET_")?.to_ascii_lowercase();
     let (table, key) = name.split_once('_')?;
     if table == "accounts" {
-        let split = ACCOUNT_KEYS
+        let before = |ending: &str| key.strip_suffix(ending)?.strip_suffix('_');
+        let drift = DRIFT_KEYS
             .iter()
-            .find_map(|known| Some((key.strip_suffix(known)?.strip_suffix('_')?, *known)));
-        let (account, key) = split.or_else(|| key.rsplit_once('_'))?;
+            .find_map(|known| Some((before(&format!("drift_{known}"))?, vec!["drift", known])));
+        let listed = || ACCOUNT_KEYS.iter().find_map(|known| Some((before(known)?, vec![*known])));
+        let last_word = || key.rsplit_once('_').map(|(account, key)| (account, vec![key]));
+        let (account, keys) = drift.or_else(listed).or_else(last_word)?;
         let mut named = file.get(table).and_then(Value::as_table).into_iter().flat_map(Table::keys);
         let known = named.find(|known| known.replace('-', "_").eq_ignore_ascii_case(account));
-        return Some(vec![table.into(), known.map_or(account, String::as_str).into(), key.into()]);
+        let path = [table, known.map_or(account, String::as_str)].into_iter().chain(keys);
+        return Some(path.map(str::to_owned).collect());
     }
     // Kubernetes describes a service named tfleet-redis in variables such as TFLEET_REDIS_PORT.
     let is_service_link =

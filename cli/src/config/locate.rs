@@ -24,15 +24,22 @@ impl File<'_> {
 
     /// The line of `key`, or of as much of it as the file has.
     pub(super) fn place(&self, key: &[String]) -> String {
-        let root = DeTable::parse(self.text).ok();
-        let (mut table, mut offset) = (root.as_ref().map(toml::Spanned::get_ref), None);
+        let Ok(root) = DeTable::parse(self.text) else { return self.at(None) };
+        let root = DeValue::Table(root.into_inner());
+        let (mut value, mut offset) = (&root, None);
         for name in key {
-            let Some((found, value)) = table.and_then(|table| table.get_key_value(name.as_str()))
-            else {
-                break;
+            let index = name.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok());
+            let found = match (value, index) {
+                (DeValue::Array(items), Some::<usize>(index)) => {
+                    items.get(index).map(|item| (item.span(), item))
+                }
+                (DeValue::Table(table), _) => {
+                    table.get_key_value(name.as_str()).map(|(key, value)| (key.span(), value))
+                }
+                _ => None,
             };
-            offset = Some(found.span().start);
-            table = if let DeValue::Table(inner) = value.get_ref() { Some(inner) } else { None };
+            let Some((span, inner)) = found else { break };
+            (value, offset) = (inner.get_ref(), Some(span.start));
         }
         self.at(offset)
     }
@@ -47,7 +54,7 @@ impl File<'_> {
 
 /// Rewords serde's complaint about `key`.
 pub(super) fn explain(key: &[String], complaint: &str) -> String {
-    let key = key.join(".");
+    let key = key.join(".").replace(".[", "[");
     let mut quoted = complaint.split('`').skip(1).step_by(2);
     if complaint.starts_with("unknown field")
         && let Some(unknown) = quoted.next()

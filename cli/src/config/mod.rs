@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tfleet_schemas::Accounts;
+use tfleet_schemas::{Accounts, Drift, Freeze};
 use toml::{Table, Value};
 
 use self::environment::Overrides;
@@ -40,6 +40,11 @@ pub(crate) struct Config {
     pub(crate) dispatcher: tfleet_dispatcher::Settings,
     pub(crate) retention: tfleet_ledger::Retention,
     pub(crate) http: Http,
+    pub(crate) policy: tfleet_terraform::Policy,
+    pub(crate) rollout: tfleet_dispatcher::Staging,
+    /// These two are handed down to the accounts.
+    drift: Drift,
+    freezes: Vec<Freeze>,
     /// Checked, although no kind runs modules.
     modules: Modules,
     pub(crate) accounts: Accounts,
@@ -102,12 +107,15 @@ impl Config {
     ) -> Result<Self, BadInput> {
         let mut table: Table = file.text.parse().map_err(|error| file.syntax_error(&error))?;
         anchor_paths(&mut table, file.path);
+        table.iter_mut().for_each(|(_, value)| spell_dates(value));
         let mut overrides = Overrides::new(variables, &table);
         loop {
             let error = match serde_path_to_error::deserialize::<_, Self>(
                 overrides.laid_over(table.clone()),
             ) {
-                Ok(config) => return config.check().map(|()| config).map_err(BadInput),
+                Ok(config) => {
+                    return config.check().map(|()| config.settled(file)).map_err(BadInput);
+                }
                 Err(error) => error,
             };
             let key: Vec<_> = error.path().iter().map(ToString::to_string).collect();
@@ -122,6 +130,16 @@ impl Config {
         }
     }
 
+    fn settled(mut self, file: &File<'_>) -> Self {
+        self.policy.folder = file.path.with_file_name(".");
+        for (name, account) in &mut self.accounts {
+            account.drift = account.drift.or(&self.drift);
+            let freezes = self.freezes.iter().filter(|freeze| freeze.concerns(name, account));
+            account.freezes = freezes.cloned().collect();
+        }
+        self
+    }
+
     fn check(&self) -> Result<(), String> {
         let moment = Duration::from_millis(1);
         let shortest = [
@@ -130,6 +148,7 @@ impl Config {
             ("worker.retry_initial", self.worker.retry_initial, moment),
             ("worker.retry_max", self.worker.retry_max, moment),
             ("worker.upkeep", self.worker.upkeep, moment),
+            ("worker.relay", self.worker.relay, moment),
             ("dispatcher.tick", self.dispatcher.tick, moment),
             ("dispatcher.sweep", self.dispatcher.sweep, moment),
             ("retention.events", self.retention.events, moment),
@@ -149,7 +168,23 @@ impl Config {
                 ));
             }
         }
-        Ok(())
+        self.known_accounts().map_or(Ok(()), |accounts| self.check_selections(accounts))
+    }
+
+    /// A slip in a name or a label would leave accounts unfrozen, or a rollout without its canaries.
+    fn check_selections(&self, accounts: &Accounts) -> Result<(), String> {
+        for freeze in &self.freezes {
+            let name = freeze.name();
+            if let Some(unknown) = freeze.accounts().iter().find(|it| !accounts.contains_key(it)) {
+                return Err(format!("the freeze {name:?} names the unknown account `{unknown}`"));
+            } else if !accounts.iter().any(|(name, account)| freeze.concerns(name, account)) {
+                return Err(format!("no account has the labels of the freeze {name:?}"));
+            }
+        }
+        let mut waves = self.rollout.waves.iter();
+        let empty =
+            waves.find(|wave| !accounts.values().any(|account| wave.select(&account.labels)));
+        empty.map_or(Ok(()), |wave| Err(format!("rollout.waves: no account has the labels {wave}")))
     }
 }
 
@@ -169,5 +204,15 @@ fn anchor_paths(table: &mut Table, file: &Path) {
                 .display()
                 .to_string();
         }
+    }
+}
+
+/// Lets a date be written without quotes, as TOML has it.
+fn spell_dates(value: &mut Value) {
+    match value {
+        Value::Datetime(date) => *value = date.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(spell_dates),
+        Value::Table(table) => table.iter_mut().for_each(|(_, value)| spell_dates(value)),
+        _ => {}
     }
 }

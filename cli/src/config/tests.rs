@@ -75,3 +75,37 @@ fn paths_start_at_the_file_and_a_bare_binary_does_not() {
         ("tofu".into(), Some("etc/mirror".into()))
     );
 }
+
+#[test]
+fn an_account_takes_the_fleet_s_schedules_and_the_freezes_that_concern_it() {
+    let freezes = "[[freezes]]\nname = \"year end\"\nfrom = 2026-12-20\nuntil = 2027-01-04\n";
+    let text = format!("{PROD}{freezes}[drift]\nreport = \"6h\"\nrepair = \"1d\"");
+    let config = parse(&text, &[("TFLEET_ACCOUNTS_MY_PROD_DRIFT_REPAIR", "never")]).unwrap();
+    let prod = &config.accounts[&"my-prod".parse().unwrap()];
+    assert_eq!(
+        (&prod.drift.report, &prod.drift.repair),
+        (&"6h".parse().ok(), &"never".parse().ok())
+    );
+    assert_eq!(prod.frozen("2027-01-01".parse().unwrap()).unwrap().name, "year end");
+}
+
+#[test]
+fn a_schedule_or_a_selection_that_cannot_work_is_refused_with_its_place() {
+    let freeze = "[[freezes]]\nname = \"n\"\nuntil = \"0 8 * * MON\"\n";
+    let cases = [
+        (
+            "[drift]\nreport = \"61 * * * *\"".to_owned(),
+            ":5: drift.report: \"61 * * * *\" is not a cron",
+        ),
+        (format!("{freeze}from = \"0 16 * *\""), ":4: freezes[0]: \"0 16 * *\" is not a cron"),
+        (format!("{freeze}from = \"0 16 * * 5\"\naccounts = [\"prod\"]"), "unknown account `prod`"),
+        (
+            "[rollout]\nwaves = [{ring = \"canray\"}]".to_owned(),
+            "no account has the labels ring=canray",
+        ),
+    ];
+    for (text, expected) in cases {
+        let complaint = parse(&format!("{PROD}{text}"), &[]).unwrap_err();
+        assert!(complaint.contains(expected), "{complaint}");
+    }
+}

@@ -161,7 +161,9 @@ fn check(node: &Node, options: &Options, intake: Intake<'_>) -> Result<Vec<Resou
     }
     let mut data = node.to_json();
     let kind = data["kind"].as_str().and_then(|kind| kind.parse().ok());
-    let lacks_account = kind.is_some_and(Kind::has_account) && data["account"].is_null();
+    let lacks_account = kind.is_some_and(Kind::has_account)
+        && data["account"].is_null()
+        && data["accounts"].is_null();
     if let Some(account) = options.account.as_ref().filter(|_| lacks_account) {
         data["account"] = account.as_str().into();
     }

@@ -60,6 +60,19 @@ pub(crate) fn table<const N: usize>(
     }
 }
 
+/// A plan as text, indented and in colour.
+pub(crate) fn diff(plan: &str) {
+    for text in plain(plan).lines() {
+        let coloured = match text.chars().next() {
+            Some('+') => style(text).green(),
+            Some('-' | '±') => style(text).red(),
+            Some('~' | '←') => style(text).yellow(),
+            _ => style(text),
+        };
+        line(format_args!("  {coloured}"));
+    }
+}
+
 /// As in `1 stack` and `2 stacks`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -68,4 +81,9 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 /// Text from elsewhere, without the control characters that would drive a terminal.
 pub(crate) fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// The same on one line, so that it cannot pass for a further row of a table.
+pub(crate) fn cell(text: &str) -> String {
+    plain(text).replace('\n', " ")
 }

@@ -1,9 +1,9 @@
 //! Results, as text or JSON, and the exit status that they add up to.
 
 use console::{StyledObject, style};
-use tfleet_schemas::{Credential, Outcome, StackRef, StackResult, Status};
+use tfleet_schemas::{Credential, Outcome, Reason, StackRef, StackResult, Status};
 
-use super::{json, line, plain};
+use super::{diff, json, line, plain};
 use crate::exit::Exit;
 
 #[derive(Debug)]
@@ -41,15 +41,7 @@ impl Results {
             message.lines().for_each(|text| line(format_args!("  {text}")));
         }
 
-        for text in plain(plan.or(report.diff.as_deref()).unwrap_or_default()).lines() {
-            let coloured = match text.chars().next() {
-                Some('+') => style(text).green(),
-                Some('-' | '±') => style(text).red(),
-                Some('~' | '←') => style(text).yellow(),
-                _ => style(text),
-            };
-            line(format_args!("  {coloured}"));
-        }
+        diff(plan.or(report.diff.as_deref()).unwrap_or_default());
         if !report.undeclared.is_empty() {
             line(format_args!(
                 "  In the zone and not declared: {}",
@@ -66,6 +58,14 @@ impl Results {
         match &verdict.plan_id {
             Some(_) if self.local => line("  To go ahead, run again with --allow-deletion."),
             Some(id) => line(format_args!("  To go ahead: tfleet approve {id}")),
+            None if verdict.reason == Reason::Frozen && self.local => {
+                line("  To go ahead, run again with --override-freeze REASON.");
+            }
+            None if verdict.reason == Reason::Frozen => {
+                line(format_args!(
+                    "  It runs afterwards, or now: tfleet override {stack} --reason TEXT"
+                ));
+            }
             None => {}
         }
     }

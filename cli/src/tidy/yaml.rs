@@ -6,13 +6,16 @@ use super::scalar::scalar;
 
 const WIDTH: usize = 100;
 /// The order in which the manual gives fields. Any others follow, alphabetically.
-const LEADING: [&str; 17] = [
+const LEADING: [&str; 20] = [
     "kind",
     "zone",
     "domain",
     "name",
     "account",
     "revision",
+    "protect",
+    "approval",
+    "drift",
     "adopt",
     "undeclared",
     "vpcs",

@@ -1,15 +1,20 @@
-//! Terraform state, its locks, versions and manifests, in S3 or a folder.
+//! Terraform state, its locks, versions and manifests, with the history and the logs, in S3 or a folder.
 //!
 //! ```text
 //! <account id>/<stack>.tfstate                          plain terraform state
 //! <account id>/<stack>.tfstate.tflock                   the lock of terraform's own S3 backend
 //! <account id>/<stack>.tfstate.versions/<version>.json  the state before each apply
 //! <account id>/<stack>.manifest.json                    what the state is meant to hold
+//! history/<day>/<time of the last>-<digest>.jsonl       who did what, never removed
+//! logs/<run>.jsonl                                      what a run said
 //! ```
 //!
 //! Every write names the object that it replaces, and fails if another has taken its place.
 
+mod history;
+mod lines;
 mod lock;
+mod logs;
 mod manifest;
 mod s3;
 mod stack;

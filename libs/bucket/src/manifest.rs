@@ -33,6 +33,12 @@ pub struct Manifest {
     pub findings: Findings,
     /// When something next expires. It stays in the past until that has been seen to.
     pub wake_at: Option<Moment>,
+    /// Resources whose changes were cancelled part of the way, and stay so until they are sent again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub cancelled: BTreeSet<ResourceKey>,
+    /// How many checks in a row have had to repair each of these objects.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub repairs: BTreeMap<Address, u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,7 +128,7 @@ impl Bucket {
             let (account, stack) = key.strip_suffix(SUFFIX)?.split_once('/')?;
             Some((account.parse().ok()?, stack.parse().ok()?))
         };
-        self.list(account.map_or("", AccountId::as_str))?
+        self.list_stacks(account.map_or("", AccountId::as_str))?
             .try_filter_map(|(key, _)| std::future::ready(Ok(stack_of(&key))))
             .try_collect()
             .await

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -159,6 +159,28 @@ impl Bucket {
         }
     }
 
+    /// The objects of the stacks under `folder`, each with its key. The logs and the history, which
+    /// far outnumber them, sort after every account's id.
+    pub(crate) fn list_stacks<'a>(
+        &'a self,
+        folder: &'a str,
+    ) -> Result<impl Stream<Item = Result<(String, ObjectMeta), Error>> + 'a, Error> {
+        Ok(self.list(folder)?.try_take_while(|(key, _)| {
+            std::future::ready(Ok(!self.lists_in_order() || key.as_str() < "history/"))
+        }))
+    }
+
+    pub(crate) fn lists_in_order(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    /// The folders directly under `folder`.
+    pub(crate) async fn folders(&self, folder: &str) -> Result<Vec<String>, Error> {
+        let found = self.store.list_with_delimiter(Some(&self.path(folder)?)).await;
+        let found = found.map_err(self.failure("list", folder))?.common_prefixes;
+        Ok(found.iter().map(|path| self.key_of(path)).collect())
+    }
+
     /// The objects under `folder`, each with its key.
     pub(crate) fn list<'a>(
         &'a self,
@@ -166,9 +188,13 @@ impl Bucket {
     ) -> Result<impl Stream<Item = Result<(String, ObjectMeta), Error>> + 'a, Error> {
         Ok(self.store.list(Some(&self.path(folder)?)).map(move |found| {
             let meta = found.map_err(self.failure("list", folder))?;
-            let key = meta.location.as_ref().strip_prefix(&self.prefix).unwrap_or_default();
-            Ok((key.trim_start_matches('/').to_owned(), meta))
+            Ok((self.key_of(&meta.location), meta))
         }))
+    }
+
+    fn key_of(&self, path: &Path) -> String {
+        let key = path.as_ref().strip_prefix(&self.prefix).unwrap_or_default();
+        key.trim_start_matches('/').to_owned()
     }
 
     /// Parsed, not built, so that the percent signs of a stack's name are not encoded again.

@@ -75,7 +75,7 @@ impl Bucket {
     /// Each folder's versions, newest first.
     async fn versions(&self, under: &str) -> Result<BTreeMap<String, Vec<SavedVersion>>, Error> {
         let mut folders = BTreeMap::<_, Vec<_>>::new();
-        let mut objects = std::pin::pin!(self.list(under)?);
+        let mut objects = std::pin::pin!(self.list_stacks(under)?);
         while let Some((key, meta)) = objects.try_next().await? {
             if let Some((folder, name)) = key.rsplit_once('/')
                 && folder.ends_with(FOLDER)

@@ -9,7 +9,7 @@ use crate::{Error, Ledger, keys};
 pub enum Chore {
     /// Refilling an empty ledger from the manifests.
     Rebuild,
-    /// Removing old state versions.
+    /// Removing old state versions and logs.
     Prune,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use tfleet_schemas::to_json;
+use tfleet_schemas::{Moment, to_json};
 
 use crate::Error;
 
@@ -22,6 +22,18 @@ pub(crate) fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) ->
 /// Rounded up, since Redis refuses a time to live of zero.
 pub(crate) fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_micros().div_ceil(1000)).unwrap_or(u64::MAX)
+}
+
+pub(crate) fn moment(millis: i64) -> Result<Moment, Error> {
+    let moment = jiff::Timestamp::from_millisecond(millis).map(Moment);
+    moment.map_err(|error| Error::Unreadable(error.to_string()))
+}
+
+/// Each as a JSON string, which a script can store without decoding it.
+pub(crate) fn encode_each<'a, T: Serialize + 'a>(
+    values: impl IntoIterator<Item = &'a T>,
+) -> Vec<String> {
+    values.into_iter().map(to_json).collect()
 }
 
 /// The next reply of a pipeline whose replies differ in type.

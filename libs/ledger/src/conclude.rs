@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde_json::json;
 use tfleet_schemas::{
-    Desired, Digest, EventKey, Expiry, Moment, Outcome, PlanId, Report, Status, Verdict, ZoneRef,
+    Deed, Desired, Digest, EventKey, Expiry, Moment, PlanId, Report, Status, Verdict, ZoneRef,
     to_json,
 };
 
-use crate::codec::{encode_values, millis};
+use crate::codec::{encode_each, encode_values, millis};
 use crate::index::followers_of;
-use crate::{Answer, Error, HeldPlan, Lease, Ledger, Waiter, script};
+use crate::{Answer, Checked, Error, HeldPlan, Lease, Ledger, Waiter, script};
 
 /// All that a run leaves in the ledger.
 #[derive(Debug, PartialEq)]
@@ -30,6 +30,17 @@ pub struct Conclusion {
     pub state: Option<Digest>,
     /// Absent if the run did not get to read the manifest.
     pub outlook: Option<Outlook>,
+    /// The scheduled checks that the run has made. Those that someone asked for are in `answers`.
+    pub checked: Vec<EventKey>,
+    /// Other checks still wait.
+    pub checks_remain: bool,
+    /// What `status` is to say of drift. `None` keeps what it says.
+    pub drift: Option<Checked>,
+    /// The run has made use of [`crate::Claim::thawed`].
+    pub thaw_spent: bool,
+    pub deed: Option<Deed>,
+    /// Nobody is told of the run, so neither its report nor its log is worth keeping.
+    pub quiet: bool,
 }
 
 /// What a stack's manifest and state mean for the future.
@@ -41,6 +52,8 @@ pub struct Outlook {
     pub expiring: Vec<Expiry>,
     /// Its zone and the digest of that zone's name servers. When that changes, followers run.
     pub lead: Option<(ZoneRef, Digest)>,
+    /// A freeze is holding changes.
+    pub frozen: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +61,7 @@ pub enum Next {
     /// Run again only if the work has changed meanwhile.
     Done,
     /// Try again, having spent an attempt.
-    Retry { delay: Duration, note: String, pause_account: bool },
+    Retry { delay: Duration, note: String, back_off: bool },
     /// Try again, having spent no attempt: something other than the work was in the way.
     Postpone { delay: Duration, note: String },
 }
@@ -61,13 +74,11 @@ impl Ledger {
         lease: &Lease,
         conclusion: &Conclusion,
     ) -> Result<Option<Vec<Answer>>, Error> {
-        let Conclusion { next, report, verdict, answers, plans, spent, state, outlook } =
+        let Conclusion { next, report, verdict, answers, plans, spent, state, outlook, .. } =
             conclusion;
-        let (next, delay, note, pause_account) = match next {
+        let (next, delay, note, back_off) = match next {
             Next::Done => ("done", Duration::ZERO, None, false),
-            Next::Retry { delay, note, pause_account } => {
-                ("retry", *delay, Some(note), *pause_account)
-            }
+            Next::Retry { delay, note, back_off } => ("retry", *delay, Some(note), *back_off),
             Next::Postpone { delay, note } => ("postpone", *delay, Some(note), false),
         };
         let (stored, answers): (Vec<_>, Vec<_>) = answers
@@ -79,31 +90,45 @@ impl Ledger {
                 (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)
             })
             .unzip();
-        let outcome =
-            verdict.clone().map(|verdict| to_json(&Outcome { verdict, report: report.clone() }));
         let outlook = outlook.as_ref();
         let timer =
             outlook.map(|outlook| json!({"at": outlook.wake_at.map(|at| at.0.as_millisecond())}));
         let lead = outlook.and_then(|outlook| outlook.lead.as_ref());
         let lead =
             lead.map(|(zone, digest)| json!({"index": followers_of(zone), "name_servers": digest}));
-        let expiring = outlook.map(|outlook| to_json(&outlook.expiring));
+        let fields = json!({
+            "note": note,
+            "verdict": verdict.as_ref().map(to_json),
+            "report": verdict.as_ref().map(|_| to_json(report)),
+            "state": state,
+            "last_run": (!conclusion.quiet).then_some(&lease.run),
+            "expiring": outlook.map(|outlook| to_json(&outlook.expiring)),
+            "frozen": outlook.filter(|outlook| outlook.frozen).map(|_| ""),
+            "drift": conclusion.drift.as_ref().map(to_json),
+        });
+        let outdated = [outlook.map(|_| "frozen"), conclusion.thaw_spent.then_some("thawed")];
+        // The report also tells a repeat of this call that the first one ran.
+        let keep_run = if conclusion.quiet { lease.ttl } else { self.retention().runs };
         let args = json!({
             "timer": timer,
             "lead": lead,
-            "failed": verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Failed),
+            "succeeded": verdict.as_ref().is_some_and(|verdict| verdict.status != Status::Failed),
             "work": lease.work.to_string(),
             "stack": lease.work.stack.to_string(),
             "run": lease.run,
             "next": next,
             "delay": millis(delay),
-            "pause_account": pause_account,
+            "back_off": back_off,
             "report": to_json(report),
             "answers": stored,
             "plans": encode_values(plans),
             "spent": encode_values(spent),
-            "fields": {"note": note, "outcome": outcome, "state": state, "expiring": expiring},
-            "keep_run": millis(self.retention().runs),
+            "checked": conclusion.checked,
+            "checks_remain": conclusion.checks_remain,
+            "deeds": encode_each(&conclusion.deed),
+            "fields": fields,
+            "outdated_fields": outdated.into_iter().flatten().collect::<Vec<_>>(),
+            "keep_run": millis(keep_run),
             "keep_event": millis(self.retention().events),
         });
         let held: bool = self.invoke(&script::CONCLUDE, args).await?;

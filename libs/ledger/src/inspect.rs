@@ -1,11 +1,11 @@
 //! Read-only views, for operators.
 
-use serde::Serialize;
-use tfleet_schemas::{AccountName, Expiry, Outcome, PlanId, StackRef};
+use serde::{Deserialize, Serialize};
+use tfleet_schemas::{Drifted, Expiry, Moment, Outcome, PlanId, RunId, Scope, StackRef, Verdict};
 
-use crate::codec::{Fields, decode, field, parse, take};
+use crate::codec::{Fields, decode, field, moment, parse, take};
 use crate::schedule::BATCH;
-use crate::{Error, Ledger, PlanState, keys};
+use crate::{Error, Ledger, Pause, PlanState, keys};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct StackStatus {
@@ -22,6 +22,22 @@ pub struct StackStatus {
     pub result: Option<Outcome>,
     /// Soonest first.
     pub expiring: Vec<Expiry>,
+    /// The widest pause that covers it.
+    pub paused: Option<Pause>,
+    /// A freeze is holding changes.
+    pub frozen: bool,
+    pub last_check: Option<Checked>,
+    pub next_check: Option<Moment>,
+}
+
+/// What a drift check found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub at: Moment,
+    pub run_id: RunId,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub drift: Vec<Drifted>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -33,18 +49,29 @@ pub enum Phase {
     /// Its job waits for a worker.
     Queued,
     Running,
+    /// It has work, and is paused.
+    Parked,
 }
 
 impl Ledger {
-    /// Every stack, or those of one account, in order.
-    pub async fn stacks(&self, account: Option<&AccountName>) -> Result<Vec<StackStatus>, Error> {
-        let (names,): (Vec<String>,) =
-            self.query(redis::pipe().smembers(keys::single("stacks"))).await?;
+    /// In order.
+    pub async fn stacks(&self, scope: &Scope) -> Result<Vec<StackRef>, Error> {
+        let all = keys::single("stacks");
+        if let Scope::Stack(stack) = scope {
+            let (known,): (bool,) =
+                self.query(redis::pipe().sismember(all, stack.to_string())).await?;
+            return Ok(Vec::from_iter(known.then(|| stack.clone())));
+        }
+        let (names,): (Vec<String>,) = self.query(redis::pipe().smembers(all)).await?;
         let mut stacks =
             names.iter().map(|name| parse(name)).collect::<Result<Vec<StackRef>, _>>()?;
-        stacks.retain(|stack| account.is_none_or(|account| stack.account == *account));
+        stacks.retain(|stack| scope.includes(stack));
         stacks.sort();
+        Ok(stacks)
+    }
 
+    pub async fn statuses(&self, scope: &Scope) -> Result<Vec<StackStatus>, Error> {
+        let (stacks, pauses) = (self.stacks(scope).await?, self.pauses().await?);
         let mut statuses = Vec::with_capacity(stacks.len());
         for batch in stacks.chunks(BATCH) {
             let mut read = redis::pipe();
@@ -53,6 +80,7 @@ impl Ledger {
                 read.atomic().hgetall(keys::of("work", stack)).hkeys(keys::of("plans", stack));
                 read.zscore(keys::single("leased"), &work).zscore(keys::single("offered"), &work);
                 read.zscore(keys::of("due", &stack.account), &work);
+                read.sismember(keys::single("parked"), &work);
             }
             let mut replies = self.query::<Vec<redis::Value>>(&read).await?.into_iter();
             for stack in batch {
@@ -64,7 +92,13 @@ impl Ledger {
                         phase = candidate;
                     }
                 }
+                if take(&mut replies)? {
+                    phase = Phase::Parked;
+                }
                 let plans = self.pending(plans).await?;
+                let outcome = |(verdict, report): (&String, &String)| {
+                    Ok::<_, Error>(Outcome { verdict: decode(verdict)?, report: decode(report)? })
+                };
                 statuses.push(StackStatus {
                     stack: stack.clone(),
                     generation: field(&state, "generation")?.unwrap_or(0),
@@ -72,7 +106,15 @@ impl Ledger {
                     note: field(&state, "note")?,
                     plan_id: plans.first().cloned(),
                     plans,
-                    result: state.get("outcome").map(|json| decode(json)).transpose()?,
+                    result: state
+                        .get("verdict")
+                        .zip(state.get("report"))
+                        .map(outcome)
+                        .transpose()?,
+                    paused: pauses.iter().find(|pause| pause.scope.includes(stack)).cloned(),
+                    frozen: state.contains_key("frozen"),
+                    last_check: state.get("drift").map(|json| decode(json)).transpose()?,
+                    next_check: field(&state, "drift_at")?.map(moment).transpose()?,
                     expiring: state.get("expiring").map_or(Ok(Vec::new()), |json| decode(json))?,
                 });
             }

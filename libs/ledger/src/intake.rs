@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tfleet_schemas::{
-    Accepted, Desired, EventKey, PlanId, Reason, ResourceKey, ReturnAddress, StackRef, Version,
-    Work, to_json,
+    Accepted, Check, Deed, Desired, Drift, Entry, EventKey, PlanId, Reason, ResourceKey,
+    ReturnAddress, StackRef, Version, Work, to_json,
 };
 
-use crate::codec::{decode, encode_values, millis, parse, take};
+use crate::codec::{decode, encode_each, encode_values, millis, parse, take};
 use crate::index::indexes;
-use crate::{Error, Ledger, keys, script};
+use crate::{Error, Ledger, Rollout, keys, script};
 
 /// The newest version of a resource, whichever stacks it lies in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ pub struct Waiter {
     pub plan: Option<PlanId>,
     /// What it was last told that it is waiting for.
     pub told_waiting: Option<Reason>,
+    #[serde(default)]
+    pub overrides_freeze: bool,
+    /// Present if it asks for a drift check, and brings no resources.
+    #[serde(default)]
+    pub check: Option<Check>,
 }
 
 /// What the ledger knew of some resources at one moment.
@@ -47,7 +52,7 @@ pub struct Known {
 pub struct KnownResource {
     pub version: Option<Version>,
     pub holders: BTreeSet<StackRef>,
-    stored: Option<String>,
+    pub(crate) stored: Option<String>,
 }
 
 /// All that an accepted event stores.
@@ -56,13 +61,19 @@ pub struct Admission {
     pub event: EventKey,
     pub event_id: String,
     pub dry_run: bool,
+    pub overrides_freeze: bool,
     pub versions: BTreeMap<ResourceKey, Version>,
     pub stacks: BTreeMap<StackRef, Desired>,
+    /// The stacks of its later waves get their shares only when their turn comes.
+    pub rollout: Option<Rollout>,
+    pub deeds: Vec<Deed>,
 }
 
 impl Admission {
     pub fn accepted(&self) -> Accepted {
-        Accepted { event_id: self.event_id.clone(), stacks: self.stacks.keys().cloned().collect() }
+        let stacks = self.stacks.keys().cloned().collect();
+        let answer = self.rollout.as_ref().map(|rollout| json!({"rollout_id": rollout.id}));
+        Accepted { event_id: self.event_id.clone(), stacks, answer }
     }
 }
 
@@ -110,39 +121,86 @@ impl Ledger {
         reply_to: Option<&ReturnAddress>,
         settle: Settle,
     ) -> Result<bool, Error> {
+        let Admission { event, event_id, dry_run, overrides_freeze, rollout, .. } = admission;
         let resources = known.resources.iter().map(|(key, resource)| {
-            let version = admission.versions.get(key).filter(|_| !admission.dry_run);
+            let version = admission.versions.get(key).filter(|_| !dry_run).cloned();
+            let head = version.map(|version| Head { version, complete: rollout.is_none() });
             json!({
                 "key": key,
                 "expected": resource.stored,
                 "holders": resource.holders.len(),
-                "head": version.map(|version| to_json(&Head { version: version.clone(), complete: true })),
+                "head": head.as_ref().map(to_json),
             })
         });
-        let stacks = admission.stacks.iter().map(|(stack, entries)| {
-            let dry_run = admission.dry_run.then(|| admission.event.clone());
-            let waiter = Waiter {
-                event_id: admission.event_id.clone(),
-                resources: entries.keys().cloned().collect(),
-                ..Waiter::default()
-            };
-            json!({
-                "work": Work { stack: stack.clone(), dry_run }.to_string(),
-                "entries": encode_values(entries),
-                "indexes": indexes(entries),
-                "waiter": to_json(&waiter),
-            })
+        let later: BTreeSet<_> = rollout.iter().flat_map(Rollout::unreached).collect();
+        let first = admission.stacks.iter().filter(|(stack, _)| !later.contains(stack));
+        let shares = first.map(|(stack, entries)| {
+            let work = Work { stack: stack.clone(), dry_run: dry_run.then(|| event.clone()) };
+            share(&work, entries, event_id, *overrides_freeze)
         });
+        let staged = admission.stacks.iter().filter(|_| rollout.is_some());
+        let staged: BTreeMap<_, _> =
+            staged.map(|(stack, entries)| (stack.to_string(), to_json(entries))).collect();
         let args = json!({
-            "event": admission.event,
-            "dry_run": admission.dry_run,
-            "accepted": to_json(&admission.accepted()),
-            "address": reply_to.map(to_json),
+            "event": event,
+            "receipt": self.receipt(event, &admission.accepted(), reply_to),
             "resources": resources.collect::<Vec<_>>(),
-            "stacks": stacks.collect::<Vec<_>>(),
+            "shares": shares.collect::<Vec<_>>(),
+            "rollout": rollout.as_ref().map(to_json),
+            "staged": staged,
             "settle": {"quiet": millis(settle.quiet), "limit": millis(settle.limit)},
-            "keep": millis(self.retention().events),
+            "deeds": encode_each(&admission.deeds),
         });
         self.invoke(&script::ADMIT, args).await
     }
+
+    /// Remembers the answer to a command that no result follows, for when it is sent again.
+    pub async fn acknowledge(&self, event: &EventKey, accepted: &Accepted) -> Result<(), Error> {
+        let args = json!({"receipt": self.receipt(event, accepted, None)});
+        self.invoke(&script::ACKNOWLEDGE, args).await
+    }
+
+    pub(crate) fn receipt(
+        &self,
+        event: &EventKey,
+        accepted: &Accepted,
+        reply_to: Option<&ReturnAddress>,
+    ) -> Value {
+        json!({
+            "event": event,
+            "accepted": to_json(accepted),
+            "open": accepted.stacks.len(),
+            "address": reply_to.map(to_json),
+            "keep": millis(self.retention().events),
+        })
+    }
+}
+
+/// What an event stores in one stack.
+pub(crate) fn share(
+    work: &Work,
+    entries: &Desired,
+    event_id: &str,
+    overrides_freeze: bool,
+) -> Value {
+    let waiter = Waiter {
+        event_id: event_id.to_owned(),
+        resources: entries.keys().cloned().collect(),
+        overrides_freeze,
+        ..Waiter::default()
+    };
+    let drift = entries.iter().filter_map(|(key, entry)| Some((key, own_drift(entry)?)));
+    json!({
+        "work": work.to_string(),
+        "dry_run": work.dry_run.is_some(),
+        "entries": encode_values(entries),
+        "indexes": indexes(entries),
+        "drift": drift.collect::<BTreeMap<_, _>>(),
+        "waiter": to_json(&waiter),
+    })
+}
+
+pub(crate) fn own_drift(entry: &Entry) -> Option<String> {
+    let drift = &entry.version.controls.drift;
+    (entry.resource.is_some() && *drift != Drift::default()).then(|| to_json(drift))
 }

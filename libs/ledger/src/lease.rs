@@ -1,10 +1,10 @@
 //! Taking, renewing and ending leases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::json;
-use tfleet_schemas::{Desired, Digest, EventKey, PlanId, RunId, StackRef, Work};
+use tfleet_schemas::{Desired, Digest, EventKey, PlanId, ResourceKey, RunId, StackRef, Work};
 
 use crate::codec::{Fields, decode, decode_values, field, millis, parse};
 use crate::{Error, HeldPlan, Ledger, PlanState, Waiter, keys, script};
@@ -23,7 +23,17 @@ pub struct Claim {
     /// For a dry run, with the event's resources laid over it.
     pub desired: Desired,
     pub waiters: BTreeMap<EventKey, Waiter>,
+    /// The waiters that ask for a drift check.
+    pub checks: BTreeMap<EventKey, Waiter>,
+    /// The work is due for those checks alone. If not, they wait for another run.
+    pub is_check: bool,
     pub plans: BTreeMap<PlanId, (PlanState, HeldPlan)>,
+    /// Resources whose version in `desired` has been cancelled.
+    pub withheld: BTreeSet<ResourceKey>,
+    /// The run before this one was cancelled and never concluded, which is all that is left to do.
+    pub cancelled: bool,
+    /// Someone has overridden the freeze that held the last run.
+    pub thawed: bool,
     /// Tries since the work was last done, this one included.
     pub attempts: u32,
     /// The run before this one, if it never concluded.
@@ -38,7 +48,7 @@ pub struct Claim {
     pub nudged: bool,
 }
 
-type Claimed = (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String)>);
+type Claimed = (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String)>, Vec<String>);
 
 impl Ledger {
     /// Leases work that is on offer. `None` means that the job was a repeat: another run has the
@@ -51,16 +61,23 @@ impl Ledger {
             "ttl": millis(lease.ttl),
         });
         let claimed: Option<Claimed> = self.invoke(&script::CLAIM, args).await?;
-        let Some((now, state, mut desired, overlay, waiters, plans)) = claimed else {
+        let Some((now, state, mut desired, overlay, waiters, plans, withheld)) = claimed else {
             return Ok(None);
         };
         desired.extend(overlay);
         let age = |then: u64| Duration::from_millis(now.saturating_sub(then));
         let plans =
             plans.iter().map(|(id, state, plan)| Ok((parse(id)?, (parse(state)?, decode(plan)?))));
+        let waiters = decode_values::<EventKey, Waiter>(&waiters)?.into_iter();
+        let (checks, waiters) = waiters.partition(|(_, waiter)| waiter.check.is_some());
         Ok(Some(Claim {
             desired: decode_values(&desired)?,
-            waiters: decode_values(&waiters)?,
+            waiters,
+            checks,
+            is_check: state.get("checking") == state.get("generation"),
+            withheld: withheld.iter().map(|key| parse(key)).collect::<Result<_, _>>()?,
+            cancelled: state.contains_key("cancel"),
+            thawed: state.contains_key("thawed"),
             plans: plans.collect::<Result<_, Error>>()?,
             attempts: field(&state, "attempts")?.unwrap_or(1),
             lapsed_run: field(&state, "lapsed_run")?,

@@ -8,14 +8,19 @@ mod chore;
 mod codec;
 mod conclude;
 mod connection;
+mod control;
+mod drift;
+mod history;
 mod index;
 mod inspect;
 mod intake;
 mod keys;
 mod lease;
+mod logs;
 mod outbox;
 mod plans;
 mod restore;
+mod rollouts;
 mod schedule;
 mod script;
 
@@ -28,12 +33,16 @@ use tfleet_schemas::Secret;
 pub use chore::Chore;
 pub use conclude::{Conclusion, Next, Outlook};
 pub use connection::Ledger;
-pub use inspect::{Phase, StackStatus};
+pub use control::{Cancelled, Pause};
+pub use drift::DriftTimer;
+pub use inspect::{Checked, Phase, StackStatus};
 pub use intake::{Admission, Known, KnownResource, Settle, Waiter};
 pub use lease::{Claim, Lease};
-pub use outbox::{Answer, Letter};
-pub use plans::{HeldPlan, PlanState, Ruling};
+pub use logs::LogPage;
+pub use outbox::{Answer, Letter, Notice};
+pub use plans::{FiledPlan, HeldPlan, PlanState};
 pub use restore::Saved;
+pub use rollouts::{Move, Rollout, RolloutState, StoredRollout};
 
 /// The `[redis]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -75,7 +84,9 @@ pub struct Retention {
     pub plans: Duration,
     #[serde(with = "humantime_serde")]
     pub state_versions: Duration,
-    /// How often a worker looks for old state versions.
+    #[serde(with = "humantime_serde")]
+    pub logs: Duration,
+    /// How often a worker looks for old state versions and logs.
     #[serde(with = "humantime_serde")]
     pub sweep: Duration,
 }
@@ -88,6 +99,7 @@ impl Default for Retention {
             runs: days(7),
             plans: days(7),
             state_versions: days(30),
+            logs: days(90),
             sweep: Duration::from_hours(1),
         }
     }

@@ -11,7 +11,7 @@ use tfleet_schemas::{
     Verdict, to_json,
 };
 
-use crate::codec::{Fields, decode};
+use crate::codec::{Fields, decode, millis};
 use crate::{Error, Lease, Ledger, Waiter, keys, script};
 
 /// One event's result from one stack. It refers to its run's report, which a burst's thousand
@@ -30,6 +30,14 @@ struct Parts {
     stack: StackRef,
     run: RunId,
     verdict: Verdict,
+}
+
+/// A verdict that the ledger gives by itself, with no run. It has a run's id all the same, since
+/// that is what tells one result from another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Notice {
+    pub run: RunId,
+    pub verdict: Verdict,
 }
 
 /// A result that is ready to be published.
@@ -58,12 +66,20 @@ impl Answer {
         Ok(Self { parts: decode(&text)?, text })
     }
 
+    pub(crate) fn verdict_of(text: &str) -> Result<Verdict, Error> {
+        Ok(decode::<Parts>(text)?.verdict)
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
 }
 
 impl Ledger {
+    pub(crate) fn spell(&self, Notice { run, verdict }: &Notice) -> serde_json::Value {
+        json!({"run": run, "verdict": verdict, "keep_event": millis(self.retention().events)})
+    }
+
     /// Answers that were stored more than `patience` ago and are not known to be sent.
     pub async fn unsent(&self, patience: Duration) -> Result<Vec<Answer>, Error> {
         self.overdue("outbox", patience).await?.into_iter().map(Answer::read).collect()

@@ -5,20 +5,39 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tfleet_schemas::{Address, Digest, PlanId, ResourceKey, StackRef};
+use tfleet_schemas::{
+    Act, Address, Change, Deed, Digest, Moment, PlanId, ResourceKey, Scope, StackRef,
+};
 
-use crate::codec::parse;
-use crate::{Error, Ledger, script};
+use crate::codec::{decode, encode_each, millis, moment, parse};
+use crate::{Error, Ledger, keys, script};
 
-/// Changes that wait for a person. It holds digests of their values, never the values.
+/// Changes that wait for a person. Of their values it holds digests and masked text, and no more.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeldPlan {
     pub changes: BTreeMap<Address, Digest>,
     /// The resources that asked for them, with the stamps of their versions.
     pub resources: BTreeMap<ResourceKey, u64>,
+    pub listing: Vec<Change>,
+    pub diff: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A held plan, as it is shown.
+#[derive(Debug, Clone, Serialize)]
+pub struct FiledPlan {
+    pub plan_id: PlanId,
+    #[serde(flatten)]
+    pub stack: StackRef,
+    pub state: PlanState,
+    /// Present while it is pending.
+    pub expires: Option<Moment>,
+    pub requested_by: Vec<ResourceKey>,
+    pub resources: Vec<Change>,
+    pub diff: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PlanState {
     Pending,
     Approved,
@@ -48,30 +67,58 @@ impl FromStr for PlanState {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Ruling {
-    /// The stack is due, and its next run acts on the ruling.
-    Recorded(StackRef),
-    TooLate(PlanState),
-    UnknownPlan,
+impl FiledPlan {
+    pub fn deed(&self, actor: &str, action: Act) -> Deed {
+        let deed = Deed::new(actor, action, [Scope::Stack(self.stack.clone())]);
+        Deed { plan_id: Some(self.plan_id.clone()), ..deed.about(self.requested_by.clone()) }
+    }
 }
 
 impl Ledger {
-    /// Moves a pending plan to `state`. Of two rulings that race, one is too late.
-    pub async fn rule(&self, plan: &PlanId, state: PlanState) -> Result<Ruling, Error> {
-        let args = json!({"plan": plan, "state": state.as_str()});
-        let found: Option<(String, String)> = self.invoke(&script::RULE, args).await?;
-        let Some((stack, before)) = found else { return Ok(Ruling::UnknownPlan) };
-        Ok(match parse(&before)? {
-            PlanState::Pending => Ruling::Recorded(parse(&stack)?),
-            earlier => Ruling::TooLate(earlier),
-        })
+    pub async fn plan(&self, id: &PlanId) -> Result<Option<FiledPlan>, Error> {
+        let mut read = redis::pipe();
+        read.hget(keys::of("plan", id), "work").hget(keys::of("plan", id), "state");
+        read.zscore(keys::single("pending_plans"), id.as_str());
+        let (work, state, since): (Option<String>, Option<String>, Option<f64>) =
+            self.query(&read).await?;
+        let Some((work, state)) = work.zip(state) else { return Ok(None) };
+        let (held,): (Option<String>,) =
+            self.query(redis::pipe().hget(keys::of("plans", &work), id.as_str())).await?;
+        let Some(held) = held.as_deref().map(decode::<HeldPlan>).transpose()? else {
+            return Ok(None);
+        };
+        let expires = since.map(|since| since + millis(self.retention().plans) as f64);
+        Ok(Some(FiledPlan {
+            plan_id: id.clone(),
+            stack: parse(&work)?,
+            state: parse(&state)?,
+            expires: expires.and_then(|at| moment(at as i64).ok()),
+            requested_by: held.resources.into_keys().collect(),
+            resources: held.listing,
+            diff: held.diff,
+        }))
+    }
+
+    /// Moves a plan to `state` if it is pending, and makes its stack due. Gives the state that it
+    /// had, so that of two rulings that race, one learns that it was too late.
+    pub async fn rule(
+        &self,
+        plan: &PlanId,
+        state: PlanState,
+        deed: &Deed,
+    ) -> Result<Option<PlanState>, Error> {
+        let args = json!({"plan": plan, "state": state, "deeds": encode_each([deed])});
+        let before: Option<String> = self.invoke(&script::RULE, args).await?;
+        before.as_deref().map(parse).transpose()
     }
 
     /// Expires the plans that have been pending for longer than their retention.
     pub async fn expire_plans(&self) -> Result<(), Error> {
-        for plan in self.overdue("pending_plans", self.retention().plans).await? {
-            self.rule(&parse(&plan)?, PlanState::Expired).await?;
+        for id in self.overdue("pending_plans", self.retention().plans).await? {
+            if let Some(plan) = self.plan(&parse(&id)?).await? {
+                let deed = plan.deed(Deed::FLEET, Act::Expire);
+                self.rule(&plan.plan_id, PlanState::Expired, &deed).await?;
+            }
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use tfleet_schemas::{Desired, Entry, Moment, ResourceKey, StackRef, to_json};
 
 use crate::codec::{decode, take};
 use crate::index::indexes;
-use crate::intake::Head;
+use crate::intake::{Head, own_drift};
 use crate::{Error, Ledger, keys, script};
 
 /// What a stack's manifest says.
@@ -56,6 +56,7 @@ impl Ledger {
                     "expected_entry": stored_entry,
                     "head": to_json(&merged.head),
                     "entry": kept.as_ref().map(to_json),
+                    "drift": kept.as_ref().and_then(own_drift),
                 }));
             }
         }

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use tfleet_schemas::{Account, AccountId, AccountName, Findings, Resource};
 
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
+pub use crate::local_name::record_name_and_type;
 pub use crate::object::{Identity, Link, Object};
 pub use crate::record_set::{AliasTarget, DeclaredSet, GeoLocation, RecordSet, RecordValue};
 pub use crate::tgw::{OWNER_TAG, stand_in_network};

@@ -45,6 +45,13 @@ impl LocalName {
     }
 }
 
+/// The name and the type of the record set at an address, as they are spelt there.
+pub fn record_name_and_type(address: &Address) -> Option<(&str, &str)> {
+    let name =
+        Some(address.local_name()).filter(|_| address.resource_type() == "aws_route53_record")?;
+    name.split_once("_SET_").map_or(name, |(set, _)| set).rsplit_once('_')
+}
+
 fn encode(name: &str) -> String {
     encode_exactly(&name.to_ascii_lowercase())
 }

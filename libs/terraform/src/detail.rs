@@ -1,11 +1,11 @@
 //! A saved plan's values, from `show -json`. They may be secrets, so only digests and masked text
-//! leave this module.
+//! leave this module, other than for the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tfleet_schemas::{Action, Address, Change, Digest};
 
 use crate::Error;
@@ -13,7 +13,13 @@ use crate::Error;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct PlanDetail(BTreeMap<Address, Values>);
+pub struct PlanDetail {
+    values: BTreeMap<Address, Values>,
+    /// As terraform printed it.
+    document: Vec<u8>,
+    /// The deletions that it lacks.
+    added: Vec<Address>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,7 +33,7 @@ struct Values {
 }
 
 impl PlanDetail {
-    pub(crate) fn parse(json: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(document: Vec<u8>) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Plan {
             #[serde(default)]
@@ -38,23 +44,58 @@ impl PlanDetail {
             address: Address,
             change: Values,
         }
-        let plan: Plan = serde_json::from_slice(json).map_err(|_| Error::Command {
+        let plan: Plan = serde_json::from_slice(&document).map_err(|_| Error::Command {
             command: "show",
             cause: "it printed no plan".to_owned(),
         })?;
-        Ok(Self(
-            plan.resource_changes.into_iter().map(|entry| (entry.address, entry.change)).collect(),
-        ))
+        let values = plan.resource_changes.into_iter().map(|entry| (entry.address, entry.change));
+        Ok(Self { values: values.collect(), document, added: Vec::new() })
     }
 
     /// Adds the deletion of something that terraform does not know.
     pub fn add_deletion(&mut self, address: Address, before: Value) {
-        self.0.insert(address, Values { before, ..Values::default() });
+        let values = Values { actions: vec!["delete".to_owned()], before, ..Values::default() };
+        self.values.insert(address.clone(), values);
+        self.added.push(address);
+    }
+
+    /// Terraform's own JSON, as it would be if the plan left `hidden` alone.
+    pub fn for_policy(&self, hidden: &BTreeSet<&str>) -> Value {
+        const LISTS: [&str; 4] = [
+            "/resource_changes",
+            "/resource_drift",
+            "/planned_values/root_module/resources",
+            "/configuration/root_module/resources",
+        ];
+        let mut plan: Value = serde_json::from_slice(&self.document).unwrap_or_else(|_| json!({}));
+        let mut changes = plan["resource_changes"].as_array().cloned().unwrap_or_default();
+        changes.extend(self.added.iter().map(|address| {
+            let (kind, name) = (address.resource_type(), address.local_name());
+            let change = &self.values[address];
+            json!({"address": address, "mode": "managed", "type": kind, "name": name, "change": change})
+        }));
+        plan["resource_changes"] = changes.into();
+        for list in LISTS {
+            if let Some(Value::Array(objects)) = plan.pointer_mut(list) {
+                objects.retain(|it| it["address"].as_str().is_none_or(|it| !hidden.contains(it)));
+            }
+        }
+        plan
+    }
+
+    /// The attributes that a change alters in an object which exists before it and after it.
+    pub fn altered(&self, address: &Address) -> Vec<String> {
+        let values =
+            self.values.get(address).filter(|it| it.before.is_object() && it.after.is_object());
+        let differences = values.into_iter().flat_map(|values| {
+            values.differences().filter(|(name, _)| values.after_unknown[name] != true)
+        });
+        differences.map(|(name, _)| name.clone()).collect()
     }
 
     /// Differs between two plans unless they do the same to the same object.
     pub fn digest(&self, address: &Address) -> Digest {
-        Digest::of(&self.0.get(address))
+        Digest::of(&self.values.get(address))
     }
 
     /// The changes as text, attribute by attribute, cut off at 64 KiB.
@@ -70,9 +111,9 @@ impl PlanDetail {
             };
             // Writing to a string cannot fail.
             let _ = writeln!(text, "{sign} {action} {address}");
-            let values = self.0.get(address).filter(|_| *action != Action::Import);
-            for line in values.into_iter().flat_map(Values::differences) {
-                let _ = writeln!(text, "    {line}");
+            let values = self.values.get(address).filter(|_| *action != Action::Import);
+            for (name, change) in values.into_iter().flat_map(Values::differences) {
+                let _ = writeln!(text, "    {name}: {change}");
             }
             if text.len() > MAX_TEXT_BYTES {
                 text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
@@ -85,14 +126,14 @@ impl PlanDetail {
 }
 
 impl Values {
-    fn differences(&self) -> impl Iterator<Item = String> {
+    fn differences(&self) -> impl Iterator<Item = (&String, String)> {
         let sides = [&self.before, &self.after].into_iter().filter_map(Value::as_object);
         let names: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
         // The AWS provider repeats `tags` as `tags_all`.
         names
             .into_iter()
             .filter(|name| *name != "tags_all")
-            .filter_map(|name| self.difference(name))
+            .filter_map(|name| Some((name, self.difference(name)?)))
     }
 
     fn difference(&self, name: &str) -> Option<String> {
@@ -110,9 +151,9 @@ impl Values {
             _ => show(after, &self.after_sensitive),
         };
         Some(match (&self.before, &self.after) {
-            (Value::Null, _) => format!("{name}: {new}"),
-            (_, Value::Null) => format!("{name}: {old}"),
-            _ => format!("{name}: {old} → {new}"),
+            (Value::Null, _) => new,
+            (_, Value::Null) => old,
+            _ => format!("{old} → {new}"),
         })
     }
 }
@@ -137,14 +178,12 @@ fn any_true(flags: &Value) -> bool {
 
 impl std::fmt::Debug for PlanDetail {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.values.keys()).finish()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn detail(ttl: u32) -> PlanDetail {
@@ -156,7 +195,7 @@ mod tests {
             "after_sensitive": {"login": [{"password": true}]},
         });
         let plan = json!({"resource_changes": [{"address": "t.n", "change": change}]});
-        PlanDetail::parse(plan.to_string().as_bytes()).unwrap()
+        PlanDetail::parse(plan.to_string().into()).unwrap()
     }
 
     #[test]
@@ -165,6 +204,18 @@ mod tests {
         assert_eq!(
             detail(300).describe([&change]),
             "~ update t.n\n    id: \"a\" → (known after apply)\n    login: (sensitive) → (sensitive)\n    ttl: 60 → 300\n"
+        );
+    }
+
+    #[test]
+    fn a_policy_sees_the_worker_s_own_deletions_and_nothing_that_is_hidden() {
+        let mut detail = detail(300);
+        detail.add_deletion(Address::new("t", "stray"), json!({"ttl": 1}));
+        let seen = detail.for_policy(&["t.n"].into());
+        let [only] = &seen["resource_changes"].as_array().unwrap()[..] else { panic!("{seen}") };
+        assert_eq!(
+            (&only["name"], &only["change"]["actions"]),
+            (&json!("stray"), &json!(["delete"]))
         );
     }
 

@@ -12,6 +12,7 @@ mod excerpt;
 mod gate;
 mod gateway;
 mod install;
+mod policy;
 mod process;
 mod session;
 mod state;
@@ -28,8 +29,9 @@ pub use environment::Environment;
 pub use excerpt::Aside;
 pub use gateway::StateWrite;
 pub use install::ProviderRequirement;
+pub use policy::{Opinion, Policy};
 pub use process::Ending;
-pub use session::{Controls, Pace, Permit, Session, Terraform};
+pub use session::{Controls, Log, Pace, Permit, Session, Terraform};
 pub use state::State;
 pub use transcript::{Diagnostic, Transcript};
 

@@ -1,5 +1,6 @@
 //! Child processes that cannot outlive their owner.
 
+use std::fs::File;
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub(crate) struct Group {
     id: Pid,
     /// Not waited for until it is dropped, so that the group's id cannot pass to another process.
     _keeper: Child,
+    input: Option<File>,
 }
 
 impl Group {
@@ -38,7 +40,17 @@ impl Group {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        Ok(Self { id: pid_of(&keeper).ok_or(io::ErrorKind::NotFound)?, _keeper: keeper })
+        Ok(Self {
+            id: pid_of(&keeper).ok_or(io::ErrorKind::NotFound)?,
+            _keeper: keeper,
+            input: None,
+        })
+    }
+
+    /// Gives its commands a file as their standard input.
+    pub(crate) fn fed(mut self, input: File) -> Self {
+        self.input = Some(input);
+        self
     }
 
     pub(crate) fn id(&self) -> i32 {
@@ -46,9 +58,10 @@ impl Group {
     }
 
     pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let input = self.input.as_ref().map(File::try_clone).transpose()?;
         command
             .process_group(self.id())
-            .stdin(Stdio::null())
+            .stdin(input.map_or_else(Stdio::null, Stdio::from))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
@@ -203,6 +216,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_interrupted_command_gets_one_signal_and_time_to_save() {
+        // A shell cannot trap what it inherits as ignored, as it does under `cargo test &`.
+        let _handled = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
         let script = "trap 'echo saved; exit 1' INT; sleep 600 & echo ready; wait";
         let (finished, lines) = run(script, LONG, LONG).await;
         assert_eq!(finished.ending, Ending::Interrupted);

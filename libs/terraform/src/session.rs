@@ -15,6 +15,7 @@ use crate::gate::{Gate, Passage, Schema};
 use crate::gateway::Gateway;
 use crate::install::Installation;
 use crate::process::Group;
+use crate::transcript::narration;
 use crate::{
     DataDir, Doing, Environment, Error, PlanDetail, ProviderRequirement, Settings, State,
     StateWrite, Transcript,
@@ -30,12 +31,16 @@ pub type Permit = Arc<dyn Fn() -> bool + Send + Sync>;
 /// Awaited, behind the gate, before an object of that type is read or, with `true`, changed.
 pub type Pace = Arc<dyn Fn(&str, bool) -> BoxFuture<'static, ()> + Send + Sync>;
 
+/// Is given each thing that terraform says and that may be shown.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// What a run lends to its session.
 pub struct Controls {
     /// Gives the provider its credentials. Runs share a provider process only if this is equal.
     pub credentials: Environment,
     pub permit: Permit,
     pub pace: Pace,
+    pub log: Log,
     /// Makes the running command stop in good order.
     pub interrupt: CancellationToken,
     pub parallelism: NonZeroU32,
@@ -122,6 +127,7 @@ impl Terraform {
                 credentials: Environment::default(),
                 permit: Arc::new(|| false),
                 pace: Arc::new(|_, _| Box::pin(async {})),
+                log: Arc::new(|_| {}),
                 interrupt: CancellationToken::new(),
                 parallelism: NonZeroU32::MIN,
             };
@@ -161,7 +167,7 @@ impl Session<'_> {
 
     /// The values of the saved plan.
     pub async fn show(&self) -> Result<PlanDetail, Error> {
-        PlanDetail::parse(&self.output("show", &["-json", PLAN_FILE]).await?)
+        PlanDetail::parse(self.output("show", &["-json", PLAN_FILE]).await?)
     }
 
     /// Applies the saved plan. Each state to be saved goes to `writes`, which is closed at the end.
@@ -218,6 +224,9 @@ impl Session<'_> {
         let mut transcript = Transcript::default();
         let on_line = |line: &[u8]| {
             transcript.read(line);
+            if let Some(said) = narration(line) {
+                (self.controls.log)(&said);
+            }
             progress(&transcript);
         };
         let running = Group::new().doing("start /bin/sh")?.run(

@@ -153,6 +153,33 @@ impl Transcript {
     }
 }
 
+/// What a line says for people, if it is of a type that quotes no values and no configuration.
+pub(crate) fn narration(line: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Said {
+        #[serde(rename = "type")]
+        kind: String,
+        #[serde(rename = "@message")]
+        message: String,
+        diagnostic: Option<Graded>,
+    }
+    const TOLD: [&str; 7] = [
+        "resource_drift",
+        "planned_change",
+        "change_summary",
+        "apply_start",
+        "apply_progress",
+        "apply_complete",
+        "apply_errored",
+    ];
+    match serde_json::from_slice(line).ok()? {
+        Said { diagnostic: Some(Graded { severity, diagnostic }), .. } => {
+            Some(format!("{severity}: {diagnostic}"))
+        }
+        Said { kind, message, .. } => TOLD.contains(&kind.as_str()).then_some(message),
+    }
+}
+
 /// On one line, and of bounded length.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -207,6 +234,17 @@ mod tests {
         assert!(!plan(&[change("create")]).succeeded());
         assert!(!plan(&[change("obliterate"), summary(0)]).succeeded());
         assert!(!plan(&[json!({"type": "version", "ui": "2.0"}), summary(0)]).succeeded());
+    }
+
+    #[test]
+    fn the_log_gets_neither_outputs_nor_excerpts() {
+        let said = |line: Value| narration(line.to_string().as_bytes());
+        assert_eq!(said(json!({"type": "apply_start", "@message": "t.n: …"})).unwrap(), "t.n: …");
+        assert_eq!(said(json!({"type": "outputs", "@message": "s3cret"})), None);
+        let diagnostic =
+            json!({"severity": "error", "summary": "No", "snippet": {"code": "s3cret"}});
+        let line = json!({"type": "diagnostic", "@message": "s3cret", "diagnostic": diagnostic});
+        assert_eq!(said(line).unwrap(), "error: No");
     }
 
     #[test]

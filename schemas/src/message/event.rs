@@ -7,10 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::SpecVersion;
-use crate::{
-    Deletion, Digest, Intake, Problem, Proposal, Resource, parse_deletion, parse_resources,
-};
+use super::{Command, SpecVersion};
+use crate::resource::parse_placed;
+use crate::{Deletion, Digest, Intake, Problem, Proposal, Resource, parse_deletion};
 
 /// Half of RabbitMQ's default limit, and several times a zone of 10,000 records.
 pub const MAX_EVENT_BYTES: usize = 8 << 20;
@@ -22,7 +21,7 @@ const DELETE: &str = "tfleet.resource.delete";
 /// Identifies an event: the digest of its `source` and `id`.
 pub type EventKey = Digest;
 
-/// A change to desired state, as a CloudEvent in structured JSON.
+/// A change to desired state or a command, as a CloudEvent in structured JSON.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Event {
     specversion: SpecVersion,
@@ -32,8 +31,20 @@ pub struct Event {
     /// Plan the change without storing or applying it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dryrun: bool,
+    /// On whose behalf it is sent, for the history. `source` if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    /// Why the change must go ahead during a freeze.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overridefreeze: Option<String>,
+    /// Go to all accounts at once, and not in waves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub immediate: bool,
     #[serde(flatten)]
     pub request: Request,
+    /// A JSON Pointer to the document of each proposal. One document can stand for many.
+    #[serde(skip)]
+    origins: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -44,6 +55,8 @@ pub enum Request {
     Put(#[schemars(with = "PutData")] Vec<Resource>),
     #[serde(rename = "tfleet.resource.delete")]
     Delete(Deletion),
+    #[serde(untagged)]
+    Command(Command),
 }
 
 #[derive(JsonSchema)]
@@ -59,14 +72,42 @@ impl Request {
         match self {
             Self::Put(resources) => resources.iter().map(Proposal::from).collect(),
             Self::Delete(deletion) => vec![deletion.into()],
+            Self::Command(_) => Vec::new(),
         }
     }
 }
 
 impl Event {
-    pub fn new(source: String, id: String, request: Request, dryrun: bool) -> Self {
-        Self { specversion: SpecVersion::V1, id, source, dryrun, request }
+    pub fn new(source: String, id: String, request: Request) -> Self {
+        Self {
+            specversion: SpecVersion::V1,
+            id,
+            source,
+            dryrun: false,
+            actor: None,
+            overridefreeze: None,
+            immediate: false,
+            request,
+            origins: Vec::new(),
+        }
     }
+
+    pub fn key(&self) -> EventKey {
+        key(&self.source, &self.id)
+    }
+
+    pub fn actor(&self) -> &str {
+        self.actor.as_ref().unwrap_or(&self.source)
+    }
+
+    /// A JSON Pointer to the resource at `index` of [`Request::proposals`].
+    pub fn pointer(&self, index: usize) -> &str {
+        self.origins.get(index).map_or("", String::as_str)
+    }
+}
+
+fn key(source: &str, id: &str) -> EventKey {
+    Digest::of(&(source, id))
 }
 
 /// Why a message cannot even be rejected: there is no event to name in the reply.
@@ -101,30 +142,37 @@ impl<'a> Received<'a> {
     }
 
     pub fn key(&self) -> EventKey {
-        Digest::of(&(&self.source, &self.id))
+        key(&self.source, &self.id)
     }
 
     pub fn validate(&self, intake: Intake<'_>) -> Result<Event, Vec<Problem>> {
         let whole = |message: String| vec![Problem::new("", message)];
-        let dryrun = self.check_envelope().map_err(whole)?;
-        let request = match text(&self.attributes, "type").as_deref() {
-            Some(PUT) => Request::Put(parse_resources(&self.data().map_err(whole)?, intake)?),
-            Some(DELETE) => Request::Delete(parse_deletion(&self.data().map_err(whole)?, intake)?),
-            _ => return Err(whole(format!("the event's `type` must be {PUT} or {DELETE}"))),
+        let (name, data) = self.check_envelope().map_err(whole)?;
+        let mut origins = Vec::new();
+        let request = match name.as_str() {
+            PUT => {
+                let resources;
+                (origins, resources) = parse_placed(&data, intake)?.into_iter().unzip();
+                Request::Put(resources)
+            }
+            DELETE => Request::Delete(parse_deletion(&data, intake)?),
+            other => Request::Command(Command::read(other, &data, intake, &[PUT, DELETE])?),
         };
-        Ok(Event::new(self.source.clone(), self.id.clone(), request, dryrun))
+        let event = Event { origins, ..Event::new(self.source.clone(), self.id.clone(), request) };
+        self.with_options(event).map_err(whole)
     }
 
-    /// A JSON Pointer to the resource at `index` of [`Request::proposals`].
-    pub fn pointer(&self, index: usize) -> String {
-        match self.attributes.get("data") {
-            Some(data) if data.get().starts_with('[') => format!("/{index}"),
-            _ => String::new(),
+    fn with_options(&self, event: Event) -> Result<Event, String> {
+        let dryrun = self.flag("dryrun")?;
+        if dryrun && matches!(event.request, Request::Command(_)) {
+            return Err("a command has no dry run".into());
         }
+        let (actor, overridefreeze) = (self.remark("actor")?, self.remark("overridefreeze")?);
+        Ok(Event { dryrun, actor, overridefreeze, immediate: self.flag("immediate")?, ..event })
     }
 
-    /// Checks all but `type` and `data`, and tells whether this is a dry run.
-    fn check_envelope(&self) -> Result<bool, String> {
+    /// Gives `type` and `data`.
+    fn check_envelope(&self) -> Result<(String, Value), String> {
         if self.bytes > MAX_EVENT_BYTES {
             return Err(format!(
                 "the event has {} bytes; the limit is {MAX_EVENT_BYTES}",
@@ -141,16 +189,29 @@ impl<'a> Received<'a> {
         if let Some(name) = self.attributes.keys().find(misspelt) {
             return Err(format!("the attribute `{name}` is spelt `dryrun`"));
         }
-        match self.attributes.get("dryrun").map(|value| value.get()) {
+        let name = text(&self.attributes, "type").ok_or("the event has no `type`")?;
+        let data = self.attributes.get("data").ok_or("the event has no `data`")?;
+        let data = serde_json::from_str(data.get());
+        Ok((name, data.map_err(|error| format!("`data` cannot be read: {error}"))?))
+    }
+
+    fn flag(&self, name: &str) -> Result<bool, String> {
+        match self.attributes.get(name).map(|value| value.get()) {
             None | Some("false" | "\"false\"" | "null") => Ok(false),
             Some("true" | "\"true\"") => Ok(true),
-            Some(_) => Err("the event's `dryrun` must be true or false".into()),
+            Some(_) => Err(format!("the event's `{name}` must be true or false")),
         }
     }
 
-    fn data(&self) -> Result<Value, String> {
-        let data = self.attributes.get("data").ok_or("the event has no `data`")?;
-        serde_json::from_str(data.get()).map_err(|error| format!("`data` cannot be read: {error}"))
+    fn remark(&self, name: &str) -> Result<Option<String>, String> {
+        if self.attributes.get(name).is_none_or(|value| value.get() == "null") {
+            return Ok(None);
+        }
+        let remark = text(&self.attributes, name)
+            .filter(|text| !text.trim().is_empty() && text.len() <= MAX_ATTRIBUTE_BYTES);
+        remark.map(Some).ok_or_else(|| {
+            format!("the event's `{name}` must be text of 1 to {MAX_ATTRIBUTE_BYTES} bytes")
+        })
     }
 }
 
@@ -205,6 +266,13 @@ mod tests {
             complaint(json!({"dryrun": "yes"})),
             "the event's `dryrun` must be true or false"
         );
+    }
+
+    #[test]
+    fn a_command_is_never_carried_out_as_a_dry_run_and_an_override_needs_its_reason() {
+        let pause = json!({"type": "tfleet.stack.pause", "data": {"scope": "*"}, "dryrun": true});
+        assert_eq!(complaint(pause), "a command has no dry run");
+        assert!(complaint(json!({"overridefreeze": true})).contains("must be text"));
     }
 
     #[test]

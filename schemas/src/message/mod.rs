@@ -1,14 +1,17 @@
 //! What travels over AMQP: events in, jobs between the services, replies out.
 
+mod command;
 mod event;
 mod job;
 mod outcome;
 mod reply;
 
+pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
 pub use outcome::{
-    Action, Change, Changes, Credential, Outcome, PlanId, Reason, Report, RunId, Status, Verdict,
+    Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId, Status,
+    Verdict,
 };
 pub use reply::{Accepted, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Address, Digest, to_json};
+use crate::{Act, Address, Digest, to_json};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -102,6 +102,19 @@ pub struct Report {
     /// Up to 1,000 record sets that a check of a whole zone found there and nothing declares.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undeclared: Vec<String>,
+    /// What a check found changed in AWS.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<Drifted>,
+}
+
+/// An object that is not as it was applied.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drifted {
+    /// What puts it right.
+    #[serde(flatten)]
+    pub repair: Change,
+    /// Those that differ, if it still exists. `diff` has their values.
+    pub attributes: Vec<String>,
 }
 
 impl Report {
@@ -119,6 +132,7 @@ impl Report {
             targeted: false,
             diff: None,
             undeclared: Vec::new(),
+            drift: Vec::new(),
         }
     }
 }
@@ -153,19 +167,31 @@ pub enum Reason {
     NoChanges,
     DryRun,
     DeletionNeedsApproval,
+    ChangeNeedsApproval,
     StateChangedElsewhere,
     LargeChange,
     DeletionDenied,
+    Protected,
+    PolicyDenied,
+    PolicyFailed,
     KindDisabled,
     SsoOnly,
     MissingDependency,
     OwnedByFleet,
     StateLocked,
+    Frozen,
+    Paused,
+    RolloutWaiting,
+    RolloutHalted,
+    RolloutAbandoned,
+    DriftDetected,
+    NotConverging,
     NewerVersionKnown,
     NoLongerWanted,
     PlanRejected,
     PlanExpired,
     Interrupted,
+    CancelledOnRequest,
     Conflict,
     AlreadyExists,
     NotFound,
@@ -264,4 +290,4 @@ macro_rules! display_as_on_the_wire {
     )+};
 }
 
-display_as_on_the_wire!(Status, Reason, Action);
+display_as_on_the_wire!(Status, Reason, Action, Act);

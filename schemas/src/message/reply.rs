@@ -41,6 +41,9 @@ pub struct Accepted {
     pub event_id: String,
     /// Each stack that held or now holds the event's resources.
     pub stacks: Vec<StackRef>,
+    /// What a command did or found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<serde_json::Value>,
 }
 
 /// Nothing of the event was stored.

@@ -28,7 +28,7 @@ pub struct Deletion {
 pub fn parse_deletion(data: &Value, intake: Intake<'_>) -> Result<Deletion, Vec<Problem>> {
     reader::read(data, intake, |node| {
         let fields = node.fields(&["kind", "name", "account", "revision", "forget"])?;
-        let Header { kind, name, account, revision } = Header::read(&fields);
+        let Header { kind, name, account, revision, .. } = Header::read(&fields, None);
         let (kind, name, forget) = (kind?, name?, fields.flag("forget"));
         let name = match kind {
             Kind::Route53Zone => route53::read_zone_name(&name)?.to_string(),

@@ -125,6 +125,11 @@ impl ResourceKey {
         let kind = self.0.split('/').next().and_then(|kind| kind.parse().ok());
         kind.expect("a key starts with its kind")
     }
+
+    pub fn name(&self) -> &str {
+        let parts = if self.kind().has_account() { 3 } else { 2 };
+        self.0.splitn(parts, '/').last().unwrap_or_default()
+    }
 }
 
 text_type! {

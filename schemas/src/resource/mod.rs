@@ -4,12 +4,13 @@
 //! canonical, and leaves out defaults: a new optional field then changes no existing digest.
 
 mod claims;
+mod controls;
 mod deletion;
 mod expiry;
 mod header;
 mod iam;
 mod id;
-mod reader;
+pub(crate) mod reader;
 mod route53;
 mod tags;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 pub use self::claims::Claims;
+pub use self::controls::Controls;
 pub use self::deletion::{Deletion, parse_deletion};
 pub use self::expiry::{Expiry, Grant};
 use self::header::Header;
@@ -32,11 +34,11 @@ pub use self::reader::Intake;
 use self::reader::Node;
 pub use self::route53::*;
 pub use self::tgw::*;
-use crate::{Digest, Problem, StackId, StackRef};
+use crate::{AccountName, Digest, Problem, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;
 /// Redis stores an event in one step, and serves nobody else meanwhile.
-const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
+pub(crate) const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
 
 /// One document of desired state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -66,6 +68,14 @@ macro_rules! for_any_kind {
 
 /// Reads a put event's `data`: one resource or a list, whose order is kept.
 pub fn parse_resources(data: &Value, intake: Intake<'_>) -> Result<Vec<Resource>, Vec<Problem>> {
+    Ok(parse_placed(data, intake)?.into_iter().map(|(_, resource)| resource).collect())
+}
+
+/// The same, each with a JSON Pointer to its document.
+pub(crate) fn parse_placed(
+    data: &Value,
+    intake: Intake<'_>,
+) -> Result<Vec<(String, Resource)>, Vec<Problem>> {
     reader::read(data, intake, |node| {
         let nodes = match data {
             Value::Object(_) => vec![node.clone()],
@@ -75,19 +85,24 @@ pub fn parse_resources(data: &Value, intake: Intake<'_>) -> Result<Vec<Resource>
             Value::Array(_) => node.items("resources", MAX_RESOURCES)?,
             _ => return node.expected("a resource or a list of them"),
         };
-        let mut positions = BTreeMap::new();
-        let resources = nodes.iter().enumerate().filter_map(|(position, node)| {
-            let resource = Resource::read(node)?;
-            let id = resource.id();
-            if let Some(earlier) = positions.insert(id.key(), position) {
-                node.report(format!("duplicate resource: {id} is also at /{earlier}"));
+        let (mut places, mut resources) = (BTreeMap::new(), Vec::new());
+        for node in &nodes {
+            for resource in Resource::read_each(node) {
+                let id = resource.id();
+                if let Some(earlier) = places.insert(id.key(), node.path()) {
+                    node.report(format!("duplicate resource: {id} is also at {earlier}"));
+                }
+                resources.push((node.path().to_owned(), resource));
             }
-            Some(resource)
+        }
+        if resources.len() > MAX_RESOURCES {
+            node.report(format!(
+                "with a copy for each selected account, there are over {MAX_RESOURCES} resources"
+            ));
+        }
+        let users = resources.iter().map(|(_, it)| {
+            if let Resource::IamUser(user) = it { user.fanned_out_bytes() } else { 0 }
         });
-        let resources: Vec<_> = resources.collect();
-        let users = resources
-            .iter()
-            .map(|it| if let Resource::IamUser(user) = it { user.fanned_out_bytes() } else { 0 });
         if users.sum::<usize>() > MAX_FANNED_OUT_BYTES {
             node.report(format!("with a copy for each account, the users take over {MAX_FANNED_OUT_BYTES} bytes: send fewer at once"));
         }
@@ -111,6 +126,10 @@ impl Resource {
 
     pub fn revision(&self) -> Option<u64> {
         for_any_kind!(self, it => it.revision)
+    }
+
+    pub fn controls(&self) -> &Controls {
+        for_any_kind!(self, it => &it.controls)
     }
 
     /// The digest of what the resource means, which neither its revision nor a final dot is part of.
@@ -138,7 +157,9 @@ impl Resource {
             Self::Route53Record(owned) => Some(owned.stack()),
             _ => self.id().home(),
         };
-        home.map(|home| (home, self.without_revision())).into_iter().collect()
+        let mut part = self.without_revision();
+        for_any_kind!(&mut part, it => it.controls = Controls::default());
+        home.map(|home| (home, part)).into_iter().collect()
     }
 
     /// The record sets that it declares.
@@ -172,9 +193,19 @@ impl Resource {
         copy
     }
 
-    fn read(node: &Node) -> Option<Self> {
-        let fields = node.fields(&["kind", "name", "account", "revision", "spec"])?;
-        let header = Header::read(&fields);
+    /// The resource, or a copy for each account that it selects.
+    fn read_each(node: &Node) -> Vec<Self> {
+        let accounts = match node.selects() {
+            true => node.selection().into_iter().map(Some).collect(),
+            false => vec![None],
+        };
+        accounts.into_iter().map_while(|account| Self::read(node, account)).collect()
+    }
+
+    fn read(node: &Node, selected: Option<AccountName>) -> Option<Self> {
+        let own = ["kind", "name", "account", "accounts", "revision", "spec"];
+        let fields = node.fields(&[&own[..], &Controls::FIELDS].concat())?;
+        let header = Header::read(&fields, selected);
         Some(match header.kind? {
             Kind::Route53Zone => Self::Route53Zone(Zone::read(header, &fields)?),
             Kind::Route53Record => Self::Route53Record(OwnedRecord::read(header, &fields)?.into()),
@@ -192,10 +223,12 @@ impl Resource {
 impl<'de> Deserialize<'de> for Resource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let stored = Value::deserialize(deserializer)?;
-        reader::read(&stored, Intake::default(), Self::read).map_err(|problems| {
-            let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
-            de::Error::custom(problems.join("; "))
-        })
+        reader::read(&stored, Intake::default(), |node| Self::read(node, None)).map_err(
+            |problems| {
+                let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
+                de::Error::custom(problems.join("; "))
+            },
+        )
     }
 }
 

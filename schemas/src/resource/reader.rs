@@ -4,7 +4,7 @@
 //! that returns `None` has already reported why, and the caller carries on with whatever it can
 //! still check. One report fails the whole read, so a partial value never gets out.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fmt::Display;
@@ -12,8 +12,9 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
+use super::MAX_FANNED_OUT_BYTES;
 use crate::problem::unknown;
-use crate::{Account, AccountName, Accounts, Moment, Problem};
+use crate::{Account, AccountName, Accounts, Labels, Moment, Problem};
 
 // These two bound the size of a rejection, which has to fit in a message.
 const MAX_PROBLEMS: usize = 1000;
@@ -28,12 +29,12 @@ pub struct Intake<'a> {
     pub now: Option<Moment>,
 }
 
-pub(super) fn read<T>(
+pub(crate) fn read<T>(
     value: &Value,
     intake: Intake<'_>,
     read: impl FnOnce(&Node) -> Option<T>,
 ) -> Result<T, Vec<Problem>> {
-    let context = Context { intake, problems: RefCell::default() };
+    let context = Context { intake, problems: RefCell::default(), copied: Cell::new(0) };
     let result = read(&Node { value, path: String::new(), context: &context });
     let problems = context.problems.into_inner();
     result.filter(|_| problems.is_empty()).ok_or(problems)
@@ -42,40 +43,50 @@ pub(super) fn read<T>(
 struct Context<'a> {
     intake: Intake<'a>,
     problems: RefCell<Vec<Problem>>,
+    /// How many bytes the selections so far stand for.
+    copied: Cell<usize>,
 }
 
 /// A value and its place in the document.
 #[derive(Clone)]
-pub(super) struct Node<'a> {
+pub(crate) struct Node<'a> {
     value: &'a Value,
     path: String,
     context: &'a Context<'a>,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn value(&self) -> &'a Value {
+    pub(crate) fn value(&self) -> &'a Value {
         self.value
     }
 
-    pub(super) fn report(&self, message: impl Display) {
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(crate) fn report(&self, message: impl Display) {
         let mut problems = self.context.problems.borrow_mut();
         if problems.len() < MAX_PROBLEMS {
-            problems.push(Problem::new(&self.path, abridge(message.to_string())));
+            let problem = Problem::new(&self.path, abridge(message.to_string()));
+            // What selects accounts is read once for each of them.
+            if self.context.copied.get() == 0 || !problems.contains(&problem) {
+                problems.push(problem);
+            }
         } else if problems.len() == MAX_PROBLEMS {
             problems.push(Problem::new("", format!("only {MAX_PROBLEMS} problems are listed")));
         }
     }
 
-    pub(super) fn report_at(&self, key: &str, message: impl Display) {
+    pub(crate) fn report_at(&self, key: &str, message: impl Display) {
         self.child(key, &Value::Null).report(message);
     }
 
-    pub(super) fn refuse<T>(&self, message: impl Display) -> Option<T> {
+    pub(crate) fn refuse<T>(&self, message: impl Display) -> Option<T> {
         self.report(message);
         None
     }
 
-    pub(super) fn expected<T>(&self, what: &str) -> Option<T> {
+    pub(crate) fn expected<T>(&self, what: &str) -> Option<T> {
         let found = match self.value {
             Value::Null => "nothing".to_owned(),
             Value::Array(_) => "a list".to_owned(),
@@ -86,7 +97,7 @@ impl<'a> Node<'a> {
     }
 
     /// Whole numbers and booleans count as text, since they have only one spelling.
-    pub(super) fn text(&self) -> Option<String> {
+    pub(crate) fn text(&self) -> Option<String> {
         match self.value {
             Value::String(text) => Some(text.clone()),
             Value::Bool(flag) => Some(flag.to_string()),
@@ -95,11 +106,11 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
         self.parse_with(str::parse)
     }
 
-    pub(super) fn parse_with<T, E: Display>(
+    pub(crate) fn parse_with<T, E: Display>(
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Option<T> {
@@ -107,47 +118,83 @@ impl<'a> Node<'a> {
     }
 
     /// YAML's `True` and `TRUE` arrive as text, because elsewhere their spelling matters.
-    pub(super) fn boolean(&self) -> Option<bool> {
+    pub(crate) fn boolean(&self) -> Option<bool> {
         let spelled = || self.value.as_str()?.to_ascii_lowercase().parse().ok();
         self.value.as_bool().or_else(spelled).or_else(|| self.expected("true or false"))
     }
 
     /// It may be in quotes, but not have a leading zero, which some would read as octal.
-    pub(super) fn integer(&self, max: u64) -> Option<u64> {
+    pub(crate) fn integer(&self, max: u64) -> Option<u64> {
         let quoted = || serde_json::from_str(self.value.as_str()?).ok();
         let number = self.value.as_u64().or_else(quoted).filter(|number| *number <= max);
         number.or_else(|| self.expected(&format!("a whole number from 0 to {max}")))
     }
 
     /// The name of an account, which must be a configured one if the configuration is known.
-    pub(super) fn account(&self) -> Option<AccountName> {
-        let name: AccountName = self.parse()?;
+    pub(crate) fn account(&self) -> Option<AccountName> {
+        self.parse().inspect(|name| self.check_account(name))
+    }
+
+    pub(crate) fn check_account(&self, name: &AccountName) {
         if let Some(accounts) =
-            self.context.intake.accounts.filter(|known| !known.contains_key(&name))
+            self.context.intake.accounts.filter(|known| !known.contains_key(name))
         {
             let known: Vec<_> = accounts.keys().map(AccountName::as_str).collect();
             self.report(unknown("account", name.as_str(), &known));
         }
-        Some(name)
     }
 
-    pub(super) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
+    /// Whether this mapping has labels under `accounts`, in place of an `account`.
+    pub(crate) fn selects(&self) -> bool {
+        !self.value["accounts"].is_null()
+    }
+
+    /// The configured accounts that have those labels.
+    pub(crate) fn selection(&self) -> Vec<AccountName> {
+        let node = self.child("accounts", &self.value["accounts"]);
+        let select = || {
+            if !self.value["account"].is_null() {
+                return node.refuse("give either account or accounts");
+            }
+            let labels = node.entries()?.into_iter();
+            let labels = labels.map(|(name, value)| Some((name.to_owned(), value.text()?)));
+            let labels = Labels(labels.collect::<Option<_>>()?);
+            let accounts = self.context.intake.accounts.or_else(|| {
+                node.refuse("selecting by label needs a configuration that has the accounts")
+            })?;
+            let selected = accounts.iter().filter(|(_, account)| labels.select(&account.labels));
+            let selected: Vec<_> = selected.map(|(name, _)| name.clone()).collect();
+            let copied = &self.context.copied;
+            copied.set(copied.get() + selected.len() * self.value.to_string().len());
+            match copied.get() {
+                // A slip here would otherwise take a user out of every account.
+                _ if selected.is_empty() => node.refuse(format!("no account has the labels {labels}")),
+                0..=MAX_FANNED_OUT_BYTES => Some(selected),
+                _ => node.refuse(format!(
+                    "with a copy for each selected account, the event takes over {MAX_FANNED_OUT_BYTES} bytes"
+                )),
+            }
+        };
+        select().unwrap_or_default()
+    }
+
+    pub(crate) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
         self.context.intake.accounts?.get(account)
     }
 
-    pub(super) fn now(&self) -> Option<Moment> {
+    pub(crate) fn now(&self) -> Option<Moment> {
         self.context.intake.now
     }
 
     /// One of `known`, in any letter case and with `-` for `_`.
-    pub(super) fn word(&self, what: &str, known: &[&'static str]) -> Option<&'static str> {
+    pub(crate) fn word(&self, what: &str, known: &[&'static str]) -> Option<&'static str> {
         let word = self.text()?;
         let found = known.iter().find(|known| known.eq_ignore_ascii_case(&word.replace('-', "_")));
         found.copied().or_else(|| self.refuse(unknown(what, &word, known)))
     }
 
     /// The items of a list of at most `max` of `what`.
-    pub(super) fn items(&self, what: &str, max: usize) -> Option<Vec<Self>> {
+    pub(crate) fn items(&self, what: &str, max: usize) -> Option<Vec<Self>> {
         let items =
             self.value.as_array().or_else(|| self.expected(&format!("a list of {what}")))?;
         if items.len() > max {
@@ -157,13 +204,13 @@ impl<'a> Node<'a> {
     }
 
     /// The entries of a mapping whose keys are the user's own.
-    pub(super) fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
+    pub(crate) fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
         let entries = self.mapping()?.iter();
         Some(entries.map(|(key, value)| (key.as_str(), self.child(key, value))).collect())
     }
 
     /// A mapping with only `known` fields.
-    pub(super) fn fields(&self, known: &[&str]) -> Option<Fields<'a>> {
+    pub(crate) fn fields(&self, known: &[&str]) -> Option<Fields<'a>> {
         let map = self.mapping()?;
         for (key, value) in map.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
             self.child(key, value).report(unknown("field", key, known));
@@ -182,35 +229,35 @@ impl<'a> Node<'a> {
 }
 
 /// The fields of a mapping. One that is null counts as absent.
-pub(super) struct Fields<'a> {
+pub(crate) struct Fields<'a> {
     node: Node<'a>,
     map: &'a Map<String, Value>,
 }
 
 impl<'a> Fields<'a> {
-    pub(super) fn optional(&self, key: &str) -> Option<Node<'a>> {
+    pub(crate) fn optional(&self, key: &str) -> Option<Node<'a>> {
         self.map.get(key).filter(|value| !value.is_null()).map(|value| self.node.child(key, value))
     }
 
-    pub(super) fn required(&self, key: &str) -> Option<Node<'a>> {
+    pub(crate) fn required(&self, key: &str) -> Option<Node<'a>> {
         let absent = || self.node.child(key, &Value::Null).refuse(format!("{key:?} is missing"));
         self.optional(key).or_else(absent)
     }
 
-    pub(super) fn flag(&self, key: &str) -> bool {
+    pub(crate) fn flag(&self, key: &str) -> bool {
         self.optional(key).and_then(|flag| flag.boolean()).unwrap_or(false)
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(&self, key: &str) -> Option<T> {
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self, key: &str) -> Option<T> {
         self.optional(key)?.parse()
     }
 
-    pub(super) fn integer(&self, key: &str, max: u64) -> Option<u64> {
+    pub(crate) fn integer(&self, key: &str, max: u64) -> Option<u64> {
         self.optional(key)?.integer(max)
     }
 
     /// Whichever of some exclusive fields is there.
-    pub(super) fn one_of(&self, keys: &[&'static str]) -> Option<(&'static str, Node<'a>)> {
+    pub(crate) fn one_of(&self, keys: &[&'static str]) -> Option<(&'static str, Node<'a>)> {
         let mut given = keys.iter().filter_map(|key| Some((*key, self.optional(key)?)));
         match (given.next(), given.next()) {
             (Some(only), None) => Some(only),
@@ -219,7 +266,7 @@ impl<'a> Fields<'a> {
     }
 
     /// An optional list of parsed text whose order means nothing.
-    pub(super) fn set<T>(&self, key: &str, what: &str, max: usize) -> Vec<T>
+    pub(crate) fn set<T>(&self, key: &str, what: &str, max: usize) -> Vec<T>
     where
         T: FromStr<Err: Display> + Ord + Display + Clone,
     {
@@ -227,13 +274,13 @@ impl<'a> Fields<'a> {
     }
 
     /// The items of an optional list.
-    pub(super) fn list(&self, key: &str, what: &str, max: usize) -> Vec<Node<'a>> {
+    pub(crate) fn list(&self, key: &str, what: &str, max: usize) -> Vec<Node<'a>> {
         self.optional(key).and_then(|list| list.items(what, max)).unwrap_or_default()
     }
 }
 
 /// Reads a list whose order means nothing: the result is sorted by `key`, which must not repeat.
-pub(super) fn read_set<'a, T, K: Ord + Display>(
+pub(crate) fn read_set<'a, T, K: Ord + Display>(
     nodes: &[Node<'a>],
     mut read: impl FnMut(&Node<'a>) -> Option<T>,
     key: impl Fn(&T) -> K,

@@ -313,3 +313,64 @@ fn a_small_event_that_would_fan_out_into_a_huge_one_is_refused() {
         parse_resources(&wide, Intake::default()).unwrap_err()[0].message.contains("send fewer")
     );
 }
+
+fn labelled() -> Accounts {
+    let mut accounts = accounts();
+    for (name, account) in &mut accounts {
+        account.labels.0 = [("env".into(), name.to_string()), ("org".into(), "1".into())].into();
+    }
+    accounts
+}
+
+#[test]
+fn a_selection_reads_as_if_each_account_were_written_out_and_a_named_account_wins() {
+    let read = |data| parse_resources(&data, intake(&labelled())).unwrap();
+    let group = |field: &str, value| json!({"kind": "iam_group", "name": "g", field: value});
+    assert_eq!(
+        read(group("accounts", json!({"org": 1}))),
+        read(json!([group("account", json!("dev")), group("account", json!("prod"))]))
+    );
+    let user = |first| json!({"kind": "iam_user", "name": "u", "spec": {"access": [first, {"account": "prod"}]}});
+    assert_eq!(
+        read(user(json!({"accounts": {}, "groups": ["g"]}))),
+        read(user(json!({"account": "dev", "groups": ["g"]})))
+    );
+}
+
+#[test]
+fn a_selection_that_finds_nothing_or_something_twice_is_refused_and_each_fault_told_once() {
+    let problems = |access| {
+        let user = json!({"kind": "iam_user", "name": "u", "spec": {"access": access}});
+        let problems = parse_resources(&user, intake(&labelled())).unwrap_err();
+        problems.iter().map(Problem::to_string).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        problems(json!([{"accounts": {"env": "prd"}}])),
+        ["/spec/access/0/accounts: no account has the labels env=prd"]
+    );
+    assert_eq!(
+        problems(json!([{"accounts": {"org": "1"}, "console": 2}, {"accounts": {"env": "dev"}}])),
+        [
+            "/spec/access/0/console: expected true or false, found 2",
+            "/spec/access/1/accounts: an earlier entry selects dev too"
+        ]
+    );
+}
+
+#[test]
+fn controls_are_stored_with_the_version_and_checked_at_intake() {
+    let user = |controls: Value, access| {
+        let mut user = json!({"kind": "iam_user", "name": "u", "spec": {"access": [access]}});
+        user.as_object_mut().unwrap().extend(controls.as_object().unwrap().clone());
+        user
+    };
+    let prod = || json!({"account": "prod"});
+    let controls = json!({"protect": true, "approval": "changes", "drift": {"report": "6h"}});
+    let resource = parse(user(controls.clone(), prod()));
+    assert_eq!(json!(crate::Proposal::from(&resource).version.controls), controls);
+    assert_eq!(parse(json!(resource)), resource);
+
+    assert_refused(user(json!({"drift": {"repair": "* * *"}}), prod()), "/drift/repair", "cron");
+    let expiring = json!({"account": "prod", "expires": "2030-01-01"});
+    assert_refused(user(controls, expiring), "/spec/access/0/expires", "protected");
+}

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::header::{Header, MAX_REVISION};
+use super::header::{Header, MAX_REVISION, selectable};
 use super::reader::{Fields, Node, read_set};
 use super::{Label, is_default, tags};
 use crate::{
-    AccountName, Cidr, GatewayId, GatewayTableId, Region, RouteTableId, SubnetId, VpcId, ZoneId,
+    AccountName, Cidr, Controls, GatewayId, GatewayTableId, Region, RouteTableId, SubnetId, VpcId,
+    ZoneId,
 };
 
 /// No list's quota in AWS can be raised beyond this.
@@ -18,6 +19,7 @@ const MAX_ITEMS: usize = 1000;
 /// Connects one VPC to transit gateways of `account`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct Attachment {
     pub name: Label,
@@ -27,6 +29,8 @@ pub struct Attachment {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     pub spec: AttachmentSpec,
 }
 
@@ -138,7 +142,13 @@ impl Attachment {
         if let Some([one, other]) = partitions.windows(2).find(|pair| pair[0] != pair[1]) {
             node.report(format!("an attachment cannot span the partitions {one} and {other}"));
         }
-        Some(Self { name: name?, account, revision: header.revision, spec })
+        Some(Self {
+            name: name?,
+            account,
+            revision: header.revision,
+            controls: header.controls,
+            spec,
+        })
     }
 }
 

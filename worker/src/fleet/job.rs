@@ -3,15 +3,16 @@
 use futures::future::try_join_all;
 use tfleet_broker::Delivery;
 use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved, Waiter};
-use tfleet_schemas::{Job, Reason, Work};
+use tfleet_schemas::{Job, Mode, Reason, Work};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, field};
 
+use super::log::RunLog;
 use super::{Keeper, Worker, conclusion};
-use crate::Failure;
 use crate::custody::Custody;
 use crate::run::{Assignment, Record};
-use crate::tenure::Tenure;
+use crate::tenure::{HOST, Tenure};
 
 impl Worker {
     /// Whatever goes wrong here, the ledger still shows the work as open, and it is offered again.
@@ -36,20 +37,34 @@ impl Worker {
             Span::current().record("event", first.event_id.as_str());
         }
 
+        let log = RunLog::new(&self.ledger, keeper.lease().clone());
+        log.say(opening(keeper.lease(), &claim));
+
         let concluded = async {
-            let record = keeper.hold(self.run(&claim, &keeper)).await?;
-            let conclusion =
-                conclusion::conclude(&claim, record, &self.runner.site.settings, crate::now());
+            let record = keeper.hold(self.run(&claim, &keeper, &log)).await?;
+            let stack = &keeper.lease().work.stack;
+            let settings = &self.runner.site.settings;
+            let conclusion = conclusion::conclude(stack, &claim, record, settings, crate::now());
             Some((self.store(&keeper, &conclusion).await?, conclusion))
         };
-        let Some((answers, conclusion)) = concluded.await else {
-            tracing::error!("lease lost");
-            return;
-        };
+        let concluded = concluded.await;
         drop(keeper);
-        log(&conclusion);
-        if let Err(error) = self.publish(&answers).await {
-            tracing::warn!(%error, "results are left for the dispatcher to send");
+        match &concluded {
+            Some((answers, conclusion)) => {
+                trace(conclusion);
+                log.say(closing(conclusion));
+                if let Err(error) = self.publish(answers).await {
+                    tracing::warn!(%error, "results are left for the dispatcher to send");
+                }
+            }
+            None => {
+                tracing::error!("lease lost");
+                log.say("the lease was lost, and another run takes over");
+            }
+        }
+        let is_quiet = concluded.is_some_and(|(_, conclusion)| conclusion.quiet);
+        if let Err(error) = log.close((!is_quiet).then_some(&self.runner.site.bucket)).await {
+            tracing::warn!(%error, "cannot save the run's log");
         }
     }
 
@@ -73,18 +88,28 @@ impl Worker {
         }
     }
 
-    async fn run(&self, claim: &Claim, keeper: &Keeper) -> Record {
+    async fn run(&self, claim: &Claim, keeper: &Keeper, log: &RunLog<'_>) -> Record {
         let Lease { work, run, .. } = keeper.lease();
-        let dry_run = work.dry_run.is_some();
+        let (settings, checks) = (&self.runner.site.settings, conclusion::checks(claim));
+        let dry_run = work.dry_run.is_some() || checks.mode() == Some(Mode::Report);
         let tenure = Tenure::Fleet {
             keeper,
             lapsed_run: claim.lapsed_run.as_ref(),
             unsaved_for: claim.unsaved_for,
         };
-        if claim.attempts > self.runner.site.settings.max_attempts.get() {
-            return self.give_up(keeper.lease(), tenure, claim.attempts - 1).await;
+        if let Some(halt) = conclusion::excuse(claim, settings) {
+            self.clear_up(keeper.lease(), tenure).await;
+            return Record { halt: Some(halt), ..Record::new(run.clone(), dry_run) };
         }
 
+        let consent = conclusion::consent(claim);
+        // Who allowed it is on record before it is done.
+        if (consent.thawed || !(consent.approved.is_empty() && consent.urgent.is_empty()))
+            && let Err(error) = self.archive_history().await
+        {
+            tracing::warn!(%error, "the history is only in the ledger so far");
+        }
+        let (interrupt, cancelled) = (&self.interrupt.child_token(), &CancellationToken::new());
         let is_new = |waiter: &&Waiter| {
             waiter.plan.is_none() && waiter.told_waiting != Some(Reason::MissingDependency)
         };
@@ -97,13 +122,20 @@ impl Worker {
             asked: asked.filter(|resources| !resources.is_empty()).collect(),
             nudged: claim.nudged,
             remembered: claim.state.as_ref(),
-            consent: conclusion::consent(claim),
+            consent,
+            checks,
             dry_run,
             describe: false,
-            interrupt: &self.interrupt,
+            interrupt,
+            cancelled,
+            log: log.for_terraform(),
             observe: &|_| {},
         };
-        let record = self.runner.run(&assignment).await;
+        let cancel = || [cancelled, interrupt].into_iter().for_each(CancellationToken::cancel);
+        let record = tokio::select! {
+            record = self.runner.run(&assignment) => record,
+            never = log.relay(settings.relay, cancel) => never,
+        };
 
         // The ledger learns whatever the manifest knew better.
         if let Some(manifest) = record.manifest.as_ref().filter(|_| !dry_run) {
@@ -122,23 +154,14 @@ impl Worker {
         record
     }
 
-    /// Fails work that keeps killing its workers, and clears the lock that the last of them left.
-    async fn give_up(
-        &self,
-        Lease { work, run, .. }: &Lease,
-        tenure: Tenure<'_>,
-        tries: u32,
-    ) -> Record {
+    /// Clears the lock that a dead run may have left.
+    async fn clear_up(&self, Lease { work, run, .. }: &Lease, tenure: Tenure<'_>) {
         if work.dry_run.is_none()
             && let Ok(warrant) = self.runner.site.warrant(&work.stack, run, tenure, &self.interrupt)
             && let Ok(custody) = Custody::take(warrant).await
         {
             custody.release().await;
         }
-        let message =
-            format!("gave up after {tries} tries, the last of which ended with its worker");
-        let halt = Some(Failure::permanent(Reason::WorkerCrashed, message).into());
-        Record { halt, ..Record::new(run.clone(), work.dry_run.is_some()) }
     }
 
     /// Stores a conclusion, trying for as long as the lease may hold.
@@ -168,7 +191,30 @@ impl Worker {
     }
 }
 
-fn log(Conclusion { next, verdict, report, answers, .. }: &Conclusion) {
+fn opening(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
+    const EVENTS_NAMED: usize = 5;
+    let events = claim.waiters.values().map(|waiter| waiter.event_id.as_str());
+    let cause = match (conclusion::checks(claim).mode(), claim.waiters.len()) {
+        (Some(Mode::Report), _) => "to report drift".to_owned(),
+        (Some(Mode::Repair), _) => "to repair drift".to_owned(),
+        (None, 0) => "for a timer".to_owned(),
+        (None, 1..=EVENTS_NAMED) => format!("for {}", events.collect::<Vec<_>>().join(", ")),
+        (None, count) => format!("for {count} events"),
+    };
+    format!("run {run} of {}, attempt {}, on {}, {cause}", work.stack, claim.attempts, *HOST)
+}
+
+fn closing(Conclusion { next, verdict, drift, .. }: &Conclusion) -> String {
+    let verdict = verdict.as_ref().or(drift.as_ref().map(|checked| &checked.verdict));
+    match (next, verdict) {
+        (Next::Retry { note, .. }, _) => format!("failed, and will be tried again: {note}"),
+        (Next::Postpone { note, .. }, _) => format!("stopped: {note}"),
+        (Next::Done, Some(verdict)) => format!("{}: {}", verdict.status, verdict.message),
+        (Next::Done, None) => "done".to_owned(),
+    }
+}
+
+fn trace(Conclusion { next, verdict, report, answers, .. }: &Conclusion) {
     match (next, verdict) {
         (Next::Retry { delay, note, .. }, _) => {
             tracing::warn!(?delay, cause = note, "run failed; trying again")

@@ -3,6 +3,7 @@
 mod conclusion;
 mod job;
 mod keeper;
+mod log;
 mod maintenance;
 mod upkeep;
 

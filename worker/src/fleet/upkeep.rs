@@ -7,6 +7,8 @@ use tfleet_ledger::Chore;
 use super::{Maintenance, Worker};
 use crate::Failure;
 
+const ENTRIES_IN_A_FILE: usize = 1000;
+
 impl Worker {
     pub(super) async fn upkeep(&self) {
         let site = &self.runner.site;
@@ -15,6 +17,7 @@ impl Worker {
         tokio::join!(
             every(period, "rebuild the ledger", || self.rebuild_if_emptied(&maintenance)),
             every(period, "save a state that was kept locally", || maintenance.push_unsaved()),
+            every(period, "put the history in the bucket", || self.archive_history()),
             every(period, "clear away old files", || self.clear_away()),
         );
     }
@@ -40,12 +43,26 @@ impl Worker {
         Ok(self.ledger.keep_chore(Chore::Rebuild, None).await?)
     }
 
+    pub(super) async fn archive_history(&self) -> Result<(), Failure> {
+        loop {
+            let entries = self.ledger.unarchived(Some(ENTRIES_IN_A_FILE)).await?;
+            if !entries.is_empty() {
+                self.runner.site.bucket.archive(&entries).await?;
+                self.ledger.mark_archived(&entries).await?;
+            }
+            if entries.len() < ENTRIES_IN_A_FILE {
+                return Ok(());
+            }
+        }
+    }
+
     async fn clear_away(&self) -> Result<(), Failure> {
         let (site, retention) = (&self.runner.site, self.ledger.retention());
         site.data.reclaim();
         if self.ledger.take_chore(Chore::Prune, retention.sweep).await? {
-            let removed = site.bucket.prune(retention.state_versions).await?;
-            tracing::debug!(removed, "old state versions removed");
+            let versions = site.bucket.prune(retention.state_versions).await?;
+            let logs = site.bucket.prune_logs(retention.logs).await?;
+            tracing::debug!(versions, logs, "old files removed");
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::Configuration;
-use tfleet_schemas::{Address, Desired};
+use tfleet_schemas::{Address, Desired, ResourceKey};
 use tfleet_terraform::State;
 
 /// Whether someone other than tfleet has added, removed or exchanged objects in the state.
@@ -74,6 +74,20 @@ pub(super) fn settle(
             configuration.objects().get(address).filter(|_| matches).map(|object| object.digest());
         tracked.ours |= state.contains(address);
     }
+}
+
+/// Withholds those of some resources that have changes outstanding.
+pub(super) fn cancel<'a>(manifest: &mut Manifest, keys: impl IntoIterator<Item = &'a ResourceKey>) {
+    let outstanding = manifest.objects.values().filter(|tracked| tracked.applied.is_none());
+    let owners: BTreeSet<_> = outstanding.map(|tracked| &tracked.resource).collect();
+    manifest.cancelled.extend(keys.into_iter().filter(|key| owners.contains(key)).cloned());
+}
+
+/// Gives a fresh start to resources that have been sent again.
+pub(super) fn pardon(manifest: &mut Manifest, is_sent: impl Fn(&ResourceKey) -> bool) {
+    let Manifest { cancelled, repairs, objects, .. } = manifest;
+    cancelled.retain(|key| !is_sent(key));
+    repairs.retain(|address, _| objects.get(address).is_none_or(|it| !is_sent(&it.resource)));
 }
 
 fn forget_deleted(manifest: &mut Manifest, configuration: &Configuration, state: &State) {

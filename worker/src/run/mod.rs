@@ -4,6 +4,7 @@
 //! values, in the modules beside this one; the steps with side effects are in `steps`.
 
 mod book;
+mod check;
 mod expiry;
 mod guard;
 mod merge;
@@ -20,10 +21,13 @@ use std::time::Instant;
 
 use tfleet_render::{Configuration, Target};
 use tfleet_schemas::{Address, Desired, Digest, Findings, ResourceKey, RunId, StackRef};
-use tfleet_terraform::{Controls, Session};
+use tfleet_terraform::{Controls, Log, Session};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::check::Checks;
 pub(crate) use self::expiry::{expiries, render_at};
+#[cfg(test)]
+pub(crate) use self::guard::Held;
 pub(crate) use self::guard::{Consent, Hold};
 pub(crate) use self::record::Record;
 use self::steps::Plan;
@@ -48,10 +52,15 @@ pub(crate) struct Assignment<'a> {
     /// The edition of the state that the ledger remembers.
     pub(crate) remembered: Option<&'a Digest>,
     pub(crate) consent: Consent,
+    /// Empty unless the run is a drift check. One that only reports is also a dry run.
+    pub(crate) checks: Checks<'a>,
     pub(crate) dry_run: bool,
     /// Describe every plan, and not only one that is held or dry.
     pub(crate) describe: bool,
     pub(crate) interrupt: &'a CancellationToken,
+    /// Set before the interrupt, if that is because someone has cancelled the run.
+    pub(crate) cancelled: &'a CancellationToken,
+    pub(crate) log: Log,
     pub(crate) observe: &'a (dyn Fn(Step<'_>) + Sync),
 }
 
@@ -80,6 +89,12 @@ struct Run<'a> {
     repeats: Vec<&'a BTreeSet<ResourceKey>>,
     /// Objects that this run leaves as they are. Each one's owner has a setback that says why.
     frozen: BTreeSet<Address>,
+    /// The last apply was cut short.
+    resuming: bool,
+    /// Present in a check: the objects that had changes outstanding before it.
+    outstanding: Option<BTreeSet<Address>>,
+    /// Look at no more than the checks cover.
+    confined: bool,
     record: &'a mut Record,
 }
 
@@ -90,6 +105,9 @@ impl Runner {
         let mut record = Record::new(assignment.run.clone(), assignment.dry_run);
         tracing::info!("run started");
         record.halt = Box::pin(self.attempt(assignment, &mut record)).await.err();
+        if record.halt == Some(Halt::Interrupted) && assignment.cancelled.is_cancelled() {
+            record.halt = Some(Halt::Cancelled);
+        }
         record.close(started);
         record
     }
@@ -107,6 +125,7 @@ impl Runner {
             credentials: self.vending.environment(&stack.account, family == "tgw"),
             permit: tenure.permit(),
             pace: access.pace(),
+            log: assignment.log.clone(),
             interrupt: interrupt.clone(),
             parallelism: if family == "route53" {
                 settings.zone_parallelism
@@ -124,15 +143,17 @@ impl Runner {
         };
         record.time("open", started);
 
-        let (repeats, frozen) = Default::default();
         let mut run = Run {
             runner: self,
             assignment,
             access,
             session: &session,
+            resuming: custody.manifest.applying,
+            outstanding: assignment.checks.mode().map(|_| check::outstanding(&custody.manifest)),
             custody,
-            repeats,
-            frozen,
+            repeats: Vec::new(),
+            frozen: BTreeSet::new(),
+            confined: false,
             record,
         };
         let converged = run.converge().await;
@@ -195,6 +216,9 @@ impl Run<'_> {
 
     async fn finish(mut self) {
         let started = Instant::now();
+        if self.assignment.cancelled.is_cancelled() {
+            book::cancel(&mut self.custody.manifest, self.assignment.asked.iter().flatten());
+        }
         // What was applied stays applied. A manifest that lags only makes the next run careful.
         if let Err(error) = self.custody.commit().await {
             tracing::warn!(%error, "the manifest is not up to date");

@@ -6,12 +6,12 @@ use std::time::Instant;
 use tfleet_bucket::Manifest;
 use tfleet_ledger::HeldPlan;
 use tfleet_schemas::{
-    Action, Address, Change, Changes, Credential, Digest, Moment, Reason, Report, ResourceKey,
-    RunId, Status, Verdict,
+    Action, Address, Change, Changes, Credential, Digest, Frozen, Moment, Reason, Report,
+    ResourceKey, RunId, Status, Verdict,
 };
-use tfleet_terraform::Diagnostic;
+use tfleet_terraform::{Diagnostic, PlanDetail};
 
-use super::guard::{Hold, Owner};
+use super::guard::{Held, Hold, Holds, Owner, Planned};
 use crate::Failure;
 use crate::halt::Halt;
 
@@ -31,13 +31,18 @@ pub(crate) struct Record {
     /// Resources whose objects have left the state and stayed in AWS.
     pub(crate) forgotten: BTreeSet<ResourceKey>,
     /// Everything that was to change, held or not.
-    pub(crate) planned: BTreeMap<Owner, Vec<Change>>,
+    pub(crate) planned: Planned,
     /// Present once the guard has judged the plan.
-    pub(crate) holds: Option<BTreeMap<Owner, Hold>>,
-    /// Deletions that an expiry has approved, which go ahead even if their owner is held.
+    pub(crate) holds: Option<Holds>,
+    /// What the policy said of each resource that it did not allow.
+    pub(crate) vetoes: BTreeMap<Owner, String>,
+    /// The freeze that was in force.
+    pub(crate) freeze: Option<Frozen>,
+    /// Deletions that an expiry has approved.
     pub(crate) expired: BTreeSet<Address>,
     /// The digest of each planned change, if any is held.
     pub(crate) digests: BTreeMap<Address, Digest>,
+    pub(crate) detail: PlanDetail,
     pub(crate) done: BTreeSet<Change>,
     /// Present if the apply failed but its state is saved, so that `done` can be relied on.
     pub(crate) errors: Option<Vec<Diagnostic>>,
@@ -59,8 +64,11 @@ impl Record {
             forgotten: BTreeSet::new(),
             planned: BTreeMap::new(),
             holds: None,
+            vetoes: BTreeMap::new(),
+            freeze: None,
             expired: BTreeSet::new(),
             digests: BTreeMap::new(),
+            detail: PlanDetail::default(),
             done: BTreeSet::new(),
             errors: None,
             credentials: BTreeMap::new(),
@@ -85,13 +93,11 @@ impl Record {
         {
             return failed;
         }
-        if let Some(hold) = own().filter_map(|(.., hold)| hold).min() {
-            let cause = |change: &&Change| {
-                change.action.destroys()
-                    || (hold == Hold::Sweeping && change.action == Action::Update)
-            };
-            let held = own().filter(|(.., own)| *own == Some(hold)).map(|(_, change, _)| change);
-            return held_verdict(hold, &name_some(held.filter(cause)));
+        let held = || own().filter_map(|(_, change, held)| Some((change, held?)));
+        if let Some((_, first)) = held().min_by_key(|(_, held)| held.hold) {
+            let alike =
+                held().filter(|(_, held)| held.hold == first.hold).map(|(change, _)| change);
+            return self.held_verdict(first, alike.collect(), going().collect());
         }
         let forgets = owners.iter().flatten().any(|key| self.forgotten.contains(key));
         let changes = match Changes::from_iter(going()) {
@@ -114,6 +120,50 @@ impl Record {
             }
             None => Verdict::new(Status::Unchanged, Reason::NoChanges, changes),
         }
+    }
+
+    fn held_verdict(&self, held: &Held, mut changes: Vec<&Change>, made: Changes) -> Verdict {
+        let (status, reason, why) = held.hold.meaning();
+        changes.sort_by_key(|change| !change.action.destroys());
+        let mut message = format!("{why}: {}", name_some(changes));
+        match (held.hold, &self.freeze, self.vetoes.get(&held.cause)) {
+            (Hold::Frozen, Some(Frozen { name, until }), _) => {
+                message = format!("the freeze {name:?} lasts until {until}, and {message}");
+            }
+            (Hold::Vetoed | Hold::Unvetted, _, Some(said)) => message.extend(["\n", said]),
+            _ => {}
+        }
+        if !self.dry_run && made != Changes::default() {
+            message += &format!("\nthe rest was applied: {made}");
+        }
+        Verdict::new(status, reason, message)
+    }
+
+    /// The verdict of a check that only reports.
+    pub(crate) fn finding(&self) -> Verdict {
+        let (overall, drift) = (self.overall(), &self.report.drift);
+        match overall.status {
+            _ if !drift.is_empty() && self.halt.is_none() => {
+                let repairs = name_some(drift.iter().map(|drifted| &drifted.repair));
+                let message = format!("AWS has changed, and a repair would {repairs}");
+                Verdict::new(Status::Drifted, Reason::DriftDetected, message)
+            }
+            Status::Failed => overall,
+            _ if self.planned.is_empty() => {
+                Verdict::new(Status::Unchanged, Reason::NoChanges, "no drift")
+            }
+            _ => {
+                let outstanding = Changes::from_iter(self.planned.values().flatten());
+                let message =
+                    format!("no drift, but earlier changes are outstanding: {outstanding}");
+                Verdict::new(Status::Planned, Reason::DryRun, message)
+            }
+        }
+    }
+
+    /// The resources that had changes, or were kept from them.
+    pub(crate) fn concerned(&self) -> BTreeSet<ResourceKey> {
+        self.planned.keys().flatten().chain(self.setbacks.keys()).cloned().collect()
     }
 
     /// The verdict on the whole stack.
@@ -175,44 +225,44 @@ impl Record {
         }
     }
 
-    /// The changes that await approval, of the resources that `concerns` picks.
+    /// The changes that await approval: those of the resources that `concerns` picks, and those that
+    /// they wait for or that wait for them.
     pub(crate) fn held_plan(
         &self,
         concerns: impl Fn(&Owner) -> bool,
         stamp: impl Fn(&ResourceKey) -> u64,
     ) -> HeldPlan {
+        let held = self.changes().filter_map(|(owner, change, held)| Some((owner, change, held?)));
+        let open: Vec<_> = held.filter(|(.., held)| held.hold.can_be_approved()).collect();
+        let own = open.iter().filter(|(owner, ..)| concerns(owner));
+        let causes: BTreeSet<_> = own.map(|(.., held)| &held.cause).collect();
+
         let mut plan = HeldPlan::default();
-        for (owner, change, hold) in self.changes().filter(|(owner, ..)| concerns(owner)) {
-            if hold.is_some_and(Hold::can_be_approved) {
-                plan.changes.extend(
-                    self.digests
-                        .get(&change.address)
-                        .map(|digest| (change.address.clone(), digest.clone())),
-                );
-                plan.resources.extend(owner.iter().map(|key| (key.clone(), stamp(key))));
-            }
+        for (owner, change, _) in open.iter().filter(|(.., held)| causes.contains(&held.cause)) {
+            let digest = self.digests.get(&change.address).cloned();
+            plan.changes.extend(digest.map(|digest| (change.address.clone(), digest)));
+            plan.resources.extend(owner.iter().map(|key| (key.clone(), stamp(key))));
+            plan.listing.push((*change).clone());
         }
+        plan.diff = self.detail.describe(&plan.listing);
         plan
     }
 
     /// Each planned change, with its owner and what holds it.
-    pub(super) fn changes(&self) -> impl Iterator<Item = (&Owner, &Change, Option<Hold>)> {
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (&Owner, &Change, Option<&Held>)> {
         self.planned.keys().flat_map(|owner| self.changes_of(owner))
     }
 
     fn changes_of<'a>(
         &'a self,
         owner: &'a Owner,
-    ) -> impl Iterator<Item = (&'a Owner, &'a Change, Option<Hold>)> {
-        let hold = self.holds.as_ref().and_then(|holds| holds.get(owner).copied());
+    ) -> impl Iterator<Item = (&'a Owner, &'a Change, Option<&'a Held>)> {
         let changes = self.planned.get(owner).into_iter().flatten();
-        changes.map(move |change| {
-            (owner, change, hold.filter(|_| !self.expired.contains(&change.address)))
-        })
+        changes.map(move |it| (owner, it, self.holds.as_ref().and_then(|all| all.get(&it.address))))
     }
 
-    pub(super) fn held(&self) -> impl Iterator<Item = (&Change, Hold)> {
-        self.changes().filter_map(|(_, change, hold)| Some((change, hold?)))
+    pub(crate) fn held(&self) -> impl Iterator<Item = (&Change, Hold)> {
+        self.changes().filter_map(|(_, change, held)| Some((change, held?.hold)))
     }
 
     /// Adds the time since `started` to a step's total.
@@ -221,8 +271,7 @@ impl Record {
     }
 
     pub(super) fn close(&mut self, started: Instant) {
-        // A change that was rejected is no longer proposed.
-        let held = self.held().filter(|(_, hold)| *hold != Hold::Withheld);
+        let held = self.held().filter(|(_, hold)| hold.is_proposed());
         let held: BTreeSet<_> = held.map(|(change, _)| change.clone()).collect();
         let dry = self.planned.values().flatten().filter(|_| self.dry_run);
         let listed: BTreeSet<_> = self.done.iter().chain(&held).chain(dry).cloned().collect();
@@ -240,34 +289,9 @@ fn gravity(verdict: &Verdict) -> Option<usize> {
         .position(|status| *status == verdict.status)
 }
 
-fn held_verdict(hold: Hold, deletions: &str) -> Verdict {
-    let (status, reason, why) = match hold {
-        Hold::Denied => (Status::Blocked, Reason::DeletionDenied, "the account denies deletions"),
-        Hold::Sweeping => (
-            Status::AwaitingApproval,
-            Reason::LargeChange,
-            "a change to so much of a zone needs approval",
-        ),
-        Hold::Unapproved => {
-            (Status::AwaitingApproval, Reason::DeletionNeedsApproval, "deletions need approval")
-        }
-        Hold::Doubtful => (
-            Status::AwaitingApproval,
-            Reason::StateChangedElsewhere,
-            "the state was changed outside tfleet, so deletions need approval",
-        ),
-        Hold::Withheld => (
-            Status::Cancelled,
-            Reason::PlanRejected,
-            "not approved, and withheld until the resource is sent again",
-        ),
-    };
-    Verdict::new(status, reason, format!("{why}: {deletions}"))
-}
-
-fn name_some<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
+fn name_some<'a>(changes: impl IntoIterator<Item = &'a Change>) -> String {
     let mut names: Vec<_> =
-        changes.map(|change| format!("{} {}", change.action, change.address)).collect();
+        changes.into_iter().map(|change| format!("{} {}", change.action, change.address)).collect();
     if names.len() > ADDRESSES_NAMED {
         let more = names.split_off(ADDRESSES_NAMED).len();
         names.push(format!("and {more} more"));

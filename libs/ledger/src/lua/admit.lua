@@ -1,6 +1,5 @@
 -- Stores an event, unless it or one of its resources has been stored since they were looked up.
-local event = key('event', args.event)
-if call('EXISTS', event) == 1 then
+if call('EXISTS', key('event', args.event)) == 1 then
   return false
 end
 for _, resource in ipairs(args.resources) do
@@ -16,26 +15,15 @@ for _, resource in ipairs(args.resources) do
   end
 end
 
-for _, stack in ipairs(args.stacks) do
-  for resource, entry in pairs(stack.entries) do
-    call('HSET', key('desired', stack.work), resource, entry)
-    if not args.dry_run then
-      call('SADD', key('holders', resource), stack.work)
-    end
+for _, share in ipairs(args.shares) do
+  place(args.event, share, args.settle)
+end
+if args.rollout then
+  call('HSET', key('rollouts'), args.event, args.rollout)
+  for stack, entries in pairs(args.staged) do
+    call('HSET', key('staged', args.event), stack, entries)
   end
-  if not args.dry_run then
-    call('SADD', key('stacks'), stack.work)
-    enlist(stack.work, stack.indexes)
-  end
-  call('HSET', key('waiters', stack.work), args.event, stack.waiter)
-  raise(stack.work, args.settle)
 end
-
-call('HSET', event, 'accepted', args.accepted, 'open', #args.stacks)
-if args.address then
-  call('HSET', event, 'to', args.address)
-end
-if #args.stacks == 0 then
-  call('PEXPIRE', event, args.keep)
-end
+record(args.deeds)
+open_event(args.receipt)
 return true

@@ -7,6 +7,11 @@ if not holds(work, args.run) then
     return false
   end
   call('ZREM', key('offered'), work)
+  if park(work) then
+    call('DEL', key('lease', work))
+    vacate(work)
+    return false
+  end
   call('HINCRBY', state, 'attempts', 1)
   call('HDEL', state, 'changing_since', 'settled_at', 'lapsed_run')
   local lapsed = call('HGET', state, 'run')
@@ -15,6 +20,7 @@ if not holds(work, args.run) then
   end
   call('HSET', state, 'run', args.run)
 end
+call('SET', key('live', args.run), '', 'PX', args.ttl)
 call('PEXPIRE', key('lease', work), args.ttl)
 call('ZADD', key('leased'), now + args.ttl, work)
 call('HSET', state, 'run_generation', call('HGET', state, 'generation'))
@@ -32,4 +38,5 @@ return {
   work == args.stack and {} or call('HGETALL', key('desired', work)),
   call('HGETALL', key('waiters', work)),
   plans,
+  call('SMEMBERS', key('withheld', args.stack)),
 }

@@ -6,17 +6,23 @@ end
 call('SET', key('run', args.run), args.report, 'PX', args.keep_run)
 
 for _, answer in ipairs(args.answers) do
-  local event = key('event', answer.event)
-  call('ZADD', key('outbox'), now, answer.text)
-  call('HSET', event, 'answer:' .. args.stack, answer.text)
+  post(answer.event, args.stack, answer.text, now)
   if answer.waiter then
     call('HSET', key('waiters', work), answer.event, answer.waiter)
   else
     call('HDEL', key('waiters', work), answer.event)
-    if call('HINCRBY', event, 'open', -1) <= 0 then
-      call('PEXPIRE', event, args.keep_event)
-    end
+    close(answer.event, args.keep_event)
   end
+end
+for _, check in ipairs(args.checked) do
+  call('HDEL', key('waiters', work), check)
+end
+if args.checks_remain then
+  call('ZADD', key('checks'), 'NX', now, work)
+end
+record(args.deeds)
+if #args.deeds > 0 then
+  call('HSET', state, 'changed_at', now)
 end
 
 for _, id in ipairs(call('HKEYS', key('plans', work))) do
@@ -54,11 +60,28 @@ if args.lead and call('HGET', state, 'name_servers') ~= args.lead.name_servers t
 end
 
 call('DEL', key('lease', work))
-call('HDEL', state, 'run', 'note')
+call('HDEL', state, 'run', 'note', unpack(args.outdated_fields))
 for field, value in pairs(args.fields) do
   call('HSET', state, field, value)
 end
 vacate(work)
+
+-- What a cancelled run has not answered is answered here, whether or not its worker heard in time.
+local cancel, cancelled_generation = unpack(call('HMGET', state, 'cancel', 'cancelled_generation'))
+if cancel then
+  local notice, cut_short = cjson.decode(cancel), args.next ~= 'done'
+  notice.run = args.run
+  for _, event in ipairs(call('SMEMBERS', key('doomed', work))) do
+    cut_short = dismiss(work, event, notice) or cut_short
+  end
+  if cut_short then
+    call('HSET', state, 'verdict', cjson.encode(notice.verdict), 'report', args.report)
+  end
+  call('DEL', key('doomed', work))
+  call('HDEL', state, 'cancel', 'cancelled_generation', 'note')
+  call('HSET', state, 'run_generation', cancelled_generation)
+  args.next = 'done'
+end
 
 if args.next == 'postpone' then
   call('HINCRBY', state, 'attempts', -1)
@@ -66,8 +89,8 @@ if args.next == 'postpone' then
 else
   call('HDEL', state, 'postponed_at')
 end
-if args.pause_account and args.delay > 0 then
-  call('SET', key('pause', account_of(work)), '', 'PX', args.delay)
+if args.back_off and args.delay > 0 then
+  call('SET', key('backoff', account_of(work)), '', 'PX', args.delay)
 end
 
 if args.next ~= 'done' then
@@ -75,11 +98,11 @@ if args.next ~= 'done' then
 elseif work ~= args.stack then
   call('DEL', state, key('desired', work), key('waiters', work))
 else
-  call('HDEL', state, 'attempts')
+  call('HDEL', state, 'attempts', 'checking')
   local generation, ran, settled_at = unpack(call('HMGET', state, 'generation', 'run_generation', 'settled_at'))
   if generation ~= ran then
     schedule(work, settled_at or now)
-  elseif not args.failed then
+  elseif args.succeeded then
     call('HDEL', state, 'nudged')
   end
 end

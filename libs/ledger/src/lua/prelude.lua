@@ -4,7 +4,7 @@
 --   holders:<key>      set     the stacks that hold it, or have yet to remove it
 --   stacks             set     every stack
 --   desired:<work>     hash    resource key -> entry
---   waiters:<work>     hash    event key -> an event that awaits a final result
+--   waiters:<work>     hash    event key -> an event or a drift check that awaits a final result
 --   plans:<work>       hash    plan id -> held changes
 --   work:<work>        hash    generation, attempts, the current run, the last outcome
 --   lease:<work>       string  the run that holds it; expires
@@ -16,6 +16,16 @@
 --   index:<name>       set     stacks that have had a resource in that arena, or following that zone
 --   timers             zset    stacks, by when something of theirs expires
 --   budget:<account>   string  when the Route 53 calls reserved so far will have been made; expires
+--   withheld:<work>    set     resources whose stored version was cancelled
+--   doomed:<work>      set     events that were cancelled during the current run
+--   drift:<work>       hash    resource key -> its own drift schedules
+--   drift_timers       zset    stacks, by when their next scheduled check is due
+--   pauses             hash    scope -> who paused it, and the notice for those who wait
+--   rollouts           hash    event key -> a rollout that has waves to go
+--   staged:<event>     hash    stack -> what that rollout is to store there
+--   history            stream  deeds that are not in the bucket yet
+--   log:<run>          list    the run's lines; expires
+--   live:<run>         string  exists while more of them may come
 --   chore:<name>       string  keeps all but one process from a periodic task
 --
 -- Work moves from `due` to `offered` to `leased`, and is never in two of them.
@@ -24,8 +34,10 @@
 --   offered            zset    work whose job is on the queue, by when that was published
 --   leased             zset    work being run, by when its lease ends
 --   busy:<account>     set     the account's offered and leased work
---   pause:<account>    string  exists while the account backs off
+--   backoff:<account>  string  exists while the account backs off
 --   accounts           zset    accounts with due work, by when to look at them
+--   parked             set     work that would be due if it were not paused
+--   checks             zset    stacks with drift checks, which become due when all else is under way
 
 local call = redis.call
 
@@ -96,8 +108,8 @@ local function vacate(work)
   end
 end
 
-local function enlist(stack, indexes)
-  for _, name in ipairs(indexes) do
-    call('SADD', key('index', name), stack)
+local function record(deeds)
+  for _, deed in ipairs(deeds) do
+    call('XADD', key('history'), '*', 'deed', deed)
   end
 end

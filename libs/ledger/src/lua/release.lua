@@ -2,12 +2,16 @@
 local offered = {}
 for account, limit in pairs(args.limits) do
   local due, busy = key('due', account), key('busy', account)
-  local paused = math.max(call('PTTL', key('pause', account)), 0)
+  local backoff = math.max(call('PTTL', key('backoff', account)), 0)
   local free = limit - call('SCARD', busy)
 
-  if paused == 0 and free > 0 then
-    for _, work in ipairs(call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, free)) do
-      call('ZREM', due, work)
+  while backoff == 0 and free > 0 do
+    local work = call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, 1)[1]
+    if not work then
+      break
+    end
+    call('ZREM', due, work)
+    if not park(work) then
       call('SADD', busy, work)
       call('ZADD', key('offered'), now, work)
       offered[#offered + 1] = work
@@ -18,7 +22,7 @@ for account, limit in pairs(args.limits) do
   -- A full account needs no look until `vacate` asks for one.
   local next_at = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
   if next_at and free > 0 then
-    call('ZADD', key('accounts'), math.max(next_at, now + paused), account)
+    call('ZADD', key('accounts'), math.max(next_at, now + backoff), account)
   else
     call('ZREM', key('accounts'), account)
   end

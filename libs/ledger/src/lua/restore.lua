@@ -7,12 +7,10 @@ for _, resource in ipairs(args.resources) do
   end
 end
 
-call('SADD', key('stacks'), args.stack)
 for _, resource in ipairs(args.resources) do
   call('SET', key('resource', resource.key), resource.head)
   if resource.entry then
-    call('HSET', desired, resource.key, resource.entry)
-    call('SADD', key('holders', resource.key), args.stack)
+    store(args.stack, resource.key, resource.entry, resource.drift)
   end
 end
 enlist(args.stack, args.indexes)

@@ -6,6 +6,7 @@ end
 if state == 'pending' then
   call('HSET', key('plan', args.plan), 'state', args.state)
   call('ZREM', key('pending_plans'), args.plan)
+  record(args.deeds)
   raise(work)
 end
-return {work, state}
+return state

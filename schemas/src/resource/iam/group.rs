@@ -5,16 +5,17 @@ use serde::Serialize;
 
 use super::permissions::Quotas;
 use super::{GroupName, Permissions};
-use crate::AccountName;
-use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
+use crate::{AccountName, Controls};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 10, inline_characters: 5120 };
 
 /// An IAM group in one account. Its members name it in their own documents.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct Group {
     pub name: GroupName,
@@ -23,6 +24,8 @@ pub struct Group {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     #[serde(default)]
     pub spec: GroupSpec,
 }
@@ -49,6 +52,12 @@ impl Group {
             }
             None => GroupSpec::default(),
         };
-        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+        Some(Self {
+            name: name?,
+            account: header.account?,
+            revision: header.revision,
+            controls: header.controls,
+            spec,
+        })
     }
 }

@@ -4,14 +4,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::AccessKeyId;
-use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
-use crate::{AccountName, KeyStage, Moment};
+use crate::{AccountName, Controls, KeyStage, Moment};
 
 /// An access key that is to be deactivated and then deleted, whoever made it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct RetiredKey {
     pub name: AccessKeyId,
@@ -20,6 +21,8 @@ pub struct RetiredKey {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     #[serde(default)]
     pub spec: Retirement,
 }
@@ -53,6 +56,12 @@ impl RetiredKey {
                 node.report("a key that is kept has no delete_at");
             }
         }
-        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+        Some(Self {
+            name: name?,
+            account: header.account?,
+            revision: header.revision,
+            controls: header.controls,
+            spec,
+        })
     }
 }

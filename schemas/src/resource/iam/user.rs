@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::permissions::{Quotas, read_managed};
 use super::{GroupName, ManagedPolicy, Permissions, PgpKey, UserName};
-use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::resource::{is_default, tags};
-use crate::{Account, AccountName, Grant, Label, Moment};
+use crate::{Account, AccountName, Controls, Grant, Label, Moment};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 20, inline_characters: 2048 };
 const MAX_GROUPS: usize = 10;
@@ -27,6 +27,8 @@ pub struct User {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     pub spec: UserSpec,
 }
 
@@ -48,6 +50,7 @@ pub struct UserSpec {
 /// What a user has in one account.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct Access {
     pub account: AccountName,
@@ -88,7 +91,7 @@ impl User {
         let pgp_key = pgp_key.clone().filter(|_| access.has_secrets());
         let spec =
             UserSpec { adopt: *adopt, pgp_key, tags: tags.clone(), access: vec![access.clone()] };
-        Self { name: self.name.clone(), revision: None, spec }
+        Self { name: self.name.clone(), revision: None, controls: Controls::default(), spec }
     }
 
     pub(in crate::resource) fn read(header: Header, fields: &Fields) -> Option<Self> {
@@ -96,8 +99,8 @@ impl User {
         let spec = fields.required("spec")?.fields(&["adopt", "pgp_key", "tags", "access"])?;
         let pgp_key = spec.optional("pgp_key").and_then(|key| PgpKey::read(&key));
         let tags = spec.optional("tags").and_then(|node| tags::read(&node)).unwrap_or_default();
-        let read = |node: &Node| {
-            let access = Access::read(node)?;
+        let read = |node: &Node, selected: Option<AccountName>| {
+            let access = Access::read(node, selected)?;
             if access.has_secrets() && spec.optional("pgp_key").is_none() {
                 node.report("a password or an access key needs spec.pgp_key, to be encrypted to");
             }
@@ -106,12 +109,14 @@ impl User {
             {
                 node.report_at(field, fault);
             }
+            if header.controls.protect && access.expires.is_some() {
+                node.report_at("expires", "a user that is protected from deletion cannot expire");
+            }
             Some(access)
         };
-        let access = spec.required("access")?.items("accounts", MAX_ACCOUNTS)?;
-        let access = read_set(&access, read, |access| access.account.clone());
+        let access = read_access(spec.required("access")?.items("accounts", MAX_ACCOUNTS)?, read);
         let spec = UserSpec { adopt: spec.flag("adopt"), pgp_key, tags, access };
-        Some(Self { name: name?, revision: header.revision, spec })
+        Some(Self { name: name?, revision: header.revision, controls: header.controls, spec })
     }
 }
 
@@ -155,9 +160,10 @@ impl Access {
         })
     }
 
-    fn read(node: &Node) -> Option<Self> {
+    fn read(node: &Node, selected: Option<AccountName>) -> Option<Self> {
         let fields = node.fields(&[
             "account",
+            "accounts",
             "expires",
             "console",
             "access_keys",
@@ -166,7 +172,7 @@ impl Access {
             "managed_policies",
             "policies",
         ])?;
-        let account = fields.required("account").and_then(|account| account.account());
+        let account = selected.or_else(|| fields.required("account")?.account());
         let (expires, console) = (fields.parse("expires"), fields.flag("console"));
         let access_keys = read_grants(&fields.list("access_keys", "access keys", MAX_ACCESS_KEYS));
         let groups = read_grants(&fields.list("groups", "groups", MAX_GROUPS));
@@ -184,6 +190,28 @@ impl Access {
             permissions,
         })
     }
+}
+
+/// One entry for each account. An entry that names the account wins over one that selects it.
+fn read_access(
+    entries: Vec<Node>,
+    read: impl Fn(&Node, Option<AccountName>) -> Option<Access>,
+) -> Vec<Access> {
+    let (selecting, naming): (Vec<_>, Vec<_>) = entries.into_iter().partition(Node::selects);
+    let named = read_set(&naming, |node| read(node, None), |access| access.account.clone());
+    let mut access: BTreeMap<_, _> = named.into_iter().map(|it| (it.account.clone(), it)).collect();
+    let mut selected = BTreeSet::new();
+    for node in &selecting {
+        for account in node.selection() {
+            if !access.contains_key(&account) {
+                selected.insert(account.clone());
+                access.extend(read(node, Some(account.clone())).map(|it| (account, it)));
+            } else if selected.contains(&account) {
+                node.report_at("accounts", format!("an earlier entry selects {account} too"));
+            }
+        }
+    }
+    access.into_values().collect()
 }
 
 fn read_grants<T: std::str::FromStr<Err: std::fmt::Display> + ToString>(

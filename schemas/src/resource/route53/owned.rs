@@ -4,14 +4,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Record, read_zone_name};
-use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
-use crate::{AccountName, DnsName, Label, StackId, StackRef};
+use crate::{AccountName, Controls, DnsName, Label, StackId, StackRef};
 
 /// One record set, in a zone that another resource declares.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct OwnedRecord {
     pub name: Label,
@@ -21,6 +22,8 @@ pub struct OwnedRecord {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     pub spec: OwnedRecordSpec,
 }
 
@@ -65,6 +68,12 @@ impl OwnedRecord {
         }
         let domain = Some(domain).filter(|domain| *domain != zone);
         let spec = OwnedRecordSpec { zone, domain, adopt: fields.flag("adopt"), record };
-        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+        Some(Self {
+            name: name?,
+            account: header.account?,
+            revision: header.revision,
+            controls: header.controls,
+            spec,
+        })
     }
 }

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, conflicts};
-use crate::resource::header::{Header, MAX_REVISION};
+use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::{Fields, Node, read_set};
-use crate::{AccountName, DnsName, RecordType, Region, VpcId};
+use crate::{AccountName, Controls, DnsName, RecordType, Region, VpcId};
 
 /// Five times Route 53's default quota, which AWS raises on request.
 const MAX_RECORD_SETS: usize = 50_000;
@@ -18,6 +18,7 @@ const MAX_VPCS: usize = 300;
 /// A hosted zone and its records.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = selectable)]
 #[non_exhaustive]
 pub struct Zone {
     pub name: DnsName,
@@ -26,6 +27,8 @@ pub struct Zone {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
     pub revision: Option<u64>,
+    #[serde(flatten)]
+    pub controls: Controls,
     #[serde(default)]
     pub spec: ZoneSpec,
 }
@@ -98,7 +101,13 @@ impl Zone {
             Some(spec) => ZoneSpec::read(&spec, name.as_ref())?,
             None => ZoneSpec::default(),
         };
-        Some(Self { name: name?, account: header.account?, revision: header.revision, spec })
+        Some(Self {
+            name: name?,
+            account: header.account?,
+            revision: header.revision,
+            controls: header.controls,
+            spec,
+        })
     }
 }
 

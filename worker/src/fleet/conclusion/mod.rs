@@ -1,22 +1,50 @@
-//! Decides, from a run's record, who is told what and what happens next.
+//! Decides, from a claim, what a run is to do, and from its record, who is told what and what
+//! happens next.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod judge;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tfleet_ledger::{Claim, Conclusion, HeldPlan, Next, Outlook, PlanState, Waiter};
+use tfleet_ledger::{Checked, Claim, Conclusion, Next, Outlook, PlanState, Waiter};
 use tfleet_schemas::{
-    Desired, Digest, EventKey, Moment, PlanId, Reason, Resource, ResourceKey, Status, Verdict,
+    Act, Changes, Deed, Desired, Digest, EventKey, Mode, Moment, Reason, Resource, Scope, StackRef,
+    Status, Verdict,
 };
 
+use self::judge::Judge;
 use crate::halt::Halt;
-use crate::run::{Consent, Record, expiries};
-use crate::{Settings, retry};
+use crate::run::{Checks, Consent, Hold, Record, expiries};
+use crate::{Failure, Settings, retry};
 
 const EXPIRIES_KEPT: usize = 1000;
+/// A frozen stack runs at least this often, in case the freeze has left the configuration.
+const FREEZE_RECHECK: Duration = Duration::from_mins(15);
 
-/// The rulings on a stack's plans, as the guard reads them.
+type Answer = (EventKey, Waiter, Verdict);
+
+/// Why the work is not to be run at all.
+pub(super) fn excuse(claim: &Claim, settings: &Settings) -> Option<Halt> {
+    if claim.cancelled {
+        return Some(Halt::Cancelled);
+    }
+    let tries = claim.attempts.saturating_sub(1);
+    let message = format!("gave up after {tries} tries, the last of which ended with its worker");
+    (tries >= settings.max_attempts.get())
+        .then(|| Failure::permanent(Reason::WorkerCrashed, message).into())
+}
+
+/// What people have said about the stack's work, as the guard reads it.
 pub(super) fn consent(claim: &Claim) -> Consent {
-    let mut consent = Consent::default();
+    let urgent = claim.waiters.values().filter(|waiter| waiter.overrides_freeze);
+    let mut consent = Consent {
+        cancelled: claim.withheld.clone(),
+        thawed: claim.thawed,
+        urgent: urgent.flat_map(|waiter| waiter.resources.clone()).collect(),
+        ..Consent::default()
+    };
     for (state, plan) in claim.plans.values() {
         match state {
             PlanState::Pending => {}
@@ -29,7 +57,19 @@ pub(super) fn consent(claim: &Claim) -> Consent {
     consent
 }
 
+pub(super) fn checks(claim: &Claim) -> Checks<'_> {
+    Checks(checkers(claim).filter_map(|(_, waiter)| waiter.check.as_ref()).collect())
+}
+
+/// Those whose checks this run makes. Repairs come first, which leaves a report less to say.
+fn checkers(claim: &Claim) -> impl Iterator<Item = (&EventKey, &Waiter)> {
+    let mode = |waiter: &Waiter| waiter.check.as_ref().map(|check| check.mode);
+    let first = claim.checks.values().map(mode).max().filter(|_| claim.is_check);
+    claim.checks.iter().filter(move |(_, waiter)| Some(mode(waiter)) == first)
+}
+
 pub(super) fn conclude(
+    stack: &StackRef,
     claim: &Claim,
     mut record: Record,
     settings: &Settings,
@@ -37,14 +77,63 @@ pub(super) fn conclude(
 ) -> Conclusion {
     record.report.attempts = claim.attempts;
     let next = next(record.halt.as_ref(), claim.attempts, settings);
-    let mut judge =
-        Judge { claim, record: &record, is_last_try: next == Next::Done, plans: BTreeMap::new() };
+    let (is_last_try, mode) = (next == Next::Done, checks(claim).mode());
+    let mut judge = Judge { claim, record: &record, is_last_try, plans: BTreeMap::new() };
     judge.keep_plans();
 
-    let mut answers = Vec::new();
+    let only_reports = mode == Some(Mode::Report);
+    let mut answers = if only_reports { Vec::new() } else { answers(&mut judge, settings) };
+    let verdict =
+        is_last_try.then(|| if only_reports { record.finding() } else { judge.overall() });
+    let mut checked = Vec::new();
+    if let Some(verdict) = &verdict {
+        for (key, waiter) in checkers(claim) {
+            if waiter.check.as_ref().is_some_and(|check| check.scheduled) {
+                checked.push(key.clone());
+            } else {
+                // If the repair is held, whoever asked for it waits on as its resources' sender would.
+                let waiter =
+                    Waiter { resources: record.concerned(), check: None, ..waiter.clone() };
+                answers.push((key.clone(), once_told(&waiter, verdict), verdict.clone()));
+            }
+        }
+        if answers.is_empty() {
+            answers.extend(announcement(&judge, verdict, mode.is_some()));
+        }
+    }
+
+    let plans = judge.plans;
+    let deed = deed(stack, &record, verdict.as_ref());
+    let saw_all = mode.is_some() || (record.holds.is_some() && !record.report.targeted);
+    let drift = verdict.clone().filter(|_| saw_all).map(|verdict| {
+        let (run_id, drift) = (record.report.run_id.clone(), record.report.drift.clone());
+        Checked { at: now, run_id, verdict, drift }
+    });
+    let is_routine = matches!(record.halt, None | Some(Halt::Waiting(_)));
+    Conclusion {
+        quiet: is_routine && answers.is_empty() && deed.is_none(),
+        checks_remain: is_last_try && claim.checks.len() > checkers(claim).count(),
+        thaw_spent: claim.thawed && is_last_try && !only_reports,
+        verdict: verdict.filter(|_| !only_reports),
+        spent: spent(claim, &record),
+        outlook: outlook(&record, settings, now),
+        state: record.edition.filter(|_| !only_reports),
+        report: record.report,
+        next,
+        answers,
+        plans,
+        checked,
+        drift,
+        deed,
+    }
+}
+
+/// The events that have something new to hear.
+fn answers(judge: &mut Judge<'_>, settings: &Settings) -> Vec<Answer> {
+    let (claim, mut answers) = (judge.claim, Vec::new());
     for (event, waiter) in &claim.waiters {
         let Some(mut verdict) = judge.answer(waiter) else { continue };
-        verdict.credentials = record.credentials_of(&waiter.resources);
+        verdict.credentials = judge.record.credentials_of(&waiter.resources);
         // A lock is nearly always gone in a moment.
         let is_brief = verdict.reason == Reason::StateLocked
             && (claim.postponed_for < settings.lock_patience || waiter.plan.is_some());
@@ -53,22 +142,36 @@ pub(super) fn conclude(
             answers.push((event.clone(), told, verdict));
         }
     }
+    answers
+}
 
-    let verdict = judge.is_last_try.then(|| judge.overall());
-    if answers.is_empty() {
-        answers.extend(verdict.clone().and_then(|verdict| judge.announcement(verdict)));
-    }
-    let plans = judge.plans;
-    Conclusion {
-        next,
-        verdict,
-        answers,
-        plans,
-        spent: spent(claim, &record),
-        outlook: outlook(&record, settings, now),
-        state: record.edition,
-        report: record.report,
-    }
+/// The result of a run that no event asked for, if there is anything to tell.
+fn announcement(judge: &Judge<'_>, verdict: &Verdict, is_check: bool) -> Option<Answer> {
+    let Judge { claim, record, plans, .. } = judge;
+    let is_unasked =
+        claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
+    let is_news = !(record.done.is_empty() && record.report.drift.is_empty())
+        || matches!(verdict.status, Status::Failed | Status::Blocked)
+        || plans.keys().any(|id| !claim.plans.contains_key(id));
+    let event_id = format!("{}-{}", if is_check { "drift" } else { "timer" }, record.report.run_id);
+    ((is_unasked || is_check) && is_news)
+        .then(|| (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict.clone()))
+}
+
+/// A run goes in the history if it has changed something, or has failed to for good.
+fn deed(stack: &StackRef, record: &Record, verdict: Option<&Verdict>) -> Option<Deed> {
+    let has_failed = verdict.is_some_and(|verdict| verdict.status == Status::Failed);
+    let verdict = verdict.cloned().or_else(|| record.halt.as_ref().map(Halt::verdict))?;
+    let is_worth_it = !record.done.is_empty() || !record.forgotten.is_empty() || has_failed;
+    let done = record.changes().filter(|(_, change, _)| record.done.contains(change));
+    let mut owners: Vec<_> = done.filter_map(|(owner, ..)| owner.clone()).collect();
+    owners.dedup();
+    (is_worth_it && !record.dry_run).then(|| Deed {
+        run_id: Some(record.report.run_id.clone()),
+        status: Some(verdict.status),
+        detail: Some(Changes::from_iter(&record.done).to_string()),
+        ..Deed::new(Deed::FLEET, Act::Run, [Scope::Stack(stack.clone())]).about(owners)
+    })
 }
 
 fn once_told(waiter: &Waiter, verdict: &Verdict) -> Waiter {
@@ -86,11 +189,15 @@ fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
         Some(Halt::Interrupted) => {
             Next::Postpone { delay: Duration::ZERO, note: "its worker was stopped".to_owned() }
         }
+        // The ledger ends cancelled work, since it alone knows which events were cancelled.
+        Some(Halt::Cancelled) => {
+            Next::Postpone { delay: Duration::ZERO, note: "it was cancelled".to_owned() }
+        }
         Some(Halt::Failed(failure)) => {
             retry::after(failure, attempts, settings).map_or(Next::Done, |delay| Next::Retry {
                 delay,
                 note: failure.message.clone(),
-                pause_account: failure.reason == Reason::AwsUnavailable,
+                back_off: failure.reason == Reason::AwsUnavailable,
             })
         }
     }
@@ -102,6 +209,10 @@ fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Outlook>
     let wake_at = manifest
         .wake_at
         .map(|at| if at <= record.began { Moment(now.0 + settings.retry_max) } else { at });
+    let is_frozen = record.held().any(|(_, hold)| hold == Hold::Frozen);
+    let freeze = record.freeze.as_ref().filter(|_| is_frozen);
+    let thaw = freeze.map(|freeze| freeze.until.min(Moment(now.0 + FREEZE_RECHECK)));
+    let wake_at = wake_at.into_iter().chain(thaw).min();
     let expiring = expiries(&manifest.resources).into_iter().filter(|expiry| now < expiry.at);
     let zone = manifest
         .resources
@@ -109,7 +220,12 @@ fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Outlook>
         .filter_map(|entry| entry.resource.as_ref())
         .find_map(Resource::leads);
     let lead = zone.zip(record.report.outputs.get("name_servers").map(Digest::of));
-    Some(Outlook { wake_at, expiring: expiring.take(EXPIRIES_KEPT).collect(), lead })
+    Some(Outlook {
+        wake_at,
+        expiring: expiring.take(EXPIRIES_KEPT).collect(),
+        lead,
+        frozen: is_frozen,
+    })
 }
 
 /// Tombstones that the manifest has, and that have no objects left.
@@ -125,143 +241,3 @@ fn spent(claim: &Claim, record: &Record) -> Desired {
     });
     spent.map(|(key, entry)| (key.clone(), entry.clone())).collect()
 }
-
-struct Judge<'a> {
-    claim: &'a Claim,
-    record: &'a Record,
-    is_last_try: bool,
-    /// The plans that the stack has from now on.
-    plans: BTreeMap<PlanId, HeldPlan>,
-}
-
-impl Judge<'_> {
-    /// Carries over the plans that this run has neither used nor looked at again.
-    fn keep_plans(&mut self) {
-        for (id, (state, plan)) in &self.claim.plans {
-            let keep = match state {
-                PlanState::Pending => {
-                    let was_set_back = plan.resources.keys().any(|key| self.record.has_failed(key));
-                    self.record.holds.is_none() || self.record.halt.is_some() || was_set_back
-                }
-                PlanState::Approved => !self.is_last_try,
-                PlanState::Rejected | PlanState::Expired => {
-                    plan.resources.iter().any(|(key, stamp)| self.stamp(key) == *stamp)
-                }
-            };
-            if keep {
-                self.plans.insert(id.clone(), plan.clone());
-            }
-        }
-    }
-
-    /// `None` while the waiter has to wait for another run.
-    fn answer(&mut self, waiter: &Waiter) -> Option<Verdict> {
-        let own: BTreeSet<_> = waiter.resources.difference(&self.record.outdated).collect();
-        let concerns =
-            |owner: &Option<ResourceKey>| owner.as_ref().is_some_and(|key| own.contains(key));
-        if own.is_empty() {
-            return Some(Verdict::newer_version_known());
-        }
-        let told = waiter.plan.as_ref().and_then(|id| self.claim.plans.get(id));
-        let cancelled = |reason, why| Some(Verdict::new(Status::Cancelled, reason, why));
-        match told {
-            Some((PlanState::Rejected, _)) => {
-                return cancelled(Reason::PlanRejected, "the plan was rejected");
-            }
-            Some((PlanState::Expired, _)) => {
-                return cancelled(Reason::PlanExpired, "the plan expired unapproved");
-            }
-            _ => {}
-        }
-
-        let verdict = self.record.verdict_on(&own);
-        match (verdict.status, told) {
-            (Status::Failed | Status::Cancelled, _)
-                if self.record.halt.is_some() && !self.is_last_try =>
-            {
-                None
-            }
-            // Another event's failure is not the outcome of a plan that nobody has ruled on.
-            (Status::Failed, Some((PlanState::Pending, _))) => None,
-            // Nor is it that of a resource which was waiting for something, and may be still.
-            (Status::Failed, _)
-                if self.record.holds.is_none()
-                    && waiter.told_waiting == Some(Reason::MissingDependency) =>
-            {
-                None
-            }
-            (Status::AwaitingApproval, _) => {
-                Some(Verdict { plan_id: self.hold(concerns), ..verdict })
-            }
-            (Status::Applied | Status::Unchanged, Some((_, plan))) if self.was_overtaken(plan) => {
-                Some(Verdict::new(
-                    Status::Superseded,
-                    Reason::NoLongerWanted,
-                    "a newer version no longer needs the held changes",
-                ))
-            }
-            _ => Some(verdict),
-        }
-    }
-
-    /// The stack's own verdict. Held changes that no event waits for get a plan too.
-    fn overall(&mut self) -> Verdict {
-        let covered: BTreeSet<_> =
-            self.plans.values().flat_map(|plan| plan.resources.keys().cloned()).collect();
-        let unclaimed = self.hold(|owner| owner.as_ref().is_none_or(|key| !covered.contains(key)));
-        let mut verdict = self.record.overall();
-        if verdict.status == Status::AwaitingApproval {
-            let is_open = |id: &&PlanId| {
-                self.claim.plans.get(id).is_none_or(|(state, _)| *state == PlanState::Pending)
-            };
-            verdict.plan_id = unclaimed.or_else(|| self.plans.keys().find(is_open).cloned());
-        }
-        verdict
-    }
-
-    /// The result of a run that no event asked for, if there is anything to tell.
-    fn announcement(&self, verdict: Verdict) -> Option<(EventKey, Waiter, Verdict)> {
-        let is_unasked =
-            self.claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
-        let is_news = !self.record.done.is_empty()
-            || matches!(verdict.status, Status::Failed | Status::Blocked)
-            || self.plans.keys().any(|id| !self.claim.plans.contains_key(id));
-        let event_id = format!("timer-{}", self.record.report.run_id);
-        (is_unasked && is_news)
-            .then(|| (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict))
-    }
-
-    /// Files the held changes of some resources as a plan. The same changes keep the same id for as
-    /// long as they are pending, and never get it back afterwards.
-    fn hold(&mut self, concerns: impl Fn(&Option<ResourceKey>) -> bool) -> Option<PlanId> {
-        let plan = self.record.held_plan(concerns, |key| self.stamp(key));
-        if plan.changes.is_empty() {
-            return None;
-        }
-        let same = |(_, (state, known)): &(_, &(PlanState, HeldPlan))| {
-            *state == PlanState::Pending && known.changes == plan.changes
-        };
-        let known = self.claim.plans.iter().find(same).map(|(id, _)| id.clone());
-        let id = known.unwrap_or_else(|| Digest::of(&(&self.record.report.run_id, &plan.changes)));
-        self.plans.insert(id.clone(), plan);
-        Some(id)
-    }
-
-    fn was_overtaken(&self, plan: &HeldPlan) -> bool {
-        let carried_out = self
-            .record
-            .done
-            .iter()
-            .any(|done| done.action.destroys() && plan.changes.contains_key(&done.address));
-        !carried_out && plan.resources.iter().any(|(key, stamp)| self.stamp(key) != *stamp)
-    }
-
-    fn stamp(&self, key: &ResourceKey) -> u64 {
-        let saved = self.record.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
-        let sent = self.claim.desired.get(key).filter(|_| !self.record.outdated.contains(key));
-        sent.or(saved).map_or(0, |entry| entry.version.stamp)
-    }
-}
-
-#[cfg(test)]
-mod tests;

@@ -1,8 +1,7 @@
-use tfleet_schemas::{Action, Change};
+use tfleet_schemas::{Action, Change, Check, Coverage, Drifted};
 
 use super::*;
-use crate::Failure;
-use crate::run::Hold;
+use crate::run::Held;
 use crate::run::testing::{change, key, moment};
 
 /// An event for each of these users.
@@ -26,12 +25,25 @@ fn record(run: &str, planned: &[(&str, Action)]) -> Record {
     record
 }
 
+/// A run in which the deletion of ann is held.
+fn holding(run: &str, hold: Hold) -> Record {
+    let held = Held { hold, cause: Some(key("iam_user/ann")) };
+    let holds = Some([(of("ann", Action::Delete).address, held)].into());
+    Record { holds, ..record(run, &[("ann", Action::Delete)]) }
+}
+
 fn of(user: &str, action: Action) -> Change {
     change(action, &format!("aws_iam_user.{user}"))
 }
 
 fn ended(claim: &Claim, record: Record) -> Conclusion {
-    conclude(claim, record, &Settings::default(), moment("2027-01-01"))
+    conclude(
+        &"prod/iam".parse().unwrap(),
+        claim,
+        record,
+        &Settings::default(),
+        moment("2027-01-01"),
+    )
 }
 
 fn told(conclusion: &Conclusion) -> BTreeMap<&str, Status> {
@@ -64,7 +76,7 @@ fn a_passing_failure_is_told_only_at_the_last_try_and_only_to_whom_it_concerns()
         }
     };
     let first = ended(&claim(&["ann", "bob"], 1), failed());
-    assert!(matches!(first.next, Next::Retry { pause_account: true, .. }));
+    assert!(matches!(first.next, Next::Retry { back_off: true, .. }));
     assert_eq!(told(&first), [("ann", Status::Applied)].into());
     let last = ended(&claim(&["bob"], 5), failed());
     assert_eq!((told(&last), &last.next), ([("bob", Status::Failed)].into(), &Next::Done));
@@ -72,10 +84,7 @@ fn a_passing_failure_is_told_only_at_the_last_try_and_only_to_whom_it_concerns()
 
 #[test]
 fn a_held_plan_is_announced_once_and_keeps_its_id() {
-    let held = |run| {
-        let holds = Some([(Some(key("iam_user/ann")), Hold::Unapproved)].into());
-        Record { holds, ..record(run, &[("ann", Action::Delete)]) }
-    };
+    let held = |run| holding(run, Hold::Unapproved);
     let first = ended(&claim(&["ann"], 1), held("r1"));
     assert_eq!(told(&first), [("ann", Status::AwaitingApproval)].into());
     let plans = first.plans.clone();
@@ -109,12 +118,38 @@ fn a_run_that_no_event_asked_for_has_a_result_only_if_it_did_something() {
 
 #[test]
 fn a_pending_plan_outlives_a_run_that_could_not_plan_its_resource() {
-    let holds = Some([(Some(key("iam_user/ann")), Hold::Unapproved)].into());
-    let first =
-        ended(&claim(&["ann"], 1), Record { holds, ..record("r1", &[("ann", Action::Delete)]) });
+    let first = ended(&claim(&["ann"], 1), holding("r1", Hold::Unapproved));
     let plans = first.plans.clone();
     let setbacks =
         [(key("iam_user/ann"), Verdict::new(Status::Failed, Reason::TerraformFailed, ""))].into();
     let second = ended(&after(claim(&["ann"], 1), first), Record { setbacks, ..record("r2", &[]) });
     assert_eq!(second.plans, plans);
+}
+
+#[test]
+fn an_approval_outlasts_a_freeze() {
+    let first = ended(&claim(&["ann"], 1), holding("r1", Hold::Unapproved));
+    let (plans, mut approved) = (first.plans.clone(), after(claim(&["ann"], 1), first));
+    approved.plans.values_mut().for_each(|(state, _)| *state = PlanState::Approved);
+    let second = ended(&approved, holding("r2", Hold::Frozen));
+    assert_eq!((told(&second), &second.plans), ([("ann", Status::Waiting)].into(), &plans));
+}
+
+#[test]
+fn a_scheduled_report_speaks_only_of_drift_and_leaves_plans_and_their_events_alone() {
+    let first = ended(&claim(&["ann"], 1), holding("r1", Hold::Unapproved));
+    let (plans, mut claim) = (first.plans.clone(), after(claim(&["ann"], 1), first));
+    let check = Check { mode: Mode::Report, coverage: Coverage::ALL, scheduled: true };
+    claim.checks.insert(Digest::of(&check), Waiter { check: Some(check), ..Waiter::default() });
+    claim.is_check = true;
+    let report = || Record { dry_run: true, ..record("r2", &[("ann", Action::Delete)]) };
+
+    let clean = ended(&claim, report());
+    assert_eq!((clean.quiet, clean.checked.len(), &clean.plans), (true, 1, &plans));
+    let mut drifted = report();
+    drifted.report.drift = vec![Drifted { repair: of("bob", Action::Create), attributes: vec![] }];
+    assert_eq!(told(&ended(&claim, drifted)), [("drift-r2", Status::Drifted)].into());
+
+    claim.is_check = false;
+    assert!(ended(&claim, holding("r3", Hold::Unapproved)).checks_remain);
 }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::Plan;
 use crate::halt::Halt;
-use crate::run::{Run, Step, book};
+use crate::run::{Run, Step, book, check};
 
 impl Run<'_> {
     pub(in crate::run) async fn apply(
@@ -48,6 +48,12 @@ impl Run<'_> {
                 .map(|change| &change.address)
                 .filter(|address| !state.contains(address));
             book::claim(manifest, refused.filter(|address| outstanding.contains(address)), false);
+        }
+        if is_definite && self.assignment.checks.mode().is_some() {
+            let needed = self.record.changes().map(|(_, change, _)| &change.address).collect();
+            let going = self.record.changes().filter(|(.., held)| held.is_none());
+            let tried: BTreeSet<_> = going.map(|(_, change, _)| &change.address).collect();
+            check::count_repairs(manifest, &self.assignment.checks, &needed, tried);
         }
         manifest.applying = !is_definite;
         manifest.state = Some(state.fingerprint().clone());

@@ -1,14 +1,14 @@
 //! Cutting the plan down to what the guard lets through.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use tfleet_render::Configuration;
-use tfleet_schemas::{Action, Address, Change, DeletionPolicy, Digest, Kind};
+use tfleet_schemas::{Action, Address, Change, DeletionPolicy, Drifted, Kind};
 
 use super::Plan;
 use crate::halt::Halt;
-use crate::run::guard::{Guard, Owner, is_record};
+use crate::run::guard::{Company, Guard, Held, Holds, Planned, is_record};
 use crate::run::{Hold, Run, Step, expiry};
 
 impl Run<'_> {
@@ -18,13 +18,11 @@ impl Run<'_> {
         configuration: &Configuration,
         mut plan: Plan,
     ) -> Result<Plan, Halt> {
-        self.judge(configuration, &plan).await?;
-        while let Some((owner, hold)) = self.first_dependant(configuration) {
-            self.record.holds.get_or_insert_default().insert(owner, hold);
-        }
+        self.record.holds = Some(self.judge(configuration, &plan).await?);
         plan.later = self.record.held().map(|(change, _)| change.address.clone()).collect();
         plan.strays.retain(|address| !plan.later.contains(address));
-        if plan.changes.iter().all(|change| !plan.later.contains(&change.address)) {
+        let is_whole = plan.changes.iter().all(|change| !plan.later.contains(&change.address));
+        if is_whole || self.assignment.dry_run {
             return Ok(plan);
         }
 
@@ -40,86 +38,116 @@ impl Run<'_> {
         Ok(plan)
     }
 
-    async fn judge(&mut self, configuration: &Configuration, plan: &Plan) -> Result<(), Halt> {
-        let (manifest, account) = (&self.custody.manifest, &self.access.account);
-        let mut expired = match account.deletion {
-            DeletionPolicy::Deny => BTreeSet::new(),
-            _ => expiry::expired(
-                self.record.began,
-                &self.target(&manifest.findings)?,
-                manifest,
-                configuration,
-            ),
-        };
-        // Expiries and retirements are their own approval.
-        let mut judged = self.record.planned.clone();
-        judged.retain(|owner, _| {
-            !self.assignment.dry_run
-                && owner.as_ref().is_none_or(|key| key.kind() != Kind::IamRetiredKey)
-        });
-        judged
-            .values_mut()
-            .for_each(|changes| changes.retain(|change| !expired.contains(&change.address)));
+    /// Asks in turn the account's rules, the policy, the approvals and the calendar.
+    async fn judge(&mut self, configuration: &Configuration, plan: &Plan) -> Result<Holds, Halt> {
+        let (dry_run, is_check) =
+            (self.assignment.dry_run, self.assignment.checks.mode().is_some());
+        let judged = &self.without_expiries(configuration)?;
+        let mut own = if dry_run { Holds::new() } else { self.rules(plan).holds(judged) };
+        self.record.freeze = self.access.account.frozen(self.record.began).filter(|_| !dry_run);
 
-        let known = self.custody.state().addresses().chain(plan.imports.keys()).chain(&plan.strays);
-        let guard = Guard {
-            account,
-            record_sets: known.filter(|address| is_record(address)).count(),
-            consent: &self.assignment.consent,
-            desired: &manifest.resources,
-            suspect: manifest.suspect,
-        };
-        let mut holds = guard.holds(&judged);
+        let has_policy = !(self.runner.policy.command.is_empty() || (dry_run && is_check));
+        if self.assignment.describe || dry_run || is_check || has_policy || !own.is_empty() {
+            self.describe(plan).await?;
+        }
+        if has_policy {
+            self.vet(judged, &mut own).await?;
+        }
 
-        let wanted = self.assignment.describe || self.assignment.dry_run || !holds.is_empty();
-        if wanted && !(plan.changes.is_empty() && plan.strays.is_empty()) {
-            let started = Instant::now();
-            let (digests, diff) = self.describe(plan).await?;
-            holds.retain(|owner, hold| !guard.approves(*hold, &judged[owner], &digests));
-            (self.assignment.observe)(Step::Planned(&diff));
-            self.record.report.diff =
-                (self.assignment.dry_run || !holds.is_empty()).then_some(diff);
-            self.record.digests = digests;
-            self.record.time("show", started);
+        let state = self.custody.state();
+        let exists = &|address: &Address| state.contains(address);
+        // `tfleet run` takes back a file that is held, so it applies no part of one.
+        let whole = !self.assignment.tenure.is_fleet();
+        let company = Company { planned: judged, configuration, exists, whole };
+        let approved =
+            self.rules(plan).approved(&company.around(own.clone()), &self.record.digests);
+        own.retain(|_, held| !(held.hold.can_be_approved() && approved.contains(&held.cause)));
+        let mut holds = company.around(own);
+        if self.record.freeze.is_some() {
+            self.hold_for_freeze(judged, &mut holds);
+            holds = company.around(holds);
         }
-        // `tfleet run` takes back a file that is held, and with it any expiry that the file brought.
-        if !self.assignment.tenure.is_fleet() {
-            expired.retain(|address| {
-                !holds.contains_key(&manifest.objects.get(address).map(|it| it.resource.clone()))
-            });
+
+        // With a held file goes any expiry that it brought.
+        if whole {
+            holds = Company { planned: &self.record.planned, ..company }.around(holds);
+            self.record.expired.retain(|address| !holds.contains_key(address));
         }
-        (self.record.holds, self.record.expired) = (Some(holds), expired);
-        Ok(())
+        self.record.report.diff.take_if(|_| !(dry_run || is_check) && holds.is_empty());
+        Ok(holds)
     }
 
-    /// The digest of each change, and all of them as text.
-    async fn describe(&self, plan: &Plan) -> Result<(BTreeMap<Address, Digest>, String), Halt> {
-        let mut detail =
-            if plan.changes.is_empty() { Default::default() } else { self.session.show().await? };
-        let mut changes = plan.changes.clone();
+    fn rules(&self, plan: &Plan) -> Guard<'_> {
+        let known = self.custody.state().addresses().chain(plan.imports.keys()).chain(&plan.strays);
+        Guard {
+            account: &self.access.account,
+            consent: &self.assignment.consent,
+            manifest: &self.custody.manifest,
+            record_sets: known.filter(|address| is_record(address)).count(),
+            max_repairs: self.runner.site.settings.max_repairs.get(),
+            resuming: self.resuming,
+            now: self.record.began,
+        }
+    }
+
+    /// The changes to be judged. Expiries and retirements are their own approval, and wait for no
+    /// policy and no freeze: access that is meant to end has to end.
+    fn without_expiries(&mut self, configuration: &Configuration) -> Result<Planned, Halt> {
+        let manifest = &self.custody.manifest;
+        if self.access.account.deletion != DeletionPolicy::Deny {
+            let target = self.target(&manifest.findings)?;
+            self.record.expired =
+                expiry::expired(self.record.began, &target, manifest, configuration);
+        }
+        let mut judged = self.record.planned.clone();
+        judged.retain(|owner, changes| {
+            changes.retain(|change| !self.record.expired.contains(&change.address));
+            !changes.is_empty()
+                && owner.as_ref().is_none_or(|key| key.kind() != Kind::IamRetiredKey)
+        });
+        Ok(judged)
+    }
+
+    fn hold_for_freeze(&self, judged: &Planned, holds: &mut Holds) {
+        let consent = &self.assignment.consent;
+        for (owner, changes) in judged {
+            if consent.thawed || owner.as_ref().is_some_and(|key| consent.urgent.contains(key)) {
+                continue;
+            }
+            for change in changes {
+                let frozen = Held { hold: Hold::Frozen, cause: owner.clone() };
+                holds.entry(change.address.clone()).or_insert(frozen);
+            }
+        }
+    }
+
+    /// Reads the plan's values into the record.
+    async fn describe(&mut self, plan: &Plan) -> Result<(), Halt> {
+        let (started, mut changes) = (Instant::now(), plan.changes.clone());
+        if !changes.is_empty() {
+            self.record.detail = self.session.show().await?;
+        }
+        let detail = &mut self.record.detail;
         for address in &plan.strays {
             detail.add_deletion(address.clone(), serde_json::json!(plan.live[address].set));
             changes.push(Change { address: address.clone(), action: Action::Delete });
         }
-        let digests =
-            changes.iter().map(|change| (change.address.clone(), detail.digest(&change.address)));
-        Ok((digests.collect(), detail.describe(&changes)))
-    }
-
-    /// A change that needs a held one has to wait with it.
-    fn first_dependant(&self, configuration: &Configuration) -> Option<(Owner, Hold)> {
-        let held: BTreeMap<_, _> =
-            self.record.held().map(|(change, hold)| (&change.address, hold)).collect();
-        let mut going =
-            self.record.changes().filter(|(.., hold)| hold.is_none() && !held.is_empty());
-        going.find_map(|(owner, change, _)| {
-            let object = configuration.objects().get(&change.address)?;
-            let absent =
-                object.dependencies().filter(|needed| !self.custody.state().contains(needed));
-            Some((
-                owner.clone(),
-                *object.inputs().chain(absent).find_map(|needed| held.get(needed))?,
-            ))
-        })
+        if let Some(outstanding) = &self.outstanding {
+            let all = self.record.planned.values().flatten();
+            let repairs = all.filter(|change| !outstanding.contains(&change.address));
+            let drifted = |repair: &Change| Drifted {
+                attributes: detail.altered(&repair.address),
+                repair: repair.clone(),
+            };
+            self.record.report.drift = repairs.map(drifted).collect();
+        }
+        if !changes.is_empty() {
+            let digests = changes.iter().map(|it| (it.address.clone(), detail.digest(&it.address)));
+            self.record.digests = digests.collect();
+            let diff = self.record.report.diff.insert(detail.describe(&changes));
+            (self.assignment.observe)(Step::Planned(diff));
+            self.record.time("show", started);
+        }
+        Ok(())
     }
 }

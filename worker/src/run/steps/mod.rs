@@ -10,6 +10,7 @@ mod prepare;
 mod recover;
 mod retire;
 mod survey;
+mod vet;
 
 use std::collections::{BTreeMap, BTreeSet};
 

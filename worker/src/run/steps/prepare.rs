@@ -1,5 +1,6 @@
 //! From the stack as it was found to a manifest that holds the new desired state.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use tfleet_bucket::Owner;
@@ -9,11 +10,12 @@ use tfleet_terraform::State;
 
 use crate::Failure;
 use crate::halt::Halt;
-use crate::run::{Run, book, expiries, merge};
+use crate::run::{Assignment, Run, book, expiries, merge};
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     pub(in crate::run) fn merge(&mut self) -> Result<Desired, Failure> {
-        let (saved, new) = (&self.custody.manifest.resources, self.assignment.desired);
+        let new = &self.without_cancelled();
+        let saved = &self.custody.manifest.resources;
         let mut merged = match self.assignment.tenure.is_fleet() {
             true => merge::from_ledger(saved, new),
             false => merge::from_files(saved, new, self.assignment.consent.prune)?,
@@ -29,6 +31,29 @@ impl Run<'_> {
             self.assignment.asked.iter().filter(|event| event.iter().all(is_known)).collect();
         self.record.outdated = merged.outdated;
         Ok(merged.desired)
+    }
+
+    /// The new desired state. A cancelled version that no run has taken up is left out, so that
+    /// the one before it stays in force. One that a run has taken up is withheld by the guard.
+    fn without_cancelled(&mut self) -> Cow<'a, Desired> {
+        let Assignment { desired, consent, asked, checks, .. } = self.assignment;
+        let manifest = &mut self.custody.manifest;
+        let sent: BTreeSet<_> = asked.iter().flatten().collect();
+        book::pardon(manifest, |key| sent.contains(key));
+        if checks.insist() {
+            manifest.repairs.clear();
+        }
+
+        let stamp = |desired: &Desired, key| desired.get(key).map(|entry| entry.version.stamp);
+        let cancelled = consent.cancelled.iter().filter(|key| !sent.contains(key));
+        let (begun, unbegun): (Vec<_>, Vec<_>) =
+            cancelled.partition(|key| stamp(&manifest.resources, *key) == stamp(desired, *key));
+        book::cancel(manifest, begun);
+        let mut new = Cow::Borrowed(*desired);
+        for key in unbegun {
+            new.to_mut().remove(key);
+        }
+        new
     }
 
     /// Tells whether the last run's account of the stack can be trusted in place of a whole check.
@@ -49,7 +74,10 @@ impl Run<'_> {
             manifest.objects.values_mut().for_each(|tracked| tracked.applied = None);
         }
         manifest.target = target;
-        trusted
+        // Where there is doubt, a repair has to look at everything, as any run would.
+        let is_check = self.assignment.checks.mode().is_some();
+        self.confined = is_check && (trusted || self.assignment.dry_run);
+        trusted && !is_check
     }
 
     /// Puts the desired state in the manifest, and gives what was there.
@@ -126,7 +154,7 @@ impl Run<'_> {
         let (record, manifest) = (&*self.record, &self.custody.manifest);
         let refused: Vec<_> = match &record.holds {
             _ if self.assignment.tenure.is_fleet() => return Ok(None),
-            Some(holds) => {
+            Some(_) => {
                 let refused = record
                     .setbacks
                     .iter()
@@ -134,7 +162,8 @@ impl Run<'_> {
                     .map(|(key, _)| key);
                 let untouched =
                     refused.filter(|key| !record.planned.contains_key(&Some((*key).clone())));
-                holds.keys().flatten().chain(untouched).collect()
+                let held = record.changes().filter(|(.., held)| held.is_some());
+                held.filter_map(|(owner, ..)| owner.as_ref()).chain(untouched).collect()
             }
             None => manifest.resources.keys().collect(),
         };

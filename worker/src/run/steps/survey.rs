@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tfleet_render::{Configuration, Identity, Object};
-use tfleet_schemas::{Address, Change, DnsName, Reason, Status, Undeclared, Verdict};
+use tfleet_schemas::{Address, Change, DnsName, Reason, ResourceKey, Status, Undeclared, Verdict};
 
 use super::Plan;
 use crate::Failure;
@@ -31,8 +31,10 @@ impl Run<'_> {
         let mut targets: BTreeSet<_> = scope::changed(manifest).cloned().collect();
         if whole {
             let undrifted = scope::undrifted(configuration, manifest, &survey);
-            targets
-                .extend(state.addresses().filter(|address| !undrifted.contains(address)).cloned());
+            let is_covered = |it| self.covers(manifest.objects.get(it).map(|it| &it.resource));
+            let doubtful =
+                state.addresses().filter(|it| !undrifted.contains(it) && is_covered(*it));
+            targets.extend(doubtful.cloned());
         }
         let mut unaccounted = book::unaccounted(manifest, state);
         unaccounted.retain(|address| {
@@ -82,6 +84,10 @@ impl Run<'_> {
         }
         self.record.time("look_up", started);
         Ok(plan)
+    }
+
+    fn covers(&self, resource: Option<&ResourceKey>) -> bool {
+        !self.confined || self.assignment.checks.cover(resource)
     }
 
     /// The memberships that are to be made in groups that are neither declared nor in IAM.
@@ -147,7 +153,9 @@ impl Run<'_> {
             !is_known(address) && !live.set.is_route53s_own(zone.domain())
         });
         let is_managed = configuration.objects().iter().any(|(address, it)| {
-            matches!(it.identity, Identity::Zone { .. }) && !self.frozen.contains(address)
+            matches!(it.identity, Identity::Zone { .. })
+                && !self.frozen.contains(address)
+                && self.covers(Some(&it.owner))
         });
         if is_managed && zone.spec.undeclared == Undeclared::Delete {
             plan.strays = undeclared.clone().map(|(address, _)| address.clone()).collect();

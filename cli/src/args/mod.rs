@@ -1,12 +1,17 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
+mod changes;
+mod control;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use humantime_serde::re::humantime::parse_duration;
-use tfleet_schemas::{AccessKeyId, AccountName, DnsName, Kind, PlanId, StackRef, UserName};
+use tfleet_schemas::{AccountName, PlanId, Scope, UserName};
+
+pub(crate) use self::changes::*;
+pub(crate) use self::control::*;
 
 /// Terraform for hundreds of AWS accounts, driven by events
 #[derive(Debug, Parser)]
@@ -38,6 +43,15 @@ pub(crate) struct Args {
     /// The account, where a file or an argument names none
     #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
     pub(crate) account: Option<AccountName>,
+    /// Who is acting, for the history [default: the login name]
+    #[arg(
+        long,
+        global = true,
+        env = "TFLEET_ACTOR",
+        value_name = "NAME",
+        help_heading = "Global options"
+    )]
+    pub(crate) actor: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,
@@ -99,16 +113,62 @@ pub(crate) enum Command {
     /// Show each stack of a fleet, with its last result
     #[command(after_help = "Example:\n  tfleet status --account prod --json")]
     Status {
+        /// An account, or one stack such as prod/iam [default: the whole fleet]
+        #[arg(value_name = "ACCOUNT[/STACK]")]
+        scope: Option<Scope>,
         /// List the access that expires within this time
         #[arg(long, value_name = "DURATION", default_value = "14d", value_parser = parse_duration)]
         expiring: Duration,
     },
+    /// Show what a held plan would change, with secrets masked
+    #[command(after_help = "Example:\n  tfleet plan 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
+    Plan { plan_id: PlanId },
     /// Let a held plan be applied
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Approve { plan_id: PlanId },
+    Approve(Ruling),
     /// Cancel a held plan, until its resources are sent again
     #[command(after_help = "Example:\n  tfleet reject 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Reject { plan_id: PlanId },
+    Reject(Ruling),
+    /// Check now whether AWS still matches, and wait for each stack's result
+    #[command(
+        after_help = "Examples:\n  tfleet reconcile --all\n  tfleet reconcile prod/route53/example.org --repair"
+    )]
+    Reconcile(Reconcile),
+    /// Stop queued and running work, until its resources are sent again
+    #[command(
+        after_help = "Examples:\n  tfleet cancel prod/iam\n  tfleet cancel --all --reason 'bad release'"
+    )]
+    Cancel(Intervention),
+    /// Let no run begin; events are stored and wait
+    #[command(
+        after_help = "Examples:\n  tfleet pause prod --reason 'incident 4711'\n  tfleet pause --all"
+    )]
+    Pause(Intervention),
+    /// End a pause
+    #[command(after_help = "Example:\n  tfleet resume prod")]
+    Resume(Intervention),
+    /// Let through what a freeze is holding
+    #[command(
+        mut_arg("reason", |reason| reason.required(true)),
+        after_help = "Example:\n  tfleet override prod/iam --reason 'offboarding cannot wait'"
+    )]
+    Override(Intervention),
+    /// Look at, resume and abandon changes that go in waves
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  tfleet rollout list\n  tfleet rollout resume 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43"
+    )]
+    Rollout(Rollout),
+    /// Print a run's log
+    #[command(
+        after_help = "Examples:\n  tfleet logs -f prod/iam\n  tfleet logs 01a3c2f4-9b1e-7d40-8c55-2f6e0b7a9d13"
+    )]
+    Logs(Logs),
+    /// Show who sent, approved, cancelled or overrode what, and what came of it
+    #[command(
+        after_help = "Examples:\n  tfleet history prod/iam\n  tfleet history --since 24h --json"
+    )]
+    History(History),
     /// Look at messages that could not be read
     #[command(subcommand, after_help = "Examples:\n  tfleet dead list\n  tfleet dead replay --all")]
     Dead(Dead),
@@ -140,168 +200,6 @@ impl Command {
     pub(crate) fn is_service(&self) -> bool {
         matches!(self, Self::Dispatcher | Self::Worker)
     }
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Files {
-    /// Resource files or zone files (octoDNS, BIND, AWS CLI), folders of them, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    /// The zone of a zone file [default: its SOA, its $ORIGIN or its name]
-    #[arg(long)]
-    pub(crate) zone: Option<String>,
-    /// Take over the zone of a zone file, if it exists
-    #[arg(long)]
-    pub(crate) adopt: bool,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Convert {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    #[command(flatten)]
-    pub(crate) destination: Destination,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Export {
-    /// The domains to export [default: all]
-    #[arg(value_name = "ZONE")]
-    pub(crate) zones: Vec<DnsName>,
-    #[command(flatten)]
-    pub(crate) destination: Destination,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Destination {
-    /// Write a file for each resource there [default: standard output]
-    #[arg(long, value_name = "FOLDER")]
-    pub(crate) out: Option<PathBuf>,
-    /// Replace files that exist
-    #[arg(long, requires = "out")]
-    pub(crate) force: bool,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Run {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    /// Show the plan and change nothing
-    #[arg(long)]
-    pub(crate) dry_run: bool,
-    /// Delete what the files' stacks hold and the files omit
-    #[arg(long)]
-    pub(crate) prune: bool,
-    /// Approve deletions and replacements, unless the account denies them
-    #[arg(long)]
-    pub(crate) allow_deletion: bool,
-    /// How many stacks to run at once [default: worker.concurrency]
-    #[arg(long, short, value_name = "N")]
-    pub(crate) jobs: Option<NonZeroUsize>,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Submit {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    #[command(flatten)]
-    pub(crate) sending: Sending,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Sending {
-    /// Show the plan, and store and change nothing
-    #[arg(long)]
-    pub(crate) dry_run: bool,
-    /// Return once RabbitMQ has the event
-    #[arg(long)]
-    pub(crate) no_wait: bool,
-    /// Stop waiting after this long, such as 10m; the event goes on
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub(crate) timeout: Option<Duration>,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Delete {
-    /// Such as route53_zone or iam_user
-    pub(crate) kind: Kind,
-    pub(crate) name: String,
-    /// Do nothing if a higher revision is known
-    #[arg(long, value_name = "N")]
-    pub(crate) revision: Option<u64>,
-    /// Stop managing it, and leave it in AWS
-    #[arg(long)]
-    pub(crate) forget: bool,
-    #[command(flatten)]
-    pub(crate) sending: Sending,
-    /// Delete in this process, as `tfleet run` applies
-    #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
-    pub(crate) local: bool,
-    /// Approve the deletion, unless the account denies it
-    #[arg(long, requires = "local")]
-    pub(crate) allow_deletion: bool,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct RetireKey {
-    pub(crate) key_id: AccessKeyId,
-    /// Leave it inactive for this long before deleting it, such as 24h
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub(crate) grace: Option<Duration>,
-    /// Never delete it
-    #[arg(long, conflicts_with = "grace")]
-    pub(crate) keep: bool,
-    #[command(flatten)]
-    pub(crate) sending: Sending,
-    /// Retire it in this process, as `tfleet run` applies
-    #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
-    pub(crate) local: bool,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Dead {
-    /// List them, oldest first
-    List,
-    /// Print one's body
-    Show { id: String },
-    /// Hand them to the dispatcher again
-    Replay(Letters),
-    /// Discard them
-    Drop(Letters),
-}
-
-#[derive(Debug, clap::Args)]
-#[group(required = true, multiple = false)]
-pub(crate) struct Letters {
-    pub(crate) id: Option<String>,
-    #[arg(long)]
-    all: bool,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum State {
-    /// List the saved versions, newest first
-    List {
-        #[arg(value_name = "ACCOUNT/STACK")]
-        stack: StackRef,
-    },
-    /// Print the current state or a saved version, secrets included
-    Show {
-        #[arg(value_name = "ACCOUNT/STACK")]
-        stack: StackRef,
-        version: Option<String>,
-    },
-    /// Print the terraform JSON that the state is meant to match, with all ids looked up
-    Config {
-        #[arg(value_name = "ACCOUNT/STACK")]
-        stack: StackRef,
-    },
-    /// Make a saved version the current state, under the stack's lease
-    Restore {
-        #[arg(value_name = "ACCOUNT/STACK")]
-        stack: StackRef,
-        version: String,
-    },
 }
 
 #[cfg(test)]

@@ -1,0 +1,139 @@
+//! The arguments of the commands that read, write or change resources.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use humantime_serde::re::humantime::parse_duration;
+use tfleet_schemas::{AccessKeyId, Command, DnsName, Kind};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Files {
+    /// Resource files or zone files (octoDNS, BIND, AWS CLI), folders of them, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// The zone of a zone file [default: its SOA, its $ORIGIN or its name]
+    #[arg(long)]
+    pub(crate) zone: Option<String>,
+    /// Take over the zone of a zone file, if it exists
+    #[arg(long)]
+    pub(crate) adopt: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Convert {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Export {
+    /// The domains to export [default: all]
+    #[arg(value_name = "ZONE")]
+    pub(crate) zones: Vec<DnsName>,
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Destination {
+    /// Write a file for each resource there [default: standard output]
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) out: Option<PathBuf>,
+    /// Replace files that exist
+    #[arg(long, requires = "out")]
+    pub(crate) force: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    /// Show the plan and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Delete what the files' stacks hold and the files omit
+    #[arg(long)]
+    pub(crate) prune: bool,
+    /// Approve whatever needs approval, but not what is denied or protected
+    #[arg(long, visible_alias = "approve")]
+    pub(crate) allow_deletion: bool,
+    /// Go ahead during a freeze, with this reason in the history
+    #[arg(long, value_name = "REASON", value_parser = Command::check_reason)]
+    pub(crate) override_freeze: Option<String>,
+    /// How many stacks to run at once [default: worker.concurrency]
+    #[arg(long, short, value_name = "N")]
+    pub(crate) jobs: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Submit {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    #[command(flatten)]
+    pub(crate) sending: Sending,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Sending {
+    /// Show the plan, and store and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Go ahead during a freeze, with this reason in the history
+    #[arg(long, value_name = "REASON", value_parser = Command::check_reason)]
+    pub(crate) override_freeze: Option<String>,
+    /// Go to all accounts at once, and not in waves
+    #[arg(long)]
+    pub(crate) immediate: bool,
+    #[command(flatten)]
+    pub(crate) waiting: Waiting,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Waiting {
+    /// Return once RabbitMQ has the event
+    #[arg(long)]
+    pub(crate) no_wait: bool,
+    /// Stop waiting after this long, such as 10m; the event goes on
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) timeout: Option<Duration>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Delete {
+    /// Such as route53_zone or iam_user
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
+    /// Do nothing if a higher revision is known
+    #[arg(long, value_name = "N")]
+    pub(crate) revision: Option<u64>,
+    /// Stop managing it, and leave it in AWS
+    #[arg(long)]
+    pub(crate) forget: bool,
+    #[command(flatten)]
+    pub(crate) sending: Sending,
+    /// Delete in this process, as `tfleet run` applies
+    #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
+    pub(crate) local: bool,
+    /// Approve the deletion, unless the account denies it
+    #[arg(long, requires = "local")]
+    pub(crate) allow_deletion: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RetireKey {
+    pub(crate) key_id: AccessKeyId,
+    /// Leave it inactive for this long before deleting it, such as 24h
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) grace: Option<Duration>,
+    /// Never delete it
+    #[arg(long, conflicts_with = "grace")]
+    pub(crate) keep: bool,
+    #[command(flatten)]
+    pub(crate) sending: Sending,
+    /// Retire it in this process, as `tfleet run` applies
+    #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
+    pub(crate) local: bool,
+}

@@ -1,0 +1,150 @@
+//! The arguments of the commands that operate a fleet.
+
+use clap::Subcommand;
+use humantime_serde::re::humantime::parse_duration;
+use tfleet_schemas::{
+    Command, HistoryQuery, InvalidText, LogSource, Moment, PlanId, RolloutId, Scope, StackRef,
+};
+
+use super::Waiting;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Target {
+    /// An account, or one stack such as prod/iam
+    #[arg(value_name = "ACCOUNT[/STACK]")]
+    pub(crate) scope: Option<Scope>,
+    /// The whole fleet
+    #[arg(long, conflicts_with = "scope")]
+    pub(crate) all: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Why {
+    /// Why, for the history and for those who are waiting
+    #[arg(long, value_name = "TEXT", value_parser = Command::check_reason)]
+    pub(crate) reason: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Intervention {
+    #[command(flatten)]
+    pub(crate) target: Target,
+    #[command(flatten)]
+    pub(crate) why: Why,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Ruling {
+    pub(crate) plan_id: PlanId,
+    #[command(flatten)]
+    pub(crate) why: Why,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Reconcile {
+    #[command(flatten)]
+    pub(crate) target: Target,
+    /// Put right what has drifted, under the same guard as any change
+    #[arg(long)]
+    pub(crate) repair: bool,
+    #[command(flatten)]
+    pub(crate) waiting: Waiting,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Logs {
+    /// A stack, for its latest run, or a run's id
+    #[arg(value_name = "ACCOUNT/STACK|RUN_ID")]
+    pub(crate) of: LogSource,
+    /// Go on printing until the run has ended, or the stack has no more work
+    #[arg(long, short)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct History {
+    /// An account, or one stack such as prod/iam [default: the whole fleet]
+    #[arg(value_name = "ACCOUNT[/STACK]")]
+    pub(crate) scope: Option<Scope>,
+    /// A date, a time, or how long ago, such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = past)]
+    pub(crate) since: Option<Moment>,
+    #[arg(long, value_name = "WHEN", value_parser = past)]
+    pub(crate) before: Option<Moment>,
+    /// How many of the newest entries to show
+    #[arg(long, short = 'n', value_name = "N", default_value_t = HistoryQuery::default_limit())]
+    pub(crate) limit: usize,
+}
+
+fn past(text: &str) -> Result<Moment, InvalidText> {
+    let ago =
+        parse_duration(text).ok().and_then(|ago| tfleet_worker::now().0.checked_sub(ago).ok());
+    ago.map_or_else(|| text.parse(), |then| Ok(Moment(then)))
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Rollout {
+    /// List those that have waves to go
+    List,
+    /// Try a halted rollout's failed stacks again, or end its wait between two waves
+    Resume {
+        rollout_id: RolloutId,
+        /// Go on without the stacks that failed
+        #[arg(long)]
+        skip_failed: bool,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// End it, leaving the accounts that it has not reached as they are
+    Abandon {
+        rollout_id: RolloutId,
+        #[command(flatten)]
+        why: Why,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Dead {
+    /// List them, oldest first
+    List,
+    /// Print one's body
+    Show { id: String },
+    /// Hand them to the dispatcher again
+    Replay(Letters),
+    /// Discard them
+    Drop(Letters),
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Letters {
+    pub(crate) id: Option<String>,
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum State {
+    /// List the saved versions, newest first
+    List {
+        #[arg(value_name = "ACCOUNT/STACK")]
+        stack: StackRef,
+    },
+    /// Print the current state or a saved version, secrets included
+    Show {
+        #[arg(value_name = "ACCOUNT/STACK")]
+        stack: StackRef,
+        version: Option<String>,
+    },
+    /// Print the terraform JSON that the state is meant to match, with all ids looked up
+    Config {
+        #[arg(value_name = "ACCOUNT/STACK")]
+        stack: StackRef,
+    },
+    /// Make a saved version the current state, under the stack's lease
+    Restore {
+        #[arg(value_name = "ACCOUNT/STACK")]
+        stack: StackRef,
+        version: String,
+    },
+}

@@ -1,0 +1,69 @@
+//! `reconcile`, `cancel`, `pause`, `resume` and `override`.
+
+use anyhow::Result;
+use serde_json::json;
+use tfleet_schemas::{Command, Request, Scope};
+
+use super::{Context, submit};
+use crate::args::{Intervention, Reconcile};
+use crate::exit::Exit;
+use crate::output;
+
+pub(super) async fn reconcile(context: &Context, args: &Reconcile) -> Result<Exit> {
+    let Reconcile { target, repair, waiting } = args;
+    let scope = if *repair { context.target(target) } else { context.scope(target.scope.clone()) }?;
+    let request = Request::Command(Command::Reconcile { scope, repair: *repair });
+    submit::publish(context, &submit::event(context, request), waiting).await
+}
+
+pub(super) async fn cancel(
+    context: &Context,
+    Intervention { target, why }: &Intervention,
+) -> Result<Exit> {
+    let scope = context.target(target)?;
+    for cancelled in context.desk().await?.cancel(&scope, context.order(why)).await? {
+        let word = if cancelled.running { "interrupting" } else { "cancelled" };
+        context.report(&cancelled, format_args!("{word} {}", cancelled.stack));
+    }
+    Ok(Exit::Success)
+}
+
+pub(super) async fn pause(
+    context: &Context,
+    Intervention { target, why }: &Intervention,
+) -> Result<Exit> {
+    let scope = context.target(target)?;
+    let pause = context.desk().await?.pause(&scope, context.order(why)).await?;
+    let resume = format!("tfleet resume {}", argument(&scope));
+    context.report(&pause, format_args!("paused until `{resume}`; runs in progress go on"));
+    Ok(Exit::Success)
+}
+
+pub(super) async fn resume(
+    context: &Context,
+    Intervention { target, why }: &Intervention,
+) -> Result<Exit> {
+    let scope = context.target(target)?;
+    let others = context.desk().await?.resume(&scope, context.order(why)).await?;
+    context.report(&json!({"pauses": others}), "resumed");
+    for other in others {
+        let resume = format!("tfleet resume {}", argument(&other.scope));
+        output::warning(format_args!("a pause by {} remains, until `{resume}`", other.actor));
+    }
+    Ok(Exit::Success)
+}
+
+pub(super) async fn override_freeze(
+    context: &Context,
+    Intervention { target, why }: &Intervention,
+) -> Result<Exit> {
+    let scope = context.target(target)?;
+    for stack in context.desk().await?.override_freeze(&scope, context.order(why)).await? {
+        context.report(&stack, format_args!("{stack} goes ahead"));
+    }
+    Ok(Exit::Success)
+}
+
+fn argument(scope: &Scope) -> String {
+    if *scope == Scope::Fleet { "--all".to_owned() } else { scope.to_string() }
+}

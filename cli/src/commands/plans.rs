@@ -1,0 +1,40 @@
+//! `plan`, `approve` and `reject`.
+
+use anyhow::Result;
+use console::style;
+use tfleet_ledger::FiledPlan;
+use tfleet_schemas::{Changes, PlanId};
+
+use super::Context;
+use crate::args::Ruling;
+use crate::exit::Exit;
+use crate::output;
+
+pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
+    let plan = context.desk().await?.plan(id).await?;
+    if context.json {
+        output::json(&plan);
+        return Ok(Exit::Success);
+    }
+    let (changes, state) = (Changes::from_iter(&plan.resources), plan.state.as_str());
+    output::line(format_args!("{}  {changes}  {state}", style(&plan.stack).bold()));
+    output::diff(&plan.diff);
+    if let Some(expires) = plan.expires {
+        output::line(format_args!("  To go ahead, before {expires:.0}: tfleet approve {id}"));
+    }
+    Ok(Exit::Success)
+}
+
+pub(super) async fn approve(context: &Context, Ruling { plan_id, why }: &Ruling) -> Result<Exit> {
+    ruled(context, &context.desk().await?.approve(plan_id, context.order(why)).await?)
+}
+
+pub(super) async fn reject(context: &Context, Ruling { plan_id, why }: &Ruling) -> Result<Exit> {
+    ruled(context, &context.desk().await?.reject(plan_id, context.order(why)).await?)
+}
+
+fn ruled(context: &Context, plan: &FiledPlan) -> Result<Exit> {
+    let (state, stack) = (plan.state.as_str(), &plan.stack);
+    context.report(plan, format_args!("{state}: `tfleet logs -f {stack}` shows what comes of it"));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,85 @@
+//! `status`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tfleet_ledger::{Pause, Phase, StackStatus};
+use tfleet_schemas::{Scope, Status};
+
+use super::{Context, rollouts};
+use crate::exit::Exit;
+use crate::output::{self, plain, styled};
+
+pub(super) async fn status(
+    context: &Context,
+    scope: Option<Scope>,
+    expiring: Duration,
+) -> Result<Exit> {
+    let (scope, desk) = (context.scope(scope)?, context.desk().await?);
+    let mut stacks = desk.ledger().statuses(&scope).await?;
+    let horizon = tfleet_worker::now().0.checked_add(expiring).unwrap_or(jiff::Timestamp::MAX);
+    stacks.iter_mut().for_each(|stack| stack.expiring.retain(|expiry| expiry.at.0 <= horizon));
+    if context.json {
+        stacks.iter().for_each(output::json);
+        return Ok(Exit::Success);
+    }
+
+    if stacks.is_empty() {
+        output::note("no stacks yet: send some with `tfleet submit`");
+    } else {
+        output::table(["STACK", "NOW", "LAST RESULT", "DETAIL"], stacks.iter().map(row));
+    }
+    let pauses = desk.ledger().pauses().await?.into_iter().filter(|it| it.scope.overlaps(&scope));
+    section(["PAUSED", "SINCE", "BY", "REASON"], pauses.map(pause_row).collect());
+    let mut staged = desk.rollouts().await?;
+    staged.retain(|rollout| rollout.waves.iter().flatten().any(|stack| scope.includes(stack)));
+    section(rollouts::HEADER, staged.iter().map(rollouts::row).collect());
+    section(["EXPIRES", "ACCOUNT", "RESOURCE", "WHAT"], expiries(&stacks));
+    Ok(Exit::Success)
+}
+
+fn section<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) {
+    if !rows.is_empty() {
+        output::line("");
+        output::table(header, rows);
+    }
+}
+
+fn row(status: &StackStatus) -> [String; 4] {
+    let phase = match status.phase {
+        Phase::Running => "running",
+        _ if status.paused.is_some() => "paused",
+        Phase::Idle if status.frozen => "frozen",
+        Phase::Idle => "idle",
+        Phase::Due | Phase::Parked => "due",
+        Phase::Queued => "queued",
+    };
+    // Drift that nothing has put right matters more than a run that went well.
+    let checked = status.last_check.as_ref().map(|check| &check.verdict);
+    let verdict = match status.result.as_ref().map(|result| &result.verdict) {
+        Some(last) if !matches!(last.status, Status::Applied | Status::Unchanged) => Some(last),
+        last => checked.filter(|checked| checked.status == Status::Drifted).or(last),
+    };
+    let said = status.note.as_ref().or(verdict.map(|verdict| &verdict.message));
+    let mut detail = plain(said.and_then(|text| text.lines().next()).unwrap_or_default());
+    detail.extend(status.plans.iter().map(|id| format!(" (plan {id})")));
+    let last = verdict.map_or("none".to_owned(), |verdict| styled(verdict.status).to_string());
+    [status.stack.to_string(), phase.to_owned(), last, detail]
+}
+
+fn pause_row(Pause { scope, actor, reason, since }: Pause) -> [String; 4] {
+    let reason = output::cell(&reason.unwrap_or_default());
+    [scope.to_string(), format!("{since:.0}"), output::cell(&actor), reason]
+}
+
+fn expiries(stacks: &[StackStatus]) -> Vec<[String; 4]> {
+    let mut expiries: Vec<_> = stacks
+        .iter()
+        .flat_map(|it| it.expiring.iter().map(|expiry| (expiry, &it.stack.account)))
+        .collect();
+    expiries.sort();
+    let rows = expiries.iter().map(|(it, account)| {
+        [format!("{:.0}", it.at), account.to_string(), it.resource.to_string(), it.what.clone()]
+    });
+    rows.collect()
+}

@@ -1,0 +1,257 @@
+//! What an operator can ask of a fleet. The command line comes here directly and a message through
+//! the dispatcher, so the two cannot differ.
+
+use serde::Serialize;
+use tfleet_bucket::Bucket;
+use tfleet_ledger::{
+    Cancelled, FiledPlan, Ledger, LogPage, Move, Pause, PlanState, Rollout, RolloutState,
+    StoredRollout,
+};
+use tfleet_schemas::{
+    Act, Deed, HistoryEntry, HistoryQuery, LogQuery, LogSource, PlanId, Reason, RolloutId, Scope,
+    StackRef, Status,
+};
+
+use crate::{notice, now, rollout};
+
+const LINES_IN_A_PAGE: usize = 5000;
+
+#[derive(Debug)]
+pub struct Desk {
+    ledger: Ledger,
+    bucket: Option<Bucket>,
+}
+
+/// Who gives a command, and why.
+#[derive(Debug, Clone, Copy)]
+pub struct Order<'a> {
+    pub actor: &'a str,
+    pub reason: Option<&'a str>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DeskError {
+    /// The command makes no sense as things stand, and has changed nothing.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Ledger(#[from] tfleet_ledger::Error),
+    #[error(transparent)]
+    Bucket(#[from] tfleet_bucket::Error),
+}
+
+type Result<T> = std::result::Result<T, DeskError>;
+
+#[derive(Debug, Serialize)]
+pub struct RolloutSummary {
+    pub rollout_id: RolloutId,
+    pub event_id: String,
+    pub actor: String,
+    #[serde(flatten)]
+    pub state: RolloutState,
+    /// The last that was released, counted from 1.
+    pub wave: usize,
+    pub waves: Vec<Vec<StackRef>>,
+}
+
+impl Desk {
+    pub fn new(ledger: Ledger, bucket: Option<Bucket>) -> Self {
+        Self { ledger, bucket }
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub async fn plan(&self, id: &PlanId) -> Result<FiledPlan> {
+        self.ledger.plan(id).await?.ok_or_else(|| unknown_plan(id))
+    }
+
+    pub async fn approve(&self, id: &PlanId, order: Order<'_>) -> Result<FiledPlan> {
+        self.rule(id, PlanState::Approved, Act::Approve, order).await
+    }
+
+    pub async fn reject(&self, id: &PlanId, order: Order<'_>) -> Result<FiledPlan> {
+        self.rule(id, PlanState::Rejected, Act::Reject, order).await
+    }
+
+    pub async fn cancel(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<Cancelled>> {
+        let notice = notice(Status::Cancelled, Reason::CancelledOnRequest, order.says("cancelled"));
+        let (stacks, deed) = (self.stacks(scope).await?, order.deed(Act::Cancel, scope));
+        let cancelled = self.ledger.cancel(&stacks, &notice, &deed).await?;
+        unless_empty(cancelled, || format!("nothing is queued or running in {}", name(scope)))
+    }
+
+    pub async fn pause(&self, scope: &Scope, order: Order<'_>) -> Result<Pause> {
+        // An account may well be paused before its first stack, but a stack's name may be a slip.
+        if let Scope::Stack(_) = scope {
+            self.stacks(scope).await?;
+        }
+        let (actor, reason) = (order.actor.to_owned(), order.reason.map(str::to_owned));
+        let pause = Pause { scope: scope.clone(), actor, reason, since: now() };
+        let message = order.says(&format!("{} is paused", name(scope)));
+        let notice = notice(Status::Waiting, Reason::Paused, message);
+        match self.ledger.pause(&pause, &notice, &order.deed(Act::Pause, scope)).await? {
+            true => Ok(pause),
+            false => refuse(format!("{} is already paused", name(scope))),
+        }
+    }
+
+    /// Gives the other pauses that still cover some of the scope.
+    pub async fn resume(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<Pause>> {
+        let resumed = self.ledger.resume(scope, &order.deed(Act::Resume, scope)).await?;
+        let mut others = self.ledger.pauses().await?;
+        others.retain(|pause| pause.scope.overlaps(scope));
+        match others.first() {
+            _ if resumed => Ok(others),
+            Some(other) => {
+                refuse(format!("it is {} that is paused: resume that", name(&other.scope)))
+            }
+            None => refuse(format!("{} is not paused", name(scope))),
+        }
+    }
+
+    pub async fn override_freeze(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<StackRef>> {
+        let (stacks, deed) = (self.stacks(scope).await?, order.deed(Act::OverrideFreeze, scope));
+        let thawed = self.ledger.thaw(&stacks, &deed).await?;
+        unless_empty(thawed, || format!("no freeze is holding anything in {}", name(scope)))
+    }
+
+    pub async fn rollouts(&self) -> Result<Vec<RolloutSummary>> {
+        let summary = |StoredRollout { rollout, .. }| {
+            let Rollout { id, event_id, actor, state, wave, waves, .. } = rollout;
+            RolloutSummary { rollout_id: id, event_id, actor, state, wave: wave + 1, waves }
+        };
+        Ok(self.ledger.rollouts().await?.into_iter().map(summary).collect())
+    }
+
+    pub async fn resume_rollout(
+        &self,
+        id: &RolloutId,
+        skip_failed: bool,
+        order: Order<'_>,
+    ) -> Result<()> {
+        let resume = |it: &StoredRollout| rollout::resume(&it.rollout, &it.verdicts, skip_failed);
+        self.steer(id, Act::ResumeRollout, order, resume).await
+    }
+
+    pub async fn abandon_rollout(&self, id: &RolloutId, order: Order<'_>) -> Result<()> {
+        let abandon = |_: &StoredRollout| {
+            let message = order.says("the rollout was abandoned");
+            let notice = Some(notice(Status::Cancelled, Reason::RolloutAbandoned, message));
+            Some(Move { notice, ..Move::default() })
+        };
+        self.steer(id, Act::AbandonRollout, order, abandon).await
+    }
+
+    pub async fn log(&self, LogQuery { of, skip }: &LogQuery) -> Result<LogPage> {
+        let run_id = match of {
+            LogSource::Run(run) => run.clone(),
+            LogSource::Stack(stack) => match self.ledger.latest_run(stack).await? {
+                Some(run) => run,
+                None => return refuse(format!("no run of {stack} is known: see `tfleet history`")),
+            },
+        };
+        let mut page = match self.ledger.log(&run_id, *skip).await? {
+            Some(page) => page,
+            None => {
+                let Some(lines) = self.bucket()?.read_log(&run_id).await? else {
+                    return refuse(format!("there is no log of a run {run_id}"));
+                };
+                LogPage { run_id, lines: lines.into_iter().skip(*skip).collect(), live: false }
+            }
+        };
+        page.live |= page.lines.len() > LINES_IN_A_PAGE;
+        page.lines.truncate(LINES_IN_A_PAGE);
+        Ok(page)
+    }
+
+    pub async fn history(&self, query: &HistoryQuery) -> Result<Vec<HistoryEntry>> {
+        // In this order, an entry that is being moved is found in one place or both.
+        let recent = self.ledger.unarchived(None).await?;
+        Ok(self.bucket()?.history(query, recent).await?)
+    }
+
+    /// At least one.
+    pub(crate) async fn stacks(&self, scope: &Scope) -> Result<Vec<StackRef>> {
+        unless_empty(self.ledger.stacks(scope).await?, || match scope {
+            Scope::Stack(stack) => format!("there is no stack {stack}: `tfleet status` lists them"),
+            _ => format!("{} has no stacks", name(scope)),
+        })
+    }
+
+    async fn rule(
+        &self,
+        id: &PlanId,
+        state: PlanState,
+        action: Act,
+        order: Order<'_>,
+    ) -> Result<FiledPlan> {
+        let plan = self.plan(id).await?;
+        let deed = order.explain(plan.deed(order.actor, action));
+        match self.ledger.rule(id, state, &deed).await? {
+            Some(PlanState::Pending) => Ok(FiledPlan { state, expires: None, ..plan }),
+            Some(earlier) => refuse(format!("plan {id} is already {}", earlier.as_str())),
+            None => Err(unknown_plan(id)),
+        }
+    }
+
+    async fn steer(
+        &self,
+        id: &RolloutId,
+        action: Act,
+        order: Order<'_>,
+        decide: impl Fn(&StoredRollout) -> Option<Move>,
+    ) -> Result<()> {
+        loop {
+            let found = self.ledger.rollouts().await?.into_iter().find(|it| it.rollout.id == *id);
+            let Some(stored) = found else {
+                return refuse(format!(
+                    "no rollout {id} has waves to go: see `tfleet rollout list`"
+                ));
+            };
+            let Some(step) = decide(&stored) else {
+                return refuse(format!("rollout {id} has not halted: its wave is still at work"));
+            };
+            let deed = Some(order.explain(rollout::deed(&stored.rollout, order.actor, action)));
+            if self.ledger.roll(&stored, &Move { deed, ..step }).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn bucket(&self) -> Result<&Bucket> {
+        Ok(self.bucket.as_ref().ok_or(tfleet_bucket::Error::Url)?)
+    }
+}
+
+impl Order<'_> {
+    pub(crate) fn deed(self, action: Act, scope: &Scope) -> Deed {
+        self.explain(Deed::new(self.actor, action, [scope.clone()]))
+    }
+
+    fn explain(self, deed: Deed) -> Deed {
+        Deed { detail: self.reason.map(str::to_owned), ..deed }
+    }
+
+    fn says(self, what: &str) -> String {
+        let reason = self.reason.map(|reason| format!(": {reason}"));
+        format!("{what} by {}{}", self.actor, reason.unwrap_or_default())
+    }
+}
+
+fn name(scope: &Scope) -> String {
+    if *scope == Scope::Fleet { "the fleet".to_owned() } else { scope.to_string() }
+}
+
+fn refuse<T>(why: String) -> Result<T> {
+    Err(DeskError::Refused(why))
+}
+
+fn unless_empty<T>(found: Vec<T>, why: impl FnOnce() -> String) -> Result<Vec<T>> {
+    if found.is_empty() { refuse(why()) } else { Ok(found) }
+}
+
+fn unknown_plan(id: &PlanId) -> DeskError {
+    DeskError::Refused(format!("no plan {id} awaits approval: `tfleet status` lists those that do"))
+}

@@ -1,0 +1,125 @@
+//! Turns schedules into drift checks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tfleet_schemas::{Check, Coverage, Drift, Mode, Moment, ResourceKey, StackRef};
+
+use crate::{Dispatcher, Error, now};
+
+/// The schedules that concern one stack.
+struct Schedules<'a> {
+    stack: &'a StackRef,
+    account: &'a Drift,
+    own: &'a BTreeMap<ResourceKey, Drift>,
+}
+
+impl Dispatcher {
+    pub(crate) async fn fire_drift_timers(&self) -> Result<(), Error> {
+        let (now, unconfigured) = (now(), Drift::default());
+        for timer in self.ledger.due_drift_timers(now).await? {
+            let account = self.accounts.get(&timer.stack.account).map(|account| &account.drift);
+            let account = account.unwrap_or(&unconfigured);
+            let schedules = Schedules { stack: &timer.stack, account, own: &timer.own };
+            let checks = schedules.due(timer.planned.filter(|_| !timer.is_empty), now);
+            self.ledger.set_drift_timer(&timer, checks, schedules.next(now)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Schedules<'_> {
+    /// The checks that have had a tick from `planned` to `now`. Many missed ticks make one check.
+    fn due(&self, planned: Option<Moment>, now: Moment) -> Vec<Check> {
+        let Some(since) = planned.map(|at| Moment(at.0 - Duration::from_millis(1))) else {
+            return Vec::new();
+        };
+        let check = |mode| {
+            let has_ticked =
+                |drift: &Drift| drift.next(mode, self.stack, since).is_some_and(|at| at <= now);
+            let (mut due, mut resting) = (BTreeSet::new(), BTreeSet::new());
+            for (key, drift) in self.of_resources(mode) {
+                if has_ticked(&drift) { &mut due } else { &mut resting }.insert(key.clone());
+            }
+            let coverage = match has_ticked(self.account) {
+                true => Coverage::AllBut(resting),
+                false if due.is_empty() => return None,
+                false => Coverage::Only(due),
+            };
+            Some(Check { mode, coverage, scheduled: true })
+        };
+        [Mode::Report, Mode::Repair].into_iter().filter_map(check).collect()
+    }
+
+    fn next(&self, now: Moment) -> Option<Moment> {
+        let ticks = [Mode::Report, Mode::Repair].into_iter().flat_map(|mode| {
+            let all = self.of_resources(mode).map(|(_, it)| it).chain([self.account.clone()]);
+            all.filter_map(move |drift| drift.next(mode, self.stack, now))
+        });
+        ticks.min()
+    }
+
+    /// The resources that have a schedule of their own for that mode, which replaces the account's.
+    fn of_resources(&self, mode: Mode) -> impl Iterator<Item = (&ResourceKey, Drift)> {
+        let own = self.own.iter().filter(move |(_, drift)| drift.schedule(mode).is_some());
+        own.map(|(key, drift)| (key, drift.or(self.account)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Wakes a dispatcher at each of these times, and gives the checks that it queues each time.
+    fn queued(account: Value, own: Value, times: &[&str]) -> Vec<Vec<(Mode, Coverage)>> {
+        let (account, own) =
+            (&serde_json::from_value(account).unwrap(), &serde_json::from_value(own).unwrap());
+        let schedules = Schedules { stack: &"prod/iam".parse().unwrap(), account, own };
+        let mut planned = None;
+        let wake = |time: &&str| {
+            let now = time.parse().unwrap();
+            let checks = schedules.due(planned, now);
+            planned = schedules.next(now);
+            checks.into_iter().map(|check| (check.mode, check.coverage)).collect()
+        };
+        times.iter().map(wake).collect()
+    }
+
+    fn counts(cron: &str, times: &[&str]) -> Vec<usize> {
+        let account = json!({"repair": cron, "time_zone": "America/New_York", "spread": "0s"});
+        queued(account, json!({}), times).iter().map(Vec::len).collect()
+    }
+
+    #[test]
+    fn ticks_that_were_missed_make_one_check_and_those_before_the_first_wake_make_none() {
+        let times =
+            ["2027-01-01T12:00Z", "2027-01-09T12:00Z", "2027-01-09T12:01Z", "2027-01-10T07:00Z"];
+        assert_eq!(counts("0 2 * * *", &times), [0, 1, 0, 1]);
+    }
+
+    #[test]
+    fn a_nightly_check_comes_once_on_each_night_that_the_clocks_change() {
+        let spring = ["2027-03-14T06:59Z", "2027-03-14T07:00Z", "2027-03-14T07:30Z"];
+        assert_eq!(counts("30 2 * * *", &spring), [0, 1, 0]);
+        let autumn =
+            ["2027-11-07T05:00Z", "2027-11-07T05:30Z", "2027-11-07T06:30Z", "2027-11-08T06:30Z"];
+        assert_eq!(counts("30 1 * * *", &autumn), [0, 1, 0, 1]);
+    }
+
+    #[test]
+    fn a_resource_s_own_schedule_replaces_its_account_s() {
+        let account = json!({"repair": "0 0 * * *", "spread": "0s"});
+        let own =
+            json!({"iam_user/ann": {"repair": "0 * * * *"}, "iam_user/bob": {"repair": "never"}});
+        let just = |name: &str| BTreeSet::from([format!("iam_user/{name}").parse().unwrap()]);
+        assert_eq!(
+            queued(account, own, &["2027-01-01T22:30Z", "2027-01-01T23:00Z", "2027-01-02"])[1..],
+            [
+                [(Mode::Repair, Coverage::Only(just("ann")))],
+                [(Mode::Repair, Coverage::AllBut(just("bob")))]
+            ]
+        );
+    }
+}

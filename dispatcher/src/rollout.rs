@@ -1,0 +1,262 @@
+//! Staged rollouts: dividing an event's stacks into waves, and deciding when the next one goes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tfleet_ledger::{Admission, Move, Rollout, RolloutState};
+use tfleet_schemas::{
+    AccountName, Accounts, Act, Deed, Labels, Moment, Reason, Scope, StackRef, Status, Verdict,
+};
+
+use crate::{Dispatcher, Error, notice, now};
+
+/// The `[rollout]` table of the configuration.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Staging {
+    /// An account is in the first wave whose labels it has, or else in one after all of them.
+    pub waves: Vec<Labels>,
+    /// A wave of more accounts than this is divided.
+    pub size: Option<NonZeroUsize>,
+    /// From a wave's last change to the next wave.
+    #[serde(with = "humantime_serde")]
+    pub wait: Duration,
+}
+
+impl Staging {
+    /// The event's rollout, if it changes stacks of several waves.
+    pub(crate) fn stage(
+        &self,
+        admission: &Admission,
+        actor: &str,
+        accounts: &Accounts,
+    ) -> Option<Rollout> {
+        let changed = admission.stacks.iter().filter(|(_, entries)| !entries.is_empty());
+        let waves = self.divide(changed.map(|(stack, _)| stack), accounts);
+        (waves.len() > 1).then(|| Rollout {
+            id: admission.event.clone(),
+            event_id: admission.event_id.clone(),
+            actor: actor.to_owned(),
+            overrides_freeze: admission.overrides_freeze,
+            stamps: admission.versions.iter().map(|(key, it)| (key.clone(), it.stamp)).collect(),
+            waves,
+            wave: 0,
+            state: RolloutState::Running,
+            skipped: BTreeSet::new(),
+        })
+    }
+
+    fn divide<'a>(
+        &self,
+        stacks: impl Iterator<Item = &'a StackRef>,
+        accounts: &Accounts,
+    ) -> Vec<Vec<StackRef>> {
+        let mut ranks = BTreeMap::<_, BTreeMap<&AccountName, Vec<_>>>::new();
+        for stack in stacks {
+            let labels = accounts.get(&stack.account).map(|account| &account.labels);
+            let rank = self.waves.iter().position(|wave| labels.is_some_and(|it| wave.select(it)));
+            let wave = ranks.entry(rank.unwrap_or(usize::MAX)).or_default();
+            wave.entry(&stack.account).or_default().push(stack.clone());
+        }
+        let size = self.size.map_or(usize::MAX, NonZeroUsize::get);
+        let ranks = ranks.into_values().map(|accounts| Vec::from_iter(accounts.into_values()));
+        ranks.flat_map(|wave| Vec::from_iter(wave.chunks(size).map(<[_]>::concat))).collect()
+    }
+}
+
+impl Dispatcher {
+    pub(crate) async fn advance_rollouts(&self) -> Result<(), Error> {
+        for stored in self.ledger.rollouts().await? {
+            let rollout = &stored.rollout;
+            let rested = stored.changed_at.and_then(|at| at.0.checked_add(self.staging.wait).ok());
+            let step = match self.ledger.is_overtaken(rollout).await? {
+                true => Some(supersede()),
+                false => step(rollout, &stored.verdicts, rested.map(Moment), now()),
+            };
+            if let Some(step) = step
+                && self.ledger.roll(&stored, &step).await?
+            {
+                let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
+                tracing::info!(event = rollout.event_id, ?state, "rollout moved");
+                self.stored.notify_one();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a rollout does next, if anything. `rested` is when its wave will have been left alone for
+/// long enough, which is not put off by an event that changed nothing there.
+fn step(
+    rollout: &Rollout,
+    verdicts: &BTreeMap<StackRef, Verdict>,
+    rested: Option<Moment>,
+    now: Moment,
+) -> Option<Move> {
+    let becomes =
+        |state| Move { next: Some(Rollout { state, ..rollout.clone() }), ..Move::default() };
+    let id = &rollout.id;
+    match rollout.state {
+        RolloutState::Halted { .. } => return None,
+        RolloutState::Resting { until } => return (until <= now).then(|| release_next(rollout)),
+        RolloutState::Running | RolloutState::Stalled { .. } => {}
+    }
+
+    if let Some((stack, verdict)) = failures(rollout, verdicts).next() {
+        let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
+        let message = format!("rollout {id} has halted at {cause}");
+        let deed =
+            Deed { detail: Some(cause.clone()), ..deed(rollout, Deed::FLEET, Act::HaltRollout) };
+        let notice = Some(notice(Status::Waiting, Reason::RolloutHalted, message));
+        return Some(Move { notice, deed: Some(deed), ..becomes(RolloutState::Halted { cause }) });
+    }
+    // What a stack waits for may itself be in a later wave.
+    let is_held = |it: &Verdict| !it.status.is_final() && it.reason != Reason::MissingDependency;
+    if let Some((stack, verdict)) = verdicts.iter().find(|(_, verdict)| is_held(verdict)) {
+        let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
+        let message = format!("rollout {id} waits for {cause}");
+        let notice = Some(notice(Status::Waiting, Reason::RolloutWaiting, message));
+        let stall = Move { notice, ..becomes(RolloutState::Stalled { cause }) };
+        return (rollout.state == RolloutState::Running).then_some(stall);
+    }
+    if verdicts.len() < rollout.current().len() {
+        return None;
+    }
+    Some(match rested.filter(|until| now < *until) {
+        Some(until) => becomes(RolloutState::Resting { until }),
+        None => release_next(rollout),
+    })
+}
+
+fn release_next(rollout: &Rollout) -> Move {
+    let (wave, state, skipped) = (rollout.wave + 1, RolloutState::Running, BTreeSet::new());
+    let next = Rollout { wave, state, skipped, ..rollout.clone() };
+    let release = next.current().to_vec();
+    Move { next: (wave + 1 < next.waves.len()).then_some(next), release, ..Move::default() }
+}
+
+fn supersede() -> Move {
+    let message = "a newer version came before the rollout had reached this stack";
+    let notice = Some(notice(Status::Superseded, Reason::NewerVersionKnown, message));
+    Move { notice, ..Move::default() }
+}
+
+/// Tries the failed stacks again or passes over them. A rollout that rests goes on at once.
+pub(crate) fn resume(
+    rollout: &Rollout,
+    verdicts: &BTreeMap<StackRef, Verdict>,
+    skip_failed: bool,
+) -> Option<Move> {
+    let failed = failures(rollout, verdicts).map(|(stack, _)| stack.clone());
+    let mut next = Rollout { state: RolloutState::Running, ..rollout.clone() };
+    match rollout.state {
+        RolloutState::Resting { .. } => Some(release_next(rollout)),
+        RolloutState::Halted { .. } if skip_failed => {
+            next.skipped.extend(failed);
+            Some(Move { next: Some(next), ..Move::default() })
+        }
+        RolloutState::Halted { .. } => {
+            Some(Move { next: Some(next), retry: failed.collect(), ..Move::default() })
+        }
+        RolloutState::Running | RolloutState::Stalled { .. } => None,
+    }
+}
+
+pub(crate) fn deed(rollout: &Rollout, actor: &str, action: Act) -> Deed {
+    let deed = Deed::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
+    Deed { event_id: Some(rollout.event_id.clone()), ..deed.about(rollout.stamps.keys().cloned()) }
+}
+
+fn failures<'a>(
+    rollout: &Rollout,
+    verdicts: &'a BTreeMap<StackRef, Verdict>,
+) -> impl Iterator<Item = (&'a StackRef, &'a Verdict)> {
+    verdicts.iter().filter(|(stack, verdict)| {
+        matches!(verdict.status, Status::Failed | Status::Blocked | Status::Cancelled)
+            && !rollout.skipped.contains(stack)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tfleet_schemas::Digest;
+
+    use super::*;
+
+    fn stack(account: &str) -> StackRef {
+        format!("{account}/iam").parse().unwrap()
+    }
+
+    /// Its first wave is `a` and `b`.
+    fn rollout() -> Rollout {
+        Rollout {
+            id: Digest::of("e"),
+            event_id: "e".into(),
+            actor: "ci".into(),
+            overrides_freeze: false,
+            stamps: BTreeMap::new(),
+            waves: vec![vec![stack("a"), stack("b")], vec![stack("c")], vec![stack("d")]],
+            wave: 0,
+            state: RolloutState::Running,
+            skipped: BTreeSet::new(),
+        }
+    }
+
+    fn verdicts(statuses: &[Status]) -> BTreeMap<StackRef, Verdict> {
+        let verdict = |status: &Status| Verdict::new(*status, Reason::Applied, "");
+        [stack("a"), stack("b")].into_iter().zip(statuses.iter().map(verdict)).collect()
+    }
+
+    /// The wave has rested at noon.
+    fn step_at(rollout: &Rollout, statuses: &[Status], time: &str) -> Option<Move> {
+        let at = |time| format!("2027-01-01T{time}Z").parse().unwrap();
+        step(rollout, &verdicts(statuses), Some(at("12:00")), at(time))
+    }
+
+    #[test]
+    fn canaries_come_first_and_a_large_wave_is_divided() {
+        let account =
+            |labels| json!({"id": "111111111111", "region": "eu-west-2", "labels": labels});
+        let (plain, canary) = (account(json!({})), account(json!({"ring": "canary"})));
+        let accounts = json!({"a": plain, "b": plain, "c": plain, "z": canary});
+        let staging = json!({"waves": [{"ring": "canary"}, {"ring": "unused"}], "size": 2});
+        let staging: Staging = serde_json::from_value(staging).unwrap();
+        let stacks = ["a", "b", "c", "z"].map(stack);
+        assert_eq!(
+            staging.divide(stacks.iter(), &serde_json::from_value(accounts).unwrap()),
+            [&stacks[3..], &stacks[..2], &stacks[2..3]]
+        );
+    }
+
+    #[test]
+    fn the_next_wave_goes_once_all_of_this_one_has_answered_and_rested() {
+        let both = [Status::Applied, Status::Unchanged];
+        assert_eq!(step_at(&rollout(), &both[..1], "13:00"), None);
+        let resting = step_at(&rollout(), &both, "11:00").unwrap().next.unwrap();
+        assert_eq!(step_at(&resting, &both, "11:59"), None);
+        assert_eq!(step_at(&resting, &both, "12:00").unwrap().release, [stack("c")]);
+    }
+
+    #[test]
+    fn a_failure_halts_at_once_and_until_it_is_retried_or_skipped() {
+        let halt = step_at(&rollout(), &[Status::Failed], "13:00").unwrap();
+        assert_eq!(halt.notice.unwrap().verdict.reason, Reason::RolloutHalted);
+        let (halted, results) = (halt.next.unwrap(), [Status::Failed, Status::Applied]);
+        assert_eq!(step_at(&halted, &results, "13:00"), None);
+
+        assert_eq!(resume(&halted, &verdicts(&results), false).unwrap().retry, [stack("a")]);
+        let skipping = resume(&halted, &verdicts(&results), true).unwrap().next.unwrap();
+        assert_eq!(step_at(&skipping, &results, "13:00").unwrap().release, [stack("c")]);
+    }
+
+    #[test]
+    fn later_waves_are_told_once_that_a_canary_awaits_approval() {
+        let held = [Status::Applied, Status::AwaitingApproval];
+        let stall = step_at(&rollout(), &held, "13:00").unwrap();
+        assert_eq!(stall.notice.unwrap().verdict.reason, Reason::RolloutWaiting);
+        assert_eq!(step_at(&stall.next.unwrap(), &held, "13:00"), None);
+    }
+}

@@ -1,0 +1,129 @@
+//! The history of a fleet, a folder to a day. Several workers may file the same entry.
+
+use std::collections::BTreeMap;
+
+use futures::{TryStreamExt, future};
+use tfleet_schemas::{Digest, HistoryEntry, HistoryQuery, Moment, RunId};
+
+use crate::{Bucket, Error};
+
+const FOLDER: &str = "history";
+const FILES_AT_ONCE: usize = 16;
+
+impl Bucket {
+    /// `entries` are in order.
+    pub async fn archive(&self, entries: &[HistoryEntry]) -> Result<(), Error> {
+        let writer = RunId::from(uuid::Uuid::new_v4());
+        for of_one_day in entries.chunk_by(|one, next| day(one.at) == day(next.at)) {
+            let [.., last] = of_one_day else { continue };
+            let key = format!("{}-{}.jsonl", stem(last.at), Digest::of(of_one_day));
+            self.write_lines(&key, of_one_day, &writer).await?;
+        }
+        Ok(())
+    }
+
+    /// The entries that answer a query, oldest first, of those here and those in `recent`.
+    pub async fn history(
+        &self,
+        query: &HistoryQuery,
+        recent: Vec<HistoryEntry>,
+    ) -> Result<Vec<HistoryEntry>, Error> {
+        let mut found = Found { query, entries: BTreeMap::new() };
+        found.extend(recent);
+        let mut days = self.folders(FOLDER).await?;
+        days.retain(|folder| query.before.is_none_or(|before| *folder <= day(before)));
+        days.sort();
+        for folder in days.iter().rev() {
+            if found.floor().is_some_and(|floor| *folder < day(floor)) {
+                break;
+            }
+            let mut files: Vec<_> = self.list(folder)?.map_ok(|(key, _)| key).try_collect().await?;
+            files.sort();
+            for batch in files.rchunks(FILES_AT_ONCE) {
+                let floor = found.floor().map(stem).unwrap_or_default();
+                let wanted: Vec<_> = batch.iter().filter(|key| **key >= floor).collect();
+                let reads: Vec<_> = wanted.into_iter().map(|key| self.read_lines(key)).collect();
+                found.extend(future::try_join_all(reads).await?.into_iter().flatten().flatten());
+            }
+        }
+        Ok(found.entries.into_values().collect())
+    }
+}
+
+/// The newest entries so far that answer a query.
+struct Found<'a> {
+    query: &'a HistoryQuery,
+    entries: BTreeMap<(Moment, u64, Digest), HistoryEntry>,
+}
+
+impl Found<'_> {
+    fn extend(&mut self, entries: impl IntoIterator<Item = HistoryEntry>) {
+        let HistoryQuery { scope, since, before, limit } = self.query;
+        for entry in entries {
+            let is_in_time = Some(entry.at) >= *since && before.is_none_or(|end| entry.at < end);
+            if is_in_time && entry.deed.scopes.iter().any(|own| own.overlaps(scope)) {
+                self.entries.insert((entry.at, entry.sequence, Digest::of(&entry.deed)), entry);
+            }
+            if self.entries.len() > *limit {
+                self.entries.pop_first();
+            }
+        }
+    }
+
+    /// Nothing older than this can be among the answers.
+    fn floor(&self) -> Option<Moment> {
+        let oldest =
+            self.entries.values().next().filter(|_| self.entries.len() >= self.query.limit);
+        oldest.map(|entry| entry.at).max(self.query.since)
+    }
+}
+
+fn day(moment: Moment) -> String {
+    format!("{FOLDER}/{}", moment.0.strftime("%Y-%m-%d"))
+}
+
+/// How the name of a file starts whose last entry is of that moment.
+fn stem(moment: Moment) -> String {
+    format!("{}/{}", day(moment), moment.0.strftime("%H%M%S%.3f"))
+}
+
+#[cfg(test)]
+mod tests {
+    use tfleet_schemas::{Act, Deed, Scope};
+
+    use super::*;
+    use crate::{AwsAccess, Settings};
+
+    fn entry(at: &str, scope: &str) -> HistoryEntry {
+        let deed = Deed::new(at, Act::Pause, [scope.parse().unwrap()]);
+        HistoryEntry { at: at.parse().unwrap(), sequence: 0, deed }
+    }
+
+    #[tokio::test]
+    async fn a_query_gives_the_newest_entries_of_its_scope_once_each_wherever_they_are() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = Some(format!("file://{}", folder.path().display()));
+        let settings = Settings { url, ..Settings::default() };
+        let bucket = Bucket::open(&settings, AwsAccess::default()).unwrap();
+        let entries = [
+            entry("2027-01-01", "prod/iam"),
+            entry("2027-01-02", "*"),
+            entry("2027-01-02T09:00:00Z", "dev"),
+            entry("2027-01-03", "prod"),
+            entry("2027-01-04", "prod/iam"),
+        ];
+        bucket.archive(&entries[..3]).await.unwrap();
+        bucket.archive(&entries[1..4]).await.unwrap();
+
+        let all = HistoryQuery { scope: Scope::Fleet, since: None, before: None, limit: 9 };
+        let (since, before) = (Some(entries[2].at), Some(entries[4].at));
+        for (query, expected) in [
+            (all.clone(), &[0, 1, 2, 3, 4][..]),
+            (HistoryQuery { scope: "prod/iam".parse().unwrap(), limit: 3, ..all }, &[1, 3, 4]),
+            (HistoryQuery { since, before, ..all.clone() }, &[2, 3]),
+        ] {
+            let found = bucket.history(&query, entries[3..].to_vec()).await.unwrap();
+            assert!(found.iter().eq(expected.iter().map(|index| &entries[*index])), "{found:?}");
+        }
+    }
+}

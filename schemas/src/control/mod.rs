@@ -1,0 +1,13 @@
+//! The rules by which people keep control: what needs approval, and what may happen when.
+
+mod approval;
+mod drift;
+mod freeze;
+mod labels;
+mod schedule;
+
+pub use self::approval::{Approval, StandingApproval};
+pub use self::drift::{Check, Coverage, Drift, Mode};
+pub use self::freeze::{Freeze, Frozen};
+pub use self::labels::Labels;
+pub use self::schedule::{Cron, Interval, Schedule, ZoneName};

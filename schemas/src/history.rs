@@ -1,0 +1,91 @@
+//! What is kept of the past: who did what, and what each run said. Both are stored formats.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Moment, PlanId, ResourceKey, RunId, Scope, Status};
+
+/// The first lines of a large event's or run's list say enough.
+const RESOURCES_NAMED: usize = 100;
+
+/// Something that was done to a fleet, or by it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deed {
+    pub actor: String,
+    pub action: Act,
+    pub scopes: Vec<Scope>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ResourceKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<PlanId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    /// The actor's reason, or what a run came to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    Put,
+    Delete,
+    Approve,
+    Reject,
+    Expire,
+    Cancel,
+    Pause,
+    Resume,
+    OverrideFreeze,
+    Reconcile,
+    SkipRollout,
+    HaltRollout,
+    ResumeRollout,
+    AbandonRollout,
+    Run,
+    /// Stands for an action of a later release.
+    #[serde(other)]
+    Other,
+}
+
+impl Deed {
+    /// The actor of what nobody asked for.
+    pub const FLEET: &str = "tfleet";
+
+    pub fn new(actor: &str, action: Act, scopes: impl IntoIterator<Item = Scope>) -> Self {
+        Self {
+            actor: actor.to_owned(),
+            action,
+            scopes: scopes.into_iter().collect(),
+            resources: Vec::new(),
+            event_id: None,
+            plan_id: None,
+            run_id: None,
+            status: None,
+            detail: None,
+        }
+    }
+
+    pub fn about(self, resources: impl IntoIterator<Item = ResourceKey>) -> Self {
+        Self { resources: resources.into_iter().take(RESOURCES_NAMED).collect(), ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    pub at: Moment,
+    /// Orders the entries of one moment.
+    pub sequence: u64,
+    #[serde(flatten)]
+    pub deed: Deed,
+}
+
+/// One line of a run's log.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogLine {
+    pub at: Moment,
+    pub text: String,
+}

@@ -1,0 +1,239 @@
+//! Commands: what an operator can do from the command line, as events that a program can send.
+
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::problem::unknown;
+use crate::resource::reader::{self, Fields, Node};
+use crate::text::as_text;
+use crate::{EventKey, Intake, InvalidText, Moment, PlanId, Problem, RunId, Scope, StackRef};
+
+const MAX_REASON_BYTES: usize = 1024;
+
+/// A rollout goes by the key of its event.
+pub type RolloutId = EventKey;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(tag = "type", content = "data", deny_unknown_fields)]
+pub enum Command {
+    #[serde(rename = "tfleet.plan.show")]
+    ShowPlan { plan_id: PlanId },
+    #[serde(rename = "tfleet.plan.approve")]
+    Approve { plan_id: PlanId, reason: Option<String> },
+    #[serde(rename = "tfleet.plan.reject")]
+    Reject { plan_id: PlanId, reason: Option<String> },
+    #[serde(rename = "tfleet.stack.list")]
+    Status { scope: Scope },
+    /// Checks for drift now. A result follows for each stack.
+    #[serde(rename = "tfleet.stack.reconcile")]
+    Reconcile {
+        scope: Scope,
+        #[serde(default)]
+        repair: bool,
+    },
+    #[serde(rename = "tfleet.stack.cancel")]
+    Cancel { scope: Scope, reason: Option<String> },
+    #[serde(rename = "tfleet.stack.pause")]
+    Pause { scope: Scope, reason: Option<String> },
+    #[serde(rename = "tfleet.stack.resume")]
+    Resume { scope: Scope, reason: Option<String> },
+    /// Lets through what a freeze is holding.
+    #[serde(rename = "tfleet.freeze.override")]
+    OverrideFreeze { scope: Scope, reason: String },
+    #[serde(rename = "tfleet.rollout.list")]
+    Rollouts {},
+    #[serde(rename = "tfleet.rollout.resume")]
+    ResumeRollout {
+        rollout_id: RolloutId,
+        /// Go on without the stacks that failed, in place of trying them again.
+        #[serde(default)]
+        skip_failed: bool,
+        reason: Option<String>,
+    },
+    #[serde(rename = "tfleet.rollout.abandon")]
+    AbandonRollout { rollout_id: RolloutId, reason: Option<String> },
+    #[serde(rename = "tfleet.log.read")]
+    Log(LogQuery),
+    #[serde(rename = "tfleet.history.read")]
+    History(HistoryQuery),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogQuery {
+    pub of: LogSource,
+    /// How many lines to leave out, having had them already.
+    #[serde(default)]
+    pub skip: usize,
+}
+
+/// A run's id, or `<account>/<stack>` for that stack's latest run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub enum LogSource {
+    Run(RunId),
+    Stack(StackRef),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HistoryQuery {
+    pub scope: Scope,
+    pub since: Option<Moment>,
+    /// Entries from this time on are left out.
+    pub before: Option<Moment>,
+    /// How many of the newest entries to give.
+    #[serde(default = "HistoryQuery::default_limit")]
+    #[schemars(range(max = HistoryQuery::MAX_LIMIT))]
+    pub limit: usize,
+}
+
+impl HistoryQuery {
+    const MAX_LIMIT: u64 = 1000;
+
+    pub fn default_limit() -> usize {
+        100
+    }
+}
+
+type Reader = fn(&Fields) -> Option<Command>;
+
+/// Each type, with its fields and their reader.
+const TYPES: [(&str, &[&str], Reader); 14] = [
+    ("tfleet.plan.show", &["plan_id"], |it| {
+        Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
+    }),
+    ("tfleet.plan.approve", &["plan_id", "reason"], |it| {
+        Some(Command::Approve { reason: reason(it), plan_id: it.required("plan_id")?.parse()? })
+    }),
+    ("tfleet.plan.reject", &["plan_id", "reason"], |it| {
+        Some(Command::Reject { reason: reason(it), plan_id: it.required("plan_id")?.parse()? })
+    }),
+    ("tfleet.stack.list", &["scope"], |it| Some(Command::Status { scope: scope(it)? })),
+    ("tfleet.stack.reconcile", &["scope", "repair"], |it| {
+        Some(Command::Reconcile { repair: it.flag("repair"), scope: scope(it)? })
+    }),
+    ("tfleet.stack.cancel", &["scope", "reason"], |it| {
+        Some(Command::Cancel { reason: reason(it), scope: scope(it)? })
+    }),
+    ("tfleet.stack.pause", &["scope", "reason"], |it| {
+        Some(Command::Pause { reason: reason(it), scope: scope(it)? })
+    }),
+    ("tfleet.stack.resume", &["scope", "reason"], |it| {
+        Some(Command::Resume { reason: reason(it), scope: scope(it)? })
+    }),
+    ("tfleet.freeze.override", &["scope", "reason"], |it| {
+        let reason = it.required("reason").and_then(|it| it.parse_with(Command::check_reason));
+        Some(Command::OverrideFreeze { scope: scope(it)?, reason: reason? })
+    }),
+    ("tfleet.rollout.list", &[], |_| Some(Command::Rollouts {})),
+    ("tfleet.rollout.resume", &["rollout_id", "skip_failed", "reason"], |it| {
+        let (skip_failed, reason) = (it.flag("skip_failed"), reason(it));
+        let rollout_id = it.required("rollout_id")?.parse()?;
+        Some(Command::ResumeRollout { rollout_id, skip_failed, reason })
+    }),
+    ("tfleet.rollout.abandon", &["rollout_id", "reason"], |it| {
+        let reason = reason(it);
+        Some(Command::AbandonRollout { rollout_id: it.required("rollout_id")?.parse()?, reason })
+    }),
+    ("tfleet.log.read", &["of", "skip"], |it| {
+        let skip = it.integer("skip", u32::MAX.into()).unwrap_or(0) as usize;
+        Some(Command::Log(LogQuery { of: it.required("of")?.parse()?, skip }))
+    }),
+    ("tfleet.history.read", &["scope", "since", "before", "limit"], |it| {
+        let limit = it.integer("limit", HistoryQuery::MAX_LIMIT);
+        let limit = limit.map_or_else(HistoryQuery::default_limit, |limit| limit as usize);
+        let (since, before) = (it.parse("since"), it.parse("before"));
+        Some(Command::History(HistoryQuery { scope: scope(it)?, since, before, limit }))
+    }),
+];
+
+impl Command {
+    /// `others` are the further types that an event can have, for the message about an unknown one.
+    pub(super) fn read(
+        name: &str,
+        data: &Value,
+        intake: Intake<'_>,
+        others: &[&str],
+    ) -> Result<Self, Vec<Problem>> {
+        let Some((_, fields, read)) = TYPES.iter().find(|(known, ..)| *known == name) else {
+            let known: Vec<_> = others.iter().copied().chain(TYPES.map(|it| it.0)).collect();
+            return Err(vec![Problem::new("", unknown("event type", name, &known))]);
+        };
+        reader::read(data, intake, |node: &Node| read(&node.fields(fields)?))
+    }
+
+    /// Text that is fit to go on record as somebody's reason.
+    pub fn check_reason(text: &str) -> Result<String, InvalidText> {
+        match text.trim() {
+            "" => Err(InvalidText("the reason is empty".to_owned())),
+            long if long.len() > MAX_REASON_BYTES => {
+                Err(InvalidText(format!("a reason has at most {MAX_REASON_BYTES} bytes")))
+            }
+            reason => Ok(reason.to_owned()),
+        }
+    }
+}
+
+fn reason(fields: &Fields) -> Option<String> {
+    fields.optional("reason")?.parse_with(Command::check_reason)
+}
+
+/// It is never implied: a forgotten field must not stop the whole fleet.
+fn scope(fields: &Fields) -> Option<Scope> {
+    let node = fields.required("scope")?;
+    let scope: Scope = node.parse()?;
+    scope.account().into_iter().for_each(|name| node.check_account(name));
+    Some(scope)
+}
+
+impl FromStr for LogSource {
+    type Err = InvalidText;
+
+    fn from_str(text: &str) -> Result<Self, InvalidText> {
+        if text.contains('/') { text.parse().map(Self::Stack) } else { text.parse().map(Self::Run) }
+    }
+}
+
+impl std::fmt::Display for LogSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Run(run) => run.fmt(f),
+            Self::Stack(stack) => stack.fmt(f),
+        }
+    }
+}
+
+as_text!(LogSource);
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_command_is_written_as_it_is_read() {
+        let id = "0".repeat(32);
+        let sample = json!({
+            "plan_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
+            "skip_failed": true, "of": "a-run", "skip": 3, "limit": 5,
+            "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
+        });
+        for (name, fields, _) in TYPES {
+            let data =
+                Value::Object(fields.iter().map(|&it| (it.into(), sample[it].clone())).collect());
+            let command = Command::read(name, &data, Intake::default(), &[]).unwrap();
+            assert_eq!(json!(command), json!({"type": name, "data": data}));
+        }
+    }
+
+    #[test]
+    fn a_command_without_a_scope_is_not_taken_to_be_for_the_whole_fleet() {
+        let read = Command::read("tfleet.stack.cancel", &json!({}), Intake::default(), &[]);
+        assert_eq!(read.unwrap_err(), [Problem::new("/scope", "\"scope\" is missing")]);
+    }
+}

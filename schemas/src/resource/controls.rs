@@ -1,0 +1,51 @@
+//! What a resource of any kind can say about how it is to be handled.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use super::reader::{Fields, Node};
+use crate::{Approval, Drift};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Controls {
+    /// Refuse to delete or replace it, whatever the account's policy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protect: bool,
+    /// Which of its changes need approval. The account's rule holds where that is stricter.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approval: Option<Approval>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub drift: Drift,
+}
+
+impl Controls {
+    pub(super) const FIELDS: [&str; 3] = ["protect", "approval", "drift"];
+
+    pub(crate) fn is_default(&self) -> bool {
+        is_default(self)
+    }
+
+    pub(super) fn read(fields: &Fields) -> Self {
+        let approval = fields.optional("approval").and_then(|node| {
+            Some(match node.word("approval", &["never", "deletions", "changes"])? {
+                "never" => Approval::Never,
+                "deletions" => Approval::Deletions,
+                _ => Approval::Changes,
+            })
+        });
+        let drift = fields.optional("drift").and_then(|node| read_drift(&node));
+        Self { protect: fields.flag("protect"), approval, drift: drift.unwrap_or_default() }
+    }
+}
+
+fn read_drift(node: &Node) -> Option<Drift> {
+    let fields = node.fields(&["report", "repair", "time_zone", "spread"])?;
+    Some(Drift {
+        report: fields.parse("report"),
+        repair: fields.parse("repair"),
+        time_zone: fields.parse("time_zone"),
+        spread: fields.parse("spread"),
+    })
+}

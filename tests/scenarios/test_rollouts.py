@@ -1,0 +1,104 @@
+"""A change that fans out goes in waves, and stops where it goes wrong."""
+
+from harness.resources import group, put_event, user
+from harness.results import assert_nothing_to_do
+from scenarios.checks import assert_one_sentence, verdict
+
+WAVES = [{"ring": "canary"}]
+
+
+def everywhere(name, **tags):
+    return user(name, {"accounts": {"env": "live"}}, tags=tags)
+
+
+def label(fleet, wait="0s"):
+    """`dev` is the canary for `staging` and `prod`."""
+    live = {"labels": {"env": "live"}}
+    canary = {"labels": {"env": "live", "ring": "canary"}}
+    fleet.configure(
+        accounts={"dev": canary, "staging": live, "prod": live},
+        rollout={"waves": WAVES, "wait": wait},
+        dispatcher={"sweep": "250ms"},
+    )
+
+
+def test_a_rollout_over_twelve_accounts_stops_at_a_broken_canary_until_it_is_resumed(fleet):
+    canaries = fleet.add_accounts("c1", "c2", labels={"env": "live", "ring": "canary"})
+    others = fleet.add_accounts(*(f"a{n}" for n in range(10)), labels={"env": "live"})
+    fleet.configure(rollout={"waves": WAVES, "size": 6}, dispatcher={"sweep": "250ms"})
+    fleet.up()
+    readers = {"kind": "iam_group", "name": "readers", "accounts": {"env": "live"}}
+
+    with fleet.rule("deny", canaries[1], action="CreateGroup"):
+        sent = fleet.client.put(readers)
+        results = sent.results()
+
+    assert (results["c1/iam"]["status"], results["c2/iam"]["status"]) == ("applied", "failed")
+    assert {verdict(results[f"{it.name}/iam"]) for it in others} == {("waiting", "rollout_halted")}
+    assert [call for account in others for call in fleet.calls(account)] == []
+    [halted] = fleet.tfleet("rollout", "list", "--json").lines
+    assert halted["rollout_id"] == sent.accepted()["answer"]["rollout_id"]
+    assert (halted["state"], [len(wave) for wave in halted["waves"]]) == ("halted", [2, 6, 4])
+    assert "halted at c2/iam: failed" in fleet.tfleet("status").stdout
+
+    assert fleet.tfleet("rollout", "resume", halted["rollout_id"], "--actor", "sre").code == 0
+
+    assert {sent.statuses(final=True)[f"{it.name}/iam"] for it in others} == {"applied"}
+    created = [call.account for call in fleet.calls(action="CreateGroup") if call.status < 300]
+    waves = [{fleet.accounts[it["account"]].id for it in wave} for wave in halted["waves"]]
+    assert [set(created[:2]), set(created[2:8]), set(created[8:])] == waves
+    assert fleet.history()[1:] == [("tfleet", "halt_rollout"), ("sre", "resume_rollout")]
+    assert_one_sentence(fleet.tfleet("rollout", "resume", halted["rollout_id"]), 2, "no rollout")
+    assert_nothing_to_do(fleet, group("readers", "c2"))
+
+
+def test_accounts_that_were_not_reached_keep_the_old_desired_state_for_repairs_too(fleet):
+    label(fleet, wait="1h")
+    fleet.up()
+    client = fleet.client
+    first = client.send(put_event(everywhere("ann", v="1")) | {"immediate": True})
+    assert set(first.statuses().values()) == {"applied"}
+
+    sent = client.put(everywhere("ann", v="2"))
+
+    def resting():
+        return [it for it in client.ask("rollout.list")["rollouts"] if it["state"] == "resting"]
+
+    [rollout] = client.wait_until(resting, "the rollout to rest after its canary")
+    client.ask("rollout.abandon", rollout_id=rollout["rollout_id"])
+    assert verdict(sent.results()["prod/iam"]) == ("cancelled", "rollout_abandoned")
+    fleet.prod.iam.untag_user(UserName="ann", TagKeys=["v"])
+    assert fleet.tfleet("reconcile", "prod", "--repair").code == 0
+    assert (fleet.dev.tags("ann"), fleet.prod.tags("ann")) == ({"v": "2"}, {"v": "1"})
+
+    # To send it again does not cut the canary's wait short, but a person can.
+    again = client.put(everywhere("ann", v="2"))
+    [rollout] = client.wait_until(resting, "the second rollout to rest")
+    client.ask("rollout.resume", rollout_id=rollout["rollout_id"])
+    assert again.statuses() == {
+        "dev/iam": "unchanged",
+        "staging/iam": "applied",
+        "prod/iam": "applied",
+    }
+    assert_nothing_to_do(fleet, everywhere("ann", v="2"))
+
+
+def test_a_halted_rollout_never_delivers_what_a_newer_version_has_replaced(fleet):
+    label(fleet)
+    fleet.set_deletion("allow")
+    fleet.up()
+    client = fleet.client
+    with fleet.rule("deny", fleet.dev, action="CreateUser"):
+        both = client.put(everywhere("ann"), everywhere("bob"))
+        alone = client.put(everywhere("cat"))
+        assert both.statuses()["prod/iam"] == alone.statuses()["prod/iam"] == "waiting"
+        for name in ("bob", "cat"):
+            client.delete("iam_user", name).results()
+
+        assert alone.statuses(final=True)["prod/iam"] == "superseded"
+        rollout_id = both.accepted()["answer"]["rollout_id"]
+        client.ask("rollout.resume", rollout_id=rollout_id, skip_failed=True)
+
+        assert both.statuses(final=True)["prod/iam"] == "applied"
+    assert (fleet.prod.users(), fleet.dev.users()) == ({"ann"}, set())
+    assert client.ask("rollout.list") == {"rollouts": []}
