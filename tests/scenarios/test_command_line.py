@@ -1,8 +1,12 @@
 """Help, configuration, and what a person is told when something that tfleet needs is missing."""
 
+import json
+import re
+
 import pytest
 
 from harness.net import free_port
+from harness.paths import ROOT
 from harness.resources import user
 from scenarios.checks import assert_one_sentence, verdict
 
@@ -113,3 +117,14 @@ def test_doctor_names_each_thing_that_is_wrong(fleet):
     assert doctor.code == 1
     assert "no-such-tofu" in doctor.stdout + doctor.stderr
     assert str(fleet.redis.port) in doctor.stdout + doctor.stderr
+
+
+def test_the_settings_in_the_manual_s_page_on_control_are_a_valid_configuration(sandbox):
+    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/control.md").read_text(), re.DOTALL)
+    [selecting] = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/resources.md").read_text(), re.DOTALL
+    )
+    (sandbox.folder / "tfleet.toml").write_text("\n".join(blocks))
+    (sandbox.folder / "group.yaml").write_text(selecting)
+
+    assert json.loads(sandbox.tfleet("render", "group.yaml").stdout).keys() == {"sandbox/iam"}
