@@ -107,12 +107,11 @@ impl Config {
     ) -> Result<Self, BadInput> {
         let mut table: Table = file.text.parse().map_err(|error| file.syntax_error(&error))?;
         anchor_paths(&mut table, file.path);
-        table.iter_mut().for_each(|(_, value)| spell_dates(value));
         let mut overrides = Overrides::new(variables, &table);
         loop {
-            let error = match serde_path_to_error::deserialize::<_, Self>(
-                overrides.laid_over(table.clone()),
-            ) {
+            let mut whole = Value::Table(overrides.laid_over(table.clone()));
+            respell("", &mut whole);
+            let error = match serde_path_to_error::deserialize::<_, Self>(whole) {
                 Ok(config) => {
                     return config.check().map(|()| config.settled(file)).map_err(BadInput);
                 }
@@ -207,12 +206,17 @@ fn anchor_paths(table: &mut Table, file: &Path) {
     }
 }
 
-/// Lets a date be written without quotes, as TOML has it.
-fn spell_dates(value: &mut Value) {
+/// Lets a date be written without quotes, as TOML has it, and a keyword in any letter case.
+fn respell(key: &str, value: &mut Value) {
+    const KEYWORDS: [&str; 4] = ["approval", "deletion", "disabled_kinds", "kind"];
+    const USERS_OWN: [&str; 3] = ["default_tags", "labels", "waves"];
     match value {
         Value::Datetime(date) => *value = date.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(spell_dates),
-        Value::Table(table) => table.iter_mut().for_each(|(_, value)| spell_dates(value)),
+        Value::String(word) if KEYWORDS.contains(&key) => word.make_ascii_lowercase(),
+        Value::Array(items) => items.iter_mut().for_each(|item| respell(key, item)),
+        Value::Table(table) if !USERS_OWN.contains(&key) => {
+            table.iter_mut().for_each(|(key, value)| respell(key, value));
+        }
         _ => {}
     }
 }

@@ -109,3 +109,11 @@ fn a_schedule_or_a_selection_that_cannot_work_is_refused_with_its_place() {
         assert!(complaint.contains(expected), "{complaint}");
     }
 }
+
+#[test]
+fn a_keyword_may_be_in_any_letter_case_and_a_label_keeps_its_own() {
+    let text = format!("{PROD}deletion = \"Deny\"\nlabels = {{kind = \"Lab\"}}");
+    let prod = parse(&text, &[]).unwrap().accounts.into_values().next().unwrap();
+    assert_eq!(prod.deletion, tfleet_schemas::DeletionPolicy::Deny);
+    assert_eq!(prod.labels.to_string(), "kind=Lab");
+}
