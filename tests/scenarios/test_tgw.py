@@ -158,12 +158,13 @@ def test_the_gateways_tables_can_be_chosen_changed_and_left_to_the_default(
         assert_nothing_to_do(fleet, with_spec(plain, **choice))
 
     assert len(fleet.calls(action="CreateTransitGatewayVpcAttachment")) == 1
+    assert {call.status for call in fleet.calls(action="DisassociateTransitGateway.*")} == {200}
     assert vpc.attachments()[gateway.id]["SubnetIds"] == [subnet]
     assert vpc.routes() == {main: {}, table: {"10.0.0.0/8": gateway.id}}
     assert vpc.ingress("dns") == {("10.9.0.0/16", "udp", 53)}
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_plain_path_crosses_accounts_in_govcloud_and_waits_for_a_slow_share(sandbox):
     owner, guest = (Account(name, sandbox.cloud, region="us-gov-west-1") for name in ("hub", "app"))
     for account in (owner, guest):

@@ -67,9 +67,10 @@ impl Run<'_> {
         plan: &mut Plan,
     ) -> Result<(), Halt> {
         self.strip(&plan.changes).await?;
+        let left = self.leave_table(configuration, plan).await?;
         let attached = self.attach_guest(configuration, plan).await?;
         let swapped = self.swap_records(configuration, plan).await?;
-        if attached || swapped {
+        if left || attached || swapped {
             self.plan_the_rest(configuration, plan).await?;
         }
         self.delete_strays(plan).await?;

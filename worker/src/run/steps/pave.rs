@@ -16,6 +16,7 @@ use crate::run::swap::{self, Swap};
 use crate::run::{Run, book, screen};
 
 const SHARE_POLL: Duration = Duration::from_secs(1);
+const ASSOCIATION: &str = "aws_ec2_transit_gateway_route_table_association";
 
 impl Run<'_> {
     /// Empties the users and groups that are to be deleted.
@@ -41,6 +42,25 @@ impl Run<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Takes an attachment out of its route table before it is put in another. Terraform would do
+    /// both at once, and each would try to end the old association. `Ok(false)` means no such move.
+    pub(super) async fn leave_table(
+        &mut self,
+        configuration: &Configuration,
+        plan: &Plan,
+    ) -> Result<bool, Halt> {
+        let associations = |action| -> BTreeSet<_> {
+            let changes = plan.changes.iter().filter(|change| change.action == action);
+            changes.map(|it| &it.address).filter(|it| it.resource_type() == ASSOCIATION).collect()
+        };
+        let leaving = associations(Action::Delete);
+        let moves = !(leaving.is_empty() || associations(Action::Create).is_empty());
+        if moves {
+            self.apply_first(configuration, plan, |address| leaving.contains(address)).await?;
+        }
+        Ok(moves)
     }
 
     /// Makes the attachments of another account's VPC. `Ok(false)` means that there are none to make.
