@@ -50,7 +50,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/chaos",
         description=__doc__,
-        epilog="scripts/chaos --soak [PYTEST ARGUMENTS] runs the slowest fault tests instead.",
+        epilog="scripts/chaos --soak [PYTEST ARGUMENTS] runs the slowest tests instead.",
     )
     add = parser.add_argument
     add("--seed", type=int, default=random.randrange(10**6), help="default: a new one")

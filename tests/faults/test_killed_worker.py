@@ -50,7 +50,7 @@ def test_another_worker_finishes_what_a_killed_one_began(fleet, step):
 
 
 @pytest.mark.parametrize(
-    "gate", [pytest.param(True, id="gate"), pytest.param(False, id="plain", marks=pytest.mark.slow)]
+    "gate", [pytest.param(True, id="gate"), pytest.param(False, id="plain", marks=pytest.mark.soak)]
 )
 def test_terraform_and_its_providers_die_with_their_worker(fleet, gate):
     fleet.dispatcher()

@@ -7,7 +7,7 @@ from faults.checks import assert_settled, done, succeeds
 from harness.resources import user
 
 
-@pytest.fixture(params=["emptied", "rewound"])
+@pytest.fixture(params=["emptied", pytest.param("rewound", marks=pytest.mark.soak)])
 def lose_data(request, fleet):
     """Starts a fleet that has ann. Calling it makes Redis forget at least all that came later."""
     fleet.up()
@@ -17,6 +17,7 @@ def lose_data(request, fleet):
     )
 
 
+@pytest.mark.parametrize("lose_data", ["emptied", "rewound"], indirect=True)
 def test_what_redis_forgot_is_not_deleted_or_reverted(fleet, lose_data):
     ann = user("ann", tags={"team": "dns"}, revision=2)
     succeeds(fleet.client.put(ann, user("bob")))

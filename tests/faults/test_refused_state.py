@@ -13,7 +13,12 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def own_disk(fleet):
+def own_disk(fleet, services):
+    """It shares the cache, since filling one is slow and not what is tested here."""
+    for data_dir in (services.data_dir, fleet.folder / "data"):
+        data_dir.mkdir(0o700, exist_ok=True)
+    (services.data_dir / "cache").mkdir(0o700, exist_ok=True)
+    (fleet.folder / "data/cache").symlink_to(services.data_dir / "cache")
     return {"data_dir": str(fleet.folder / "data")}
 
 

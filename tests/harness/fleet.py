@@ -31,6 +31,8 @@ class Fleet(Sandbox):
         self.broker_urls = [broker.url(self.vhost) for broker in self.brokers]
         self.redis = RedisServer(self.folder / "redis", redis_config)
         self._listening: dict[Process, str] = {}
+        self._settings: dict[Process, Json | None] = {}
+        """The configuration of each service that was started with nothing of its own."""
         self.configure(
             broker={"url": self.broker_urls[0], "fallback_urls": self.broker_urls[1:] or None},
             redis={"url": self.redis.url},
@@ -74,6 +76,17 @@ class Fleet(Sandbox):
         assert status.code == 0, status
         return {f"{line['account']}/{line['stack']}": line for line in status.lines}
 
+    def assert_converged(self, *resources: Json, **overrides: Any) -> None:
+        """Where an ordinary fleet is up it makes the plan, which spares starting a provider."""
+        up = [service for service in self._settings if service.running]
+        is_ordinary = all(self._settings[service] == self.config for service in up)
+        if overrides or not is_ordinary or {it.command[1] for it in up} != {"dispatcher", "worker"}:
+            super().assert_converged(*resources, **overrides)
+            return
+        plan = self.submit(*resources, flags=["--dry-run"])
+        assert (plan.code, bool(plan.lines)) == (0, True), plan
+        assert not any(result["resources"] for result in plan.lines), plan.stdout
+
     def history(self, *arguments: str) -> list[tuple[str, str]]:
         """Who did what, oldest first, without the runs."""
         entries = self.tfleet("history", "--json", *arguments).lines
@@ -86,10 +99,10 @@ class Fleet(Sandbox):
     def _service(
         self, command: str, section: str, env: Mapping[str, str] | None, overrides: Json
     ) -> Process:
-        address = f"127.0.0.1:{free_port()}"
+        address, settings = f"127.0.0.1:{free_port()}", None if env or overrides else self.config
         overrides = overrides | {section: {"listen": address, **overrides.get(section, {})}}
         service = self.start(command, env=env, **overrides)
-        self._listening[service] = address
+        self._listening[service], self._settings[service] = address, settings
         service.wait_for_log(f"{command} ready")
         return service
 

@@ -1,6 +1,6 @@
 """The gate is only an optimisation: the plain path gives the same outcome.
 
-TFLEET_TEST_SEED and TFLEET_TEST_STEPS choose another, or a longer, sequence of changes.
+TFLEET_TEST_SEED chooses another sequence of changes.
 """
 
 import json
@@ -16,12 +16,12 @@ from harness.resources import delete_event, group, put_event, user
 pytestmark = pytest.mark.slow
 
 SEED = int(os.environ.get("TFLEET_TEST_SEED", "1"))
-STEPS = int(os.environ.get("TFLEET_TEST_STEPS", "3"))
 NAMES = ["ann", "bob", "cat", "dan"]
 GROUPS = ["readers", "writers"]
 
 
-def test_generated_changes_give_the_same_results_cloud_and_state_on_both_paths(enter, services):
+@pytest.mark.parametrize("steps", [2, pytest.param(6, marks=pytest.mark.soak)])
+def test_generated_changes_give_the_same_outcome_on_both_paths(enter, services, steps):
     fleets = gated, plain = enter(Fleet(services)), enter(Fleet(services))
     plain.configure(terraform={"provider_gate": False})
     for fleet in fleets:
@@ -29,7 +29,7 @@ def test_generated_changes_give_the_same_results_cloud_and_state_on_both_paths(e
     [gated_worker], [plain_worker] = gated.up(), plain.up()
     desired = {}
 
-    for event in generate(random.Random(SEED), desired):
+    for event in generate(random.Random(SEED), desired, steps):
         sent = [fleet.client.send(event) for fleet in fleets]
         results = [essence(event.result()) for event in sent]
         assert results[0] == results[1], event
@@ -58,11 +58,11 @@ def test_a_provider_that_cannot_be_served_is_run_plainly_with_one_warning(fleet)
     assert "gate" in warning["message"]
 
 
-def generate(chance, desired):
+def generate(chance, desired, steps):
     """Yields events, and keeps `desired` in step. Every third one is a deletion."""
-    for step in range(STEPS):
+    for step in range(steps):
         present = [name for name in NAMES if name in desired]
-        if step % 3 == 2:
+        if step % 3 == 1:
             yield delete_event("iam_user", desired.pop(chance.choice(present))["name"])
             continue
         resources = [random_group(chance, name) for name in GROUPS]

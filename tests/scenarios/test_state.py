@@ -40,7 +40,7 @@ def test_state_can_live_in_a_folder(sandbox):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("binary", ["tofu", "terraform"])
+@pytest.mark.parametrize("binary", ["tofu", pytest.param("terraform", marks=pytest.mark.soak)])
 def test_the_plain_cli_can_take_over_and_finds_nothing_to_do(fleet, binary):
     fleet.configure(terraform={"binary": binary})
     fleet.up()
