@@ -44,7 +44,7 @@ impl Dispatcher {
                 json!(desk.reject(plan_id, by(reason.as_deref())).await?)
             }
             Command::Cancel { scope, reason } => {
-                json!({"stacks": desk.cancel(scope, by(reason.as_deref())).await?})
+                json!(desk.cancel(scope, by(reason.as_deref())).await?)
             }
             Command::Pause { scope, reason } => {
                 json!(desk.pause(scope, by(reason.as_deref())).await?)

@@ -43,6 +43,13 @@ pub enum DeskError {
 type Result<T> = std::result::Result<T, DeskError>;
 
 #[derive(Debug, Serialize)]
+pub struct Cancellation {
+    pub stacks: Vec<Cancelled>,
+    /// Those that were yet to reach the scope.
+    pub halted_rollouts: Vec<RolloutId>,
+}
+
+#[derive(Debug, Serialize)]
 pub struct RolloutSummary {
     pub rollout_id: RolloutId,
     pub event_id: String,
@@ -75,11 +82,19 @@ impl Desk {
         self.rule(id, PlanState::Rejected, Act::Reject, order).await
     }
 
-    pub async fn cancel(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<Cancelled>> {
+    pub async fn cancel(&self, scope: &Scope, order: Order<'_>) -> Result<Cancellation> {
+        // First, so that no wave is released behind the back of the rest.
+        let halted = self.halt_rollouts(scope, order).await?;
+        let stacks = match halted.is_empty() {
+            true => self.stacks(scope).await?,
+            false => self.ledger.stacks(scope).await?,
+        };
         let notice = notice(Status::Cancelled, Reason::CancelledOnRequest, order.says("cancelled"));
-        let (stacks, deed) = (self.stacks(scope).await?, order.deed(Act::Cancel, scope));
-        let cancelled = self.ledger.cancel(&stacks, &notice, &deed).await?;
-        unless_empty(cancelled, || format!("nothing is queued or running in {}", name(scope)))
+        let stacks = self.ledger.cancel(&stacks, &notice, &order.deed(Act::Cancel, scope)).await?;
+        if stacks.is_empty() && halted.is_empty() {
+            return refuse(format!("nothing is queued or running in {}", name(scope)));
+        }
+        Ok(Cancellation { stacks, halted_rollouts: halted })
     }
 
     pub async fn pause(&self, scope: &Scope, order: Order<'_>) -> Result<Pause> {
@@ -196,6 +211,21 @@ impl Desk {
         }
     }
 
+    async fn halt_rollouts(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<RolloutId>> {
+        let is_coming = |StoredRollout { rollout, .. }: &StoredRollout| {
+            !matches!(rollout.state, RolloutState::Halted { .. })
+                && rollout.unreached().any(|stack| scope.includes(stack))
+        };
+        let mut halted = Vec::new();
+        while let Some(stored) = self.ledger.rollouts().await?.into_iter().find(is_coming) {
+            let halt = rollout::halt(&stored.rollout, order.actor, order.says("a cancellation"));
+            if self.ledger.roll(&stored, &halt).await? {
+                halted.push(stored.rollout.id);
+            }
+        }
+        Ok(halted)
+    }
+
     async fn steer(
         &self,
         id: &RolloutId,
@@ -211,7 +241,9 @@ impl Desk {
                 ));
             };
             let Some(step) = decide(&stored) else {
-                return refuse(format!("rollout {id} has not halted: its wave is still at work"));
+                return refuse(format!(
+                    "rollout {id} has not halted: its wave is at work, or waiting"
+                ));
             };
             let deed = Some(order.explain(rollout::deed(&stored.rollout, order.actor, action)));
             if self.ledger.roll(&stored, &Move { deed, ..step }).await? {

@@ -23,7 +23,7 @@ use tfleet_schemas::{Accounts, Moment, Reason, Status, Verdict};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::desk::{Desk, DeskError, Order, RolloutSummary};
+pub use crate::desk::{Cancellation, Desk, DeskError, Order, RolloutSummary};
 pub use crate::rollout::Staging;
 
 /// The `[dispatcher]` table of the configuration.

@@ -97,26 +97,17 @@ fn step(
 ) -> Option<Move> {
     let becomes =
         |state| Move { next: Some(Rollout { state, ..rollout.clone() }), ..Move::default() };
-    let id = &rollout.id;
-    match rollout.state {
-        RolloutState::Halted { .. } => return None,
-        RolloutState::Resting { until } => return (until <= now).then(|| release_next(rollout)),
-        RolloutState::Running | RolloutState::Stalled { .. } => {}
-    }
-
-    if let Some((stack, verdict)) = failures(rollout, verdicts).next() {
+    if let RolloutState::Halted { .. } = rollout.state {
+        return None;
+    } else if let Some((stack, verdict)) = failures(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
-        let message = format!("rollout {id} has halted at {cause}");
-        let deed =
-            Deed { detail: Some(cause.clone()), ..deed(rollout, Deed::FLEET, Act::HaltRollout) };
-        let notice = Some(notice(Status::Waiting, Reason::RolloutHalted, message));
-        return Some(Move { notice, deed: Some(deed), ..becomes(RolloutState::Halted { cause }) });
+        return Some(halt(rollout, Deed::FLEET, cause));
+    } else if let RolloutState::Resting { until } = rollout.state {
+        return (until <= now).then(|| release_next(rollout));
     }
-    // What a stack waits for may itself be in a later wave.
-    let is_held = |it: &Verdict| !it.status.is_final() && it.reason != Reason::MissingDependency;
-    if let Some((stack, verdict)) = verdicts.iter().find(|(_, verdict)| is_held(verdict)) {
+    if let Some((stack, verdict)) = unfinished(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
-        let message = format!("rollout {id} waits for {cause}");
+        let message = format!("rollout {} waits for {cause}", rollout.id);
         let notice = Some(notice(Status::Waiting, Reason::RolloutWaiting, message));
         let stall = Move { notice, ..becomes(RolloutState::Stalled { cause }) };
         return (rollout.state == RolloutState::Running).then_some(stall);
@@ -128,6 +119,16 @@ fn step(
         Some(until) => becomes(RolloutState::Resting { until }),
         None => release_next(rollout),
     })
+}
+
+pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Move {
+    let message = format!("rollout {} has halted at {cause}", rollout.id);
+    Move {
+        notice: Some(notice(Status::Waiting, Reason::RolloutHalted, message)),
+        deed: Some(Deed { detail: Some(cause.clone()), ..deed(rollout, actor, Act::HaltRollout) }),
+        next: Some(Rollout { state: RolloutState::Halted { cause }, ..rollout.clone() }),
+        ..Move::default()
+    }
 }
 
 fn release_next(rollout: &Rollout) -> Move {
@@ -143,7 +144,7 @@ fn supersede() -> Move {
     Move { notice, ..Move::default() }
 }
 
-/// Tries the failed stacks again or passes over them. A rollout that rests goes on at once.
+/// Tries the failed stacks again, or passes over them and those that wait. A rollout that rests goes on at once.
 pub(crate) fn resume(
     rollout: &Rollout,
     verdicts: &BTreeMap<StackRef, Verdict>,
@@ -153,8 +154,8 @@ pub(crate) fn resume(
     let mut next = Rollout { state: RolloutState::Running, ..rollout.clone() };
     match rollout.state {
         RolloutState::Resting { .. } => Some(release_next(rollout)),
-        RolloutState::Halted { .. } if skip_failed => {
-            next.skipped.extend(failed);
+        RolloutState::Halted { .. } | RolloutState::Stalled { .. } if skip_failed => {
+            next.skipped.extend(unfinished(rollout, verdicts).map(|(stack, _)| stack.clone()));
             Some(Move { next: Some(next), ..Move::default() })
         }
         RolloutState::Halted { .. } => {
@@ -169,14 +170,22 @@ pub(crate) fn deed(rollout: &Rollout, actor: &str, action: Act) -> Deed {
     Deed { event_id: Some(rollout.event_id.clone()), ..deed.about(rollout.stamps.keys().cloned()) }
 }
 
-fn failures<'a>(
+/// The stacks of the wave that have failed or are waiting, and are not to be passed over.
+fn unfinished<'a>(
     rollout: &Rollout,
     verdicts: &'a BTreeMap<StackRef, Verdict>,
 ) -> impl Iterator<Item = (&'a StackRef, &'a Verdict)> {
     verdicts.iter().filter(|(stack, verdict)| {
-        matches!(verdict.status, Status::Failed | Status::Blocked | Status::Cancelled)
+        !matches!(verdict.status, Status::Applied | Status::Unchanged | Status::Superseded)
             && !rollout.skipped.contains(stack)
     })
+}
+
+fn failures<'a>(
+    rollout: &Rollout,
+    verdicts: &'a BTreeMap<StackRef, Verdict>,
+) -> impl Iterator<Item = (&'a StackRef, &'a Verdict)> {
+    unfinished(rollout, verdicts).filter(|(_, verdict)| verdict.status.is_final())
 }
 
 #[cfg(test)]
@@ -253,10 +262,13 @@ mod tests {
     }
 
     #[test]
-    fn later_waves_are_told_once_that_a_canary_awaits_approval() {
-        let held = [Status::Applied, Status::AwaitingApproval];
+    fn a_canary_that_waits_holds_up_later_waves_and_they_are_told_so_once() {
+        let held = [Status::Applied, Status::Waiting];
         let stall = step_at(&rollout(), &held, "13:00").unwrap();
         assert_eq!(stall.notice.unwrap().verdict.reason, Reason::RolloutWaiting);
-        assert_eq!(step_at(&stall.next.unwrap(), &held, "13:00"), None);
+        let stalled = stall.next.unwrap();
+        assert_eq!(step_at(&stalled, &held, "13:00"), None);
+        let skipping = resume(&stalled, &verdicts(&held), true).unwrap().next.unwrap();
+        assert_eq!(step_at(&skipping, &held, "13:00").unwrap().release, [stack("c")]);
     }
 }

@@ -53,8 +53,7 @@ impl Dispatcher {
         let limit = |name: &AccountName| {
             self.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())
         };
-        self.publish(self.ledger.release(limit).await?).await?;
-        Ok(self.ledger.promote_check().await?)
+        self.publish(self.ledger.release(limit).await?).await
     }
 
     async fn sweep_once(&self) -> Result<(), Error> {

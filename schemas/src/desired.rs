@@ -95,7 +95,9 @@ impl Version {
         let stale = self.explicit && self.revision < earlier.revision;
         // A deletion that met no version in the ledger takes them from the manifest's.
         let inherits = self.content.is_none() && self.controls.is_default();
-        let controls = if inherits { &earlier.controls } else { &self.controls }.clone();
+        let mut controls = if inherits { &earlier.controls } else { &self.controls }.clone();
+        // Protection is lifted only by a version that the stack has taken up.
+        controls.protect |= self.content.is_none() && earlier.controls.protect;
         let revision = self.revision.max(earlier.revision);
         (!stale).then(|| Self { revision, controls, ..self.clone() })
     }
@@ -211,6 +213,8 @@ mod tests {
         let known = Version { controls, ..put("a", None, 0) };
         let protects = |next: Version| next.admit(Some(&known)).unwrap().unwrap().controls.protect;
         assert_eq!((protects(delete(None)), protects(put("b", None, 0))), (true, false));
+        let controls = Controls { approval: Some(crate::Approval::Never), ..Controls::default() };
+        assert!(protects(Version { controls, ..delete(None) }));
     }
 
     #[test]

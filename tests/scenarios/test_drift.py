@@ -122,3 +122,18 @@ def test_checks_wait_behind_changes(fleet):
     order = [line["run"] for line in worker.logs("run started")[before:]]
     assert order.index(change.result()["run_id"]) == 2
     assert len(order) == 5
+
+
+def test_ticks_that_come_during_a_report_never_make_a_run_that_applies(fleet):
+    fleet.configure(drift={"report": "1s"})
+    [worker] = fleet.up()
+    with fleet.rule("deny", action="CreateUser", key="bob"):
+        assert fleet.client.put(user("ann"), user("bob")).result()["status"] == "failed"
+
+    with fleet.rule("hold_before", action="GetUser", times=1) as rule:
+        rule.wait()
+        wait_until(lambda: fleet.redis.client.exists("tfleet:1:checks"), "the next tick")
+        runs = len(worker.logs("run finished"))
+    worker.wait_for_log("run finished", count=runs + 3)
+
+    assert fleet.prod.users() == {"ann"}

@@ -65,8 +65,9 @@ def test_accounts_that_were_not_reached_keep_the_old_desired_state_for_repairs_t
         return [it for it in client.ask("rollout.list")["rollouts"] if it["state"] == "resting"]
 
     [rollout] = client.wait_until(resting, "the rollout to rest after its canary")
+    assert client.ask("stack.cancel", scope="prod")["halted_rollouts"] == [rollout["rollout_id"]]
     client.ask("rollout.abandon", rollout_id=rollout["rollout_id"])
-    assert verdict(sent.results()["prod/iam"]) == ("cancelled", "rollout_abandoned")
+    assert verdict(sent.results(final=True)["prod/iam"]) == ("cancelled", "rollout_abandoned")
     fleet.prod.iam.untag_user(UserName="ann", TagKeys=["v"])
     assert fleet.tfleet("reconcile", "prod", "--repair").code == 0
     assert (fleet.dev.tags("ann"), fleet.prod.tags("ann")) == ({"v": "2"}, {"v": "1"})

@@ -191,7 +191,7 @@ fn outcome(record: Record, desired: &Desired) -> Outcome {
     {
         verdict = Verdict::newer_version_known();
     } else if verdict.status == Status::AwaitingApproval {
-        verdict.plan_id = Some(tfleet_schemas::Digest::of(&record.held_plan(|_| true, |_| 0)));
+        verdict.plan_id = Some(tfleet_schemas::Digest::of(&record.held_plan(|_, _| true, |_| 0)));
     }
     verdict.credentials = record.credentials_of(desired.keys());
     Outcome { verdict, report: record.report }

@@ -89,7 +89,7 @@ pub(crate) enum Rollout {
     /// Try a halted rollout's failed stacks again, or end its wait between two waves
     Resume {
         rollout_id: RolloutId,
-        /// Go on without the stacks that failed
+        /// Go on without the stacks that have failed or are waiting
         #[arg(long)]
         skip_failed: bool,
         #[command(flatten)]

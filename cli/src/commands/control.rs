@@ -21,7 +21,11 @@ pub(super) async fn cancel(
     Intervention { target, why }: &Intervention,
 ) -> Result<Exit> {
     let scope = context.target(target)?;
-    for cancelled in context.desk().await?.cancel(&scope, context.order(why)).await? {
+    let cancellation = context.desk().await?.cancel(&scope, context.order(why)).await?;
+    for id in cancellation.halted_rollouts {
+        context.report(&json!({"rollout_id": id}), format_args!("halted rollout {id}"));
+    }
+    for cancelled in cancellation.stacks {
         let word = if cancelled.running { "interrupting" } else { "cancelled" };
         context.report(&cancelled, format_args!("{word} {}", cancelled.stack));
     }

@@ -72,7 +72,9 @@ pub(super) fn explain(key: &[String], complaint: &str) -> String {
         Some((_, "a duration")) => {
             format!("{key} must be a duration in quotes, such as \"15s\" or \"2h\"")
         }
-        Some((_, "a nonzero u32" | "a nonzero usize")) => format!("{key} must be a whole number above zero"),
+        Some((_, "a nonzero u32" | "a nonzero usize")) => {
+            format!("{key} must be a whole number above zero")
+        }
         Some((_, "a sequence")) => format!("{key} must be a list"),
         Some((_, expected)) if expected.starts_with("struct ") => format!("{key} must be a table"),
         Some((_, expected)) => format!("{key} must be {expected}"),

@@ -85,8 +85,8 @@ impl Ledger {
             .iter()
             .map(|(event, waiter, verdict)| {
                 let answer = Answer::new(event, waiter, lease, verdict);
-                let waiter = (!verdict.status.is_final() && !waiter.resources.is_empty())
-                    .then(|| to_json(waiter));
+                let has_a_stake = !waiter.resources.is_empty() || waiter.awaits_repair;
+                let waiter = (!verdict.status.is_final() && has_a_stake).then(|| to_json(waiter));
                 (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)
             })
             .unzip();

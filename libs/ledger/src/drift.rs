@@ -13,9 +13,6 @@ use crate::control::names;
 use crate::schedule::BATCH;
 use crate::{Error, Ledger, Waiter, keys, script};
 
-/// How many waiting checks are looked at for one that can start.
-const CHECKS_SCANNED: usize = 50;
-
 /// A stack whose timer has run out, or whose schedules have changed.
 #[derive(Debug)]
 pub struct DriftTimer {
@@ -101,10 +98,5 @@ impl Ledger {
             "deeds": encode_each([deed]),
         });
         self.invoke(&script::RECONCILE, args).await
-    }
-
-    /// Makes one waiting check due, if nothing more urgent is.
-    pub async fn promote_check(&self) -> Result<(), Error> {
-        self.invoke::<bool>(&script::PROMOTE, json!({"batch": CHECKS_SCANNED})).await.map(drop)
     }
 }

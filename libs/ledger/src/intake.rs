@@ -33,8 +33,12 @@ pub struct Waiter {
     pub plan: Option<PlanId>,
     /// What it was last told that it is waiting for.
     pub told_waiting: Option<Reason>,
+    /// The stamps of its versions, if it overrides a freeze.
     #[serde(default)]
-    pub overrides_freeze: bool,
+    pub urgent: BTreeMap<ResourceKey, u64>,
+    /// It asked for a repair, and `resources` are those whose repair is held.
+    #[serde(default)]
+    pub awaits_repair: bool,
     /// Present if it asks for a drift check, and brings no resources.
     #[serde(default)]
     pub check: Option<Check>,
@@ -183,10 +187,11 @@ pub(crate) fn share(
     event_id: &str,
     overrides_freeze: bool,
 ) -> Value {
+    let urgent = entries.iter().filter(|_| overrides_freeze);
     let waiter = Waiter {
         event_id: event_id.to_owned(),
         resources: entries.keys().cloned().collect(),
-        overrides_freeze,
+        urgent: urgent.map(|(key, entry)| (key.clone(), entry.version.stamp)).collect(),
         ..Waiter::default()
     };
     let drift = entries.iter().filter_map(|(key, entry)| Some((key, own_drift(entry)?)));

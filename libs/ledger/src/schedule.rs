@@ -11,12 +11,15 @@ use crate::{Error, Ledger, script};
 
 /// The most items that one script handles, since Redis serves nobody else meanwhile.
 pub(crate) const BATCH: usize = 500;
+/// How many waiting drift checks are looked at for one that can start.
+const CHECKS_SCANNED: usize = 50;
 
 impl Ledger {
     /// Marks due work as offered, at most `limit` at a time in each account. The caller publishes a
     /// job for each; if it dies first, [`Self::overdue_offers`] gives them again.
     pub async fn release(&self, limit: impl Fn(&AccountName) -> u32) -> Result<Vec<Work>, Error> {
-        let ready = self.overdue("accounts", Duration::ZERO).await?;
+        let args = json!({"batch": BATCH, "checks": CHECKS_SCANNED});
+        let ready: Vec<String> = self.invoke(&script::READY, args).await?;
         if ready.is_empty() {
             return Ok(Vec::new());
         }

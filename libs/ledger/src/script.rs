@@ -29,7 +29,7 @@ scripts! {
     LOG = "lua/log.lua";
     OVERDUE = "lua/overdue.lua";
     PAUSE = "lua/pause.lua";
-    PROMOTE = "lua/promote.lua" + CHECKING;
+    READY = "lua/ready.lua" + CHECKING;
     RECALL = "lua/recall.lua";
     RECLAIM = "lua/reclaim.lua";
     RECONCILE = "lua/reconcile.lua" + ANSWERING + CHECKING;

@@ -2,14 +2,14 @@
 
 use futures::future::try_join_all;
 use tfleet_broker::Delivery;
-use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved, Waiter};
-use tfleet_schemas::{Job, Mode, Reason, Work};
+use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved};
+use tfleet_schemas::{Job, Mode, Work};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, field};
 
 use super::log::RunLog;
-use super::{Keeper, Worker, conclusion};
+use super::{Keeper, Worker, conclusion, orders};
 use crate::custody::Custody;
 use crate::run::{Assignment, Record};
 use crate::tenure::{HOST, Tenure};
@@ -32,7 +32,8 @@ impl Worker {
     }
 
     async fn work(&self, lease: Lease) {
-        let Some((claim, keeper)) = self.claim(lease).await else { return };
+        let Some((mut claim, keeper)) = self.claim(lease).await else { return };
+        orders::forgive(&mut claim);
         if let Some(first) = claim.waiters.values().min_by_key(|waiter| waiter.plan.is_some()) {
             Span::current().record("event", first.event_id.as_str());
         }
@@ -90,19 +91,19 @@ impl Worker {
 
     async fn run(&self, claim: &Claim, keeper: &Keeper, log: &RunLog<'_>) -> Record {
         let Lease { work, run, .. } = keeper.lease();
-        let (settings, checks) = (&self.runner.site.settings, conclusion::checks(claim));
+        let (settings, checks) = (&self.runner.site.settings, orders::checks(claim));
         let dry_run = work.dry_run.is_some() || checks.mode() == Some(Mode::Report);
         let tenure = Tenure::Fleet {
             keeper,
             lapsed_run: claim.lapsed_run.as_ref(),
             unsaved_for: claim.unsaved_for,
         };
-        if let Some(halt) = conclusion::excuse(claim, settings) {
+        if let Some(halt) = orders::excuse(claim, settings) {
             self.clear_up(keeper.lease(), tenure).await;
             return Record { halt: Some(halt), ..Record::new(run.clone(), dry_run) };
         }
 
-        let consent = conclusion::consent(claim);
+        let consent = orders::consent(claim);
         // Who allowed it is on record before it is done.
         if (consent.thawed || !(consent.approved.is_empty() && consent.urgent.is_empty()))
             && let Err(error) = self.archive_history().await
@@ -110,16 +111,12 @@ impl Worker {
             tracing::warn!(%error, "the history is only in the ledger so far");
         }
         let (interrupt, cancelled) = (&self.interrupt.child_token(), &CancellationToken::new());
-        let is_new = |waiter: &&Waiter| {
-            waiter.plan.is_none() && waiter.told_waiting != Some(Reason::MissingDependency)
-        };
-        let asked = claim.waiters.values().filter(is_new).map(|waiter| waiter.resources.clone());
         let assignment = Assignment {
             stack: &work.stack,
             run,
             tenure,
             desired: &claim.desired,
-            asked: asked.filter(|resources| !resources.is_empty()).collect(),
+            asked: orders::asked(claim),
             nudged: claim.nudged,
             remembered: claim.state.as_ref(),
             consent,
@@ -194,7 +191,7 @@ impl Worker {
 fn opening(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
     const EVENTS_NAMED: usize = 5;
     let events = claim.waiters.values().map(|waiter| waiter.event_id.as_str());
-    let cause = match (conclusion::checks(claim).mode(), claim.waiters.len()) {
+    let cause = match (orders::checks(claim).mode(), claim.waiters.len()) {
         (Some(Mode::Report), _) => "to report drift".to_owned(),
         (Some(Mode::Repair), _) => "to repair drift".to_owned(),
         (None, 0) => "for a timer".to_owned(),

@@ -5,6 +5,7 @@ mod job;
 mod keeper;
 mod log;
 mod maintenance;
+mod orders;
 mod upkeep;
 
 use std::sync::Arc;

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::Configuration;
-use tfleet_schemas::{Address, Desired, ResourceKey};
+use tfleet_schemas::{Address, Desired, Kind, ResourceKey, Undeclared};
 use tfleet_terraform::State;
+
+use super::screen::zone_of;
 
 /// Whether someone other than tfleet has added, removed or exchanged objects in the state.
 pub(super) fn changed_elsewhere(manifest: &Manifest, state: &State) -> bool {
@@ -79,7 +81,12 @@ pub(super) fn settle(
 /// Withholds those of some resources that have changes outstanding.
 pub(super) fn cancel<'a>(manifest: &mut Manifest, keys: impl IntoIterator<Item = &'a ResourceKey>) {
     let outstanding = manifest.objects.values().filter(|tracked| tracked.applied.is_none());
-    let owners: BTreeSet<_> = outstanding.map(|tracked| &tracked.resource).collect();
+    let mut owners: BTreeSet<_> = outstanding.map(|tracked| &tracked.resource).collect();
+    // The manifest knows nothing of the undeclared record sets that such a zone is to lose.
+    let prunes =
+        zone_of(&manifest.resources).is_some_and(|it| it.spec.undeclared == Undeclared::Delete);
+    owners
+        .extend(manifest.resources.keys().filter(|key| prunes && key.kind() == Kind::Route53Zone));
     manifest.cancelled.extend(keys.into_iter().filter(|key| owners.contains(key)).cloned());
 }
 
@@ -97,4 +104,24 @@ fn forget_deleted(manifest: &mut Manifest, configuration: &Configuration, state:
         tracked.minting.take_if(|_| state.contains(address));
         declared || state.contains(address)
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::testing::applied;
+
+    #[test]
+    fn a_cancelled_zone_with_nothing_else_to_do_is_withheld_only_if_it_deletes_what_is_undeclared()
+    {
+        for (undeclared, withheld) in [("keep", 0), ("delete", 1)] {
+            let zone = json!({"kind": "route53_zone", "name": "z.org", "account": "prod", "spec": {"undeclared": undeclared}});
+            let mut manifest = applied(&[serde_json::from_value(zone).unwrap()]);
+            let keys: Vec<_> = manifest.resources.keys().cloned().collect();
+            cancel(&mut manifest, &keys);
+            assert_eq!(manifest.cancelled.len(), withheld);
+        }
+    }
 }

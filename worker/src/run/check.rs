@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Address, Check, Mode, ResourceKey};
+use tfleet_schemas::{Address, Check, Coverage, Mode, ResourceKey};
 
 /// The checks that one run makes together. All have the same mode.
 #[derive(Debug, Clone, Default)]
@@ -18,8 +18,12 @@ impl Checks<'_> {
         self.0.iter().any(|check| check.coverage.includes(resource))
     }
 
+    pub(super) fn are_whole(&self) -> bool {
+        self.0.iter().any(|check| check.coverage == Coverage::ALL)
+    }
+
     /// A person who asks for a repair gets one, however often it has been tried.
-    pub(super) fn insist(&self) -> bool {
+    pub(crate) fn insist(&self) -> bool {
         self.0.iter().any(|check| check.mode == Mode::Repair && !check.scheduled)
     }
 }
@@ -51,7 +55,6 @@ pub(super) fn count_repairs<'a>(
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tfleet_schemas::Coverage;
 
     use super::*;
     use crate::run::testing::{applied, key, user};

@@ -95,6 +95,8 @@ struct Run<'a> {
     outstanding: Option<BTreeSet<Address>>,
     /// Look at no more than the checks cover.
     confined: bool,
+    /// The state is in doubt and this run does not check all of it, so the next has to.
+    leaves_doubt: bool,
     record: &'a mut Record,
 }
 
@@ -154,6 +156,7 @@ impl Runner {
             repeats: Vec::new(),
             frozen: BTreeSet::new(),
             confined: false,
+            leaves_doubt: false,
             record,
         };
         let converged = run.converge().await;
@@ -224,7 +227,7 @@ impl Run<'_> {
             tracing::warn!(%error, "the manifest is not up to date");
         }
         self.record.report.outputs = self.custody.state().outputs().clone();
-        self.record.edition = Some(self.custody.state().edition());
+        self.record.edition = (!self.leaves_doubt).then(|| self.custody.state().edition());
         self.record.manifest = self.custody.release().await;
         self.record.time("close", started);
     }

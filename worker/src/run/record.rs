@@ -161,9 +161,10 @@ impl Record {
         }
     }
 
-    /// The resources that had changes, or were kept from them.
+    /// The resources that have changes still to come.
     pub(crate) fn concerned(&self) -> BTreeSet<ResourceKey> {
-        self.planned.keys().flatten().chain(self.setbacks.keys()).cloned().collect()
+        let held = self.changes().filter(|(.., held)| held.is_some_and(|it| it.hold.is_proposed()));
+        held.filter_map(|(owner, ..)| owner.as_ref()).chain(self.setbacks.keys()).cloned().collect()
     }
 
     /// The verdict on the whole stack.
@@ -225,16 +226,16 @@ impl Record {
         }
     }
 
-    /// The changes that await approval: those of the resources that `concerns` picks, and those that
+    /// The changes that await approval: those that `concerns` picks, and those that
     /// they wait for or that wait for them.
     pub(crate) fn held_plan(
         &self,
-        concerns: impl Fn(&Owner) -> bool,
+        concerns: impl Fn(&Owner, &Change) -> bool,
         stamp: impl Fn(&ResourceKey) -> u64,
     ) -> HeldPlan {
         let held = self.changes().filter_map(|(owner, change, held)| Some((owner, change, held?)));
         let open: Vec<_> = held.filter(|(.., held)| held.hold.can_be_approved()).collect();
-        let own = open.iter().filter(|(owner, ..)| concerns(owner));
+        let own = open.iter().filter(|(owner, change, _)| concerns(owner, change));
         let causes: BTreeSet<_> = own.map(|(.., held)| &held.cause).collect();
 
         let mut plan = HeldPlan::default();

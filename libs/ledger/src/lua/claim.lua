@@ -2,12 +2,28 @@
 -- a repeated job can evade neither a backoff nor its account's limit.
 local work, state = args.work, key('work', args.work)
 
+-- A tick that comes during its own check is answered by it, and leaves a job with nothing to check.
+-- To run that would be to apply.
+local function is_idle_check()
+  local checking, generation, run = unpack(call('HMGET', state, 'checking', 'generation', 'run'))
+  if checking ~= generation or run then
+    return false
+  end
+  for _, waiter in ipairs(call('HVALS', key('waiters', work))) do
+    if read_waiter(waiter).check then
+      return false
+    end
+  end
+  call('HDEL', state, 'checking')
+  return true
+end
+
 if not holds(work, args.run) then
   if not call('ZSCORE', key('offered'), work) or not call('SET', key('lease', work), args.run, 'NX') then
     return false
   end
   call('ZREM', key('offered'), work)
-  if park(work) then
+  if is_idle_check() or park(work) then
     call('DEL', key('lease', work))
     vacate(work)
     return false

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Claim, HeldPlan, PlanState, Waiter};
-use tfleet_schemas::{Digest, PlanId, Reason, ResourceKey, Status, Verdict};
+use tfleet_schemas::{Change, Digest, PlanId, Reason, ResourceKey, Status, Verdict};
 
 use crate::run::{Hold, Record};
 
@@ -25,13 +25,12 @@ impl Judge<'_> {
                     let was_set_back = plan.resources.keys().any(|key| self.record.has_failed(key));
                     self.record.holds.is_none() || self.record.halt.is_some() || was_set_back
                 }
-                PlanState::Approved => {
-                    let mut frozen = self.record.held().filter(|(_, hold)| *hold == Hold::Frozen);
-                    !self.is_last_try
-                        || frozen.any(|(it, _)| plan.changes.contains_key(&it.address))
-                }
+                PlanState::Approved => !self.is_last_try || self.holds(plan, Hold::Frozen),
                 PlanState::Rejected | PlanState::Expired => {
-                    plan.resources.iter().any(|(key, stamp)| self.stamp(key) == *stamp)
+                    // That includes objects which no resource declares.
+                    self.record.holds.is_none()
+                        || self.holds(plan, Hold::Withheld)
+                        || plan.resources.iter().any(|(key, stamp)| self.stamp(key) == *stamp)
                 }
             };
             if keep {
@@ -43,9 +42,11 @@ impl Judge<'_> {
     /// `None` while the waiter has to wait for another run.
     pub(super) fn answer(&mut self, waiter: &Waiter) -> Option<Verdict> {
         let own: BTreeSet<_> = waiter.resources.difference(&self.record.outdated).collect();
-        let concerns =
-            |owner: &Option<ResourceKey>| owner.as_ref().is_some_and(|key| own.contains(key));
-        if own.is_empty() {
+        let is_for_all = waiter.awaits_repair && own.is_empty();
+        let concerns = |owner: &Option<ResourceKey>, _: &Change| {
+            is_for_all || owner.as_ref().is_some_and(|key| own.contains(key))
+        };
+        if own.is_empty() && !is_for_all {
             return Some(Verdict::newer_version_known());
         }
         let told = waiter.plan.as_ref().and_then(|id| self.claim.plans.get(id));
@@ -60,7 +61,7 @@ impl Judge<'_> {
             _ => {}
         }
 
-        let verdict = self.record.verdict_on(&own);
+        let verdict = if is_for_all { self.record.overall() } else { self.record.verdict_on(&own) };
         match (verdict.status, told) {
             (Status::Failed | Status::Cancelled, _)
                 if self.record.halt.is_some() && !self.is_last_try =>
@@ -92,22 +93,24 @@ impl Judge<'_> {
 
     /// The stack's own verdict. Held changes that no event waits for get a plan too.
     pub(super) fn overall(&mut self) -> Verdict {
+        let is_open = |id: &PlanId| {
+            self.claim.plans.get(id).is_none_or(|(state, _)| *state == PlanState::Pending)
+        };
+        let open: BTreeMap<_, _> = self.plans.iter().filter(|(id, _)| is_open(id)).collect();
+        let first = open.keys().next().map(|id| (*id).clone());
         let covered: BTreeSet<_> =
-            self.plans.values().flat_map(|plan| plan.resources.keys().cloned()).collect();
-        let unclaimed = self.hold(|owner| owner.as_ref().is_none_or(|key| !covered.contains(key)));
+            open.values().flat_map(|it| it.changes.keys().cloned()).collect();
+        let unclaimed = self.hold(|_, change| !covered.contains(&change.address));
         let mut verdict = self.record.overall();
         if verdict.status == Status::AwaitingApproval {
-            let is_open = |id: &&PlanId| {
-                self.claim.plans.get(id).is_none_or(|(state, _)| *state == PlanState::Pending)
-            };
-            verdict.plan_id = unclaimed.or_else(|| self.plans.keys().find(is_open).cloned());
+            verdict.plan_id = unclaimed.or(first);
         }
         verdict
     }
 
     /// Files the held changes of some resources as a plan. The same changes keep the same id for as
     /// long as they are pending, and never get it back afterwards.
-    fn hold(&mut self, concerns: impl Fn(&Option<ResourceKey>) -> bool) -> Option<PlanId> {
+    fn hold(&mut self, concerns: impl Fn(&Option<ResourceKey>, &Change) -> bool) -> Option<PlanId> {
         let plan = self.record.held_plan(concerns, |key| self.stamp(key));
         if plan.changes.is_empty() {
             return None;
@@ -119,6 +122,12 @@ impl Judge<'_> {
         let id = known.unwrap_or_else(|| Digest::of(&(&self.record.report.run_id, &plan.changes)));
         self.plans.insert(id.clone(), plan);
         Some(id)
+    }
+
+    fn holds(&self, plan: &HeldPlan, reason: Hold) -> bool {
+        self.record
+            .held()
+            .any(|(it, hold)| hold == reason && plan.changes.contains_key(&it.address))
     }
 
     fn was_overtaken(&self, (state, plan): &(PlanState, HeldPlan)) -> bool {

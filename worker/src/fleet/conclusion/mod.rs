@@ -1,5 +1,4 @@
-//! Decides, from a claim, what a run is to do, and from its record, who is told what and what
-//! happens next.
+//! Decides, from a run's record, who is told what and what happens next.
 
 mod judge;
 #[cfg(test)]
@@ -8,65 +7,23 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tfleet_ledger::{Checked, Claim, Conclusion, Next, Outlook, PlanState, Waiter};
+use tfleet_ledger::{Checked, Claim, Conclusion, Next, Outlook, Waiter};
 use tfleet_schemas::{
     Act, Changes, Deed, Desired, Digest, EventKey, Mode, Moment, Reason, Resource, Scope, StackRef,
     Status, Verdict,
 };
 
 use self::judge::Judge;
+use super::orders::{checkers, checks};
 use crate::halt::Halt;
-use crate::run::{Checks, Consent, Hold, Record, expiries};
-use crate::{Failure, Settings, retry};
+use crate::run::{Hold, Record, expiries};
+use crate::{Settings, retry};
 
 const EXPIRIES_KEPT: usize = 1000;
 /// A frozen stack runs at least this often, in case the freeze has left the configuration.
 const FREEZE_RECHECK: Duration = Duration::from_mins(15);
 
 type Answer = (EventKey, Waiter, Verdict);
-
-/// Why the work is not to be run at all.
-pub(super) fn excuse(claim: &Claim, settings: &Settings) -> Option<Halt> {
-    if claim.cancelled {
-        return Some(Halt::Cancelled);
-    }
-    let tries = claim.attempts.saturating_sub(1);
-    let message = format!("gave up after {tries} tries, the last of which ended with its worker");
-    (tries >= settings.max_attempts.get())
-        .then(|| Failure::permanent(Reason::WorkerCrashed, message).into())
-}
-
-/// What people have said about the stack's work, as the guard reads it.
-pub(super) fn consent(claim: &Claim) -> Consent {
-    let urgent = claim.waiters.values().filter(|waiter| waiter.overrides_freeze);
-    let mut consent = Consent {
-        cancelled: claim.withheld.clone(),
-        thawed: claim.thawed,
-        urgent: urgent.flat_map(|waiter| waiter.resources.clone()).collect(),
-        ..Consent::default()
-    };
-    for (state, plan) in claim.plans.values() {
-        match state {
-            PlanState::Pending => {}
-            PlanState::Approved => consent.approved.push(plan.changes.clone()),
-            PlanState::Rejected | PlanState::Expired => {
-                consent.withheld.extend(plan.resources.clone())
-            }
-        }
-    }
-    consent
-}
-
-pub(super) fn checks(claim: &Claim) -> Checks<'_> {
-    Checks(checkers(claim).filter_map(|(_, waiter)| waiter.check.as_ref()).collect())
-}
-
-/// Those whose checks this run makes. Repairs come first, which leaves a report less to say.
-fn checkers(claim: &Claim) -> impl Iterator<Item = (&EventKey, &Waiter)> {
-    let mode = |waiter: &Waiter| waiter.check.as_ref().map(|check| check.mode);
-    let first = claim.checks.values().map(mode).max().filter(|_| claim.is_check);
-    claim.checks.iter().filter(move |(_, waiter)| Some(mode(waiter)) == first)
-}
 
 pub(super) fn conclude(
     stack: &StackRef,
@@ -91,9 +48,9 @@ pub(super) fn conclude(
             if waiter.check.as_ref().is_some_and(|check| check.scheduled) {
                 checked.push(key.clone());
             } else {
-                // If the repair is held, whoever asked for it waits on as its resources' sender would.
+                let (event_id, resources) = (waiter.event_id.clone(), record.concerned());
                 let waiter =
-                    Waiter { resources: record.concerned(), check: None, ..waiter.clone() };
+                    Waiter { event_id, resources, awaits_repair: true, ..Waiter::default() };
                 answers.push((key.clone(), once_told(&waiter, verdict), verdict.clone()));
             }
         }

@@ -1,6 +1,8 @@
+use tfleet_ledger::PlanState;
 use tfleet_schemas::{Action, Change, Check, Coverage, Drifted};
 
 use super::*;
+use crate::Failure;
 use crate::run::Held;
 use crate::run::testing::{change, key, moment};
 
@@ -152,4 +154,13 @@ fn a_scheduled_report_speaks_only_of_drift_and_leaves_plans_and_their_events_alo
 
     claim.is_check = false;
     assert!(ended(&claim, holding("r3", Hold::Unapproved)).checks_remain);
+}
+
+#[test]
+fn a_change_gets_a_plan_of_its_own_although_a_rejected_one_named_its_resource() {
+    let mut rejected = after(claim(&[], 1), ended(&claim(&[], 1), holding("r1", Hold::Unapproved)));
+    rejected.waiters.clear();
+    rejected.plans.values_mut().for_each(|(state, _)| *state = PlanState::Rejected);
+    let second = ended(&rejected, holding("r2", Hold::Unapproved));
+    assert!(!rejected.plans.contains_key(&second.verdict.unwrap().plan_id.unwrap()));
 }

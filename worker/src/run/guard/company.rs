@@ -20,6 +20,8 @@ pub(in crate::run) struct Company<'a> {
 enum Place<'a> {
     /// All of a resource.
     Resource(&'a Owner),
+    /// Only an empty zone can be deleted.
+    Zone,
     /// A user has only two.
     Keys(&'a Owner),
     /// A name, by any type. That matters to a CNAME, which can be beside nothing else.
@@ -31,6 +33,10 @@ enum Place<'a> {
 impl Company<'_> {
     /// `holds`, and everything that needs one of them or needs its place.
     pub(in crate::run) fn around(&self, mut holds: Holds) -> Holds {
+        let ends_zone = |(_, it): &(_, &Change)| {
+            it.action.destroys() && it.address.resource_type() == "aws_route53_zone"
+        };
+        let doomed_zone = self.changes().find(ends_zone).map(|(owner, _)| owner);
         loop {
             let mut taken = BTreeMap::new();
             for (owner, change) in self.changes() {
@@ -40,7 +46,9 @@ impl Company<'_> {
             }
             let free = self.changes().filter(|(_, change)| !holds.contains_key(&change.address));
             let more = free.filter_map(|(owner, change)| {
-                let rival = wanted_by(owner, change).iter().find_map(|it| taken.get(it).copied());
+                let mut places = wanted_by(owner, change);
+                places.extend((doomed_zone == Some(owner)).then_some(Place::Zone));
+                let rival = places.iter().find_map(|it| taken.get(it).copied());
                 let held = rival.or_else(|| self.prerequisite(&change.address, &holds))?;
                 Some((change.address.clone(), held.clone()))
             });
@@ -64,16 +72,19 @@ impl Company<'_> {
 
     fn kept_by<'c>(&self, owner: &'c Owner, held: &'c Change) -> Vec<Place<'c>> {
         let is_attachment = owner.as_ref().is_some_and(|key| key.kind() == Kind::TgwAttachment);
-        match (held.address.resource_type(), record_name_and_type(&held.address)) {
-            _ if self.whole => vec![Place::Resource(owner)],
+        let mut places = match (held.address.resource_type(), record_name_and_type(&held.address)) {
             _ if !held.action.destroys() => Vec::new(),
-            (_, Some((name, kind))) => vec![Place::Name(name), Place::Records(name, kind)],
+            (_, Some((name, kind))) => {
+                vec![Place::Zone, Place::Name(name), Place::Records(name, kind)]
+            }
             ("aws_iam_access_key", _) => vec![Place::Keys(owner)],
             ("aws_route" | "aws_vpc_security_group_ingress_rule", _) => Vec::new(),
             // An attachment's other parts move from one gateway or table to another together.
             _ if is_attachment => vec![Place::Resource(owner)],
             _ => Vec::new(),
-        }
+        };
+        places.extend(self.whole.then_some(Place::Resource(owner)));
+        places
     }
 }
 

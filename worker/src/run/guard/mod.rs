@@ -11,6 +11,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
+use tfleet_ledger::HeldPlan;
 use tfleet_schemas::{
     Account, Action, Address, Approval, Change, DeletionPolicy, Digest, Kind, Moment, ResourceKey,
 };
@@ -31,8 +32,8 @@ pub(crate) struct Consent {
     pub(crate) prune: bool,
     /// Approved plans: the digest of each change.
     pub(crate) approved: Vec<BTreeMap<Address, Digest>>,
-    /// Resources whose plan was rejected or has expired, each with the stamp of that version.
-    pub(crate) withheld: BTreeSet<(ResourceKey, u64)>,
+    /// Plans that were rejected or have expired. Each binds a resource until its next version.
+    pub(crate) refused: Vec<HeldPlan>,
     /// Resources whose newest version in the ledger has been cancelled.
     pub(crate) cancelled: BTreeSet<ResourceKey>,
     /// No freeze holds anything of this run.
@@ -107,17 +108,18 @@ impl Guard<'_> {
             self.account.approval_for(key, entry.version.controls.approval, self.now)
         });
 
-        let question = match approval {
-            _ if known.is_some_and(|(key, _)| cancelled.contains(key)) => {
-                return Some(Hold::Cancelled);
-            }
-            _ if destroys && is_protected => return Some(Hold::Protected),
-            _ if destroys && self.account.deletion == DeletionPolicy::Deny => {
-                return Some(Hold::Denied);
-            }
-            _ if repairs.get(&change.address).is_some_and(|count| *count >= self.max_repairs) => {
-                return Some(Hold::Flapping);
-            }
+        let refuses = |plan: &HeldPlan| {
+            plan.changes.contains_key(&change.address)
+                && known.is_none_or(|(key, it)| plan.resources.get(key) == Some(&it.version.stamp))
+        };
+        let repaired = repairs.get(&change.address).copied().unwrap_or(0);
+
+        Some(match approval {
+            _ if known.is_some_and(|(key, _)| cancelled.contains(key)) => Hold::Cancelled,
+            _ if destroys && is_protected => Hold::Protected,
+            _ if destroys && self.account.deletion == DeletionPolicy::Deny => Hold::Denied,
+            _ if self.consent.refused.iter().any(refuses) => Hold::Withheld,
+            _ if repaired >= self.max_repairs => Hold::Flapping,
             _ if destroys && owner.is_none() && !self.consent.prune => Hold::Doubtful,
             _ if self.consent.blanket => return None,
             _ if sweeping => Hold::Sweeping,
@@ -126,10 +128,7 @@ impl Guard<'_> {
             Approval::Deletions => Hold::Unapproved,
             Approval::Never if *suspect || owner.is_none() => Hold::Doubtful,
             Approval::Never => return None,
-        };
-        let version = known.map(|(key, entry)| (key.clone(), entry.version.stamp));
-        let was_refused = version.is_some_and(|version| self.consent.withheld.contains(&version));
-        Some(if was_refused { Hold::Withheld } else { question })
+        })
     }
 
     fn is_large(&self, disturbed: usize) -> bool {

@@ -97,12 +97,16 @@ fn allow_covers_neither_a_stray_object_nor_a_state_that_others_have_changed() {
 }
 
 #[test]
-fn a_rejection_lasts_until_the_resource_is_sent_again() {
-    let mut case = Case::under(json!({}));
-    case.consent.withheld = [(key("iam_user/ann"), 1)].into();
-    assert_eq!(case.hold(ANN, Action::Delete, "t.n"), Some(Hold::Withheld));
+fn a_rejection_binds_its_own_changes_until_the_resource_is_sent_again_whatever_the_rules_become() {
+    let mut case = Case::under(json!({"deletion": "allow"}));
+    let changes = [(Address::new("t", "n"), Digest::of(""))].into();
+    let resources = [(key("iam_user/ann"), 1)].into();
+    case.consent.refused = vec![HeldPlan { changes, resources, ..HeldPlan::default() }];
+    assert_eq!(case.hold(ANN, Action::Update, "t.n"), Some(Hold::Withheld));
+    assert_eq!(case.hold(None, Action::Delete, "t.n"), Some(Hold::Withheld));
+    assert_eq!(case.hold(ANN, Action::Update, "t.other"), None);
     case.ann().version.stamp = 2;
-    assert_eq!(case.hold(ANN, Action::Delete, "t.n"), Some(Hold::Unapproved));
+    assert_eq!(case.hold(ANN, Action::Update, "t.n"), None);
 }
 
 #[test]
@@ -168,4 +172,18 @@ fn a_held_record_keeps_back_what_replaces_it_and_what_points_there_and_no_more()
 fn a_user_joins_one_group_while_leaving_another_is_held() {
     let member = |group| user("ann", json!({"groups": [group]}));
     assert_eq!(held_between(member("old"), member("new")), ["ann_IN_old"]);
+}
+
+#[test]
+fn a_zone_is_not_taken_down_around_a_record_that_has_to_stay() {
+    let (zone, shop) = (Some(key("route53_zone/prod/z")), Some(key("route53_record/prod/shop")));
+    let [own, whole, kept] =
+        ["aws_route53_record.www_A", "aws_route53_zone.z", "aws_route53_record.shop_A"]
+            .map(|address| change(Action::Delete, address));
+    let holds =
+        [(kept.address.clone(), Held { hold: Hold::Protected, cause: shop.clone() })].into();
+    let planned = &[(zone, vec![own, whole]), (shop, vec![kept])].into();
+    let company =
+        Company { planned, configuration: &rendered(&[]), exists: &|_| true, whole: false };
+    assert_eq!(names(company.around(holds).keys()), ["shop_A", "www_A", "z"]);
 }

@@ -74,9 +74,11 @@ impl<'a> Run<'a> {
             manifest.objects.values_mut().for_each(|tracked| tracked.applied = None);
         }
         manifest.target = target;
-        // Where there is doubt, a repair has to look at everything, as any run would.
-        let is_check = self.assignment.checks.mode().is_some();
-        self.confined = is_check && (trusted || self.assignment.dry_run);
+        // After a crash, a repair has to look at everything, as any run would.
+        let Assignment { checks, dry_run, .. } = self.assignment;
+        let is_check = checks.mode().is_some();
+        self.confined = is_check && !checks.are_whole() && (*dry_run || !self.resuming);
+        self.leaves_doubt = self.confined && !trusted;
         trusted && !is_check
     }
 
