@@ -55,7 +55,7 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=random.randrange(10**6), help="default: a new one")
     add("--events", type=int, default=1000, help="default: %(default)s")
-    add("--faults", type=int, default=100, help="default: %(default)s")
+    add("--faults", type=int, default=120, help="default: %(default)s, since some find no target")
     add(
         "--unfenced",
         action="store_true",
