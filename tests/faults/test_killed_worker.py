@@ -49,6 +49,20 @@ def test_another_worker_finishes_what_a_killed_one_began(fleet, step):
     assert_settled(fleet, *wanted)
 
 
+def test_an_update_that_never_reached_the_state_is_recorded_by_the_next_run(fleet):
+    [victim] = fleet.up()
+    succeeds(fleet.client.put(user("ann")))
+
+    wanted = [user("ann", tags={"team": "dns"})]
+    sent = send_and_kill(fleet, victim, wanted, "hold_after", action="TagUser")
+    fleet.worker()
+
+    succeeds(sent)
+    [resource] = fleet.state(fleet.prod, "iam")["resources"]
+    assert resource["instances"][0]["attributes"]["tags"] == {"team": "dns"}
+    assert_settled(fleet, *wanted)
+
+
 @pytest.mark.parametrize(
     "gate", [pytest.param(True, id="gate"), pytest.param(False, id="plain", marks=pytest.mark.soak)]
 )

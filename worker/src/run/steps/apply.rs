@@ -75,14 +75,17 @@ impl Run<'_> {
         }
         self.delete_strays(plan).await?;
 
-        // An empty plan is applied only to drop objects from the state that are gone and unwanted.
-        let is_ghost = |address: &Address| {
-            self.custody.state().contains(address) && !configuration.objects().contains_key(address)
-        };
-        if plan.changes.is_empty() && !plan.targets.iter().any(is_ghost) {
+        if plan.changes.is_empty() && !plan.targets.iter().any(|it| self.is_misrecorded(it)) {
             return Ok(());
         }
         self.apply_saved(configuration, plan).await
+    }
+
+    /// For an object that needs no change: whether the state has it wrong, which is the one reason to
+    /// apply an empty plan. It was to be changed or deleted, and a dead run or a person has done that.
+    pub(super) fn is_misrecorded(&self, address: &Address) -> bool {
+        let tracked = self.custody.manifest.objects.get(address);
+        self.custody.state().contains(address) && tracked.is_none_or(|it| it.applied.is_none())
     }
 
     /// Applies those of the plan's changes that `is_first` picks, and leaves the plan to be made anew.

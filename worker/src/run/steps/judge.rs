@@ -28,12 +28,10 @@ impl Run<'_> {
 
         let permitted: BTreeSet<_> =
             plan.changes.drain(..).filter(|change| !plan.later.contains(&change.address)).collect();
-        let is_ghost = |address| {
-            !configuration.objects().contains_key(address) && !plan.later.contains(address)
-        };
-        let ghosts = plan.targets.iter().filter(|address| is_ghost(address));
+        let going = plan.targets.iter().filter(|address| !plan.later.contains(address));
+        let stale = going.filter(|address| self.is_misrecorded(address));
         plan.targets =
-            permitted.iter().map(|change| &change.address).chain(ghosts).cloned().collect();
+            permitted.iter().map(|change| &change.address).chain(stale).cloned().collect();
         self.narrow(configuration, &mut plan, &permitted).await?;
         Ok(plan)
     }
