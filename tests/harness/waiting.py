@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-DEADLINE = 120.0
+DEADLINE = 300.0
 """Generous, since it only bounds a failure: scenarios share two cores with each other."""
 
 
