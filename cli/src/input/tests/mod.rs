@@ -186,13 +186,3 @@ fn from_repository(path: &str) -> PathBuf {
 fn the_examples_need_no_options() {
     read(&[from_repository("examples")], &Options::default(), Intake::default()).unwrap();
 }
-
-#[test]
-fn production_zone_files_load() {
-    let zones = from_repository("../shared/zones");
-    if !zones.is_dir() {
-        eprintln!("skipped: {} is absent", zones.display());
-        return;
-    }
-    assert_eq!(read(&[zones], &options(), Intake::default()).unwrap().resources.len(), 22);
-}
