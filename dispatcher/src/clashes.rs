@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_ledger::{Admission, Error, Known, Ledger};
-use tfleet_schemas::{Claims, Graph, Kind, Proposal, Resource, StackRef, User};
+use tfleet_ledger::{AcceptedEvent, Error, Known, Ledger};
+use tfleet_schemas::{ChangeRequest, Claims, Graph, Kind, Resource, StackRef, User};
 
 /// Searching text for more names than this costs as much as parsing it.
 const FEW_NAMES: usize = 32;
@@ -15,11 +15,11 @@ pub(crate) type Clashes = Vec<(usize, String)>;
 /// admission. Should two dispatchers overlap, the worker's own check still catches it.
 pub(crate) async fn find(
     ledger: &Ledger,
-    proposals: &[Proposal],
+    requests: &[ChangeRequest],
     known: &Known,
-    admission: &Admission,
+    admission: &AcceptedEvent,
 ) -> Result<Clashes, Error> {
-    let admitted: Vec<_> = proposals
+    let admitted: Vec<_> = requests
         .iter()
         .enumerate()
         .filter(|(_, it)| admission.versions.contains_key(&it.id.key()))
@@ -32,7 +32,7 @@ pub(crate) async fn find(
         .cloned()
         .collect();
     let arenas: BTreeSet<_> =
-        admitted.iter().flat_map(|(_, it)| parts(it)).filter_map(Resource::arena).collect();
+        admitted.iter().flat_map(|(_, it)| parts(it)).filter_map(Resource::conflict_key).collect();
     let names: Vec<_> = admitted
         .iter()
         .flat_map(|(_, it)| parts(it))
@@ -40,7 +40,7 @@ pub(crate) async fn find(
         .map(|set| &set.name)
         .collect();
     let is_few_records =
-        names.len() <= FEW_NAMES && proposals.iter().all(|it| it.id.kind == Kind::Route53Record);
+        names.len() <= FEW_NAMES && requests.iter().all(|it| it.id.kind == Kind::Route53Record);
     let is_other = |key: &_| !admission.versions.contains_key(key);
     let neighbours =
         ledger.neighbours(zones, &arenas, is_other, is_few_records.then_some(&names)).await?;
@@ -61,7 +61,7 @@ pub(crate) async fn find(
 
 async fn cycle(
     ledger: &Ledger,
-    admitted: &[(usize, &Proposal)],
+    admitted: &[(usize, &ChangeRequest)],
 ) -> Result<Option<(usize, String)>, Error> {
     let mut graph = Graph::new(admitted.iter().copied());
     loop {
@@ -80,18 +80,18 @@ async fn cycle(
     }
 }
 
-fn parts(proposal: &Proposal) -> impl Iterator<Item = &Resource> {
-    proposal.placements.values().flatten()
+fn parts(request: &ChangeRequest) -> impl Iterator<Item = &Resource> {
+    request.placements.values().flatten()
 }
 
-fn rival_claims(admitted: &[(usize, &Proposal)], neighbours: &[Resource]) -> Clashes {
+fn rival_claims(admitted: &[(usize, &ChangeRequest)], neighbours: &[Resource]) -> Clashes {
     let mut claims = Claims::default();
     claims.extend(neighbours);
     let mut clashes = Clashes::new();
-    for (index, proposal) in admitted {
-        let outcome = match proposal.version.content {
-            Some(_) => parts(proposal).try_for_each(|part| claims.admit(part)),
-            None => claims.release(&proposal.id),
+    for (index, request) in admitted {
+        let outcome = match request.version.content {
+            Some(_) => parts(request).try_for_each(|part| claims.admit(part)),
+            None => claims.release(&request.id),
         };
         clashes.extend(outcome.err().map(|message| (*index, message)));
     }
@@ -99,11 +99,14 @@ fn rival_claims(admitted: &[(usize, &Proposal)], neighbours: &[Resource]) -> Cla
 }
 
 /// The users that each stack does not hold yet.
-fn newcomers(admitted: &[(usize, &Proposal)], known: &Known) -> BTreeMap<StackRef, Vec<usize>> {
+fn newcomers(
+    admitted: &[(usize, &ChangeRequest)],
+    known: &Known,
+) -> BTreeMap<StackRef, Vec<usize>> {
     let mut newcomers = BTreeMap::<_, Vec<_>>::new();
-    for (index, proposal) in admitted.iter().filter(|(_, it)| it.id.kind == Kind::IamUser) {
-        let before = known.resources.get(&proposal.id.key());
-        for stack in proposal
+    for (index, request) in admitted.iter().filter(|(_, it)| it.id.kind == Kind::IamUser) {
+        let before = known.resources.get(&request.id.key());
+        for stack in request
             .placements
             .keys()
             .filter(|stack| before.is_none_or(|it| !it.holders.contains(stack)))

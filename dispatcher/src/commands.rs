@@ -1,8 +1,10 @@
 //! Carries out commands, whether they come from the command line, the queue or the API.
 
 use serde_json::{Value, json};
-use tfleet_ledger::Origin;
-use tfleet_schemas::{Accepted, Act, Check, Command, Coverage, Deed, Event, Mode, Scope};
+use tfleet_ledger::EventOrigin;
+use tfleet_schemas::{
+    Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, Mode, Scope,
+};
 
 use self::answers::{Entries, Overridden, Remaining, Rollouts, Statuses, Steered};
 use crate::access::is_question;
@@ -111,7 +113,7 @@ impl Dispatcher {
         event: &Event,
         command: &Command,
         who: &Principal,
-        origin: &Origin,
+        origin: &EventOrigin,
     ) -> Result<Option<Accepted>, DeskError> {
         if let Some((scope, mode)) = command.check() {
             self.desk.authorise(command, who).await?;
@@ -134,7 +136,7 @@ impl Dispatcher {
         scope: &Scope,
         mode: Mode,
         who: &Principal,
-        origin: &Origin,
+        origin: &EventOrigin,
     ) -> Result<Option<Accepted>, DeskError> {
         let (word, is_for_modules) = match mode {
             Mode::Report => ("report", false),
@@ -144,13 +146,14 @@ impl Dispatcher {
         };
         let check = Check { mode, coverage: Coverage::ALL, scheduled: false };
         let mut stacks = self.desk.stacks(scope).await?;
-        stacks.retain(|stack| !is_for_modules || stack.program().is_some());
+        stacks.retain(|stack| !is_for_modules || stack.module().is_some());
         if stacks.is_empty() {
             return Err(DeskError::Refused(format!("{scope} has no module or cluster")));
         }
         let accepted = Accepted { event_id: event.id.clone(), stacks, answer: None };
-        let deed = Order { actor: &who.actor(), reason: Some(word) }.deed(Act::Reconcile, scope);
-        let deed = Deed { event_id: Some(event.id.clone()), ..deed };
+        let deed =
+            Order { actor: &who.actor(), reason: Some(word) }.deed(AuditAction::Reconcile, scope);
+        let deed = AuditEntry { event_id: Some(event.id.clone()), ..deed };
         let stored =
             self.ledger.ask_for_check((&event.key(), &accepted), check, origin, &deed).await?;
         Ok(stored.then_some(accepted))

@@ -5,12 +5,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_bucket::Bucket;
 use tfleet_ledger::{
-    Cancelled, FiledPlan, Ledger, LogPage, Move, Pause, PlanState, Rollout, RolloutState,
-    StoredRollout,
+    Cancelled, Ledger, LogPage, Pause, PlanState, Rollout, RolloutState, StoredPlan, StoredRollout,
+    Transition,
 };
 use tfleet_schemas::{
-    Act, Deed, HistoryEntry, HistoryQuery, LogQuery, LogSource, PlanId, Reason, Refusal, RolloutId,
-    Scope, StackRef, Status,
+    AuditAction, AuditEntry, HistoryEntry, HistoryQuery, LogQuery, LogSource, PlanId, Reason,
+    Refusal, RolloutId, Scope, StackRef, Status,
 };
 
 use crate::{notice, now, rollout};
@@ -86,16 +86,16 @@ impl Desk {
         &self.ledger
     }
 
-    pub async fn plan(&self, id: &PlanId) -> Result<FiledPlan> {
+    pub async fn plan(&self, id: &PlanId) -> Result<StoredPlan> {
         self.ledger.plan(id).await?.ok_or_else(|| unknown_plan(id))
     }
 
-    pub async fn approve(&self, id: &PlanId, order: Order<'_>) -> Result<FiledPlan> {
-        self.rule(id, PlanState::Approved, Act::Approve, order).await
+    pub async fn approve(&self, id: &PlanId, order: Order<'_>) -> Result<StoredPlan> {
+        self.decide_plan(id, PlanState::Approved, AuditAction::Approve, order).await
     }
 
-    pub async fn reject(&self, id: &PlanId, order: Order<'_>) -> Result<FiledPlan> {
-        self.rule(id, PlanState::Rejected, Act::Reject, order).await
+    pub async fn reject(&self, id: &PlanId, order: Order<'_>) -> Result<StoredPlan> {
+        self.decide_plan(id, PlanState::Rejected, AuditAction::Reject, order).await
     }
 
     pub async fn cancel(&self, scope: &Scope, order: Order<'_>) -> Result<Cancellation> {
@@ -106,7 +106,8 @@ impl Desk {
             false => self.ledger.stacks(scope).await?,
         };
         let notice = notice(Status::Cancelled, Reason::CancelledOnRequest, order.says("cancelled"));
-        let stacks = self.ledger.cancel(&stacks, &notice, &order.deed(Act::Cancel, scope)).await?;
+        let stacks =
+            self.ledger.cancel(&stacks, &notice, &order.deed(AuditAction::Cancel, scope)).await?;
         if stacks.is_empty() && halted.is_empty() {
             return refuse(format!("nothing is queued or running in {}", name(scope)));
         }
@@ -122,7 +123,7 @@ impl Desk {
         let pause = Pause { scope: scope.clone(), actor, reason, since: now() };
         let message = order.says(&format!("{} is paused", name(scope)));
         let notice = notice(Status::Waiting, Reason::Paused, message);
-        match self.ledger.pause(&pause, &notice, &order.deed(Act::Pause, scope)).await? {
+        match self.ledger.pause(&pause, &notice, &order.deed(AuditAction::Pause, scope)).await? {
             true => Ok(pause),
             false => refuse(format!("{} is already paused", name(scope))),
         }
@@ -130,7 +131,7 @@ impl Desk {
 
     /// Gives the other pauses that still cover some of the scope.
     pub async fn resume(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<Pause>> {
-        let resumed = self.ledger.resume(scope, &order.deed(Act::Resume, scope)).await?;
+        let resumed = self.ledger.resume(scope, &order.deed(AuditAction::Resume, scope)).await?;
         let mut others = self.ledger.pauses().await?;
         others.retain(|pause| pause.scope.overlaps(scope));
         match others.first() {
@@ -143,8 +144,9 @@ impl Desk {
     }
 
     pub async fn override_freeze(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<StackRef>> {
-        let (stacks, deed) = (self.stacks(scope).await?, order.deed(Act::OverrideFreeze, scope));
-        let thawed = self.ledger.thaw(&stacks, &deed).await?;
+        let (stacks, deed) =
+            (self.stacks(scope).await?, order.deed(AuditAction::OverrideFreeze, scope));
+        let thawed = self.ledger.override_freeze(&stacks, &deed).await?;
         unless_empty(thawed, || format!("no freeze is holding anything in {}", name(scope)))
     }
 
@@ -163,16 +165,16 @@ impl Desk {
         order: Order<'_>,
     ) -> Result<()> {
         let resume = |it: &StoredRollout| rollout::resume(&it.rollout, &it.verdicts, skip_failed);
-        self.steer(id, Act::ResumeRollout, order, resume).await
+        self.steer(id, AuditAction::ResumeRollout, order, resume).await
     }
 
     pub async fn abandon_rollout(&self, id: &RolloutId, order: Order<'_>) -> Result<()> {
         let abandon = |_: &StoredRollout| {
             let message = order.says("the rollout was abandoned");
             let notice = Some(notice(Status::Cancelled, Reason::RolloutAbandoned, message));
-            Some(Move { notice, ..Move::default() })
+            Some(Transition { notice, ..Transition::default() })
         };
-        self.steer(id, Act::AbandonRollout, order, abandon).await
+        self.steer(id, AuditAction::AbandonRollout, order, abandon).await
     }
 
     pub async fn log(&self, LogQuery { of, skip }: &LogQuery) -> Result<LogPage> {
@@ -215,17 +217,17 @@ impl Desk {
         }
     }
 
-    async fn rule(
+    async fn decide_plan(
         &self,
         id: &PlanId,
         state: PlanState,
-        action: Act,
+        action: AuditAction,
         order: Order<'_>,
-    ) -> Result<FiledPlan> {
+    ) -> Result<StoredPlan> {
         let plan = self.plan(id).await?;
         let deed = order.explain(plan.deed(order.actor, action));
-        match self.ledger.rule(id, state, &deed).await? {
-            Some(PlanState::Pending) => Ok(FiledPlan { state, expires: None, ..plan }),
+        match self.ledger.decide_plan(id, state, &deed).await? {
+            Some(PlanState::Pending) => Ok(StoredPlan { state, expires: None, ..plan }),
             Some(earlier) => refuse(format!("plan {id} is already {}", earlier.as_str())),
             None => Err(unknown_plan(id)),
         }
@@ -249,9 +251,9 @@ impl Desk {
     async fn steer(
         &self,
         id: &RolloutId,
-        action: Act,
+        action: AuditAction,
         order: Order<'_>,
-        decide: impl Fn(&StoredRollout) -> Option<Move>,
+        decide: impl Fn(&StoredRollout) -> Option<Transition>,
     ) -> Result<()> {
         loop {
             let found = self.ledger.rollouts().await?.into_iter().find(|it| it.rollout.id == *id);
@@ -266,7 +268,7 @@ impl Desk {
                 ));
             };
             let deed = Some(order.explain(rollout::deed(&stored.rollout, order.actor, action)));
-            if self.ledger.roll(&stored, &Move { deed, ..step }).await? {
+            if self.ledger.roll(&stored, &Transition { deed, ..step }).await? {
                 return Ok(());
             }
         }
@@ -278,12 +280,12 @@ impl Desk {
 }
 
 impl Order<'_> {
-    pub(crate) fn deed(self, action: Act, scope: &Scope) -> Deed {
-        self.explain(Deed::new(self.actor, action, [scope.clone()]))
+    pub(crate) fn deed(self, action: AuditAction, scope: &Scope) -> AuditEntry {
+        self.explain(AuditEntry::new(self.actor, action, [scope.clone()]))
     }
 
-    fn explain(self, deed: Deed) -> Deed {
-        Deed { detail: self.reason.map(str::to_owned), ..deed }
+    fn explain(self, deed: AuditEntry) -> AuditEntry {
+        AuditEntry { detail: self.reason.map(str::to_owned), ..deed }
     }
 
     fn says(self, what: &str) -> String {

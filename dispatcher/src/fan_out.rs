@@ -2,26 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_ledger::{Admission, Known, KnownResource};
-use tfleet_schemas::{Act, Conflict, Deed, Desired, Event, Proposal, Request, Scope, StackRef};
+use tfleet_ledger::{AcceptedEvent, Known, KnownResource};
+use tfleet_schemas::{
+    AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope, StackRef,
+};
 
 /// Compares an event's proposals with what is known. A conflict, given with the index of its
 /// proposal, refuses the whole event.
 pub(crate) fn fan_out(
     event: &Event,
-    proposals: &[Proposal],
+    requests: &[ChangeRequest],
     known: &Known,
     sent_by: &[String],
-) -> Result<Admission, Vec<(usize, Conflict)>> {
+) -> Result<AcceptedEvent, Vec<(usize, Conflict)>> {
     let unknown = KnownResource::default();
     let mut versions = BTreeMap::new();
     let mut stacks = BTreeMap::<StackRef, Desired>::new();
     let mut conflicts = Vec::new();
 
-    for (index, proposal) in proposals.iter().enumerate() {
-        let resource = proposal.id.key();
+    for (index, request) in requests.iter().enumerate() {
+        let resource = request.id.key();
         let before = known.resources.get(&resource).unwrap_or(&unknown);
-        let admitted = match proposal.version.admit(before.version.as_ref()) {
+        let admitted = match request.version.admit(before.version.as_ref()) {
             Ok(admitted) => admitted,
             Err(conflict) => {
                 conflicts.push((index, conflict));
@@ -34,10 +36,10 @@ pub(crate) fn fan_out(
         let version = admitted.map(|version| tfleet_schemas::Version { stamp, sent_by, ..version });
 
         // A stack that a lower revision names is touched too, only to answer `superseded`.
-        for stack in proposal.placements.keys().chain(&before.holders) {
+        for stack in request.placements.keys().chain(&before.holders) {
             let entries = stacks.entry(stack.clone()).or_default();
             if let Some(version) = &version {
-                entries.insert(resource.clone(), proposal.entry(stack, version));
+                entries.insert(resource.clone(), request.entry(stack, version));
             }
         }
         versions.extend(version.map(|version| (resource, version)));
@@ -46,7 +48,7 @@ pub(crate) fn fan_out(
     if !conflicts.is_empty() {
         return Err(conflicts);
     }
-    Ok(Admission {
+    Ok(AcceptedEvent {
         event: event.key(),
         event_id: event.id.clone(),
         dry_run: event.dryrun,
@@ -62,19 +64,23 @@ pub(crate) fn fan_out(
 pub(crate) fn deeds(
     event: &Event,
     actor: &str,
-    admission: &Admission,
+    admission: &AcceptedEvent,
     skips_rollout: bool,
-) -> Vec<Deed> {
+) -> Vec<AuditEntry> {
     let deed = |action, detail: Option<&String>| {
         let scopes = admission.stacks.keys().cloned().map(Scope::Stack);
-        let deed = Deed::new(actor, action, scopes).about(admission.versions.keys().cloned());
-        Deed { event_id: Some(event.id.clone()), detail: detail.cloned(), ..deed }
+        let deed = AuditEntry::new(actor, action, scopes).about(admission.versions.keys().cloned());
+        AuditEntry { event_id: Some(event.id.clone()), detail: detail.cloned(), ..deed }
     };
-    let sent = if matches!(event.request, Request::Delete(_)) { Act::Delete } else { Act::Put };
+    let sent = if matches!(event.request, Request::Delete(_)) {
+        AuditAction::Delete
+    } else {
+        AuditAction::Put
+    };
     let deeds = [
         Some(deed(sent, None)),
-        event.overridefreeze.as_ref().map(|reason| deed(Act::OverrideFreeze, Some(reason))),
-        skips_rollout.then(|| deed(Act::SkipRollout, None)),
+        event.overridefreeze.as_ref().map(|reason| deed(AuditAction::OverrideFreeze, Some(reason))),
+        skips_rollout.then(|| deed(AuditAction::SkipRollout, None)),
     ];
     deeds.into_iter().flatten().filter(|_| !event.dryrun).collect()
 }
@@ -82,7 +88,7 @@ pub(crate) fn deeds(
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tfleet_schemas::{Intake, Received};
+    use tfleet_schemas::{Received, ValidationContext};
 
     use super::*;
 
@@ -94,19 +100,19 @@ mod tests {
         let data = json!({"kind": "iam_user", "name": "ann", "revision": revision, "spec": {"access": [{"account": "prod"}]}});
         let body = json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put", "data": data}).to_string();
         let received = Received::read(body.as_bytes()).unwrap();
-        let event = received.validate(Intake::default()).unwrap();
-        let proposals = event.request.proposals();
+        let event = received.validate(ValidationContext::default()).unwrap();
+        let requests = event.request.requests();
 
         let mut before = KnownResource::default();
         before.version = Some(tfleet_schemas::Version {
             revision: Some(5),
             content: Some(received.key()),
-            ..proposals[0].version.clone()
+            ..requests[0].version.clone()
         });
         before.holders.insert("dev/iam".parse().unwrap());
-        let known = Known { now: 1, resources: [(proposals[0].id.key(), before)].into() };
+        let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
 
-        let stacks = fan_out(&event, &proposals, &known, &[])?.stacks.into_iter();
+        let stacks = fan_out(&event, &requests, &known, &[])?.stacks.into_iter();
         Ok(stacks
             .map(|(stack, entries)| {
                 (stack.to_string(), entries.values().next().map(|it| it.resource.is_some()))

@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
 use tfleet_broker::{Delivery, Queue};
-use tfleet_ledger::{Origin, Recalled, Settle};
+use tfleet_ledger::{EventOrigin, KnownEvent, Settle};
 use tfleet_schemas::{
-    Event, Intake, MAX_EVENT_BYTES, Problem, Received, Refusal, Rejected, Reply, ReplyBody,
-    Request, ReturnAddress, to_json,
+    Event, MAX_EVENT_BYTES, Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request,
+    ReturnAddress, ValidationContext, to_json,
 };
 use tfleet_telemetry::{Span, metrics};
 use tracing::Instrument;
@@ -19,7 +19,7 @@ use crate::{DeskError, Dispatcher, Error, Principal, clashes, now};
 const BATCH: u16 = 64;
 
 /// How an event has come.
-pub(crate) struct Arrival<'a> {
+pub(crate) struct Envelope<'a> {
     pub(crate) who: Principal,
     pub(crate) reply_to: Option<ReturnAddress>,
     /// From a header. The event's own attribute counts first.
@@ -80,7 +80,7 @@ impl Dispatcher {
             }
         };
         let traceparent = delivery.header("traceparent");
-        let arrival = Arrival {
+        let arrival = Envelope {
             who: self.rules().access.publisher(delivery.user()),
             reply_to: delivery.return_address(),
             traceparent: traceparent.as_deref(),
@@ -102,12 +102,13 @@ impl Dispatcher {
     pub(crate) async fn receive(
         &self,
         received: &Received<'_>,
-        Arrival { who, reply_to, traceparent, is_patient }: Arrival<'_>,
+        Envelope { who, reply_to, traceparent, is_patient }: Envelope<'_>,
     ) -> Result<Vec<Reply>, tfleet_ledger::Error> {
         let span = Span::consume("event", received.traceparent().as_deref().or(traceparent));
         span.set("cloudevents.event_id", &received.id);
         span.set("cloudevents.event_source", &received.source);
-        let origin = Origin { reply_to, sender: who.verified_name(), trace: span.traceparent() };
+        let origin =
+            EventOrigin { reply_to, sender: who.verified_name(), trace: span.traceparent() };
         let stored = async {
             loop {
                 match self.store(received, &who, &origin).await {
@@ -152,7 +153,7 @@ impl Dispatcher {
         &self,
         received: &Received<'_>,
         who: &Principal,
-        origin: &Origin,
+        origin: &EventOrigin,
     ) -> Result<Option<Stored>, tfleet_ledger::Error> {
         let forbid = |why| Ok(Some(Stored::New(refuse(received, Refusal::Forbidden, why))));
         if let Err(why) = who.check_known() {
@@ -160,16 +161,16 @@ impl Dispatcher {
         }
         let (key, rules) = (received.key(), self.rules());
         match self.ledger.recall(&key, origin).await? {
-            Recalled::New => {}
-            Recalled::Foreign => {
+            KnownEvent::New => {}
+            KnownEvent::Foreign => {
                 return forbid("another sender has used this `source` and `id`".into());
             }
-            Recalled::Replies(replies) => {
+            KnownEvent::Replies(replies) => {
                 tracing::info!("event repeated");
                 return Ok(Some(Stored::Repeat(replies)));
             }
         }
-        let intake = Intake { accounts: Some(&rules.accounts), now: Some(now()) };
+        let intake = ValidationContext { accounts: Some(&rules.accounts), now: Some(now()) };
         let event = match received.validate(intake) {
             Ok(event) => event,
             Err(problems) => {
@@ -194,18 +195,18 @@ impl Dispatcher {
         received: &Received<'_>,
         event: &Event,
         who: &Principal,
-        origin: &Origin,
+        origin: &EventOrigin,
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
-        let proposals = event.request.proposals();
-        let resources: Vec<_> = proposals.iter().map(|proposal| proposal.id.key()).collect();
+        let requests = event.request.requests();
+        let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
         let _turn = self.admitting.lock().await;
         let known = self.ledger.look_up(&resources).await?;
-        let forbidden = who.objections(event, &proposals, &known);
+        let forbidden = who.objections(event, &requests, &known);
         if !forbidden.is_empty() {
             return Ok(Some(reject(received, Refusal::Forbidden, forbidden)));
         }
 
-        let mut admission = match fan_out(event, &proposals, &known, &who.signatories()) {
+        let mut admission = match fan_out(event, &requests, &known, &who.signatories()) {
             Ok(admission) => admission,
             Err(conflicts) => {
                 let problems = conflicts.iter().map(|(index, conflict)| {
@@ -216,7 +217,7 @@ impl Dispatcher {
             }
         };
 
-        let clashes = clashes::find(&self.ledger, &proposals, &known, &admission).await?;
+        let clashes = clashes::find(&self.ledger, &requests, &known, &admission).await?;
         if !clashes.is_empty() {
             let problems = clashes
                 .into_iter()

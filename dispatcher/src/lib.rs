@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use tfleet_broker::Broker;
 use tfleet_bucket::Bucket;
-use tfleet_ledger::{Ledger, Notice};
+use tfleet_ledger::{Ledger, SyntheticResult};
 use tfleet_schemas::{AccountName, Accounts, Moment, Reason, Status, Verdict};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -37,7 +37,7 @@ use crate::board::Board;
 pub use crate::commands::answers;
 pub use crate::desk::{Cancellation, Desk, DeskError, Order, RolloutSummary};
 use crate::load::Samples;
-pub use crate::rollout::Staging;
+pub use crate::rollout::RolloutSettings;
 pub use crate::webhook::Webhook;
 
 /// How long a worker's configuration may lag behind a dispatcher's, as a mounted ConfigMap can.
@@ -99,7 +99,7 @@ enum Error {
 #[derive(Debug)]
 pub struct Rules {
     pub accounts: Accounts,
-    pub staging: Staging,
+    pub staging: RolloutSettings,
     pub access: Access,
     pub webhooks: BTreeMap<String, Webhook>,
 }
@@ -208,6 +208,9 @@ fn now() -> Moment {
     Moment(jiff::Timestamp::now())
 }
 
-fn notice(status: Status, reason: Reason, message: impl Into<String>) -> Notice {
-    Notice { run: uuid::Uuid::now_v7().into(), verdict: Verdict::new(status, reason, message) }
+fn notice(status: Status, reason: Reason, message: impl Into<String>) -> SyntheticResult {
+    SyntheticResult {
+        run: uuid::Uuid::now_v7().into(),
+        verdict: Verdict::new(status, reason, message),
+    }
 }

@@ -5,9 +5,10 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tfleet_ledger::{Admission, Move, Rollout, RolloutState};
+use tfleet_ledger::{AcceptedEvent, Rollout, RolloutState, Transition};
 use tfleet_schemas::{
-    AccountName, Accounts, Act, Deed, Labels, Moment, Reason, Scope, StackRef, Status, Verdict,
+    AccountName, Accounts, AuditAction, AuditEntry, Labels, Moment, Reason, Scope, StackRef,
+    Status, Verdict,
 };
 
 use crate::{Dispatcher, Error, notice, now};
@@ -15,7 +16,7 @@ use crate::{Dispatcher, Error, notice, now};
 /// The `[rollout]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Staging {
+pub struct RolloutSettings {
     /// An account is in the first wave whose labels it has, or else in one after all of them.
     pub waves: Vec<Labels>,
     /// A wave of more accounts than this is divided.
@@ -25,11 +26,11 @@ pub struct Staging {
     pub wait: Duration,
 }
 
-impl Staging {
+impl RolloutSettings {
     /// The event's rollout, if it changes stacks of several waves.
     pub(crate) fn stage(
         &self,
-        admission: &Admission,
+        admission: &AcceptedEvent,
         actor: &str,
         accounts: &Accounts,
     ) -> Option<Rollout> {
@@ -69,7 +70,7 @@ impl Staging {
 
 /// Puts each stack in no earlier a wave than those that it needs. It would wait for them there, and
 /// they for its wave to end.
-fn after_their_needs(waves: Vec<Vec<StackRef>>, admission: &Admission) -> Vec<Vec<StackRef>> {
+fn after_their_needs(waves: Vec<Vec<StackRef>>, admission: &AcceptedEvent) -> Vec<Vec<StackRef>> {
     let entries =
         || admission.stacks.iter().flat_map(|(stack, all)| all.iter().map(move |it| (stack, it)));
     let needs = entries().flat_map(|(stack, (_, it))| {
@@ -136,14 +137,16 @@ fn step(
     verdicts: &BTreeMap<StackRef, Verdict>,
     rested: Option<Moment>,
     now: Moment,
-) -> Option<Move> {
-    let becomes =
-        |state| Move { next: Some(Rollout { state, ..rollout.clone() }), ..Move::default() };
+) -> Option<Transition> {
+    let becomes = |state| Transition {
+        next: Some(Rollout { state, ..rollout.clone() }),
+        ..Transition::default()
+    };
     if let RolloutState::Halted { .. } = rollout.state {
         return None;
     } else if let Some((stack, verdict)) = failures(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
-        return Some(halt(rollout, Deed::FLEET, cause));
+        return Some(halt(rollout, AuditEntry::FLEET, cause));
     } else if let RolloutState::Resting { until } = rollout.state {
         return (until <= now).then(|| release_next(rollout));
     }
@@ -151,7 +154,7 @@ fn step(
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
         let message = format!("rollout {} waits for {cause}", rollout.id);
         let notice = Some(notice(Status::Waiting, Reason::RolloutWaiting, message));
-        let stall = Move { notice, ..becomes(RolloutState::Stalled { cause }) };
+        let stall = Transition { notice, ..becomes(RolloutState::Stalled { cause }) };
         return (rollout.state == RolloutState::Running).then_some(stall);
     }
     if verdicts.len() < rollout.current().len() {
@@ -163,27 +166,34 @@ fn step(
     })
 }
 
-pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Move {
+pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Transition {
     let message = format!("rollout {} has halted at {cause}", rollout.id);
-    Move {
+    Transition {
         notice: Some(notice(Status::Waiting, Reason::RolloutHalted, message)),
-        deed: Some(Deed { detail: Some(cause.clone()), ..deed(rollout, actor, Act::HaltRollout) }),
+        deed: Some(AuditEntry {
+            detail: Some(cause.clone()),
+            ..deed(rollout, actor, AuditAction::HaltRollout)
+        }),
         next: Some(Rollout { state: RolloutState::Halted { cause }, ..rollout.clone() }),
-        ..Move::default()
+        ..Transition::default()
     }
 }
 
-fn release_next(rollout: &Rollout) -> Move {
+fn release_next(rollout: &Rollout) -> Transition {
     let (wave, state, skipped) = (rollout.wave + 1, RolloutState::Running, BTreeSet::new());
     let next = Rollout { wave, state, skipped, ..rollout.clone() };
     let release = next.current().to_vec();
-    Move { next: (wave + 1 < next.waves.len()).then_some(next), release, ..Move::default() }
+    Transition {
+        next: (wave + 1 < next.waves.len()).then_some(next),
+        release,
+        ..Transition::default()
+    }
 }
 
-fn supersede() -> Move {
+fn supersede() -> Transition {
     let message = "a newer version came before the rollout had reached this stack";
     let notice = Some(notice(Status::Superseded, Reason::NewerVersionKnown, message));
-    Move { notice, ..Move::default() }
+    Transition { notice, ..Transition::default() }
 }
 
 /// Tries the failed stacks again, or passes over them and those that wait. A rollout that rests goes on at once.
@@ -191,25 +201,28 @@ pub(crate) fn resume(
     rollout: &Rollout,
     verdicts: &BTreeMap<StackRef, Verdict>,
     skip_failed: bool,
-) -> Option<Move> {
+) -> Option<Transition> {
     let failed = failures(rollout, verdicts).map(|(stack, _)| stack.clone());
     let mut next = Rollout { state: RolloutState::Running, ..rollout.clone() };
     match rollout.state {
         RolloutState::Resting { .. } => Some(release_next(rollout)),
         RolloutState::Halted { .. } | RolloutState::Stalled { .. } if skip_failed => {
             next.skipped.extend(unfinished(rollout, verdicts).map(|(stack, _)| stack.clone()));
-            Some(Move { next: Some(next), ..Move::default() })
+            Some(Transition { next: Some(next), ..Transition::default() })
         }
         RolloutState::Halted { .. } => {
-            Some(Move { next: Some(next), retry: failed.collect(), ..Move::default() })
+            Some(Transition { next: Some(next), retry: failed.collect(), ..Transition::default() })
         }
         RolloutState::Running | RolloutState::Stalled { .. } => None,
     }
 }
 
-pub(crate) fn deed(rollout: &Rollout, actor: &str, action: Act) -> Deed {
-    let deed = Deed::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
-    Deed { event_id: Some(rollout.event_id.clone()), ..deed.about(rollout.stamps.keys().cloned()) }
+pub(crate) fn deed(rollout: &Rollout, actor: &str, action: AuditAction) -> AuditEntry {
+    let deed = AuditEntry::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
+    AuditEntry {
+        event_id: Some(rollout.event_id.clone()),
+        ..deed.about(rollout.stamps.keys().cloned())
+    }
 }
 
 /// The stacks of the wave that have failed or are waiting, and are not to be passed over.
@@ -262,7 +275,7 @@ mod tests {
     }
 
     /// The wave has rested at noon.
-    fn step_at(rollout: &Rollout, statuses: &[Status], time: &str) -> Option<Move> {
+    fn step_at(rollout: &Rollout, statuses: &[Status], time: &str) -> Option<Transition> {
         let at = |time| format!("2027-01-01T{time}Z").parse().unwrap();
         step(rollout, &verdicts(statuses), Some(at("12:00")), at(time))
     }
@@ -274,7 +287,7 @@ mod tests {
         let (plain, canary) = (account(json!({})), account(json!({"ring": "canary"})));
         let accounts = json!({"a": plain, "b": plain, "c": plain, "z": canary});
         let staging = json!({"waves": [{"ring": "canary"}, {"ring": "unused"}], "size": 2});
-        let staging: Staging = serde_json::from_value(staging).unwrap();
+        let staging: RolloutSettings = serde_json::from_value(staging).unwrap();
         let stacks = ["a", "b", "c", "z"].map(stack);
         assert_eq!(
             staging.divide(stacks.iter(), &serde_json::from_value(accounts).unwrap()),

@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
-use tfleet_ledger::Answer;
+use tfleet_ledger::StoredResult;
 use tfleet_schemas::{AccountName, Job, Work};
 use tfleet_telemetry::{Span, metrics};
 
@@ -74,8 +74,10 @@ impl Dispatcher {
     }
 
     async fn send_unsent(&self) -> Result<(), Error> {
-        for batch in self.ledger.unsent(self.settings.resend_after).await?.chunks(Answer::BATCH) {
-            let mut letters = self.ledger.letters(batch).await?;
+        for batch in
+            self.ledger.unsent(self.settings.resend_after).await?.chunks(StoredResult::BATCH)
+        {
+            let mut letters = self.ledger.outgoing_replies(batch).await?;
             let _spans: Vec<_> = letters.iter_mut().map(|it| Span::reply(&mut it.reply)).collect();
             try_join_all(
                 letters.iter().map(|letter| self.broker.announce(&letter.reply, &letter.to)),

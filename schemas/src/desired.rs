@@ -19,8 +19,8 @@ pub struct Entry {
 
 impl Entry {
     /// This entry, unless `other` wins by [`Version::prevail_over`].
-    pub fn prevail_over(&self, other: &Self) -> Option<Self> {
-        let version = self.version.prevail_over(&other.version)?;
+    pub fn merge_newer(&self, other: &Self) -> Option<Self> {
+        let version = self.version.merge_newer(&other.version)?;
         Some(Self { version, resource: self.resource.clone() })
     }
 }
@@ -86,7 +86,7 @@ impl Version {
 
     /// Compares two versions that were admitted without knowing of each other, as happens when
     /// Redis loses data. Gives this one, with the revision that it inherits, unless `other` wins.
-    pub fn prevail_over(&self, other: &Self) -> Option<Self> {
+    pub fn merge_newer(&self, other: &Self) -> Option<Self> {
         if self.stamp >= other.stamp {
             self.follow(other)
         } else {
@@ -108,14 +108,14 @@ impl Version {
 
 /// A put or a delete of one resource, not yet compared with what is known.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Proposal {
+pub struct ChangeRequest {
     pub id: ResourceId,
     pub version: Version,
     /// The stacks that it names, with what each should hold.
     pub placements: BTreeMap<StackRef, Option<Resource>>,
 }
 
-impl Proposal {
+impl ChangeRequest {
     fn new(
         id: ResourceId,
         content: Option<Digest>,
@@ -143,22 +143,22 @@ impl Proposal {
     }
 }
 
-impl From<&Resource> for Proposal {
+impl From<&Resource> for ChangeRequest {
     fn from(resource: &Resource) -> Self {
         let placements = resource.placements().into_iter().map(|(stack, part)| (stack, Some(part)));
-        let mut proposal =
+        let mut request =
             Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements);
-        proposal.version.controls = resource.controls().clone();
-        proposal
+        request.version.controls = resource.controls().clone();
+        request
     }
 }
 
-impl From<&Deletion> for Proposal {
+impl From<&Deletion> for ChangeRequest {
     fn from(deletion: &Deletion) -> Self {
-        let home = deletion.id.home().map(|stack| (stack, None));
-        let mut proposal = Self::new(deletion.id.clone(), None, deletion.revision, home);
-        proposal.version.forget = deletion.forget;
-        proposal
+        let home = deletion.id.stack().map(|stack| (stack, None));
+        let mut request = Self::new(deletion.id.clone(), None, deletion.revision, home);
+        request.version.forget = deletion.forget;
+        request
     }
 }
 
@@ -230,9 +230,9 @@ mod tests {
             (put("higher", Some(8), 2), put("lower", Some(7), 1)),
         ];
         for (winner, loser) in cases {
-            let kept = winner.prevail_over(&loser).unwrap();
+            let kept = winner.merge_newer(&loser).unwrap();
             assert_eq!(kept.revision, winner.revision.max(loser.revision));
-            assert_eq!(loser.prevail_over(&winner), None);
+            assert_eq!(loser.merge_newer(&winner), None);
         }
     }
 }

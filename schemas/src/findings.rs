@@ -9,7 +9,7 @@ use crate::{AccountId, Cidr, Region, ResourceKey, VpcId, ZoneVpc};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Findings {
+pub struct Lookups {
     pub network: Option<Network>,
     /// The last name servers seen for each [`crate::ZoneRef::topic`] that the stack follows.
     pub name_servers: BTreeMap<String, Vec<String>>,

@@ -10,9 +10,9 @@ const RESOURCES_NAMED: usize = 100;
 
 /// Something that was done to a fleet, or by it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Deed {
+pub struct AuditEntry {
     pub actor: String,
-    pub action: Act,
+    pub action: AuditAction,
     pub scopes: Vec<Scope>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceKey>,
@@ -31,7 +31,7 @@ pub struct Deed {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Act {
+pub enum AuditAction {
     Put,
     Delete,
     Approve,
@@ -52,11 +52,11 @@ pub enum Act {
     Other,
 }
 
-impl Deed {
+impl AuditEntry {
     /// The actor of what nobody asked for.
     pub const FLEET: &str = "tfleet";
 
-    pub fn new(actor: &str, action: Act, scopes: impl IntoIterator<Item = Scope>) -> Self {
+    pub fn new(actor: &str, action: AuditAction, scopes: impl IntoIterator<Item = Scope>) -> Self {
         Self {
             actor: actor.to_owned(),
             action,
@@ -81,7 +81,7 @@ pub struct HistoryEntry {
     /// Orders the entries of one moment.
     pub sequence: u64,
     #[serde(flatten)]
-    pub deed: Deed,
+    pub deed: AuditEntry,
 }
 
 /// One line of a run's log.

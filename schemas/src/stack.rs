@@ -45,7 +45,7 @@ impl StackId {
     }
 
     /// One module or cluster.
-    pub(crate) fn of_program(kind: Kind, name: &str) -> Self {
+    pub(crate) fn of_module(kind: Kind, name: &str) -> Self {
         Self(format!("{kind}/{}", utf8_percent_encode(&name.to_ascii_lowercase(), ENCODED)))
     }
 
@@ -65,9 +65,9 @@ pub struct StackRef {
 
 impl StackRef {
     /// The module or cluster that is all of this stack, if it is one's.
-    pub fn program(&self) -> Option<ResourceKey> {
+    pub fn module(&self) -> Option<ResourceKey> {
         let (family, name) = self.stack.0.split_once('/')?;
-        let kind = family.parse().ok().filter(|kind: &Kind| kind.is_program())?;
+        let kind = family.parse().ok().filter(|kind: &Kind| kind.is_module())?;
         Some(ResourceId { kind, account: Some(self.account.clone()), name: name.to_owned() }.key())
     }
 }

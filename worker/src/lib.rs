@@ -5,7 +5,7 @@
 
 mod aws;
 mod custody;
-mod fleet;
+mod dependency_order;
 mod halt;
 mod local;
 mod modules;
@@ -13,10 +13,10 @@ mod retry;
 mod run;
 mod runner;
 mod sealed;
+mod service;
 mod site;
 mod stores;
 mod tenure;
-mod waves;
 
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
@@ -26,16 +26,16 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use aws::{Aws, LiveZone, REDEEM_COMMAND, redeem};
-pub use fleet::{Maintenance, Rebuilt, Worker};
+pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, LiveZone, redeem};
+pub use dependency_order::dependency_order;
 pub use halt::Failure;
 pub use local::LocalOptions;
 pub use modules::Modules;
-pub use run::Step;
+pub use run::RunProgress;
 pub use runner::{PROVIDER, Runner};
-pub use site::Site;
+pub use service::{Maintenance, Rebuilt, Worker};
+pub use site::Workspace;
 pub use stores::{StoreSettings, Stores};
-pub use waves::waves;
 
 pub fn now() -> tfleet_schemas::Moment {
     tfleet_schemas::Moment(jiff::Timestamp::now())

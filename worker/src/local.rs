@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tfleet_bucket::Owner;
 use tfleet_schemas::{
-    AccountName, Act, Check, Coverage, Deed, Desired, Graph, HistoryEntry, Mode, Outcome, Proposal,
-    RunId, Scope, StackId, StackRef, Status, Verdict,
+    AccountName, AuditAction, AuditEntry, ChangeRequest, Check, Coverage, Desired, Graph,
+    HistoryEntry, Mode, Outcome, RunId, Scope, StackId, StackRef, Status, Verdict,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use tracing::Instrument;
 use crate::halt::Halt;
 use crate::run::{Assignment, Checks, Consent, Record};
 use crate::tenure::Tenure;
-use crate::{Failure, Runner, Site, Step, retry};
+use crate::{Failure, RunProgress, Runner, Workspace, retry};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalOptions<'a> {
@@ -27,35 +27,35 @@ pub struct LocalOptions<'a> {
     pub allow_deletion: bool,
     /// The reason.
     pub override_freeze: Option<&'a str>,
-    /// Report [`Step::Planned`] for every plan.
+    /// Report [`RunProgress::Planned`] for every plan.
     pub describe: bool,
     /// What has become of the stacks that ran before.
     pub earlier: Option<&'a BTreeMap<StackRef, Status>>,
     /// Refresh a module or retry its steps, in place of applying anything.
-    pub errand: Option<Mode>,
+    pub operation: Option<Mode>,
 }
 
-impl Site {
+impl Workspace {
     /// What each stack is to take from `proposals`. With no ledger to say where a user or a record
     /// has been, the manifests say it, so that leaving a stack still makes a run there.
     pub async fn place(
         &self,
-        proposals: &[Proposal],
+        requests: &[ChangeRequest],
     ) -> Result<BTreeMap<StackRef, Desired>, Failure> {
         let mut stacks = BTreeMap::<StackRef, Desired>::new();
-        let mut add = |stack: &StackRef, proposal: &Proposal| {
-            let entry = proposal.entry(stack, &proposal.version);
-            stacks.entry(stack.clone()).or_default().insert(proposal.id.key(), entry);
+        let mut add = |stack: &StackRef, request: &ChangeRequest| {
+            let entry = request.entry(stack, &request.version);
+            stacks.entry(stack.clone()).or_default().insert(request.id.key(), entry);
         };
-        for proposal in proposals {
-            proposal.placements.keys().for_each(|stack| add(stack, proposal));
+        for request in requests {
+            request.placements.keys().for_each(|stack| add(stack, request));
         }
 
         let roaming: Vec<_> =
-            proposals.iter().filter(|proposal| proposal.id.home().is_none()).collect();
+            requests.iter().filter(|request| request.id.stack().is_none()).collect();
         let mut candidates = Vec::new();
         for account in
-            roaming.iter().map(|proposal| proposal.id.account.as_ref()).collect::<BTreeSet<_>>()
+            roaming.iter().map(|request| request.id.account.as_ref()).collect::<BTreeSet<_>>()
         {
             let iam = |account: &AccountName| StackRef {
                 account: account.clone(),
@@ -69,20 +69,20 @@ impl Site {
         for (stack, manifest) in
             self.manifests(candidates).await?.iter().filter(|(_, it)| it.owner == Owner::Local)
         {
-            let holds = |proposal: &&&Proposal| {
+            let holds = |request: &&&ChangeRequest| {
                 manifest
                     .resources
-                    .get(&proposal.id.key())
+                    .get(&request.id.key())
                     .is_some_and(|entry| entry.resource.is_some())
             };
-            roaming.iter().filter(holds).for_each(|proposal| add(stack, proposal));
+            roaming.iter().filter(holds).for_each(|request| add(stack, request));
         }
         Ok(stacks)
     }
 
     /// The path of a cycle that `proposals` would close, among themselves or with what was applied before.
-    pub async fn cycle(&self, proposals: &[Proposal]) -> Result<Option<String>, Failure> {
-        let mut graph = Graph::new(proposals.iter().enumerate());
+    pub async fn cycle(&self, requests: &[ChangeRequest]) -> Result<Option<String>, Failure> {
+        let mut graph = Graph::new(requests.iter().enumerate());
         while let Some(needed) = graph.unexplored().pop() {
             let found = self.find(&needed).await?;
             graph.learn(needed, found.as_ref().map(|(_, entry)| &entry.version.controls.needs));
@@ -98,13 +98,15 @@ impl Site {
         options: LocalOptions<'_>,
     ) -> Result<(), Failure> {
         let given = [
-            options.allow_deletion.then_some((Act::Approve, "in advance, for `tfleet run`")),
-            options.override_freeze.map(|reason| (Act::OverrideFreeze, reason)),
+            options
+                .allow_deletion
+                .then_some((AuditAction::Approve, "in advance, for `tfleet run`")),
+            options.override_freeze.map(|reason| (AuditAction::OverrideFreeze, reason)),
         ];
-        let entry = |((action, detail), sequence): ((Act, &str), u64)| {
-            let deed = Deed::new(actor, action, stacks.keys().cloned().map(Scope::Stack));
+        let entry = |((action, detail), sequence): ((AuditAction, &str), u64)| {
+            let deed = AuditEntry::new(actor, action, stacks.keys().cloned().map(Scope::Stack));
             let resources: BTreeSet<_> = stacks.values().flat_map(Desired::keys).cloned().collect();
-            let deed = Deed { detail: Some(detail.to_owned()), ..deed.about(resources) };
+            let deed = AuditEntry { detail: Some(detail.to_owned()), ..deed.about(resources) };
             HistoryEntry { at: crate::now(), sequence, deed }
         };
         let given = given.into_iter().flatten().filter(|_| !options.dry_run);
@@ -120,12 +122,12 @@ impl Runner {
         desired: &Desired,
         options: LocalOptions<'_>,
         interrupt: &CancellationToken,
-        observe: &(dyn Fn(Step<'_>) + Sync),
+        observe: &(dyn Fn(RunProgress<'_>) + Sync),
     ) -> Outcome {
         let settings = &self.site.settings;
         let (started, mut attempts) = (Instant::now(), 1);
-        let errand =
-            options.errand.map(|mode| Check { mode, coverage: Coverage::ALL, scheduled: false });
+        let operation =
+            options.operation.map(|mode| Check { mode, coverage: Coverage::ALL, scheduled: false });
         loop {
             let run = RunId::from(uuid::Uuid::now_v7());
             // A stack that the files only leave is not one that they describe in full.
@@ -135,7 +137,9 @@ impl Runner {
                 run: &run,
                 tenure: Tenure::Local,
                 desired,
-                asked: Vec::from_iter(errand.is_none().then(|| desired.keys().cloned().collect())),
+                asked: Vec::from_iter(
+                    operation.is_none().then(|| desired.keys().cloned().collect()),
+                ),
                 nudged: false,
                 earlier: options.earlier,
                 remembered: None,
@@ -145,7 +149,7 @@ impl Runner {
                     prune,
                     ..Consent::default()
                 },
-                checks: Checks(errand.iter().collect()),
+                checks: Checks(operation.iter().collect()),
                 dry_run: options.dry_run,
                 describe: options.describe,
                 interrupt,
@@ -173,7 +177,7 @@ impl Runner {
                 span.in_scope(|| tracing::info!(status = %outcome.verdict.status, "run finished"));
                 return outcome;
             };
-            observe(Step::Waiting(why));
+            observe(RunProgress::Waiting(why));
             if interrupt.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
                 return Outcome { verdict: Halt::Interrupted.verdict(), report: record.report };
             }

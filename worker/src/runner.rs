@@ -8,14 +8,14 @@ use tfleet_schemas::Accounts;
 use tfleet_terraform::{Policy, ProviderRequirement, Terraform};
 
 use crate::aws::Vending;
-use crate::{Aws, Failure, Settings, Site};
+use crate::{Aws, Failure, Settings, Workspace};
 
 pub const PROVIDER: ProviderRequirement =
     ProviderRequirement { source: PROVIDER_SOURCE, version: PROVIDER_VERSION };
 
 #[derive(Debug)]
 pub struct Runner {
-    pub(crate) site: Site,
+    pub(crate) site: Workspace,
     pub(crate) terraform_settings: tfleet_terraform::Settings,
     pub(crate) terraform: Arc<Terraform>,
     pub(crate) policy: Policy,
@@ -26,7 +26,7 @@ impl Runner {
     /// Makes terraform ready, which on a cold cache means installing the provider. With a ledger,
     /// each account's budget of calls is the whole fleet's.
     pub async fn start(
-        site: Site,
+        site: Workspace,
         terraform_settings: tfleet_terraform::Settings,
         policy: Policy,
         aws: &Aws,
@@ -47,7 +47,7 @@ impl Runner {
     ) -> Result<Self, Failure> {
         let (modules, stores) = (settings.modules.clone(), settings.stores.clone());
         let settings = Settings { modules, stores, ..self.site.settings.clone() };
-        let site = Site { accounts, settings, ..self.site.clone() };
+        let site = Workspace { accounts, settings, ..self.site.clone() };
         let vending = Vending::open(aws, &site, Some(ledger)).await?;
         let (terraform_settings, terraform) =
             (self.terraform_settings.clone(), self.terraform.clone());

@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tfleet_bucket::{Bucket, Manifest, Owner, StackFiles};
 use tfleet_render::{Configuration, Target};
 use tfleet_schemas::{
-    Account, AccountId, AccountName, Accounts, Credential, Entry, Findings, Located, ModuleView,
-    Reason, ResourceKey, RunId, StackId, StackRef,
+    Account, AccountId, AccountName, Accounts, Credential, Entry, Lookups, ModuleView, Reason,
+    ResourceKey, ResourceRef, RunId, StackId, StackRef,
 };
 use tfleet_terraform::{DataDir, State};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,7 @@ use crate::{Failure, Settings, now, sealed};
 pub(crate) const MANIFESTS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct Workspace {
     pub(crate) settings: Settings,
     pub(crate) accounts: Accounts,
     pub(crate) bucket: Bucket,
@@ -29,7 +29,7 @@ pub struct Site {
     pub(crate) spool: Spool,
 }
 
-impl Site {
+impl Workspace {
     pub fn open(settings: Settings, accounts: Accounts, bucket: Bucket) -> Result<Self, Failure> {
         let data = Arc::new(DataDir::open(&settings.data_folder())?);
         let spool = Spool(data.lasting("unsaved")?);
@@ -123,9 +123,9 @@ impl Site {
     /// The stack whose manifest has a resource, and that resource's entry.
     pub(crate) async fn find(
         &self,
-        located: &Located,
+        located: &ResourceRef,
     ) -> Result<Option<(StackRef, Entry)>, Failure> {
-        let stacks = match located.home() {
+        let stacks = match located.stack() {
             _ if !self.accounts.contains_key(&located.account) => Vec::new(),
             Some(home) => vec![home],
             None => self.stacks(Some(&located.account)).await?,
@@ -163,7 +163,7 @@ impl Site {
     pub(crate) fn target(
         &self,
         stack: &StackRef,
-        findings: &Findings,
+        findings: &Lookups,
         state: &State,
         settings: &tfleet_terraform::Settings,
     ) -> Result<Target, Failure> {

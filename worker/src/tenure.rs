@@ -11,7 +11,7 @@ use tfleet_schemas::{Reason, RunId};
 use tfleet_terraform::Permit;
 
 use crate::Failure;
-use crate::fleet::Keeper;
+use crate::service::Keeper;
 
 pub(crate) static HOST: LazyLock<String> =
     LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());

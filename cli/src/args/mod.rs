@@ -222,7 +222,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  source <(tfleet completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// The `credential_process` of the AWS profiles that a run writes for its providers
-    #[command(name = tfleet_worker::REDEEM_COMMAND, hide = true)]
+    #[command(name = tfleet_worker::CREDENTIAL_PROCESS_COMMAND, hide = true)]
     Redeem { tickets: PathBuf, profile: AccountName },
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 use tfleet_broker::Queue;
-use tfleet_terraform::Opinion;
+use tfleet_terraform::PolicyDecision;
 use tfleet_worker::Aws;
 
 use super::Context;
@@ -137,8 +137,10 @@ async fn state(context: &Context, aws: &Aws) -> Checked {
 async fn policy(context: &Context) -> Checked {
     let empty = serde_json::json!({"resource_changes": [], "tfleet": {}});
     match context.config.policy.ask(&empty, &Default::default()).await {
-        Opinion::Denied(why) | Opinion::Failed(why) => bail!("it blocks even an empty plan: {why}"),
-        Opinion::Allowed | Opinion::Interrupted => {
+        PolicyDecision::Denied(why) | PolicyDecision::Failed(why) => {
+            bail!("it blocks even an empty plan: {why}")
+        }
+        PolicyDecision::Allowed | PolicyDecision::Interrupted => {
             Ok(("it allows an empty plan".into(), Vec::new()))
         }
     }

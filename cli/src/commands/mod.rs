@@ -27,8 +27,8 @@ use clap::CommandFactory;
 use tfleet_broker::Broker;
 use tfleet_bucket::Bucket;
 use tfleet_ledger::Ledger;
-use tfleet_schemas::{AccountName, Intake, Mode, Resource, Scope};
-use tfleet_worker::{Aws, Site};
+use tfleet_schemas::{AccountName, Mode, Resource, Scope, ValidationContext};
+use tfleet_worker::{Aws, Workspace};
 
 use crate::args::{Args, Command, Files, Target};
 use crate::config::Config;
@@ -121,7 +121,7 @@ impl Context {
         self.read_for(files, self.intake())
     }
 
-    fn read_for(&self, files: &Files, intake: Intake<'_>) -> Result<Vec<Resource>> {
+    fn read_for(&self, files: &Files, intake: ValidationContext<'_>) -> Result<Vec<Resource>> {
         let Files { paths, zone, adopt } = files;
         let options =
             input::Options { account: self.account.clone(), zone: zone.clone(), adopt: *adopt };
@@ -130,8 +130,11 @@ impl Context {
         Ok(input.resources)
     }
 
-    fn intake(&self) -> Intake<'_> {
-        Intake { accounts: self.config.known_accounts(), now: Some(tfleet_worker::now()) }
+    fn intake(&self) -> ValidationContext<'_> {
+        ValidationContext {
+            accounts: self.config.known_accounts(),
+            now: Some(tfleet_worker::now()),
+        }
     }
 
     fn check_account(&self, name: &AccountName) -> Result<(), BadInput> {
@@ -197,8 +200,8 @@ impl Context {
         }
     }
 
-    fn site(&self, aws: &Aws) -> Result<Site> {
+    fn site(&self, aws: &Aws) -> Result<Workspace> {
         let accounts = self.config.required_accounts()?.clone();
-        Ok(Site::open(self.config.worker.clone(), accounts, self.bucket(aws)?)?)
+        Ok(Workspace::open(self.config.worker.clone(), accounts, self.bucket(aws)?)?)
     }
 }

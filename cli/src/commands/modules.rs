@@ -59,7 +59,7 @@ pub(super) async fn errand(
     let stack = context.locate(of, &EITHER).await?;
     if context.is_local(&stack).await? {
         let (aws, stacks) = (Aws::load().await, BTreeMap::from([(stack, Default::default())]));
-        let options = LocalOptions { errand: Some(mode), ..LocalOptions::default() };
+        let options = LocalOptions { operation: Some(mode), ..LocalOptions::default() };
         return run::run_stacks(context, (context.site(&aws)?, &aws), stacks, options, None).await;
     }
     let scope = Scope::Stack(stack);
@@ -134,7 +134,7 @@ impl Context {
                 account: Some(Clone::clone(account)),
                 name: name.clone(),
             };
-            Vec::from_iter(kinds.iter().filter_map(|kind| id(kind).home()))
+            Vec::from_iter(kinds.iter().filter_map(|kind| id(kind).stack()))
         };
         let mut found = match (&scope, &self.remote) {
             (Scope::Stack(stack), _) => vec![stack.clone()],
@@ -152,7 +152,7 @@ impl Context {
                 self.site(&Aws::load().await)?.having_releases(candidates.collect()).await?
             }
         };
-        found.retain(|stack| stack.program().is_some_and(|key| kinds.contains(&key.kind())));
+        found.retain(|stack| stack.module().is_some_and(|key| kinds.contains(&key.kind())));
         match &found[..] {
             [only] => Ok(only.clone()),
             [] => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::json;
 use tfleet_render::{Target, describe_module, render_cluster, stand_in_network};
-use tfleet_schemas::{Account, AccountName, Findings, Resource, Roles, StackRef};
+use tfleet_schemas::{Account, AccountName, Lookups, Resource, Roles, StackRef};
 
 use super::Context;
 use crate::args::Files;
@@ -40,7 +40,7 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
             ));
         }
         let mut document = match &resources[..] {
-            [Resource::Template(_)] if stack.program().is_some() => continue,
+            [Resource::Template(_)] if stack.module().is_some() => continue,
             [Resource::Module(module)] => describe_module(&module.spec),
             [Resource::Cluster(it)] => {
                 render_cluster(it, &target.account, &it.roles(&Roles::default()))
@@ -65,7 +65,7 @@ fn stand_ins(
     context: &Context,
     stack: &StackRef,
     resources: &[Resource],
-) -> Result<(Target, Findings)> {
+) -> Result<(Target, Lookups)> {
     let account = |name: &AccountName, digit: &str| -> Result<_> {
         let unknown = Account::new(&digit.repeat(12).parse()?, &"us-east-1".parse()?);
         Ok(context.config.accounts.get(name).cloned().unwrap_or(unknown))
@@ -73,7 +73,7 @@ fn stand_ins(
     let max_retries = context.config.terraform.aws_max_retries;
     let mut target =
         Target { account: account(&stack.account, "0")?, guests: BTreeMap::new(), max_retries };
-    let mut findings = Findings::default();
+    let mut findings = Lookups::default();
     if let [Resource::TgwAttachment(attachment)] = resources {
         let guest = attachment
             .spec
@@ -85,7 +85,7 @@ fn stand_ins(
         let vpc_account = target.guests.keys().next().unwrap_or(&target.account.id).clone();
         findings.network = Some(stand_in_network(attachment, &target.account, vpc_account));
     }
-    let followed = resources.iter().flat_map(Resource::follows);
+    let followed = resources.iter().flat_map(Resource::delegation_sources);
     findings.name_servers =
         followed.map(|zone| (zone.topic(), vec!["unknown.".to_owned()])).collect();
     Ok((target, findings))

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use console::style;
-use tfleet_ledger::FiledPlan;
+use tfleet_ledger::StoredPlan;
 use tfleet_schemas::{Changes, Command, PlanId};
 
 use super::Context;
@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::output;
 
 pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
-    let plan: FiledPlan = context.ask(Command::ShowPlan { plan_id: id.clone() }).await?;
+    let plan: StoredPlan = context.ask(Command::ShowPlan { plan_id: id.clone() }).await?;
     if context.json {
         output::json(&plan);
         return Ok(Exit::Success);
@@ -35,7 +35,7 @@ pub(super) async fn reject(context: &Context, Ruling { plan_id, why }: &Ruling) 
     ruled(context, &context.ask(Command::Reject { plan_id, reason }).await?)
 }
 
-fn ruled(context: &Context, plan: &FiledPlan) -> Result<Exit> {
+fn ruled(context: &Context, plan: &StoredPlan) -> Result<Exit> {
     let (state, stack) = (plan.state.as_str(), &plan.stack);
     context.report(plan, format_args!("{state}: `tfleet logs -f {stack}` shows what comes of it"));
     Ok(Exit::Success)

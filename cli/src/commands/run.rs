@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use tfleet_schemas::{Desired, Request, StackRef, StackResult, Status};
-use tfleet_worker::{Aws, LocalOptions, Runner, Site, Step, waves};
+use tfleet_worker::{Aws, LocalOptions, RunProgress, Runner, Workspace, dependency_order};
 
 use super::Context;
 use crate::args::Run;
@@ -29,18 +29,18 @@ pub(super) async fn apply(
     options: LocalOptions<'_>,
     jobs: Option<NonZeroUsize>,
 ) -> Result<Exit> {
-    let (aws, proposals) = (Aws::load().await, request.proposals());
+    let (aws, requests) = (Aws::load().await, request.requests());
     let site = context.site(&aws)?;
-    if let Some(cycle) = site.cycle(&proposals).await? {
+    if let Some(cycle) = site.cycle(&requests).await? {
         bail!(BadInput(cycle));
     }
-    let stacks = site.place(&proposals).await?;
+    let stacks = site.place(&requests).await?;
     run_stacks(context, (site, &aws), stacks, options, jobs).await
 }
 
 pub(super) async fn run_stacks(
     context: &Context,
-    (site, aws): (Site, &Aws),
+    (site, aws): (Workspace, &Aws),
     stacks: BTreeMap<StackRef, Desired>,
     options: LocalOptions<'_>,
     jobs: Option<NonZeroUsize>,
@@ -66,14 +66,16 @@ pub(super) async fn run_stacks(
     site.record_consent(&context.actor, &stacks, options).await?;
     let run = async |stack: StackRef, desired: Desired, options: LocalOptions<'_>| {
         let (bar, plan) = (progress.start(&stack), OnceLock::new());
-        let observe = |step: Step<'_>| match step {
-            Step::Opening => bar.set_message("opening"),
-            Step::Planning => bar.set_message("planning"),
-            Step::Planned(text) => drop(plan.set(text.to_owned())),
-            Step::Applying { done, total } => {
+        let observe = |step: RunProgress<'_>| match step {
+            RunProgress::Opening => bar.set_message("opening"),
+            RunProgress::Planning => bar.set_message("planning"),
+            RunProgress::Planned(text) => drop(plan.set(text.to_owned())),
+            RunProgress::Applying { done, total } => {
                 bar.set_message(format!("applying, {done} of {total} done"))
             }
-            Step::Waiting(why) => bar.set_message(format!("will try again: {}", output::cell(why))),
+            RunProgress::Waiting(why) => {
+                bar.set_message(format!("will try again: {}", output::cell(why)))
+            }
         };
         let outcome = runner.run_local(&stack, &desired, options, interrupt, &observe).await;
         if outcome.verdict.status == Status::Applied
@@ -88,7 +90,7 @@ pub(super) async fn run_stacks(
     let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
     let mut results = Results::new(context.json, true);
     let mut statuses = BTreeMap::new();
-    for wave in waves(stacks.clone()) {
+    for wave in dependency_order(stacks.clone()) {
         let earlier = statuses.clone();
         let runs = stream::iter(wave).map(|(stack, desired)| {
             // What a part of a stack omits is still to come.

@@ -8,8 +8,8 @@ use tfleet_broker::Broker;
 use tfleet_dispatcher::Receipt;
 use tfleet_dispatcher::wire::NamedAccount;
 use tfleet_schemas::{
-    Account, Accounts, Event, Intake, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request,
-    StackRef, to_json,
+    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request, StackRef,
+    ValidationContext, to_json,
 };
 use tokio::time::{sleep, timeout};
 
@@ -31,7 +31,7 @@ pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
     let resources = match &context.remote {
         Some(remote) => {
             let accounts = Some(&accounts_of(remote).await?);
-            context.read_for(&args.files, Intake { accounts, ..context.intake() })?
+            context.read_for(&args.files, ValidationContext { accounts, ..context.intake() })?
         }
         None => context.read(&args.files)?,
     };

@@ -65,7 +65,7 @@ pub(crate) struct Config {
     pub(crate) telemetry: tfleet_telemetry::Settings,
     api: remote::Settings,
     pub(crate) policy: tfleet_terraform::Policy,
-    pub(crate) rollout: tfleet_dispatcher::Staging,
+    pub(crate) rollout: tfleet_dispatcher::RolloutSettings,
     /// These two are handed down to the accounts.
     drift: Drift,
     freezes: Vec<Freeze>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tfleet_schemas::{Intake, Resource, parse_resources};
+use tfleet_schemas::{Resource, ValidationContext, parse_resources};
 
 use super::error::Line;
 use super::listing;
@@ -29,7 +29,7 @@ pub(crate) fn describe(mut zone: Value, id: &str, sets: &[Value]) -> Result<Desc
     // One reading lists only so many problems. Each round drops a set or ends the loop.
     loop {
         zone["spec"]["records"] = json!(kept.iter().map(|(_, record)| record).collect::<Vec<_>>());
-        let problems = match parse_resources(&zone, Intake::default()) {
+        let problems = match parse_resources(&zone, ValidationContext::default()) {
             Ok(mut read) => return Ok(Described { zone: read.remove(0), left_out }),
             Err(problems) => problems,
         };

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use tfleet_schemas::{
-    AccountName, Claims, Graph, Intake, Kind, Proposal, Resource, parse_resources,
+    AccountName, ChangeRequest, Claims, Graph, Kind, Resource, ValidationContext, parse_resources,
 };
 
 use self::error::{Fault, Line, Report};
@@ -53,7 +53,7 @@ pub(crate) struct Input {
 pub(crate) fn read(
     paths: &[PathBuf],
     options: &Options,
-    intake: Intake<'_>,
+    intake: ValidationContext<'_>,
 ) -> Result<Input, InputErrors> {
     let mut errors = InputErrors::default();
     let sources = source::find(paths, &mut errors);
@@ -102,9 +102,9 @@ fn check_for_cycles(files: &mut [File<'_>]) {
         .enumerate()
         .flat_map(|(index, file)| file.resources.iter().map(move |it| (index, it)));
     let needy = all.filter(|(_, (_, resource))| !resource.controls().needs.is_empty());
-    let (places, proposals): (Vec<_>, Vec<_>) =
-        needy.map(|(file, (line, it))| ((file, *line), Proposal::from(it))).unzip();
-    if let Some((index, path)) = Graph::new(proposals.iter().enumerate()).cycle() {
+    let (places, requests): (Vec<_>, Vec<_>) =
+        needy.map(|(file, (line, it))| ((file, *line), ChangeRequest::from(it))).unzip();
+    if let Some((index, path)) = Graph::new(requests.iter().enumerate()).cycle() {
         let (file, line) = places[index];
         files[file].report.errors.push(Fault::new(line, path));
     }
@@ -135,7 +135,12 @@ struct File<'a> {
 }
 
 impl<'a> File<'a> {
-    fn read(source: &'a Source, text: &str, options: &Options, intake: Intake<'_>) -> Self {
+    fn read(
+        source: &'a Source,
+        text: &str,
+        options: &Options,
+        intake: ValidationContext<'_>,
+    ) -> Self {
         let mut report = Report::default();
         let (mut own, mut foreign) = (Vec::new(), Vec::new());
         if !source.is_yaml() && bind::recognises(text) {
@@ -176,7 +181,7 @@ fn check(
     node: &Node,
     source: &Source,
     options: &Options,
-    intake: Intake<'_>,
+    intake: ValidationContext<'_>,
 ) -> Result<Vec<Resource>, Vec<Fault>> {
     if node.entries().is_none() {
         let message = "expected a resource: a mapping with kind, name and spec";

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_ledger::{FiledPlan, Known, LogPage, Pause};
+use tfleet_ledger::{Known, LogPage, Pause, StoredPlan};
 use tfleet_schemas::{
-    AccountName, Command, DnsName, Event, Kind, LogQuery, LogSource, Origin, PlanId, Problem,
-    Proposal, Resource, RolloutId, RunId, Scope, StackRef,
+    AccountName, ChangeRequest, Command, DnsName, Event, Kind, LogQuery, LogSource, Origin, PlanId,
+    Problem, Resource, RolloutId, RunId, Scope, StackRef,
 };
 
 use super::{Principal, Right};
@@ -131,7 +131,7 @@ impl Principal {
     pub(crate) fn objections(
         &self,
         event: &Event,
-        proposals: &[Proposal],
+        requests: &[ChangeRequest],
         known: &Known,
     ) -> Vec<Problem> {
         let skips_safeguard = event.overridefreeze.is_some() || event.immediate;
@@ -139,24 +139,24 @@ impl Principal {
             true => (Right::Administer, " past a freeze or a rollout"),
             false => (Right::Publish, ""),
         };
-        let objection = |(index, proposal): (usize, &Proposal)| {
-            let why = match self.out_of_reach(right, proposal, known) {
+        let objection = |(index, request): (usize, &ChangeRequest)| {
+            let why = match self.out_of_reach(right, request, known) {
                 Some(what) => self.lacks(right, &format!("sending {what}{manner}")),
-                None => self.lacks(Right::View, &self.out_of_sight(proposal)?),
+                None => self.lacks(Right::View, &self.out_of_sight(request)?),
             };
             Some(Problem::new(event.pointer(index), why))
         };
-        proposals.iter().enumerate().filter_map(objection).collect()
+        requests.iter().enumerate().filter_map(objection).collect()
     }
 
-    fn out_of_reach(&self, right: Right, proposal: &Proposal, known: &Known) -> Option<String> {
-        let (kind, name) = (proposal.id.kind, &proposal.id.name);
-        let parts = || proposal.placements.values().flatten();
+    fn out_of_reach(&self, right: Right, request: &ChangeRequest, known: &Known) -> Option<String> {
+        let (kind, name) = (request.id.kind, &request.id.name);
+        let parts = || request.placements.values().flatten();
         let grants: Vec<_> = self.with(right).filter(|it| it.has_resource(kind, name)).collect();
 
-        let Some(accounts) = accounts(proposal, known).or_else(|| {
+        let Some(accounts) = accounts(request, known).or_else(|| {
             let is_unlimited = grants.iter().any(|grant| grant.has_every_account());
-            is_unlimited.then(|| proposal.placements.keys().map(|it| it.account.clone()).collect())
+            is_unlimited.then(|| request.placements.keys().map(|it| it.account.clone()).collect())
         }) else {
             return Some(format!("{kind} {name} to every account"));
         };
@@ -181,13 +181,13 @@ impl Principal {
     }
 
     /// What a resource takes values from or waits for, and its sender may not even look at.
-    fn out_of_sight(&self, proposal: &Proposal) -> Option<String> {
-        let needs = &proposal.version.controls.needs;
+    fn out_of_sight(&self, request: &ChangeRequest) -> Option<String> {
+        let needs = &request.version.controls.needs;
         let sees = |account: &AccountName, kind| {
             self.with(Right::View).any(|it| it.has_account(account) && it.has_family_of(kind))
         };
         let reads_store = needs.origins().any(|origin| matches!(origin, Origin::Stored(_)));
-        proposal.placements.keys().find_map(|StackRef { account, .. }| {
+        request.placements.keys().find_map(|StackRef { account, .. }| {
             // Whoever sees an account's modules is trusted with what they could read.
             if reads_store && !sees(account, Kind::Module) {
                 return Some(format!("the modules of {account}, to read from Vault or Consul"));
@@ -197,7 +197,7 @@ impl Principal {
         })
     }
 
-    fn require_over(&self, right: Right, plan: &FiledPlan) -> Result<(), DeskError> {
+    fn require_over(&self, right: Right, plan: &StoredPlan) -> Result<(), DeskError> {
         if right == Right::View || plan.requested_by.is_empty() {
             return self.require(right, &Scope::Stack(plan.stack.clone()));
         }
@@ -214,7 +214,7 @@ impl Principal {
         })
     }
 
-    fn require_other_eyes(&self, plan: &FiledPlan) -> Result<(), DeskError> {
+    fn require_other_eyes(&self, plan: &StoredPlan) -> Result<(), DeskError> {
         let has_sent = |name: &String| plan.sent_by.iter().any(|it| it.eq_ignore_ascii_case(name));
         match self.signatories().into_iter().find(has_sent).filter(|_| self.four_eyes) {
             Some(name) => Err(DeskError::Forbidden(format!(
@@ -226,13 +226,13 @@ impl Principal {
 }
 
 /// The accounts that a proposal changes, or `None` if it could turn out to be any.
-fn accounts(proposal: &Proposal, known: &Known) -> Option<BTreeSet<AccountName>> {
+fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountName>> {
     // To send a user without one of its accounts is to delete it there.
-    let before = known.resources.get(&proposal.id.key());
-    let stacks = proposal.placements.keys().chain(before.iter().flat_map(|it| &it.holders));
+    let before = known.resources.get(&request.id.key());
+    let stacks = request.placements.keys().chain(before.iter().flat_map(|it| &it.holders));
     let mut accounts: BTreeSet<_> = stacks.map(|stack| stack.account.clone()).collect();
-    accounts.extend(proposal.id.account.clone());
-    for part in proposal.placements.values().flatten() {
+    accounts.extend(request.id.account.clone());
+    for part in request.placements.values().flatten() {
         accounts.extend(part.other_accounts()?);
     }
     // A user that the ledger has never heard of may yet be found in any account's manifest.

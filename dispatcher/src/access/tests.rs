@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use tfleet_ledger::{Known, KnownResource};
-use tfleet_schemas::{Intake, Received, Scope};
+use tfleet_schemas::{Received, Scope, ValidationContext};
 
 use super::*;
 
@@ -14,13 +14,15 @@ fn objection(who: &Principal, fields: Value, holders: &[&str]) -> Option<String>
     let mut event =
         json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put"});
     event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    let event =
-        Received::read(event.to_string().as_bytes()).unwrap().validate(Intake::default()).unwrap();
-    let proposals = event.request.proposals();
+    let event = Received::read(event.to_string().as_bytes())
+        .unwrap()
+        .validate(ValidationContext::default())
+        .unwrap();
+    let requests = event.request.requests();
     let mut before = KnownResource::default();
     before.holders.extend(holders.iter().map(|stack| stack.parse().unwrap()));
-    let known = Known { now: 1, resources: [(proposals[0].id.key(), before)].into() };
-    who.objections(&event, &proposals, &known).pop().map(|problem| problem.message)
+    let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
+    who.objections(&event, &requests, &known).pop().map(|problem| problem.message)
 }
 
 fn user(name: &str, account: &str) -> Value {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tfleet_bucket::SavedVersion;
-use tfleet_ledger::{Commission, CommissionOutcome};
+use tfleet_ledger::{WorkerRequest, WorkerResponse};
 use tfleet_schemas::{
     AccountName, Credential, Kind, ModuleView, ResourceId, Scope, StackId, StackRef, UserName,
 };
@@ -72,7 +72,7 @@ pub(super) struct OfUser {
 pub(super) async fn versions(call: Call, query: OfVersions) -> Result<Json<Page<SavedVersion>>> {
     let OfVersions { stack: StackName(stack), limit, after } = query;
     find(&call, &stack, Right::Administer).await?;
-    let versions: Vec<SavedVersion> = send(&call, Commission::ListStates { stack }).await?;
+    let versions: Vec<SavedVersion> = send(&call, WorkerRequest::ListStates { stack }).await?;
     Ok(Json(Paging { limit, after }.page(versions, |it| it.version.clone())))
 }
 
@@ -81,7 +81,7 @@ pub(super) async fn configuration(
     OfStack { stack: StackName(stack) }: OfStack,
 ) -> Result<Json<Map<String, Value>>> {
     find(&call, &stack, Right::Administer).await?;
-    send(&call, Commission::ShowConfiguration { stack }).await.map(Json)
+    send(&call, WorkerRequest::ShowConfiguration { stack }).await.map(Json)
 }
 
 pub(super) async fn view(
@@ -89,7 +89,7 @@ pub(super) async fn view(
     OfStack { stack: StackName(stack) }: OfStack,
 ) -> Result<Json<ModuleView>> {
     find(&call, &stack, Right::View).await?;
-    send(&call, Commission::ShowModule { stack }).await.map(Json)
+    send(&call, WorkerRequest::ShowModule { stack }).await.map(Json)
 }
 
 pub(super) async fn restore(
@@ -98,7 +98,7 @@ pub(super) async fn restore(
 ) -> Result<Json<Nothing>> {
     find(&call, &stack, Right::Administer).await?;
     tracing::info!(by = call.who.name, %stack, version, "restoring a state");
-    send(&call, Commission::RestoreState { stack, version }).await.map(Json)
+    send(&call, WorkerRequest::RestoreState { stack, version }).await.map(Json)
 }
 
 /// They are encrypted, and the same as in the results that a viewer sees.
@@ -117,31 +117,31 @@ pub(super) async fn credentials(
         return Ok(Json(Vec::new()));
     }
     let found: Vec<(AccountName, Credential)> =
-        send(&call, Commission::FetchCredentials { user, account }).await?;
+        send(&call, WorkerRequest::FetchCredentials { user, account }).await?;
     let visible = found.into_iter().filter(|(account, _)| call.who.sees(&stack(account)));
     Ok(Json(visible.map(|(account, credential)| Issued { account, credential }).collect()))
 }
 
 pub(super) async fn rebuild(call: Call, _: Nothing) -> Result<Json<Rebuilt>> {
     call.who.require(Right::Administer, &Scope::Fleet)?;
-    send(&call, Commission::Rebuild).await.map(Json)
+    send(&call, WorkerRequest::Rebuild).await.map(Json)
 }
 
-async fn send<T: DeserializeOwned>(call: &Call, commission: Commission) -> Result<T> {
+async fn send<T: DeserializeOwned>(call: &Call, commission: WorkerRequest) -> Result<T> {
     let (ledger, _seat) = (&call.fleet().ledger, call.seat()?);
     if ledger.workers().await?.iter().all(|worker| worker.draining) {
         return Err(Problem::unavailable("that takes a worker, and none is running"));
     }
     let (id, deadline) =
-        (ledger.send_commission(&commission, TO_BEGIN).await?, Instant::now() + TO_FINISH);
+        (ledger.send_worker_request(&commission, TO_BEGIN).await?, Instant::now() + TO_FINISH);
     while Instant::now() < deadline {
         sleep(POLL).await;
-        match ledger.collect_commission(&id).await? {
-            Some(CommissionOutcome::Done(answer)) => {
+        match ledger.take_worker_response(&id).await? {
+            Some(WorkerResponse::Done(answer)) => {
                 return serde_json::from_value(answer).map_err(Problem::unavailable);
             }
-            Some(CommissionOutcome::NotFound(why)) => return Err(Problem::not_found(why)),
-            Some(CommissionOutcome::Failed(why)) => return Err(Problem::unavailable(why)),
+            Some(WorkerResponse::NotFound(why)) => return Err(Problem::not_found(why)),
+            Some(WorkerResponse::Failed(why)) => return Err(Problem::unavailable(why)),
             None => {}
         }
     }

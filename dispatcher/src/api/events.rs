@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tfleet_ledger::{Origin, Recalled};
+use tfleet_ledger::{EventOrigin, KnownEvent};
 use tfleet_schemas::{
     Accepted, Command, Event, EventKey, MAX_EVENT_BYTES, PlanId, Received, Reply, ReplyBody,
     RolloutId, Scope, StackResult,
@@ -22,7 +22,7 @@ use super::limits::{self, SMALL_BODY};
 use super::openapi::{Document, Documented, response};
 use super::problem::{Problem, Result};
 use super::table::{About, Parameters, Payload, Table};
-use crate::intake::Arrival;
+use crate::intake::Envelope;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -151,7 +151,8 @@ async fn send(call: &Call, body: &[u8], patience: Patience) -> Result<Receipt> {
     let received = Received::read(body).map_err(Problem::bad_request)?;
     let _seat = patience.seat(call)?;
     let traceparent = call.header("traceparent");
-    let arrival = Arrival { who: call.who.clone(), reply_to: None, traceparent, is_patient: false };
+    let arrival =
+        Envelope { who: call.who.clone(), reply_to: None, traceparent, is_patient: false };
     let replies = call.fleet().receive(&received, arrival).await?;
     call.fleet().stored.notify_one();
     let receipt = Receipt::of(replies, patience.until)?.for_eyes_of(call)?;
@@ -179,10 +180,15 @@ async fn await_results(
 
 async fn read(call: &Call, event: &EventKey, until: Until) -> Result<Option<Receipt>> {
     let sender = call.who.verified_name().filter(|_| !call.who.sees_all_of(&Scope::Fleet));
-    match call.fleet().ledger.recall(event, &Origin { sender, ..Origin::default() }).await? {
-        Recalled::New => Ok(None),
-        Recalled::Foreign => Err(Problem::forbidden("the event is another sender's")),
-        Recalled::Replies(replies) => Receipt::of(replies, until)?.for_eyes_of(call).map(Some),
+    match call
+        .fleet()
+        .ledger
+        .recall(event, &EventOrigin { sender, ..EventOrigin::default() })
+        .await?
+    {
+        KnownEvent::New => Ok(None),
+        KnownEvent::Foreign => Err(Problem::forbidden("the event is another sender's")),
+        KnownEvent::Replies(replies) => Receipt::of(replies, until)?.for_eyes_of(call).map(Some),
     }
 }
 

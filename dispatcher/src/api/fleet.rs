@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{FiledPlan, HeldLease, LogPage, Pause, Presence};
+use tfleet_ledger::{HeldLease, LogPage, Pause, StoredPlan, WorkerInfo};
 use tfleet_schemas::{
     Command, HistoryEntry, HistoryQuery, LogQuery, LogSource, Moment, Report, RunId, Scope,
 };
@@ -28,7 +28,7 @@ pub(super) struct Me {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Workers {
-    workers: Vec<Presence>,
+    workers: Vec<WorkerInfo>,
     leases: Vec<HeldLease>,
 }
 
@@ -71,7 +71,7 @@ pub(super) async fn me(call: Call, _: Nothing) -> Result<Json<Me>> {
     Ok(Json(Me { who: call.who, version: env!("CARGO_PKG_VERSION") }))
 }
 
-pub(super) async fn plan(call: Call, OfPlan { plan_id }: OfPlan) -> Result<Json<FiledPlan>> {
+pub(super) async fn plan(call: Call, OfPlan { plan_id }: OfPlan) -> Result<Json<StoredPlan>> {
     let desk = &call.fleet().desk;
     desk.authorise(&Command::ShowPlan { plan_id: plan_id.clone() }, &call.who).await?;
     Ok(Json(desk.plan(&plan_id).await?))

@@ -1,6 +1,6 @@
 //! Every route.
 
-use tfleet_ledger::{FiledPlan, Pause};
+use tfleet_ledger::{Pause, StoredPlan};
 
 use super::events::{OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
@@ -35,8 +35,8 @@ pub(super) fn table() -> Table {
     api.get(("/logs/stream", "follow_log", "Follow a run's log"), streams::log);
     api.get(("/changes", "follow_changes", "Follow the overview"), streams::changes);
 
-    api.command::<OfPlan, FiledPlan>(("/plans/{plan_id}/approve", "tfleet.plan.approve", "Approve a plan"));
-    api.command::<OfPlan, FiledPlan>(("/plans/{plan_id}/reject", "tfleet.plan.reject", "Reject a plan"));
+    api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/approve", "tfleet.plan.approve", "Approve a plan"));
+    api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/reject", "tfleet.plan.reject", "Reject a plan"));
     api.command::<Nothing, Cancellation>(("/cancel", "tfleet.stack.cancel", "End queued and running work"));
     api.command::<Nothing, Pause>(("/pause", "tfleet.stack.pause", "Let no run begin"));
     api.command::<Nothing, Remaining>(("/resume", "tfleet.stack.resume", "End a pause"));

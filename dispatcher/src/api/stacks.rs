@@ -3,7 +3,7 @@
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{FiledPlan, Pause, Phase, StackStatus};
+use tfleet_ledger::{Pause, Phase, StackStatus, StoredPlan};
 use tfleet_schemas::{
     AccountId, AccountName, Entry, Kind, Labels, Moment, Region, ResourceKey, Scope, StackId,
     StackRef, Status,
@@ -183,7 +183,7 @@ pub(super) async fn resources(call: Call, query: InStack) -> Result<Json<Page<St
 pub(super) async fn plans(
     call: Call,
     InScope { scope, limit, after }: InScope,
-) -> Result<Json<Page<FiledPlan>>> {
+) -> Result<Json<Page<StoredPlan>>> {
     let all = call.fleet().board.current().await?;
     let held =
         visible(&call, &all, scope)?.flat_map(|it| it.plans.iter().map(|id| (&it.stack, id)));

@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tfleet_ledger::{Answer, Cursor};
+use tfleet_ledger::{Cursor, StoredResult};
 use tfleet_schemas::{LogQuery, LogSource, Scope, to_json};
 
 use super::caller::Call;
@@ -99,7 +99,7 @@ impl Follower for Results {
 
     async fn news(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
         let ledger = &call.fleet().ledger;
-        let batch = ledger.feed(self.cursor, Answer::BATCH).await?;
+        let batch = ledger.feed(self.cursor, StoredResult::BATCH).await?;
         let Some(end) = batch.last().map(|posted| posted.cursor) else {
             return Ok(Some(Vec::new()));
         };
@@ -107,7 +107,7 @@ impl Follower for Results {
         let wanted = batch.into_iter().filter(|posted| is_wanted(posted.answer.stack()));
         let (cursors, answers): (Vec<_>, Vec<_>) = wanted.map(|it| (it.cursor, it.answer)).unzip();
 
-        let letters = ledger.letters(&answers).await?.into_iter().zip(&cursors);
+        let letters = ledger.outgoing_replies(&answers).await?.into_iter().zip(&cursors);
         let mut events: Vec<_> =
             letters.map(|(it, cursor)| event("result", &it.reply).id(cursor.to_string())).collect();
         // An id alone moves the client's place past what was left out.

@@ -13,7 +13,7 @@ use futures::future::join_all;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, StatusCode};
 use serde::Deserialize;
-use tfleet_ledger::{Answer, Error, Posted};
+use tfleet_ledger::{Error, FeedEntry, StoredResult};
 use tfleet_schemas::{AccountName, Reply, ReplyBody, Secret, Status, to_json};
 use tfleet_telemetry::metrics;
 use url::Url;
@@ -97,7 +97,7 @@ impl Webhook {
         matches!(url.scheme(), "http" | "https").then_some(url)
     }
 
-    fn wants(&self, answer: &Answer) -> bool {
+    fn wants(&self, answer: &StoredResult) -> bool {
         self.statuses.as_ref().is_none_or(|wanted| wanted.contains(&answer.status()))
             && self.accounts.as_ref().is_none_or(|wanted| wanted.contains(&answer.stack().account))
     }
@@ -175,7 +175,7 @@ impl Dispatcher {
     ) -> Result<(), Error> {
         let (ttl, mut reached) = (hook.timeout.saturating_mul(2), None);
         while let Some(cursor) = self.ledger.take_turn(name, reached, ttl).await? {
-            let batch = self.ledger.feed(cursor, Answer::BATCH).await?;
+            let batch = self.ledger.feed(cursor, StoredResult::BATCH).await?;
             let wanted = batch.iter().find(|posted| hook.wants(&posted.answer));
             reached = wanted.or(batch.last()).map(|posted| posted.cursor);
             let Some(posted) = wanted else { continue };
@@ -202,13 +202,14 @@ impl Dispatcher {
         &self,
         hook: &Webhook,
         client: &Client,
-        posted: &Posted,
+        posted: &FeedEntry,
     ) -> Result<Result<(), Failure>, Error> {
         let age = now().0.as_millisecond().unsigned_abs().saturating_sub(posted.cursor.millis);
         if Duration::from_millis(age) > hook.give_up_after {
             return Ok(Err(Failure::Refused("it is older than give_up_after".into())));
         }
-        let letter = self.ledger.letters(std::slice::from_ref(&posted.answer)).await?.remove(0);
+        let letter =
+            self.ledger.outgoing_replies(std::slice::from_ref(&posted.answer)).await?.remove(0);
         Ok(hook.send(client, &letter.reply, self.http.site()).await)
     }
 }

@@ -89,13 +89,13 @@ fn stem(moment: Moment) -> String {
 
 #[cfg(test)]
 mod tests {
-    use tfleet_schemas::{Act, Deed, Scope};
+    use tfleet_schemas::{AuditAction, AuditEntry, Scope};
 
     use super::*;
     use crate::{AwsAccess, Settings};
 
     fn entry(at: &str, scope: &str) -> HistoryEntry {
-        let deed = Deed::new(at, Act::Pause, [scope.parse().unwrap()]);
+        let deed = AuditEntry::new(at, AuditAction::Pause, [scope.parse().unwrap()]);
         HistoryEntry { at: at.parse().unwrap(), sequence: 0, deed }
     }
 

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{
-    AccountId, Address, Desired, Digest, Findings, Moment, Resource, ResourceKey, RunId, StackId,
+    AccountId, Address, Desired, Digest, Lookups, Moment, Resource, ResourceKey, RunId, StackId,
     to_json,
 };
 
@@ -33,7 +33,7 @@ pub struct Manifest {
     /// The digest of what the objects were rendered for: account and region.
     pub target: Option<Digest>,
     /// What `resources` were last rendered with.
-    pub findings: Findings,
+    pub findings: Lookups,
     /// When something next expires. It stays in the past until that has been seen to.
     pub wake_at: Option<Moment>,
     /// Resources whose changes were cancelled part of the way, and stay so until they are sent again.

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tfleet_schemas::{
-    Digest, Label, Module, ModuleView, Move, Needs, Resource, Roles, RunId, to_json,
+    Dependencies, Digest, Label, Module, ModuleView, Move, Resource, Roles, RunId, to_json,
 };
 
 use crate::manifest::decode_format;
@@ -117,7 +117,7 @@ impl Releases {
 }
 
 impl Release {
-    pub fn needs(&self) -> &Needs {
+    pub fn needs(&self) -> &Dependencies {
         &self.resource.controls().needs
     }
 

@@ -6,14 +6,14 @@ use crate::codec::millis;
 use crate::{Error, Ledger, keys};
 
 #[derive(Debug, Clone, Copy)]
-pub enum Chore {
+pub enum SingletonTask {
     /// Refilling an empty ledger from the manifests.
     Rebuild,
     /// Removing old state versions and logs.
     Prune,
 }
 
-impl Chore {
+impl SingletonTask {
     fn key(self) -> String {
         keys::of("chore", if let Self::Rebuild = self { "rebuild" } else { "prune" })
     }
@@ -21,7 +21,11 @@ impl Chore {
 
 impl Ledger {
     /// Gives `true` to one caller, and then to nobody for `period`.
-    pub async fn take_chore(&self, chore: Chore, period: Duration) -> Result<bool, Error> {
+    pub async fn take_singleton_task(
+        &self,
+        chore: SingletonTask,
+        period: Duration,
+    ) -> Result<bool, Error> {
         let mut set = redis::pipe();
         set.cmd("SET").arg(chore.key()).arg("").arg("NX").arg("PX").arg(millis(period));
         let (taken,) = self.query(&set).await?;
@@ -30,7 +34,11 @@ impl Ledger {
 
     /// Keeps others from a chore for `period` more or, with `None`, until Redis is emptied. It does
     /// nothing if Redis was emptied since the chore was taken.
-    pub async fn keep_chore(&self, chore: Chore, period: Option<Duration>) -> Result<(), Error> {
+    pub async fn keep_singleton_task(
+        &self,
+        chore: SingletonTask,
+        period: Option<Duration>,
+    ) -> Result<(), Error> {
         let mut keep = redis::pipe();
         match period {
             Some(period) => keep.cmd("PEXPIRE").arg(chore.key()).arg(millis(period)).arg("XX"),

@@ -14,7 +14,7 @@ const KEEP: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "commission", rename_all = "snake_case")]
-pub enum Commission {
+pub enum WorkerRequest {
     Rebuild,
     ListStates { stack: StackRef },
     ShowConfiguration { stack: StackRef },
@@ -25,7 +25,7 @@ pub enum Commission {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CommissionOutcome {
+pub enum WorkerResponse {
     Done(Value),
     NotFound(String),
     Failed(String),
@@ -33,9 +33,9 @@ pub enum CommissionOutcome {
 
 impl Ledger {
     /// Gives its id. It lapses unless a worker takes it within `patience`.
-    pub async fn send_commission(
+    pub async fn send_worker_request(
         &self,
-        commission: &Commission,
+        commission: &WorkerRequest,
         patience: Duration,
     ) -> Result<String, Error> {
         let (id, mut send) = (uuid::Uuid::now_v7().to_string(), redis::pipe());
@@ -50,9 +50,9 @@ impl Ledger {
     }
 
     /// The oldest commission that has not lapsed, with its id. No other worker gets it.
-    pub async fn take_commission(
+    pub async fn take_worker_request(
         &self,
-    ) -> Result<Option<(String, Result<Commission, Error>)>, Error> {
+    ) -> Result<Option<(String, Result<WorkerRequest, Error>)>, Error> {
         while let (Some::<String>(id),) =
             self.query(redis::pipe().lpop(keys::single("commissions"), None)).await?
         {
@@ -65,10 +65,10 @@ impl Ledger {
         Ok(None)
     }
 
-    pub async fn finish_commission(
+    pub async fn answer_worker_request(
         &self,
         id: &str,
-        outcome: &CommissionOutcome,
+        outcome: &WorkerResponse,
     ) -> Result<(), Error> {
         let mut set = redis::pipe();
         set.cmd("SET")
@@ -79,7 +79,7 @@ impl Ledger {
         self.query(set.ignore()).await
     }
 
-    pub async fn collect_commission(&self, id: &str) -> Result<Option<CommissionOutcome>, Error> {
+    pub async fn take_worker_response(&self, id: &str) -> Result<Option<WorkerResponse>, Error> {
         let (outcome,): (Option<String>,) =
             self.query(redis::pipe().get_del(keys::of("outcome", id))).await?;
         outcome.as_deref().map(decode).transpose()

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use serde_json::json;
 use tfleet_schemas::{
-    Deed, Desired, Digest, EventKey, Expiry, Moment, PlanId, Report, ResourceKey, StackRef, Status,
-    Verdict, ZoneRef, to_json,
+    AuditEntry, Desired, Digest, EventKey, Expiry, Moment, PlanId, Report, ResourceKey, StackRef,
+    Status, Verdict, ZoneRef, to_json,
 };
 
 use crate::codec::{encode_each, encode_values, millis};
 use crate::index::followers_of;
-use crate::{Answer, Checked, Error, HeldPlan, Lease, Ledger, Waiter, script};
+use crate::{Checked, Error, HeldPlan, Lease, Ledger, StoredResult, Waiter, script};
 
 /// All that a run leaves in the ledger.
 #[derive(Debug, PartialEq)]
-pub struct Conclusion {
+pub struct Completion {
     pub next: Next,
     pub report: Report,
     /// The stack's own verdict, for `status`. `None` keeps the last one.
@@ -29,7 +29,7 @@ pub struct Conclusion {
     /// The edition of the state, if the run knows it.
     pub state: Option<Digest>,
     /// Absent if the run did not get to read the manifest.
-    pub outlook: Option<Outlook>,
+    pub outlook: Option<Timers>,
     /// The scheduled checks that the run has made. Those that someone asked for are in `answers`.
     pub checked: Vec<EventKey>,
     /// Other checks still wait.
@@ -38,7 +38,7 @@ pub struct Conclusion {
     pub drift: Option<Checked>,
     /// The run has made use of [`crate::Claim::thawed`].
     pub thaw_spent: bool,
-    pub deed: Option<Deed>,
+    pub deed: Option<AuditEntry>,
     /// The resources whose dependants are to run.
     pub news: BTreeSet<ResourceKey>,
     /// The stacks that this one depends on.
@@ -49,7 +49,7 @@ pub struct Conclusion {
 
 /// What a stack's manifest and state mean for the future.
 #[derive(Debug, Default, PartialEq)]
-pub struct Outlook {
+pub struct Timers {
     /// When the stack is to run with no event.
     pub wake_at: Option<Moment>,
     /// The soonest, for `status`.
@@ -73,12 +73,12 @@ pub enum Next {
 impl Ledger {
     /// Stores a conclusion, puts its answers in the outbox and ends the lease, all in one step.
     /// Gives the answers, or `None`, having stored nothing, if the lease has lapsed.
-    pub async fn conclude(
+    pub async fn complete(
         &self,
         lease: &Lease,
-        conclusion: &Conclusion,
-    ) -> Result<Option<Vec<Answer>>, Error> {
-        let Conclusion { next, report, verdict, answers, plans, spent, state, outlook, .. } =
+        conclusion: &Completion,
+    ) -> Result<Option<Vec<StoredResult>>, Error> {
+        let Completion { next, report, verdict, answers, plans, spent, state, outlook, .. } =
             conclusion;
         let (next, delay, note, back_off) = match next {
             Next::Done => ("done", Duration::ZERO, None, false),
@@ -88,7 +88,7 @@ impl Ledger {
         let (stored, answers): (Vec<_>, Vec<_>) = answers
             .iter()
             .map(|(event, waiter, verdict)| {
-                let answer = Answer::new(event, waiter, lease, verdict);
+                let answer = StoredResult::new(event, waiter, lease, verdict);
                 let has_a_stake = !waiter.resources.is_empty() || waiter.awaits_repair;
                 let waiter = (!verdict.status.is_final() && has_a_stake).then(|| to_json(waiter));
                 (json!({"event": event, "text": answer.text(), "waiter": waiter}), answer)

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tfleet_schemas::{Deed, Moment, Report, Scope, StackRef, to_json};
+use tfleet_schemas::{AuditEntry, Moment, Report, Scope, StackRef, to_json};
 
 use crate::codec::{decode, encode_each, parse};
 use crate::schedule::BATCH;
-use crate::{Error, Ledger, Notice, keys, script};
+use crate::{Error, Ledger, SyntheticResult, keys, script};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
@@ -31,8 +31,8 @@ impl Ledger {
     pub async fn cancel(
         &self,
         stacks: &[StackRef],
-        notice: &Notice,
-        deed: &Deed,
+        notice: &SyntheticResult,
+        deed: &AuditEntry,
     ) -> Result<Vec<Cancelled>, Error> {
         let mut cancelled = Vec::new();
         for batch in stacks.chunks(BATCH) {
@@ -51,7 +51,12 @@ impl Ledger {
     }
 
     /// Lets no run begin in a scope. Gives `false` if that very scope is paused already.
-    pub async fn pause(&self, pause: &Pause, notice: &Notice, deed: &Deed) -> Result<bool, Error> {
+    pub async fn pause(
+        &self,
+        pause: &Pause,
+        notice: &SyntheticResult,
+        deed: &AuditEntry,
+    ) -> Result<bool, Error> {
         let mut stored = json!(pause);
         stored["notice"] = self.spell(notice);
         let args = json!({"scope": pause.scope, "pause": stored.to_string(), "deeds": encode_each([deed])});
@@ -59,7 +64,7 @@ impl Ledger {
     }
 
     /// Gives `false` if that very scope was not paused.
-    pub async fn resume(&self, scope: &Scope, deed: &Deed) -> Result<bool, Error> {
+    pub async fn resume(&self, scope: &Scope, deed: &AuditEntry) -> Result<bool, Error> {
         self.invoke(&script::RESUME, json!({"scope": scope, "deeds": encode_each([deed])})).await
     }
 
@@ -73,7 +78,11 @@ impl Ledger {
     }
 
     /// Overrides the freeze for the next run of those stacks that it is holding, and gives them.
-    pub async fn thaw(&self, stacks: &[StackRef], deed: &Deed) -> Result<Vec<StackRef>, Error> {
+    pub async fn override_freeze(
+        &self,
+        stacks: &[StackRef],
+        deed: &AuditEntry,
+    ) -> Result<Vec<StackRef>, Error> {
         let mut thawed = Vec::new();
         for batch in stacks.chunks(BATCH) {
             let deeds = encode_each(thawed.is_empty().then_some(deed));

@@ -15,15 +15,15 @@ use crate::{Error, Ledger, Waiter, keys};
 
 /// What the ledger has of a resource in one stack.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct DependencyStatus {
     /// The stamp of its newest version there, unless that is a deletion.
     pub stamp: Option<u64>,
-    pub errand: Errand,
+    pub progress: EventProgress,
 }
 
 /// How far the events that brought a resource have come.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Errand {
+pub enum EventProgress {
     /// All have had their final results.
     #[default]
     Done,
@@ -37,7 +37,11 @@ pub enum Errand {
 }
 
 impl Ledger {
-    pub async fn standing(&self, stack: &StackRef, key: &ResourceKey) -> Result<Standing, Error> {
+    pub async fn standing(
+        &self,
+        stack: &StackRef,
+        key: &ResourceKey,
+    ) -> Result<DependencyStatus, Error> {
         #[derive(Deserialize)]
         struct Head {
             version: Version,
@@ -60,13 +64,13 @@ impl Ledger {
             own.iter().map(|(event, _)| redis::Cmd::hexists(keys::of("event", event), &answer));
         let answered: Vec<bool> = self.each(asks).await?;
         let errands = own.iter().zip(answered).map(|((_, waiter), answered)| match waiter.plan {
-            _ if !answered => Errand::Underway,
-            Some(_) => Errand::AwaitingApproval,
-            None => Errand::Waiting,
+            _ if !answered => EventProgress::Underway,
+            Some(_) => EventProgress::AwaitingApproval,
+            None => EventProgress::Waiting,
         });
-        Ok(Standing {
+        Ok(DependencyStatus {
             stamp: entry.and_then(|it| it.resource.map(|_| it.version.stamp)),
-            errand: errands.max().unwrap_or_default(),
+            progress: errands.max().unwrap_or_default(),
         })
     }
 

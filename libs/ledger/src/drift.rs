@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use tfleet_schemas::{
-    Accepted, Check, Deed, Digest, Drift, EventKey, Moment, ResourceKey, StackRef, to_json,
+    Accepted, AuditEntry, Check, Digest, Drift, EventKey, Moment, ResourceKey, StackRef, to_json,
 };
 
 use crate::codec::{Fields, decode_values, encode_each, moment, parse, take};
 use crate::control::names;
 use crate::schedule::BATCH;
-use crate::{Error, Ledger, Origin, Waiter, keys, script};
+use crate::{Error, EventOrigin, Ledger, Waiter, keys, script};
 
 /// A stack whose timer has run out, or whose schedules have changed.
 #[derive(Debug)]
@@ -85,8 +85,8 @@ impl Ledger {
         &self,
         (event, accepted): (&EventKey, &Accepted),
         check: Check,
-        origin: &Origin,
-        deed: &Deed,
+        origin: &EventOrigin,
+        deed: &AuditEntry,
     ) -> Result<bool, Error> {
         let waiter =
             Waiter { event_id: accepted.event_id.clone(), check: Some(check), ..Waiter::default() };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::codec::{Fields, millis, parse, take};
-use crate::{Answer, Error, Ledger, keys, script};
+use crate::{Error, Ledger, StoredResult, keys, script};
 
 /// A place among the results, which means the same to every dispatcher.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,9 +18,9 @@ pub struct Cursor {
 }
 
 #[derive(Debug)]
-pub struct Posted {
+pub struct FeedEntry {
     pub cursor: Cursor,
-    pub answer: Answer,
+    pub answer: StoredResult,
     /// Since its event was accepted, if it is the stack's first answer to that.
     pub took: Option<Duration>,
 }
@@ -32,7 +32,7 @@ impl Ledger {
         Ok(newest.map(|posted| posted.cursor).unwrap_or_default())
     }
 
-    pub async fn feed(&self, after: Cursor, limit: usize) -> Result<Vec<Posted>, Error> {
+    pub async fn feed(&self, after: Cursor, limit: usize) -> Result<Vec<FeedEntry>, Error> {
         self.read_feed("XRANGE", &format!("({after}"), "+", limit).await
     }
 
@@ -66,16 +66,16 @@ impl Ledger {
         from: &str,
         to: &str,
         limit: usize,
-    ) -> Result<Vec<Posted>, Error> {
+    ) -> Result<Vec<FeedEntry>, Error> {
         let mut read = redis::pipe();
         read.cmd(command).arg(keys::single("results")).arg(from).arg(to).arg("COUNT").arg(limit);
         let (stored,): (Vec<Vec<redis::Value>>,) = self.query(&read).await?;
         let posted = |parts: Vec<redis::Value>| {
             let parts = &mut parts.into_iter();
             let (id, mut fields): (String, Fields) = (take(parts)?, take(parts)?);
-            Ok(Posted {
+            Ok(FeedEntry {
                 cursor: parse(&id)?,
-                answer: Answer::read(fields.remove("answer").unwrap_or_default())?,
+                answer: StoredResult::read(fields.remove("answer").unwrap_or_default())?,
                 took: fields.get("took").and_then(|it| it.parse().ok()).map(Duration::from_millis),
             })
         };

@@ -13,10 +13,11 @@ use crate::{Error, Ledger, keys};
 /// an index reads the stack anyway.
 pub(crate) fn indexes(stack: &StackRef, entries: &Desired) -> BTreeSet<String> {
     let resources = || entries.values().filter_map(|entry| entry.resource.as_ref());
-    let follows = resources().flat_map(Resource::follows).map(|zone| followers_of(&zone));
+    let follows =
+        resources().flat_map(Resource::delegation_sources).map(|zone| followers_of(&zone));
     let needs = entries.values().flat_map(|it| it.version.controls.needs.resources(&stack.account));
     let needs = needs.map(|needed| dependants_of(&needed.key));
-    resources().filter_map(Resource::arena).chain(follows).chain(needs).collect()
+    resources().filter_map(Resource::conflict_key).chain(follows).chain(needs).collect()
 }
 
 /// `nudge_dependants` in the scripts' prelude spells it too.

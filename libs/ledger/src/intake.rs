@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tfleet_schemas::{
-    Accepted, Check, Deed, Desired, Drift, Entry, EventKey, PlanId, Reason, ResourceKey,
+    Accepted, AuditEntry, Check, Desired, Drift, Entry, EventKey, PlanId, Reason, ResourceKey,
     ReturnAddress, StackRef, Version, Work, to_json,
 };
 
@@ -68,7 +68,7 @@ pub struct KnownResource {
 
 /// All that an accepted event stores.
 #[derive(Debug, PartialEq)]
-pub struct Admission {
+pub struct AcceptedEvent {
     pub event: EventKey,
     pub event_id: String,
     pub dry_run: bool,
@@ -77,10 +77,10 @@ pub struct Admission {
     pub stacks: BTreeMap<StackRef, Desired>,
     /// The stacks of its later waves get their shares only when their turn comes.
     pub rollout: Option<Rollout>,
-    pub deeds: Vec<Deed>,
+    pub deeds: Vec<AuditEntry>,
 }
 
-impl Admission {
+impl AcceptedEvent {
     pub fn accepted(&self) -> Accepted {
         let stacks = self.stacks.keys().cloned().collect();
         let answer = self.rollout.as_ref().map(|rollout| json!({"rollout_id": rollout.id}));
@@ -90,7 +90,7 @@ impl Admission {
 
 /// Where an event comes from.
 #[derive(Debug, Clone, Default)]
-pub struct Origin {
+pub struct EventOrigin {
     pub reply_to: Option<ReturnAddress>,
     /// Who sent it, if that is verified. Nobody else is given its replies.
     pub sender: Option<String>,
@@ -138,11 +138,11 @@ impl Ledger {
     pub async fn admit(
         &self,
         known: &Known,
-        admission: &Admission,
-        origin: &Origin,
+        admission: &AcceptedEvent,
+        origin: &EventOrigin,
         settle: Settle,
     ) -> Result<bool, Error> {
-        let Admission { event, event_id, dry_run, overrides_freeze, rollout, .. } = admission;
+        let AcceptedEvent { event, event_id, dry_run, overrides_freeze, rollout, .. } = admission;
         let resources = known.resources.iter().map(|(key, resource)| {
             let version = admission.versions.get(key).filter(|_| !dry_run).cloned();
             let head = version.map(|version| Head { version, complete: rollout.is_none() });
@@ -180,13 +180,18 @@ impl Ledger {
         &self,
         event: &EventKey,
         accepted: &Accepted,
-        origin: &Origin,
+        origin: &EventOrigin,
     ) -> Result<(), Error> {
         let args = json!({"receipt": self.receipt(event, accepted, origin)});
         self.invoke(&script::ACKNOWLEDGE, args).await
     }
 
-    pub(crate) fn receipt(&self, event: &EventKey, accepted: &Accepted, origin: &Origin) -> Value {
+    pub(crate) fn receipt(
+        &self,
+        event: &EventKey,
+        accepted: &Accepted,
+        origin: &EventOrigin,
+    ) -> Value {
         json!({
             "event": event,
             "accepted": to_json(accepted),

@@ -94,7 +94,7 @@ impl Ledger {
 
     /// Leases a stack for maintenance, whether or not it has work, unless it is leased already.
     /// With the lease comes [`Claim::unsaved_for`].
-    pub async fn seize(
+    pub async fn lock(
         &self,
         stack: &StackRef,
         run: RunId,
@@ -121,7 +121,7 @@ impl Ledger {
     }
 
     /// Ends a lease without a conclusion. Claimed work becomes due again, as after a crash.
-    pub async fn surrender(&self, lease: &Lease) -> Result<(), Error> {
+    pub async fn unlock(&self, lease: &Lease) -> Result<(), Error> {
         self.set_time_left(lease, Duration::ZERO).await.map(drop)
     }
 

@@ -35,23 +35,23 @@ use std::time::Duration;
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
-pub use chore::Chore;
-pub use commissions::{Commission, CommissionOutcome};
-pub use conclude::{Conclusion, Next, Outlook};
+pub use chore::SingletonTask;
+pub use commissions::{WorkerRequest, WorkerResponse};
+pub use conclude::{Completion, Next, Timers};
 pub use connection::Ledger;
 pub use control::{Cancelled, Pause};
-pub use dependencies::{Errand, Standing};
+pub use dependencies::{DependencyStatus, EventProgress};
 pub use drift::DriftTimer;
-pub use feed::{Cursor, Posted};
+pub use feed::{Cursor, FeedEntry};
 pub use inspect::{Checked, Phase, StackStatus};
-pub use intake::{Admission, Known, KnownResource, Origin, Settle, Waiter};
+pub use intake::{AcceptedEvent, EventOrigin, Known, KnownResource, Settle, Waiter};
 pub use lease::{Claim, Lease};
 pub use logs::LogPage;
-pub use outbox::{Answer, Letter, Notice, Recalled};
-pub use plans::{FiledPlan, HeldPlan, PlanState};
+pub use outbox::{KnownEvent, OutgoingReply, StoredResult, SyntheticResult};
+pub use plans::{HeldPlan, PlanState, StoredPlan};
 pub use restore::Saved;
-pub use rollouts::{Move, Rollout, RolloutState, StoredRollout};
-pub use roster::{HeldLease, Presence};
+pub use rollouts::{Rollout, RolloutState, StoredRollout, Transition};
+pub use roster::{HeldLease, WorkerInfo};
 pub use watch::{Load, Touched};
 
 /// The `[redis]` table of the configuration.

@@ -12,12 +12,12 @@ use tfleet_schemas::{
 };
 
 use crate::codec::{Fields, decode, millis};
-use crate::{Error, Lease, Ledger, Origin, Waiter, keys, script};
+use crate::{Error, EventOrigin, Lease, Ledger, Waiter, keys, script};
 
 /// One event's result from one stack. It refers to its run's report, which a burst's thousand
 /// events would otherwise each hold a copy of.
 #[derive(Debug, Clone)]
-pub struct Answer {
+pub struct StoredResult {
     parts: Parts,
     /// As it stands in the outbox, which another release may have written.
     text: String,
@@ -35,14 +35,14 @@ struct Parts {
 /// A verdict that the ledger gives by itself, with no run. It has a run's id all the same, since
 /// that is what tells one result from another.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Notice {
+pub struct SyntheticResult {
     pub run: RunId,
     pub verdict: Verdict,
 }
 
 /// A result that is ready to be published.
 #[derive(Debug)]
-pub struct Letter {
+pub struct OutgoingReply {
     pub reply: Reply,
     pub to: Vec<ReturnAddress>,
 }
@@ -52,7 +52,7 @@ type Envelope = (Option<String>, Option<String>);
 
 /// What the ledger knows of an event.
 #[derive(Debug)]
-pub enum Recalled {
+pub enum KnownEvent {
     New,
     /// Another sender has used its `source` and `id`.
     Foreign,
@@ -60,7 +60,7 @@ pub enum Recalled {
     Replies(Vec<Reply>),
 }
 
-impl Answer {
+impl StoredResult {
     /// How many to turn into letters at once, each of which has a copy of its report.
     pub const BATCH: usize = 32;
 
@@ -97,16 +97,22 @@ impl Answer {
 }
 
 impl Ledger {
-    pub(crate) fn spell(&self, Notice { run, verdict }: &Notice) -> serde_json::Value {
+    pub(crate) fn spell(
+        &self,
+        SyntheticResult { run, verdict }: &SyntheticResult,
+    ) -> serde_json::Value {
         json!({"run": run, "verdict": verdict, "keep_event": millis(self.retention().events)})
     }
 
     /// Answers that were stored more than `patience` ago and are not known to be sent.
-    pub async fn unsent(&self, patience: Duration) -> Result<Vec<Answer>, Error> {
-        self.overdue("outbox", patience).await?.into_iter().map(Answer::read).collect()
+    pub async fn unsent(&self, patience: Duration) -> Result<Vec<StoredResult>, Error> {
+        self.overdue("outbox", patience).await?.into_iter().map(StoredResult::read).collect()
     }
 
-    pub async fn letters(&self, answers: &[Answer]) -> Result<Vec<Letter>, Error> {
+    pub async fn outgoing_replies(
+        &self,
+        answers: &[StoredResult],
+    ) -> Result<Vec<OutgoingReply>, Error> {
         let runs: BTreeSet<_> = answers.iter().map(|answer| &answer.parts.run).collect();
         let stored: Vec<Option<String>> =
             self.each(runs.iter().map(|run| Cmd::get(keys::of("run", run)))).await?;
@@ -118,51 +124,57 @@ impl Ledger {
             );
         }
 
-        let read =
-            |answer: &Answer| Cmd::hmget(keys::of("event", &answer.parts.event), &["to", "trace"]);
+        let read = |answer: &StoredResult| {
+            Cmd::hmget(keys::of("event", &answer.parts.event), &["to", "trace"])
+        };
         let origins: Vec<Envelope> =
             self.each(answers.iter().map(read).collect::<Vec<_>>()).await?;
-        let letter = |(answer, (to, trace)): (&Answer, Envelope)| {
+        let letter = |(answer, (to, trace)): (&StoredResult, Envelope)| {
             let Parts { event, event_id, stack, run, verdict } = answer.parts.clone();
             let outcome = Outcome { verdict, report: reports[&run].clone() };
             let result = Box::new(StackResult { event_id, stack, outcome });
             let mut reply = Reply::new(&event, ReplyBody::Result(result));
             reply.traceparent = trace;
             let to = to.iter().flat_map(|lines| lines.lines()).map(decode);
-            Ok(Letter { reply, to: to.collect::<Result<_, _>>()? })
+            Ok(OutgoingReply { reply, to: to.collect::<Result<_, _>>()? })
         };
         answers.iter().zip(origins).map(letter).collect()
     }
 
-    pub async fn mark_sent(&self, answers: &[Answer]) -> Result<(), Error> {
+    pub async fn mark_sent(&self, answers: &[StoredResult]) -> Result<(), Error> {
         if answers.is_empty() {
             return Ok(());
         }
-        let texts: Vec<_> = answers.iter().map(Answer::text).collect();
+        let texts: Vec<_> = answers.iter().map(StoredResult::text).collect();
         self.query(redis::pipe().zrem(keys::single("outbox"), texts).ignore()).await
     }
 
     /// Results that are still to come will also go to the origin's return address.
-    pub async fn recall(&self, event: &EventKey, origin: &Origin) -> Result<Recalled, Error> {
+    pub async fn recall(
+        &self,
+        event: &EventKey,
+        origin: &EventOrigin,
+    ) -> Result<KnownEvent, Error> {
         let address = origin.reply_to.as_ref().map(to_json);
         let args = json!({"event": event, "address": address, "sender": origin.sender});
         let Some(fields) = self.invoke::<Option<Fields>>(&script::RECALL, args).await? else {
-            return Ok(Recalled::New);
+            return Ok(KnownEvent::New);
         };
         let (mut replies, mut answers) = (Vec::new(), Vec::new());
         for (name, value) in fields {
             if name == "foreign" {
-                return Ok(Recalled::Foreign);
+                return Ok(KnownEvent::Foreign);
             } else if name == "accepted" {
                 replies.push(Reply::new(event, ReplyBody::Accepted(decode(&value)?)));
             } else if name.starts_with("answer:") {
-                answers.push(Answer::read(value)?);
+                answers.push(StoredResult::read(value)?);
             }
         }
-        for batch in answers.chunks(Answer::BATCH) {
-            replies.extend(self.letters(batch).await?.into_iter().map(|letter| letter.reply));
+        for batch in answers.chunks(StoredResult::BATCH) {
+            replies
+                .extend(self.outgoing_replies(batch).await?.into_iter().map(|letter| letter.reply));
         }
-        Ok(Recalled::Replies(replies))
+        Ok(KnownEvent::Replies(replies))
     }
 
     /// Something cheap to read that changes when an event gets a stack's first or last result.

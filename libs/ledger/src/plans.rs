@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Act, Address, Change, Deed, Digest, Moment, PlanId, ResourceKey, Scope, StackRef,
+    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanId, ResourceKey, Scope, StackRef,
 };
 
 use crate::codec::{decode, encode_each, millis, moment, parse};
@@ -25,7 +25,7 @@ pub struct HeldPlan {
 
 /// A held plan, as it is shown.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FiledPlan {
+pub struct StoredPlan {
     pub plan_id: PlanId,
     #[serde(flatten)]
     pub stack: StackRef,
@@ -71,15 +71,15 @@ impl FromStr for PlanState {
     }
 }
 
-impl FiledPlan {
-    pub fn deed(&self, actor: &str, action: Act) -> Deed {
-        let deed = Deed::new(actor, action, [Scope::Stack(self.stack.clone())]);
-        Deed { plan_id: Some(self.plan_id.clone()), ..deed.about(self.requested_by.clone()) }
+impl StoredPlan {
+    pub fn deed(&self, actor: &str, action: AuditAction) -> AuditEntry {
+        let deed = AuditEntry::new(actor, action, [Scope::Stack(self.stack.clone())]);
+        AuditEntry { plan_id: Some(self.plan_id.clone()), ..deed.about(self.requested_by.clone()) }
     }
 }
 
 impl Ledger {
-    pub async fn plan(&self, id: &PlanId) -> Result<Option<FiledPlan>, Error> {
+    pub async fn plan(&self, id: &PlanId) -> Result<Option<StoredPlan>, Error> {
         let mut read = redis::pipe();
         read.hget(keys::of("plan", id), "work").hget(keys::of("plan", id), "state");
         read.zscore(keys::single("pending_plans"), id.as_str());
@@ -94,7 +94,7 @@ impl Ledger {
         let expires = since.map(|since| since + millis(self.retention().plans) as f64);
         let (stack, requested_by) = (parse(&work)?, Vec::from_iter(held.resources.into_keys()));
         let entries = self.entries(&stack, &requested_by).await?;
-        Ok(Some(FiledPlan {
+        Ok(Some(StoredPlan {
             plan_id: id.clone(),
             stack,
             state: parse(&state)?,
@@ -108,11 +108,11 @@ impl Ledger {
 
     /// Moves a plan to `state` if it is pending, and makes its stack due. Gives the state that it
     /// had, so that of two rulings that race, one learns that it was too late.
-    pub async fn rule(
+    pub async fn decide_plan(
         &self,
         plan: &PlanId,
         state: PlanState,
-        deed: &Deed,
+        deed: &AuditEntry,
     ) -> Result<Option<PlanState>, Error> {
         let args = json!({"plan": plan, "state": state, "deeds": encode_each([deed])});
         let before: Option<String> = self.invoke(&script::RULE, args).await?;
@@ -123,8 +123,8 @@ impl Ledger {
     pub async fn expire_plans(&self) -> Result<(), Error> {
         for id in self.overdue("pending_plans", self.retention().plans).await? {
             if let Some(plan) = self.plan(&parse(&id)?).await? {
-                let deed = plan.deed(Deed::FLEET, Act::Expire);
-                self.rule(&plan.plan_id, PlanState::Expired, &deed).await?;
+                let deed = plan.deed(AuditEntry::FLEET, AuditAction::Expire);
+                self.decide_plan(&plan.plan_id, PlanState::Expired, &deed).await?;
             }
         }
         Ok(())

@@ -87,14 +87,12 @@ fn merge(saved: &Entry, head: Option<&Head>, entry: Option<&Entry>) -> Merged {
         .filter(|head| entry.is_none() && head.complete)
         .filter(|_| saved.resource.is_some() && saved.version.stamp > 0)
         .map(|head| Entry { version: head.version.clone(), resource: None });
-    let newer = entry.or(implied.as_ref()).and_then(|entry| entry.prevail_over(saved));
+    let newer = entry.or(implied.as_ref()).and_then(|entry| entry.merge_newer(saved));
     let removed_meanwhile = implied.is_some() && newer.is_some();
     let entry = newer.unwrap_or_else(|| saved.clone());
 
     let head = head
-        .and_then(|head| {
-            Some(Head { version: head.version.prevail_over(&entry.version)?, ..*head })
-        })
+        .and_then(|head| Some(Head { version: head.version.merge_newer(&entry.version)?, ..*head }))
         .unwrap_or_else(|| Head { version: entry.version.clone(), complete: false });
     Merged { head, entry, removed_meanwhile }
 }

@@ -9,12 +9,14 @@ use redis::Cmd;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tfleet_schemas::{Deed, Desired, Moment, ResourceKey, RolloutId, StackRef, Verdict, to_json};
+use tfleet_schemas::{
+    AuditEntry, Desired, Moment, ResourceKey, RolloutId, StackRef, Verdict, to_json,
+};
 
 use crate::codec::{decode, encode_each, moment};
 use crate::intake::share;
 use crate::schedule::BATCH;
-use crate::{Answer, Error, Known, Ledger, Notice, keys, script};
+use crate::{Error, Known, Ledger, StoredResult, SyntheticResult, keys, script};
 
 /// It exists for as long as it has a wave to release.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,15 +64,15 @@ pub struct StoredRollout {
 
 /// One step of a rollout.
 #[derive(Debug, Default, PartialEq)]
-pub struct Move {
+pub struct Transition {
     /// What it is afterwards. `None` ends it.
     pub next: Option<Rollout>,
     pub release: Vec<StackRef>,
     /// Stacks that have had their final result, and are to be run again.
     pub retry: Vec<StackRef>,
     /// For the stacks that it has not reached.
-    pub notice: Option<Notice>,
-    pub deed: Option<Deed>,
+    pub notice: Option<SyntheticResult>,
+    pub deed: Option<AuditEntry>,
 }
 
 impl Rollout {
@@ -100,7 +102,7 @@ impl Ledger {
             let mut verdicts = BTreeMap::new();
             for (stack, answer) in rollout.current().iter().zip(self.each(reads).await?) {
                 if let Some::<String>(answer) = answer {
-                    verdicts.insert(stack.clone(), Answer::verdict_of(&answer)?);
+                    verdicts.insert(stack.clone(), StoredResult::verdict_of(&answer)?);
                 }
             }
             let read = |stack| Cmd::hget(keys::of("work", stack), "changed_at");
@@ -126,7 +128,7 @@ impl Ledger {
     }
 
     /// Gives `false`, having done nothing, if someone else has moved the rollout meanwhile.
-    pub async fn roll(&self, before: &StoredRollout, step: &Move) -> Result<bool, Error> {
+    pub async fn roll(&self, before: &StoredRollout, step: &Transition) -> Result<bool, Error> {
         let rollout = &before.rollout;
         let stacks = [&step.release[..], &step.retry].concat();
         let read = |stack: &StackRef| Cmd::hget(keys::of("staged", &rollout.id), stack.to_string());

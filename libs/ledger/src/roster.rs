@@ -12,7 +12,7 @@ use crate::{Error, Ledger, keys, script};
 
 /// What a worker says of itself.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Presence {
+pub struct WorkerInfo {
     pub id: String,
     pub host: String,
     pub version: String,
@@ -36,16 +36,16 @@ pub struct HeldLease {
 
 impl Ledger {
     /// Lists a worker for `ttl` more.
-    pub async fn attend(&self, presence: &Presence, ttl: Duration) -> Result<(), Error> {
+    pub async fn heartbeat(&self, presence: &WorkerInfo, ttl: Duration) -> Result<(), Error> {
         let args = json!({"worker": presence.id, "report": to_json(presence), "ttl": millis(ttl)});
         self.invoke(&script::ROSTER, args).await
     }
 
     /// The oldest first.
-    pub async fn workers(&self) -> Result<Vec<Presence>, Error> {
+    pub async fn workers(&self) -> Result<Vec<WorkerInfo>, Error> {
         let stored: Vec<String> = self.invoke(&script::ROSTER, json!({})).await?;
         let mut workers =
-            stored.iter().map(|it| decode(it)).collect::<Result<Vec<Presence>, _>>()?;
+            stored.iter().map(|it| decode(it)).collect::<Result<Vec<WorkerInfo>, _>>()?;
         workers.sort_by_key(|worker| worker.started);
         Ok(workers)
     }

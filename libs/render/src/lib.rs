@@ -1,7 +1,7 @@
 //! Turns the desired state of one stack into terraform JSON.
 //!
 //! Rendering is pure and cannot fail: resources were checked when they were parsed, and whatever
-//! had to be looked up comes in as [`Findings`]. Each family of kinds has a module that yields
+//! had to be looked up comes in as [`Lookups`]. Each family of kinds has a module that yields
 //! [`Object`]s, and a [`Configuration`] writes them out.
 
 mod cluster;
@@ -17,7 +17,7 @@ mod tgw;
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::{Account, AccountId, AccountName, Findings, Resource};
+use tfleet_schemas::{Account, AccountId, AccountName, Lookups, Resource};
 
 pub use crate::cluster::render_cluster;
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
@@ -46,7 +46,7 @@ impl Target {
 }
 
 /// Renders the resources of one stack, as [`Resource::placements`] cut them down for it.
-pub fn render(target: &Target, findings: &Findings, resources: &[Resource]) -> Configuration {
+pub fn render(target: &Target, findings: &Lookups, resources: &[Resource]) -> Configuration {
     let iam = iam::Stack::new(&target.account, resources);
     let dns = route53::Stack::new(&target.account, findings, resources);
     let mut configuration = Configuration::new(target.clone());

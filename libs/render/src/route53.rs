@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tfleet_schemas::{
-    Account, Address, Digest, DnsName, Findings, HealthCheck, OwnedRecord, Policy, Record,
+    Account, Address, Digest, DnsName, HealthCheck, Lookups, OwnedRecord, Policy, Record,
     RecordType, Resource, Zone, txt,
 };
 
@@ -20,7 +20,7 @@ pub(crate) struct Stack<'a> {
     zone: &'a Zone,
     address: Address,
     account: &'a Account,
-    findings: &'a Findings,
+    findings: &'a Lookups,
     sets: BTreeMap<(&'a DnsName, RecordType), Vec<&'a Record>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Stack<'a> {
     /// `None` if no resource declares the zone.
     pub(crate) fn new(
         account: &'a Account,
-        findings: &'a Findings,
+        findings: &'a Lookups,
         resources: &'a [Resource],
     ) -> Option<Self> {
         let zone = resources.iter().find_map(|resource| match resource {

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tfleet_render::{Configuration, Identity, Target, render, stand_in_network};
-use tfleet_schemas::{Account, Address, Findings, Intake, Resource, parse_resources};
+use tfleet_schemas::{Account, Address, Lookups, Resource, ValidationContext, parse_resources};
 
 fn target(region: &str) -> Target {
     let account = Account::new(&"111111111111".parse().unwrap(), &region.parse().unwrap());
@@ -14,12 +14,12 @@ fn target(region: &str) -> Target {
 }
 
 fn placed(data: &Value) -> Vec<Resource> {
-    let resources = parse_resources(data, Intake::default()).unwrap();
+    let resources = parse_resources(data, ValidationContext::default()).unwrap();
     resources.iter().flat_map(Resource::placements).map(|(_, part)| part).collect()
 }
 
 fn render_in(region: &str, data: &Value) -> Configuration {
-    render(&target(region), &Findings::default(), &placed(data))
+    render(&target(region), &Lookups::default(), &placed(data))
 }
 
 fn rendered(data: &Value) -> Configuration {
@@ -114,7 +114,7 @@ fn addresses_never_change() {
 
 #[test]
 fn an_empty_stack_still_configures_the_provider_that_must_empty_it() {
-    let json = render(&target("eu-west-2"), &Findings::default(), &[]).to_json(&BTreeMap::new());
+    let json = render(&target("eu-west-2"), &Lookups::default(), &[]).to_json(&BTreeMap::new());
     assert_eq!(json.as_object().unwrap().len(), 2);
     assert_eq!(json["provider"]["aws"]["allowed_account_ids"], json!(["111111111111"]));
 }
@@ -169,7 +169,7 @@ fn an_attachment_across_accounts_renders_as_pinned() {
     let (mut target, guest) = (target("us-gov-west-1"), "222222222222".parse().unwrap());
     let network = stand_in_network(attachment, &target.account, guest);
     target.guests.insert(network.vpc_account.clone(), "prod".parse().unwrap());
-    let findings = Findings { network: Some(network), ..Findings::default() };
+    let findings = Lookups { network: Some(network), ..Lookups::default() };
     insta::assert_json_snapshot!(render(&target, &findings, &resources).to_json(&BTreeMap::new()));
 }
 
@@ -243,8 +243,8 @@ proptest! {
     fn spelling_and_order_change_nothing(names in spelled_names()) {
         let objects = names[0].len() + 1;
         let [plain, mixed] = names.map(|names| zone(names.into_iter().map(spelled_record).collect()));
-        let stored = json!(parse_resources(&mixed, Intake::default()).unwrap());
-        prop_assert_eq!(&stored, &json!(parse_resources(&plain, Intake::default()).unwrap()));
+        let stored = json!(parse_resources(&mixed, ValidationContext::default()).unwrap());
+        prop_assert_eq!(&stored, &json!(parse_resources(&plain, ValidationContext::default()).unwrap()));
         prop_assert_eq!(rendered(&stored), rendered(&plain));
         prop_assert_eq!(rendered(&mixed).objects().len(), objects);
     }

@@ -181,6 +181,9 @@ impl PlanDetail {
                 Action::Replace => "±",
                 Action::Delete => "-",
                 Action::Import => "←",
+                Action::Forget => ".",
+                Action::Move => "→",
+                Action::Invoke => "!",
             };
             // Writing to a string cannot fail.
             let _ = writeln!(text, "{sign} {action} {address}");

@@ -33,7 +33,7 @@ pub use gateway::StateWrite;
 pub use helper::Helper;
 pub use install::ProviderRequirement;
 pub use module::{Fetcher, Goal, Inputs, Login, Package, read_secret};
-pub use policy::{Opinion, Policy};
+pub use policy::{Policy, PolicyDecision};
 pub use process::Ending;
 pub use session::{Controls, Log, Pace, Permit, Session, Terraform};
 pub use state::State;

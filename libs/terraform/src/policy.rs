@@ -30,7 +30,7 @@ impl Default for Policy {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Opinion {
+pub enum PolicyDecision {
     Allowed,
     /// With what the command said.
     Denied(String),
@@ -41,7 +41,7 @@ pub enum Opinion {
 
 impl Policy {
     /// Gives the command `plan` on its standard input, and no credentials.
-    pub async fn ask(&self, plan: &Value, interrupt: &CancellationToken) -> Opinion {
+    pub async fn ask(&self, plan: &Value, interrupt: &CancellationToken) -> PolicyDecision {
         self.ask_discreetly(plan, interrupt, &Redactor::default()).await
     }
 
@@ -51,23 +51,23 @@ impl Policy {
         plan: &Value,
         interrupt: &CancellationToken,
         redactor: &Redactor,
-    ) -> Opinion {
+    ) -> PolicyDecision {
         let Self { command, timeout, folder } = self;
-        let Some(program) = command.first() else { return Opinion::Allowed };
+        let Some(program) = command.first() else { return PolicyDecision::Allowed };
         let helper =
             Helper { command, folder, environment: Environment::default(), timeout: *timeout };
         let (ending, said) = match helper.run(plan, interrupt, redactor).await {
             Ok(ended) => ended,
-            Err(error) => return Opinion::Failed(format!("cannot run {program}: {error}")),
+            Err(error) => return PolicyDecision::Failed(format!("cannot run {program}: {error}")),
         };
         match ending {
-            Ending::Succeeded => Opinion::Allowed,
-            Ending::Failed => Opinion::Denied(said),
-            Ending::Crashed => Opinion::Failed(format!("{program} crashed: {said}")),
+            Ending::Succeeded => PolicyDecision::Allowed,
+            Ending::Failed => PolicyDecision::Denied(said),
+            Ending::Crashed => PolicyDecision::Failed(format!("{program} crashed: {said}")),
             Ending::TimedOut => {
-                Opinion::Failed(format!("{program} did not finish within policy.timeout"))
+                PolicyDecision::Failed(format!("{program} did not finish within policy.timeout"))
             }
-            Ending::Interrupted => Opinion::Interrupted,
+            Ending::Interrupted => PolicyDecision::Interrupted,
         }
     }
 }
@@ -78,7 +78,7 @@ mod tests {
 
     use super::*;
 
-    async fn opinion(command: &[&str], timeout: Duration) -> Opinion {
+    async fn opinion(command: &[&str], timeout: Duration) -> PolicyDecision {
         let command = command.iter().map(ToString::to_string).collect();
         let policy = Policy { command, timeout, ..Policy::default() };
         policy.ask(&json!({"a": 1}), &CancellationToken::new()).await
@@ -87,11 +87,17 @@ mod tests {
     #[tokio::test]
     async fn only_an_exit_status_of_zero_allows_a_plan() {
         let of = async |script| opinion(&["sh", "-c", script], Duration::from_mins(1)).await;
-        assert_eq!(of("true").await, Opinion::Allowed);
-        assert_eq!(of("cat; echo no >&2; false").await, Opinion::Denied("{\"a\":1}\nno".into()));
-        assert_eq!(of("echo oops; exit 2").await, Opinion::Failed("sh crashed: oops".into()));
+        assert_eq!(of("true").await, PolicyDecision::Allowed);
+        assert_eq!(
+            of("cat; echo no >&2; false").await,
+            PolicyDecision::Denied("{\"a\":1}\nno".into())
+        );
+        assert_eq!(
+            of("echo oops; exit 2").await,
+            PolicyDecision::Failed("sh crashed: oops".into())
+        );
         for command in [&["sleep", "600"][..], &["/no/such/policy"]] {
-            assert!(matches!(opinion(command, Duration::ZERO).await, Opinion::Failed(_)));
+            assert!(matches!(opinion(command, Duration::ZERO).await, PolicyDecision::Failed(_)));
         }
     }
 }

@@ -160,7 +160,7 @@ impl State {
     }
 
     /// Tells this write of the state from every other.
-    pub fn edition(&self) -> Digest {
+    pub fn version_digest(&self) -> Digest {
         Digest::of(&(&self.lineage, self.serial, &self.fingerprint))
     }
 

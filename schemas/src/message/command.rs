@@ -9,7 +9,9 @@ use serde_json::Value;
 use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
-use crate::{EventKey, Intake, InvalidText, Mode, Moment, PlanId, Problem, RunId, Scope, StackRef};
+use crate::{
+    EventKey, InvalidText, Mode, Moment, PlanId, Problem, RunId, Scope, StackRef, ValidationContext,
+};
 
 const MAX_REASON_BYTES: usize = 1024;
 
@@ -165,7 +167,7 @@ impl Command {
     pub(super) fn read(
         name: &str,
         data: &Value,
-        intake: Intake<'_>,
+        intake: ValidationContext<'_>,
         others: &[&str],
     ) -> Result<Self, Vec<Problem>> {
         let Some((_, fields, read)) = TYPES.iter().find(|(known, ..)| *known == name) else {
@@ -254,14 +256,15 @@ mod tests {
         for (name, fields, _) in TYPES {
             let data =
                 Value::Object(fields.iter().map(|&it| (it.into(), sample[it].clone())).collect());
-            let command = Command::read(name, &data, Intake::default(), &[]).unwrap();
+            let command = Command::read(name, &data, ValidationContext::default(), &[]).unwrap();
             assert_eq!(json!(command), json!({"type": name, "data": data}));
         }
     }
 
     #[test]
     fn a_command_without_a_scope_is_not_taken_to_be_for_the_whole_fleet() {
-        let read = Command::read("tfleet.stack.cancel", &json!({}), Intake::default(), &[]);
+        let read =
+            Command::read("tfleet.stack.cancel", &json!({}), ValidationContext::default(), &[]);
         assert_eq!(read.unwrap_err(), [Problem::new("/scope", "\"scope\" is missing")]);
     }
 }

@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 
 use super::{Command, SpecVersion};
 use crate::resource::parse_placed;
-use crate::{Deletion, Digest, Intake, Problem, Proposal, Resource, parse_deletion};
+use crate::{
+    ChangeRequest, Deletion, Digest, Problem, Resource, ValidationContext, parse_deletion,
+};
 
 /// Half of RabbitMQ's default limit, and several times a zone of 10,000 records.
 pub const MAX_EVENT_BYTES: usize = 8 << 20;
@@ -71,9 +73,9 @@ enum PutData {
 }
 
 impl Request {
-    pub fn proposals(&self) -> Vec<Proposal> {
+    pub fn requests(&self) -> Vec<ChangeRequest> {
         match self {
-            Self::Put(resources) => resources.iter().map(Proposal::from).collect(),
+            Self::Put(resources) => resources.iter().map(ChangeRequest::from).collect(),
             Self::Delete(deletion) => vec![deletion.into()],
             Self::Command(_) => Vec::new(),
         }
@@ -108,7 +110,7 @@ impl Event {
         self.actor.as_ref().unwrap_or(&self.source)
     }
 
-    /// A JSON Pointer to the resource at `index` of [`Request::proposals`].
+    /// A JSON Pointer to the resource at `index` of [`Request::requests`].
     pub fn pointer(&self, index: usize) -> &str {
         self.origins.get(index).map_or("", String::as_str)
     }
@@ -157,7 +159,7 @@ impl<'a> Received<'a> {
         text(&self.attributes, "traceparent")
     }
 
-    pub fn validate(&self, intake: Intake<'_>) -> Result<Event, Vec<Problem>> {
+    pub fn validate(&self, intake: ValidationContext<'_>) -> Result<Event, Vec<Problem>> {
         let whole = |message: String| vec![Problem::new("", message)];
         let (name, data) = self.check_envelope().map_err(whole)?;
         let mut origins = Vec::new();
@@ -244,7 +246,7 @@ mod tests {
             "data": {"kind": "iam_user", "name": "bot"},
         });
         event.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
-        Received::read(to_json(&event).as_bytes()).unwrap().validate(Intake::default())
+        Received::read(to_json(&event).as_bytes()).unwrap().validate(ValidationContext::default())
     }
 
     fn complaint(overrides: Value) -> String {
@@ -255,9 +257,12 @@ mod tests {
     fn an_event_that_tfleet_writes_is_read_back() {
         let event = validate(json!({"dryrun": true, "traceparent": "00-1"})).unwrap();
         let written = format!("\u{feff}{}", to_json(&event));
-        let read = Received::read(written.as_bytes()).unwrap().validate(Intake::default()).unwrap();
+        let read = Received::read(written.as_bytes())
+            .unwrap()
+            .validate(ValidationContext::default())
+            .unwrap();
         assert!(read.dryrun);
-        assert_eq!(read.request.proposals(), event.request.proposals());
+        assert_eq!(read.request.requests(), event.request.requests());
     }
 
     #[test]

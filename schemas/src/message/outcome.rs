@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Act, Address, Digest, to_json};
+use crate::{Address, AuditAction, Digest, to_json};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -250,6 +250,12 @@ pub enum Action {
     Replace,
     Delete,
     Import,
+    /// The object leaves the state, and stays in the cloud.
+    Forget,
+    /// The object gets this address in the state.
+    Move,
+    /// One of terraform's `action` blocks is run.
+    Invoke,
 }
 
 impl Action {
@@ -265,6 +271,16 @@ pub struct Changes {
     pub replace: u32,
     pub delete: u32,
     pub import: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub forget: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub r#move: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub invoke: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl<'a> FromIterator<&'a Change> for Changes {
@@ -277,6 +293,9 @@ impl<'a> FromIterator<&'a Change> for Changes {
                 Action::Replace => &mut counts.replace,
                 Action::Delete => &mut counts.delete,
                 Action::Import => &mut counts.import,
+                Action::Forget => &mut counts.forget,
+                Action::Move => &mut counts.r#move,
+                Action::Invoke => &mut counts.invoke,
             } += 1;
         }
         counts
@@ -292,6 +311,9 @@ impl fmt::Display for Changes {
             (self.update, Action::Update),
             (self.replace, Action::Replace),
             (self.delete, Action::Delete),
+            (self.forget, Action::Forget),
+            (self.r#move, Action::Move),
+            (self.invoke, Action::Invoke),
         ];
         let parts: Vec<_> = counts
             .iter()
@@ -312,4 +334,4 @@ macro_rules! display_as_on_the_wire {
     )+};
 }
 
-display_as_on_the_wire!(Status, Reason, Action, Act);
+display_as_on_the_wire!(Status, Reason, Action, AuditAction);

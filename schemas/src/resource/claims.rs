@@ -36,7 +36,7 @@ impl<'a> Claims<'a> {
 
     /// Refuses the deletion of a zone in which others still own records.
     pub fn release(&self, zone: &ResourceId) -> Result<(), String> {
-        let Some(home) = zone.home().filter(|_| zone.kind == Kind::Route53Zone) else {
+        let Some(home) = zone.stack().filter(|_| zone.kind == Kind::Route53Zone) else {
             return Ok(());
         };
         let tenant = self.0.values().flatten().find(
@@ -72,13 +72,13 @@ impl Share<'_> {
 
 impl Resource {
     /// What it has in common with every resource of another stack that it could clash with.
-    pub fn arena(&self) -> Option<String> {
+    pub fn conflict_key(&self) -> Option<String> {
         match self {
             Self::TgwAttachment(attachment) => match &attachment.spec.vpc.selector {
                 VpcSelector::Id(vpc) => Some(vpc.to_string()),
                 VpcSelector::Cidr(_) => None,
             },
-            _ => self.leads().map(|zone| zone.to_string()),
+            _ => self.delegation_target().map(|zone| zone.to_string()),
         }
     }
 
@@ -90,13 +90,13 @@ impl Resource {
         };
         let sets = self.records().iter();
         sets.map(|set| (format!("{} in the zone {zone}", set.name), Share::Set(set)))
-            .chain(self.leads().map(|zone| (zone.to_string(), Share::Whole)))
+            .chain(self.delegation_target().map(|zone| (zone.to_string(), Share::Whole)))
             .collect()
     }
 
     /// Only what is given by id. The rest is checked against AWS, once it has been looked up.
     fn network_claims(&self) -> Vec<(String, Share<'_>)> {
-        let (Self::TgwAttachment(attachment), Some(vpc)) = (self, self.arena()) else {
+        let (Self::TgwAttachment(attachment), Some(vpc)) = (self, self.conflict_key()) else {
             return Vec::new();
         };
         let spec = &attachment.spec;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use super::reader::{Fields, Node};
-use crate::{Approval, Drift, Kind, Needs};
+use crate::{Approval, Dependencies, Drift, Kind};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub struct Controls {
     #[serde(skip_serializing_if = "is_default")]
     pub drift: Drift,
     #[serde(flatten)]
-    pub needs: Needs,
+    pub needs: Dependencies,
 }
 
 impl Controls {
@@ -38,7 +38,7 @@ impl Controls {
             })
         });
         let drift = fields.optional("drift").and_then(|node| read_drift(&node));
-        let (drift, needs) = (drift.unwrap_or_default(), Needs::read(fields, kind));
+        let (drift, needs) = (drift.unwrap_or_default(), Dependencies::read(fields, kind));
         Self { protect: fields.flag("protect"), approval, drift, needs }
     }
 }

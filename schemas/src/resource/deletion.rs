@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::header::{Header, MAX_REVISION};
-use super::{Intake, ResourceId, is_default, reader};
+use super::{ResourceId, ValidationContext, is_default, reader};
 use crate::Problem;
 
 /// The `data` of a `tfleet.resource.delete` event.
@@ -23,7 +23,10 @@ pub struct Deletion {
 }
 
 /// Reads a delete event's `data`.
-pub fn parse_deletion(data: &Value, intake: Intake<'_>) -> Result<Deletion, Vec<Problem>> {
+pub fn parse_deletion(
+    data: &Value,
+    intake: ValidationContext<'_>,
+) -> Result<Deletion, Vec<Problem>> {
     reader::read(data, intake, |node| {
         let fields = node.fields(&["kind", "name", "account", "revision", "forget"])?;
         let Header { kind, name, account, revision, .. } = Header::read(&fields, None);

@@ -57,7 +57,7 @@ impl Kind {
     }
 
     /// Whether a resource of this kind is a whole terraform configuration, planned and applied as one.
-    pub fn is_program(self) -> bool {
+    pub fn is_module(self) -> bool {
         matches!(self, Self::Module | Self::Cluster)
     }
 
@@ -120,13 +120,13 @@ impl ResourceId {
     }
 
     /// The one stack that holds the resource, if its identity tells that.
-    pub fn home(&self) -> Option<StackRef> {
+    pub fn stack(&self) -> Option<StackRef> {
         let stack = match self.kind {
             Kind::Route53Zone => StackId::route53(&self.name),
             Kind::Route53Record | Kind::IamUser => return None,
             Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
             Kind::TgwAttachment => StackId::tgw(&self.name.to_ascii_lowercase()),
-            Kind::Module | Kind::Cluster => StackId::of_program(self.kind, &self.name),
+            Kind::Module | Kind::Cluster => StackId::of_module(self.kind, &self.name),
         };
         Some(StackRef { account: self.account.clone()?, stack })
     }

@@ -38,7 +38,7 @@ pub use self::iam::*;
 pub use self::id::{Kind, Label, ResourceId, ResourceKey};
 pub use self::module::*;
 pub use self::needs::*;
-pub use self::reader::Intake;
+pub use self::reader::ValidationContext;
 use self::reader::{Fields, Node, deserialize_with_reader};
 pub use self::route53::*;
 pub use self::template::Template;
@@ -83,14 +83,17 @@ macro_rules! for_any_kind {
 }
 
 /// Reads a put event's `data`: one resource or a list, whose order is kept.
-pub fn parse_resources(data: &Value, intake: Intake<'_>) -> Result<Vec<Resource>, Vec<Problem>> {
+pub fn parse_resources(
+    data: &Value,
+    intake: ValidationContext<'_>,
+) -> Result<Vec<Resource>, Vec<Problem>> {
     Ok(parse_placed(data, intake)?.into_iter().map(|(_, resource)| resource).collect())
 }
 
 /// The same, each with a JSON Pointer to its document.
 pub(crate) fn parse_placed(
     data: &Value,
-    intake: Intake<'_>,
+    intake: ValidationContext<'_>,
 ) -> Result<Vec<(String, Resource)>, Vec<Problem>> {
     reader::read(data, intake, |node| {
         let nodes = match data {
@@ -183,7 +186,7 @@ impl Resource {
             }
             Self::Template(template) => return template.placements(),
             Self::Route53Record(owned) => Some(owned.stack()),
-            _ => self.id().home(),
+            _ => self.id().stack(),
         };
         let part = self.without_revision().with_controls(Controls::default());
         home.map(|home| (home, part)).into_iter().collect()
@@ -216,13 +219,13 @@ impl Resource {
     }
 
     /// The zones whose name servers it takes.
-    pub fn follows(&self) -> impl Iterator<Item = ZoneRef> {
+    pub fn delegation_sources(&self) -> impl Iterator<Item = ZoneRef> {
         let account = self.id().account;
         self.records().iter().filter_map(move |set| set.delegation(account.as_ref()?))
     }
 
     /// The name by which other zones can follow this one.
-    pub fn leads(&self) -> Option<ZoneRef> {
+    pub fn delegation_target(&self) -> Option<ZoneRef> {
         match self.outline() {
             Self::Route53Zone(zone) if zone.spec.vpcs.is_empty() => {
                 Some(ZoneRef { account: zone.account.clone(), domain: zone.domain().clone() })
@@ -252,7 +255,7 @@ impl Resource {
 
     fn read(node: &Node, selected: Option<AccountName>) -> Option<Self> {
         let own = ["kind", "name", "account", "accounts", "revision", "spec"];
-        let known = [&own[..], &Controls::FIELDS, &Needs::FIELDS].concat();
+        let known = [&own[..], &Controls::FIELDS, &Dependencies::FIELDS].concat();
         let header = Header::read(&node.fields(&known)?, selected);
         let document = without_needs(node.value());
         let node = node.with(&document);
@@ -285,7 +288,7 @@ deserialize_with_reader!(Resource, |node| Resource::read(node, None));
 /// A document without the needs in its `spec`, which no kind's own reader knows.
 fn without_needs(document: &Value) -> Cow<'_, Value> {
     let mut document = Cow::Borrowed(document);
-    for field in Needs::FIELDS {
+    for field in Dependencies::FIELDS {
         if document["spec"].get(field).is_some() {
             document.to_mut()["spec"].as_object_mut().map(|spec| spec.remove(field));
         }

@@ -22,7 +22,7 @@ const MAX_MESSAGE_BYTES: usize = 600;
 
 /// What a new document is checked against. A stored one is read with neither.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Intake<'a> {
+pub struct ValidationContext<'a> {
     /// Without them, any account name passes.
     pub accounts: Option<&'a Accounts>,
     /// Without it, PGP keys are not examined.
@@ -31,7 +31,7 @@ pub struct Intake<'a> {
 
 pub(crate) fn read<T>(
     value: &Value,
-    intake: Intake<'_>,
+    intake: ValidationContext<'_>,
     read: impl FnOnce(&Node) -> Option<T>,
 ) -> Result<T, Vec<Problem>> {
     let (problems, copied, excused) = Default::default();
@@ -42,7 +42,7 @@ pub(crate) fn read<T>(
 }
 
 struct Context<'a> {
-    intake: Intake<'a>,
+    intake: ValidationContext<'a>,
     problems: RefCell<Vec<Problem>>,
     /// How many bytes the selections so far stand for.
     copied: Cell<usize>,

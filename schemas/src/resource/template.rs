@@ -13,7 +13,7 @@ use super::reader::{self, Node};
 use super::route53::read_zone_name;
 use super::{Controls, Kind, Origin, Record, Resource, ResourceId, is_default};
 use crate::problem::unknown;
-use crate::{AccountName, Intake, Problem, StackId, StackRef, to_json};
+use crate::{AccountName, Problem, StackId, StackRef, ValidationContext, to_json};
 
 /// A resource of any kind whose `spec` has `variables_from` or `depends_on`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -44,7 +44,7 @@ impl Template {
     pub fn fill(&self, values: &BTreeMap<String, Value>) -> Result<Resource, Vec<Problem>> {
         let (Self { kind, name, account, .. }, spec) = (self, filled(&self.spec, values));
         let document = json!({"kind": kind, "name": name, "account": account, "spec": spec});
-        reader::read(&document, Intake::default(), |node| Resource::read(node, None))
+        reader::read(&document, ValidationContext::default(), |node| Resource::read(node, None))
     }
 
     /// Whether a variable is only used for records' values, which alone can be kept from view.
@@ -168,7 +168,7 @@ fn homes(id: &ResourceId, spec: &Node) -> Option<Vec<StackRef>> {
             };
             spec.member("access").items("accounts", usize::MAX)?.iter().map(iam).collect()
         }
-        _ => Some(Vec::from_iter(id.home())),
+        _ => Some(Vec::from_iter(id.stack())),
     }
 }
 
@@ -214,7 +214,7 @@ fn filled(value: &Value, values: &BTreeMap<String, Value>) -> Value {
 
 /// Any other document is left to its own kind's schema. A user has no account.
 fn has_needs(schema: &mut schemars::Schema) {
-    let fields = crate::Needs::FIELDS.map(|field| json!({"required": [field]}));
+    let fields = crate::Dependencies::FIELDS.map(|field| json!({"required": [field]}));
     let in_spec = json!({"properties": {"spec": {"type": "object", "anyOf": fields}}});
     schema.remove("oneOf");
     schema.insert("anyOf".into(), json!([in_spec, {"required": ["variables_from"]}]));

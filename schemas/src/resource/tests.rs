@@ -9,8 +9,8 @@ fn accounts() -> Accounts {
         .unwrap()
 }
 
-fn intake(accounts: &Accounts) -> Intake<'_> {
-    Intake { accounts: Some(accounts), now: "2027-01-01".parse().ok() }
+fn intake(accounts: &Accounts) -> ValidationContext<'_> {
+    ValidationContext { accounts: Some(accounts), now: "2027-01-01".parse().ok() }
 }
 
 fn parse(data: Value) -> Resource {
@@ -216,12 +216,13 @@ fn a_deletion_names_its_resource_in_any_spelling() {
     let deletion = parse_deletion(&data, intake(&accounts())).unwrap();
     assert_eq!(deletion.id, parse(zone(json!([]))).id());
     assert_eq!(deletion.id.key().as_str(), "route53_zone/prod/example.org");
-    assert_eq!(parse_deletion(&json!(deletion), Intake::default()).unwrap(), deletion);
+    assert_eq!(parse_deletion(&json!(deletion), ValidationContext::default()).unwrap(), deletion);
 }
 
 #[test]
 fn a_deletion_has_an_account_only_if_its_kind_does() {
-    let path = |data| parse_deletion(&data, Intake::default()).unwrap_err().remove(0).path;
+    let path =
+        |data| parse_deletion(&data, ValidationContext::default()).unwrap_err().remove(0).path;
     assert_eq!(path(json!({"kind": "iam_group", "name": "g"})), "/account");
     assert_eq!(path(json!({"kind": "iam_user", "name": "u", "account": "prod"})), "/account");
 }
@@ -307,10 +308,12 @@ fn a_small_event_that_would_fan_out_into_a_huge_one_is_refused() {
     let access: Vec<_> =
         (0..10_000).map(|number| json!({"account": format!("a{number}")})).collect();
     let mut wide = user(access.into());
-    assert!(parse_resources(&wide, Intake::default()).is_ok());
+    assert!(parse_resources(&wide, ValidationContext::default()).is_ok());
     wide["spec"]["tags"] = (0..20).map(|number| (number.to_string(), "x".repeat(250))).collect();
     assert!(
-        parse_resources(&wide, Intake::default()).unwrap_err()[0].message.contains("send fewer")
+        parse_resources(&wide, ValidationContext::default()).unwrap_err()[0]
+            .message
+            .contains("send fewer")
     );
 }
 
@@ -367,7 +370,7 @@ fn controls_are_stored_with_the_version_and_checked_at_intake() {
     let prod = || json!({"account": "prod"});
     let controls = json!({"protect": true, "approval": "changes", "drift": {"report": "6h"}});
     let resource = parse(user(controls.clone(), prod()));
-    assert_eq!(json!(crate::Proposal::from(&resource).version.controls), controls);
+    assert_eq!(json!(crate::ChangeRequest::from(&resource).version.controls), controls);
     assert_eq!(parse(json!(resource)), resource);
 
     assert_refused(user(json!({"drift": {"repair": "* * *"}}), prod()), "/drift/repair", "cron");

@@ -24,7 +24,7 @@ pub(crate) use lookup::{Found, Sides, Survey};
 pub(crate) use route53::LiveSet;
 pub use route53::LiveZone;
 pub(crate) use vending::Vending;
-pub use vending::{REDEEM_COMMAND, redeem};
+pub use vending::{CREDENTIAL_PROCESS_COMMAND, redeem};
 
 use crate::Failure;
 

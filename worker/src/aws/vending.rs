@@ -26,10 +26,10 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Access, Aws};
-use crate::{Failure, Site};
+use crate::{Failure, Workspace};
 
 /// The subcommand of this program that calls [`redeem`] with its two arguments.
-pub const REDEEM_COMMAND: &str = "redeem";
+pub const CREDENTIAL_PROCESS_COMMAND: &str = "redeem";
 const TICKETS: &str = "tickets.json";
 const PROFILES: &str = "profiles";
 
@@ -53,7 +53,7 @@ struct Ticket {
 impl Vending {
     pub(crate) async fn open(
         aws: &Aws,
-        site: &Site,
+        site: &Workspace,
         ledger: Option<&Ledger>,
     ) -> Result<Self, Failure> {
         let counter = |account| {
@@ -113,7 +113,7 @@ impl Vending {
             .map(|path| format!("'{}'", path.display().to_string().replace('\'', r"'\''")));
         let profile = |name: &&AccountName| {
             format!(
-                "[profile {name}]\ncredential_process = {program} {REDEEM_COMMAND} {path} -- {name}\n"
+                "[profile {name}]\ncredential_process = {program} {CREDENTIAL_PROCESS_COMMAND} {path} -- {name}\n"
             )
         };
         std::fs::write(

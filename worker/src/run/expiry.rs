@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
 use tfleet_render::{Configuration, Target, render};
-use tfleet_schemas::{Address, Desired, Expiry, Findings, Moment, Resource};
+use tfleet_schemas::{Address, Desired, Expiry, Lookups, Moment, Resource};
 
 fn resources(desired: &Desired) -> impl Iterator<Item = &Resource> {
     desired.values().filter_map(|entry| entry.resource.as_ref())
@@ -14,7 +14,7 @@ fn resources(desired: &Desired) -> impl Iterator<Item = &Resource> {
 pub(crate) fn render_at(
     now: Moment,
     target: &Target,
-    findings: &Findings,
+    findings: &Lookups,
     desired: &Desired,
 ) -> Configuration {
     render(

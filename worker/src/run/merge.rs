@@ -19,7 +19,7 @@ pub(super) fn from_ledger(saved: &Desired, ledger: &Desired) -> Merged {
     for (key, entry) in ledger {
         merged.take(
             key,
-            saved.get(key).map_or_else(|| Some(entry.clone()), |saved| entry.prevail_over(saved)),
+            saved.get(key).map_or_else(|| Some(entry.clone()), |saved| entry.merge_newer(saved)),
         );
     }
     merged

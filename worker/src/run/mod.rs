@@ -23,7 +23,7 @@ use std::time::Instant;
 
 use tfleet_render::{Configuration, Target};
 use tfleet_schemas::{
-    Address, Desired, Digest, DnsName, Entry, Findings, Resource, ResourceKey, RunId, StackRef,
+    Address, Desired, Digest, DnsName, Entry, Lookups, Resource, ResourceKey, RunId, StackRef,
     Status,
 };
 use tfleet_terraform::{Controls, Log, Session};
@@ -68,12 +68,12 @@ pub(crate) struct Assignment<'a> {
     /// Set before the interrupt, if that is because someone has cancelled the run.
     pub(crate) cancelled: &'a CancellationToken,
     pub(crate) log: Log,
-    pub(crate) observe: &'a (dyn Fn(Step<'_>) + Sync),
+    pub(crate) observe: &'a (dyn Fn(RunProgress<'_>) + Sync),
 }
 
 /// What a run is doing, for a progress display.
 #[derive(Debug, Clone, Copy)]
-pub enum Step<'a> {
+pub enum RunProgress<'a> {
     Opening,
     Planning,
     /// The readable plan.
@@ -128,7 +128,7 @@ impl Runner {
     async fn attempt(&self, assignment: &Assignment<'_>, record: &mut Record) -> Result<(), Halt> {
         let Assignment { stack, run, tenure, interrupt, .. } = *assignment;
         let started = Instant::now();
-        (assignment.observe)(Step::Opening);
+        (assignment.observe)(RunProgress::Opening);
         let access =
             self.vending.access(&stack.account).ok_or_else(|| unknown_account(&stack.account))?;
         interrupt.run_until_cancelled(access.credentials()).await.ok_or(Halt::Interrupted)??;
@@ -147,7 +147,7 @@ impl Runner {
                 settings.parallelism
             },
         };
-        let program = stack.program();
+        let program = stack.module();
         let session = match program {
             Some(_) => self.terraform.bare_session(controls).await?,
             None => self.terraform.session(controls).await?,
@@ -225,16 +225,16 @@ impl Run<'_> {
         self.guard(configuration, plan).await
     }
 
-    fn render(&self, desired: &Desired, findings: &Findings) -> Result<Configuration, Halt> {
+    fn render(&self, desired: &Desired, findings: &Lookups) -> Result<Configuration, Halt> {
         Ok(render_at(self.record.began, &self.target(findings)?, findings, desired))
     }
 
     /// The configuration of a run whose objects terraform alone knows.
     fn no_objects(&self) -> Result<Configuration, Halt> {
-        self.render(&Desired::new(), &Findings::default())
+        self.render(&Desired::new(), &Lookups::default())
     }
 
-    fn target(&self, findings: &Findings) -> Result<Target, Halt> {
+    fn target(&self, findings: &Lookups) -> Result<Target, Halt> {
         let Runner { site, terraform_settings, .. } = self.runner;
         Ok(site.target(
             self.assignment.stack,
@@ -266,7 +266,7 @@ impl Run<'_> {
             }
             None => state.outputs().clone(),
         };
-        self.record.edition = (!self.leaves_doubt).then(|| self.custody.state().edition());
+        self.record.edition = (!self.leaves_doubt).then(|| self.custody.state().version_digest());
         self.record.manifest = self.custody.release().await;
         self.session.close().await;
         self.record.time("close", started);

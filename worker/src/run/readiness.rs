@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
-use tfleet_ledger::{Errand, Standing};
-use tfleet_schemas::{AccountName, Kind, Located, Reason, ResourceKey, Status, Verdict};
+use tfleet_ledger::{DependencyStatus, EventProgress};
+use tfleet_schemas::{AccountName, Kind, Reason, ResourceKey, ResourceRef, Status, Verdict};
 
 use crate::Failure;
 
@@ -30,11 +30,11 @@ impl Unmet {
 /// The manifest has the last word, since it outlives the ledger and `tfleet run` has nothing else.
 /// The ledger adds whether a newer version is to come.
 pub(super) fn readiness(
-    needed: &Located,
-    ledger: Standing,
+    needed: &ResourceRef,
+    ledger: DependencyStatus,
     manifest: &Manifest,
 ) -> Result<(), Unmet> {
-    let Located { key, .. } = needed;
+    let ResourceRef { key, .. } = needed;
     let (entry, has_failed) = (manifest.resources.get(key), manifest.failed.contains(key));
     let mut objects = manifest.objects.values().filter(|it| it.resource == *key).peekable();
     // A retired key has no objects.
@@ -49,25 +49,25 @@ pub(super) fn readiness(
     let is_cut_short = releases.map_or(manifest.cancelled.contains(key), |it| it.partial.is_some());
 
     let says = |state: &str| format!("it needs the {needed}, which {state}");
-    let state = match ledger.errand {
+    let state = match ledger.progress {
         _ if is_settled && !(has_failed || has_steps_left) => return Ok(()),
-        Errand::Underway => return Err(Unmet::Underway(says("is being changed"))),
-        Errand::AwaitingApproval => "awaits approval",
-        Errand::Waiting => "is waiting too",
-        Errand::Failed => "has failed",
-        Errand::Done if has_failed => "has failed",
-        Errand::Done if is_cut_short => "has not been applied in full",
-        Errand::Done if has_steps_left => "has steps left",
-        Errand::Done if exists => return Ok(()),
-        Errand::Done if ledger.stamp.is_some() => "has not been applied",
-        Errand::Done => "does not exist yet",
+        EventProgress::Underway => return Err(Unmet::Underway(says("is being changed"))),
+        EventProgress::AwaitingApproval => "awaits approval",
+        EventProgress::Waiting => "is waiting too",
+        EventProgress::Failed => "has failed",
+        EventProgress::Done if has_failed => "has failed",
+        EventProgress::Done if is_cut_short => "has not been applied in full",
+        EventProgress::Done if has_steps_left => "has steps left",
+        EventProgress::Done if exists => return Ok(()),
+        EventProgress::Done if ledger.stamp.is_some() => "has not been applied",
+        EventProgress::Done => "does not exist yet",
     };
     Err(Unmet::Waiting(Reason::MissingDependency, says(state)))
 }
 
 /// The resources of a stack that have objects, and were made from `needed` or after it.
 pub(super) fn dependants<'a>(
-    needed: &Located,
+    needed: &ResourceRef,
     account: &AccountName,
     manifest: &'a Manifest,
 ) -> BTreeSet<&'a ResourceKey> {
@@ -86,7 +86,9 @@ pub(super) fn dependants<'a>(
 mod tests {
     use serde_json::json;
     use tfleet_bucket::Tracked;
-    use tfleet_schemas::{Address, Digest, Intake, Proposal, Version, parse_resources};
+    use tfleet_schemas::{
+        Address, ChangeRequest, Digest, ValidationContext, Version, parse_resources,
+    };
 
     use super::*;
 
@@ -97,23 +99,24 @@ mod tests {
         object: Option<(bool, bool)>,
         failed: bool,
         stamp: Option<u64>,
-        errand: Errand,
+        progress: EventProgress,
     ) -> String {
         let group = json!({"kind": "iam_group", "name": "g", "account": "prod"});
-        let proposal = Proposal::from(&parse_resources(&group, Intake::default()).unwrap()[0]);
-        let (key, stack) = (proposal.id.key(), proposal.id.home().unwrap());
+        let request =
+            ChangeRequest::from(&parse_resources(&group, ValidationContext::default()).unwrap()[0]);
+        let (key, stack) = (request.id.key(), request.id.stack().unwrap());
         let mut manifest = Manifest::default();
         if let Some((applied, ours)) = object {
-            let version = Version { stamp: STAMP, ..proposal.version.clone() };
-            manifest.resources.insert(key.clone(), proposal.entry(&stack, &version));
+            let version = Version { stamp: STAMP, ..request.version.clone() };
+            manifest.resources.insert(key.clone(), request.entry(&stack, &version));
             let applied = applied.then(|| Digest::of(""));
             let tracked = Tracked { resource: key.clone(), applied, ours, minting: None };
             manifest.objects.insert(Address::new("aws_iam_group", "g"), tracked);
         }
         manifest.failed.extend(failed.then(|| key.clone()));
         match readiness(
-            &Located { key, account: stack.account },
-            Standing { stamp, errand },
+            &ResourceRef { key, account: stack.account },
+            DependencyStatus { stamp, progress },
             &manifest,
         ) {
             Ok(()) => "ready".to_owned(),
@@ -126,29 +129,29 @@ mod tests {
 
     #[test]
     fn what_is_applied_is_ready_although_its_event_waits_for_another_resource() {
-        assert_eq!(state(Some((true, true)), false, Some(STAMP), Errand::Underway), "ready");
+        assert_eq!(state(Some((true, true)), false, Some(STAMP), EventProgress::Underway), "ready");
     }
 
     #[test]
     fn a_newer_version_is_waited_for_until_it_is_declined() {
-        let newer = |errand| state(Some((true, true)), false, Some(STAMP + 1), errand);
-        assert_eq!(newer(Errand::Underway), "underway");
-        assert_eq!(newer(Errand::AwaitingApproval), "awaits approval");
-        assert_eq!(newer(Errand::Done), "ready");
+        let newer = |progress| state(Some((true, true)), false, Some(STAMP + 1), progress);
+        assert_eq!(newer(EventProgress::Underway), "underway");
+        assert_eq!(newer(EventProgress::AwaitingApproval), "awaits approval");
+        assert_eq!(newer(EventProgress::Done), "ready");
     }
 
     #[test]
     fn what_is_absent_failed_or_never_made_is_named_as_such() {
-        assert_eq!(state(None, false, None, Errand::Done), "does not exist yet");
-        assert_eq!(state(Some((true, true)), true, Some(STAMP), Errand::Done), "has failed");
+        assert_eq!(state(None, false, None, EventProgress::Done), "does not exist yet");
+        assert_eq!(state(Some((true, true)), true, Some(STAMP), EventProgress::Done), "has failed");
         assert_eq!(
-            state(Some((false, false)), false, Some(STAMP), Errand::Done),
+            state(Some((false, false)), false, Some(STAMP), EventProgress::Done),
             "has not been applied"
         );
     }
 
     #[test]
     fn an_emptied_ledger_leaves_the_manifest_to_judge() {
-        assert_eq!(state(Some((true, true)), false, None, Errand::Done), "ready");
+        assert_eq!(state(Some((true, true)), false, None, EventProgress::Done), "ready");
     }
 }

@@ -56,6 +56,10 @@ pub(crate) struct Record {
     pub(crate) digests: BTreeMap<Address, Digest>,
     pub(crate) detail: PlanDetail,
     pub(crate) done: BTreeSet<Change>,
+    /// The objects that the run compared with AWS, or `None` if that is all of the stack.
+    pub(crate) examined: Option<BTreeSet<Address>>,
+    /// Resources that an event deletes, and that the stack has never had.
+    pub(crate) never_managed: BTreeSet<ResourceKey>,
     /// Present if the apply failed but its state is saved, so that `done` can be relied on.
     pub(crate) errors: Option<Vec<Diagnostic>>,
     pub(crate) credentials: BTreeMap<ResourceKey, Vec<Credential>>,
@@ -88,6 +92,8 @@ impl Record {
             digests: BTreeMap::new(),
             detail: PlanDetail::default(),
             done: BTreeSet::new(),
+            examined: Some(BTreeSet::new()),
+            never_managed: BTreeSet::new(),
             errors: None,
             credentials: BTreeMap::new(),
             manifest: None,

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::{Configuration, Target, render};
 use tfleet_schemas::{
-    Account, Action, Address, Change, Desired, Findings, Moment, Proposal, Resource, ResourceKey,
+    Account, Action, Address, Change, ChangeRequest, Desired, Lookups, Moment, Resource,
+    ResourceKey,
 };
 
 pub(crate) fn target() -> Target {
@@ -52,15 +53,15 @@ pub(crate) fn owned_record(name: &str, mut spec: Value) -> Resource {
 /// As a ledger would have stored them at the time `stamp`.
 pub(crate) fn desired(resources: &[Resource], stamp: u64) -> Desired {
     let entry = |resource: &Resource| {
-        let mut proposal = Proposal::from(resource);
-        proposal.version.stamp = stamp;
-        (proposal.id.key(), proposal.entry(&resource.placements()[0].0, &proposal.version))
+        let mut request = ChangeRequest::from(resource);
+        request.version.stamp = stamp;
+        (request.id.key(), request.entry(&resource.placements()[0].0, &request.version))
     };
     resources.iter().map(entry).collect()
 }
 
 pub(crate) fn rendered(resources: &[Resource]) -> Configuration {
-    render(&target(), &Findings::default(), resources)
+    render(&target(), &Lookups::default(), resources)
 }
 
 /// The manifest of a stack in which all of these are applied.

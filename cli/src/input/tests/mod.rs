@@ -29,7 +29,7 @@ fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
 
 /// The resources as JSON, or the errors with the folder's own path left out.
 fn read_folder(folder: &TempDir, options: &Options) -> Result<Value, String> {
-    let result = read(&[folder.path().to_owned()], options, Intake::default());
+    let result = read(&[folder.path().to_owned()], options, ValidationContext::default());
     let prefix = format!("{}/", folder.path().display());
     result.map(|input| json!(input.resources)).map_err(|e| e.to_string().replace(&prefix, ""))
 }
@@ -44,7 +44,8 @@ fn errors(name: &str, content: impl AsRef<[u8]>) -> Vec<String> {
 
 fn warnings(name: &str, content: &str) -> Vec<String> {
     let folder = folder(&[(name, content)]);
-    let input = read(&[folder.path().to_owned()], &options(), Intake::default()).unwrap();
+    let input =
+        read(&[folder.path().to_owned()], &options(), ValidationContext::default()).unwrap();
     let prefix = format!("{}/", folder.path().display());
     input.warnings.iter().map(|warning| warning.to_string().replace(&prefix, "")).collect()
 }
@@ -184,5 +185,6 @@ fn from_repository(path: &str) -> PathBuf {
 
 #[test]
 fn the_examples_need_no_options() {
-    read(&[from_repository("examples")], &Options::default(), Intake::default()).unwrap();
+    read(&[from_repository("examples")], &Options::default(), ValidationContext::default())
+        .unwrap();
 }

@@ -91,7 +91,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Intake, Resource, parse_resources};
+    use crate::{Resource, ValidationContext, parse_resources};
 
     /// The control plane and etcd after each list of nodes in turn, a letter for each node.
     fn after(steps: &[&str]) -> (String, String) {
@@ -99,7 +99,7 @@ mod tests {
             let hosts: Vec<_> = nodes.chars().collect();
             let spec = json!({"cloud": "metal", "nodes": {"hosts": hosts}});
             let data = json!({"kind": "cluster", "name": "c", "account": "lab", "spec": spec});
-            match &parse_resources(&data, Intake::default()).unwrap()[0] {
+            match &parse_resources(&data, ValidationContext::default()).unwrap()[0] {
                 Resource::Cluster(cluster) => cluster.roles(&earlier),
                 _ => unreachable!(),
             }

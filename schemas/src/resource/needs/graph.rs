@@ -2,24 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Located, Needs};
-use crate::Proposal;
+use super::{Dependencies, ResourceRef};
+use crate::ChangeRequest;
 
 /// Who depends on whom. It starts from new versions, and grows by what those lead to.
 #[derive(Debug, Default)]
 pub struct Graph {
-    edges: BTreeMap<Located, BTreeSet<Located>>,
+    edges: BTreeMap<ResourceRef, BTreeSet<ResourceRef>>,
     /// Each new version that needs anything, with the index of its proposal.
-    starts: Vec<(usize, Located)>,
-    unexplored: BTreeSet<Located>,
+    starts: Vec<(usize, ResourceRef)>,
+    unexplored: BTreeSet<ResourceRef>,
 }
 
 impl Graph {
-    pub fn new<'a>(proposals: impl IntoIterator<Item = (usize, &'a Proposal)>) -> Self {
+    pub fn new<'a>(requests: impl IntoIterator<Item = (usize, &'a ChangeRequest)>) -> Self {
         let mut graph = Self::default();
-        for (index, Proposal { id, version, placements }) in proposals {
+        for (index, ChangeRequest { id, version, placements }) in requests {
             for (stack, _) in placements.iter().filter(|(_, part)| part.is_some()) {
-                let node = Located { key: id.key(), account: stack.account.clone() };
+                let node = ResourceRef { key: id.key(), account: stack.account.clone() };
                 if !version.controls.needs.is_empty() {
                     graph.starts.push((index, node.clone()));
                 }
@@ -30,19 +30,19 @@ impl Graph {
     }
 
     /// Starts from a single resource.
-    pub fn of(node: Located, needs: &Needs) -> Self {
+    pub fn of(node: ResourceRef, needs: &Dependencies) -> Self {
         let mut graph = Self { starts: vec![(0, node.clone())], ..Self::default() };
         graph.learn(node, Some(needs));
         graph
     }
 
     /// The resources that are needed, and whose own needs have yet to be given to [`Self::learn`].
-    pub fn unexplored(&self) -> Vec<Located> {
+    pub fn unexplored(&self) -> Vec<ResourceRef> {
         self.unexplored.iter().cloned().collect()
     }
 
     /// `None` is for a resource that does not exist.
-    pub fn learn(&mut self, node: Located, needs: Option<&Needs>) {
+    pub fn learn(&mut self, node: ResourceRef, needs: Option<&Dependencies>) {
         let needed = needs.map(|needs| needs.resources(&node.account)).unwrap_or_default();
         self.unexplored.extend(needed.iter().filter(|it| !self.edges.contains_key(it)).cloned());
         self.unexplored.remove(&node);
@@ -65,10 +65,10 @@ impl Graph {
     /// A depth-first walk that uses each edge once, and no recursion: a chain can be long.
     fn circle_from<'a>(
         &'a self,
-        start: &'a Located,
-        cleared: &mut BTreeSet<&'a Located>,
-    ) -> Option<Vec<&'a Located>> {
-        let step = |node: &'a Located| (node, self.edges.get(node).into_iter().flatten());
+        start: &'a ResourceRef,
+        cleared: &mut BTreeSet<&'a ResourceRef>,
+    ) -> Option<Vec<&'a ResourceRef>> {
+        let step = |node: &'a ResourceRef| (node, self.edges.get(node).into_iter().flatten());
         let (mut path, mut on_path) = (vec![step(start)], BTreeSet::from([start]));
         while let Some((here, onward)) = path.last_mut() {
             match onward.next() {
@@ -93,16 +93,17 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Intake, parse_resources};
+    use crate::{ValidationContext, parse_resources};
 
     fn cycle(edges: &[(&str, Value)]) -> Option<(usize, String)> {
         let module = |(name, needs): &(&str, Value)| {
             let spec = json!({"source": "/m", "depends_on": needs});
             json!({"kind": "module", "name": name, "account": "prod", "spec": spec})
         };
-        let resources = parse_resources(&edges.iter().map(module).collect(), Intake::default());
-        let proposals: Vec<_> = resources.unwrap().iter().map(Proposal::from).collect();
-        Graph::new(proposals.iter().enumerate()).cycle()
+        let resources =
+            parse_resources(&edges.iter().map(module).collect(), ValidationContext::default());
+        let requests: Vec<_> = resources.unwrap().iter().map(ChangeRequest::from).collect();
+        Graph::new(requests.iter().enumerate()).cycle()
     }
 
     #[test]

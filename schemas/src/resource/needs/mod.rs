@@ -21,7 +21,7 @@ const MAX_NEEDS: usize = 200;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Needs {
+pub struct Dependencies {
     /// Resources that are applied before this one, and deleted after it.
     #[serde(skip_serializing_if = "is_default")]
     pub depends_on: Vec<Dependency>,
@@ -44,12 +44,12 @@ pub struct Dependency {
 
 /// A resource in one account. Only a user can be in several.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Located {
+pub struct ResourceRef {
     pub key: ResourceKey,
     pub account: AccountName,
 }
 
-impl Needs {
+impl Dependencies {
     pub(super) const FIELDS: [&str; 3] = ["depends_on", "variables_from", "environment_from"];
 
     pub fn is_empty(&self) -> bool {
@@ -61,7 +61,7 @@ impl Needs {
     }
 
     /// The resources that a resource of `account` depends on, for whatever reason.
-    pub fn resources(&self, account: &AccountName) -> BTreeSet<Located> {
+    pub fn resources(&self, account: &AccountName) -> BTreeSet<ResourceRef> {
         let read = self.origins().filter_map(Origin::dependency);
         self.depends_on.iter().chain(read).map(|it| it.seen_from(account)).collect()
     }
@@ -78,7 +78,7 @@ impl Needs {
             entries.filter_map(|(name, node)| Some((name, Origin::read(&node)?))).collect()
         };
         let environment = field("environment_from").and_then(|node| match kind {
-            Some(kind) if !kind.is_program() => {
+            Some(kind) if !kind.is_module() => {
                 node.refuse("only a module or a cluster has an environment")
             }
             _ => Some(node),
@@ -101,11 +101,11 @@ fn read_taken_name(text: &str) -> Result<String, String> {
 }
 
 impl Dependency {
-    pub fn seen_from(&self, dependant: &AccountName) -> Located {
+    pub fn seen_from(&self, dependant: &AccountName) -> ResourceRef {
         let account = self.account.as_ref().unwrap_or(dependant).clone();
         let own = self.kind.has_account().then(|| account.clone());
         let key = ResourceId { kind: self.kind, account: own, name: self.name.clone() }.key();
-        Located { key, account }
+        ResourceRef { key, account }
     }
 
     /// A bare name is a module's.
@@ -172,18 +172,18 @@ impl JsonSchema for Dependency {
     }
 }
 
-impl Located {
+impl ResourceRef {
     /// The stack that holds it, unless it is a record, whose identity does not tell its zone.
-    pub fn home(&self) -> Option<StackRef> {
+    pub fn stack(&self) -> Option<StackRef> {
         let (kind, account) = (self.key.kind(), self.account.clone());
         match kind {
             Kind::IamUser => Some(StackRef { account, stack: StackId::iam() }),
-            _ => ResourceId { kind, account: Some(account), name: self.key.name().into() }.home(),
+            _ => ResourceId { kind, account: Some(account), name: self.key.name().into() }.stack(),
         }
     }
 }
 
-impl fmt::Display for Located {
+impl fmt::Display for ResourceRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} in {}", self.key.kind(), self.key.name(), self.account)
     }

@@ -9,7 +9,7 @@ use crate::resource::reader::Node;
 /// Route 53's quota for one name and type. Geolocation has more places than this, but not by much.
 const MAX_SIBLINGS: usize = 400;
 
-type Located<'a> = (&'a Node<'a>, Record);
+type ResourceRef<'a> = (&'a Node<'a>, Record);
 
 impl Record {
     /// Why this record set cannot exist beside another of the same name.
@@ -47,7 +47,7 @@ impl Record {
 }
 
 /// Puts the record sets in their stored order, and reports those that cannot exist together.
-pub(super) fn sort_and_check(mut records: Vec<Located>) -> Vec<Record> {
+pub(super) fn sort_and_check(mut records: Vec<ResourceRef>) -> Vec<Record> {
     // The sort is stable, so of two duplicates it is the later one that is reported.
     records.sort_by(|(_, a), (_, b)| a.identity().cmp(&b.identity()));
     records.chunk_by(|(_, a), (_, b)| a.name == b.name).for_each(check_name);
@@ -55,7 +55,7 @@ pub(super) fn sort_and_check(mut records: Vec<Located>) -> Vec<Record> {
     records.into_iter().map(|(_, record)| record).collect()
 }
 
-fn check_name(records: &[Located]) {
+fn check_name(records: &[ResourceRef]) {
     let other_data = records.iter().find(|(_, set)| set.record_type != RecordType::Cname);
     for siblings in records.chunk_by(|(_, a), (_, b)| a.record_type == b.record_type) {
         if let Some((node, Record { name, record_type, .. })) = siblings.get(MAX_SIBLINGS) {
@@ -74,7 +74,7 @@ fn check_name(records: &[Located]) {
 }
 
 /// Terraform creates an alias after its targets, and would refuse the whole zone over a loop.
-fn check_alias_loops(records: &[Located]) {
+fn check_alias_loops(records: &[ResourceRef]) {
     let mut edges = BTreeMap::<_, Vec<_>>::new();
     for (node, set) in records {
         let target = set.local_target().map(|name| (*node, (name, set.record_type)));

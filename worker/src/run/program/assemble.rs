@@ -9,7 +9,7 @@ use serde_json::Value;
 use tfleet_bucket::Release;
 use tfleet_render::{render_cluster, render_moves};
 use tfleet_schemas::{
-    Cloud, Cluster, Desired, Digest, ModuleSpec, Needs, Reason, Resource, ResourceKey, Roles,
+    Cloud, Cluster, Dependencies, Desired, Digest, ModuleSpec, Reason, Resource, ResourceKey, Roles,
 };
 use tfleet_terraform::{Environment, Inputs, Package};
 use tokio::task::block_in_place;
@@ -57,7 +57,7 @@ impl Run<'_> {
             return Ok(Err(Unmet::Failed(refusal)));
         }
 
-        let (needs, is_new): (&Needs, _) =
+        let (needs, is_new): (&Dependencies, _) =
             (&resource.controls().needs, matches!(order, Order::Install(..)));
         let neighbours = self.look_around(&[needs]).await?;
         let is_nudge = !(is_new || is_leaving) && self.assignment.checks.mode().is_none();

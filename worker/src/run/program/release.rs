@@ -13,7 +13,7 @@ use super::Draft;
 use crate::Failure;
 use crate::halt::Halt;
 use crate::run::steps::Plan;
-use crate::run::{Run, Step, check};
+use crate::run::{Run, RunProgress, check};
 
 impl Run<'_> {
     pub(super) async fn plan_program(
@@ -24,12 +24,13 @@ impl Run<'_> {
         goal: Goal,
     ) -> Result<Plan, Halt> {
         tracing::info!(package = %release.package, "planning");
-        (self.assignment.observe)(Step::Planning);
+        (self.assignment.observe)(RunProgress::Planning);
         let started = Instant::now();
         let transcript = self.session.plan_module(goal, &draft.inputs).await?;
         Halt::of(&transcript).map_or(Ok(()), Err)?;
         self.record.detail = self.session.show().await?;
         self.record.time("plan", started);
+        self.record.examined = None;
 
         if goal == Goal::Apply {
             check_variables(draft.inputs.variables.keys(), self.record.detail.variables())?;

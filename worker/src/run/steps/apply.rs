@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::Plan;
 use crate::halt::Halt;
-use crate::run::{Run, Step, book, check};
+use crate::run::{Run, RunProgress, book, check};
 
 impl Run<'_> {
     pub(in crate::run) async fn apply(
@@ -168,7 +168,7 @@ impl Run<'_> {
         let (started, observe, total) =
             (Instant::now(), self.assignment.observe, plan.changes.len());
         let progress = |so_far: &Transcript| {
-            observe(Step::Applying { done: so_far.completed.len().min(total), total })
+            observe(RunProgress::Applying { done: so_far.completed.len().min(total), total })
         };
         let (writes, mut requests) = mpsc::channel::<tfleet_terraform::StateWrite>(1);
         let save = async {

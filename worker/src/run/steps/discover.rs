@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tfleet_schemas::{
-    AccountName, Desired, Findings, Network, Resource, Status, Verdict, Zone, ZoneRef,
+    AccountName, Desired, Lookups, Network, Resource, Status, Verdict, Zone, ZoneRef,
 };
 
 use crate::Failure;
@@ -18,7 +18,7 @@ impl<'a> Run<'a> {
         &mut self,
         desired: &Desired,
         trusted: bool,
-    ) -> Result<Findings, Halt> {
+    ) -> Result<Lookups, Halt> {
         let (started, mut findings) = (Instant::now(), self.custody.manifest.findings.clone());
         let thorough = !trusted || self.assignment.nudged || !self.repeats.is_empty();
         let mut followers = BTreeMap::<_, BTreeSet<_>>::new();
@@ -43,7 +43,7 @@ impl<'a> Run<'a> {
                 _ => {}
             }
             for zone in resource
-                .follows()
+                .delegation_sources()
                 .filter(|zone| thorough || !findings.name_servers.contains_key(&zone.topic()))
             {
                 followers.entry(zone).or_default().insert(key);
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
     }
 
     /// A private zone lists all its VPCs in one argument, so those of others must be listed too.
-    async fn find_vpcs(&self, zone: &Zone, findings: &mut Findings) -> Result<(), Failure> {
+    async fn find_vpcs(&self, zone: &Zone, findings: &mut Lookups) -> Result<(), Failure> {
         let declared: Vec<_> = zone.spec.vpcs.iter().map(|vpc| vpc.id.clone()).collect();
         if declared.is_empty() {
             return Ok(());

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use tfleet_bucket::Manifest;
-use tfleet_ledger::{Errand, Standing};
+use tfleet_ledger::{DependencyStatus, EventProgress};
 use tfleet_schemas::{
-    Graph, Located, Needs, Origin, Reason, ResourceKey, StackRef, Status, StoredValue,
+    Dependencies, Graph, Origin, Reason, ResourceKey, ResourceRef, StackRef, Status, StoredValue,
 };
 
 use crate::Failure;
@@ -30,13 +30,16 @@ pub(in crate::run) struct Gathered {
 /// The resources that some others need, as they are now.
 #[derive(Default)]
 pub(in crate::run) struct Neighbours {
-    found: BTreeMap<Located, (Option<StackRef>, Standing)>,
+    found: BTreeMap<ResourceRef, (Option<StackRef>, DependencyStatus)>,
     stacks: BTreeMap<StackRef, (Manifest, Values)>,
 }
 
 impl Run<'_> {
     /// Asks the ledger first. What ends its run in between is then seen as it ended, and not as absent.
-    pub(in crate::run) async fn look_around(&self, needs: &[&Needs]) -> Result<Neighbours, Halt> {
+    pub(in crate::run) async fn look_around(
+        &self,
+        needs: &[&Dependencies],
+    ) -> Result<Neighbours, Halt> {
         let (site, mut neighbours) = (&self.runner.site, Neighbours::default());
         let needed: BTreeSet<_> =
             needs.iter().flat_map(|it| it.resources(&self.assignment.stack.account)).collect();
@@ -73,7 +76,7 @@ impl Run<'_> {
     /// Unless `patient`, a dependency has only to have its outputs, whatever else is the matter with it.
     pub(in crate::run) async fn gather(
         &self,
-        needs: &Needs,
+        needs: &Dependencies,
         neighbours: &Neighbours,
         patient: bool,
     ) -> Result<Gathered, Unmet> {
@@ -114,15 +117,15 @@ impl Run<'_> {
     pub(in crate::run) async fn cycle_in_force(
         &self,
         key: &ResourceKey,
-        needs: &Needs,
+        needs: &Dependencies,
     ) -> Result<Option<String>, Halt> {
         if self.latest_release().is_none_or(|it| it.needs() == needs) {
             return Ok(None);
         }
         let (site, account) = (&self.runner.site, self.assignment.stack.account.clone());
-        let mut graph = Graph::of(Located { key: key.clone(), account }, needs);
+        let mut graph = Graph::of(ResourceRef { key: key.clone(), account }, needs);
         while let Some(node) = graph.unexplored().pop() {
-            let stack = node.home().filter(|it| it.program().is_some());
+            let stack = node.stack().filter(|it| it.module().is_some());
             let releases = match stack.filter(|it| site.account(&it.account).is_ok()) {
                 Some(stack) => site.manifest(&stack).await?.and_then(|it| it.releases),
                 None => None,
@@ -133,14 +136,14 @@ impl Run<'_> {
     }
 
     /// What a ledger would say, from what has become of the earlier stacks of one `tfleet run`.
-    fn local_standing(&self, stack: Option<&StackRef>) -> Standing {
-        let errand = match self.assignment.earlier.zip(stack).and_then(|(all, it)| all.get(it)) {
-            Some(Status::Failed | Status::Blocked | Status::Cancelled) => Errand::Failed,
-            Some(Status::AwaitingApproval) => Errand::AwaitingApproval,
-            Some(Status::Waiting) => Errand::Waiting,
-            _ => return Standing::default(),
+    fn local_standing(&self, stack: Option<&StackRef>) -> DependencyStatus {
+        let progress = match self.assignment.earlier.zip(stack).and_then(|(all, it)| all.get(it)) {
+            Some(Status::Failed | Status::Blocked | Status::Cancelled) => EventProgress::Failed,
+            Some(Status::AwaitingApproval) => EventProgress::AwaitingApproval,
+            Some(Status::Waiting) => EventProgress::Waiting,
+            _ => return DependencyStatus::default(),
         };
-        Standing { stamp: Some(0), errand }
+        DependencyStatus { stamp: Some(0), progress }
     }
 
     async fn read_stored(&self, value: &StoredValue) -> Result<Value, Failure> {
@@ -156,9 +159,9 @@ impl Run<'_> {
         Err(Failure::permanent(Reason::PathNotAllowed, format!("{store} {path} {why}")))
     }
 
-    async fn holder(&self, located: &Located) -> Result<Option<StackRef>, Failure> {
+    async fn holder(&self, located: &ResourceRef) -> Result<Option<StackRef>, Failure> {
         let key = &located.key;
-        match (located.home(), self.assignment.tenure.ledger()) {
+        match (located.stack(), self.assignment.tenure.ledger()) {
             (Some(home), _) => Ok(Some(home)),
             (None, Some(ledger)) => {
                 let mut known = ledger.look_up(std::slice::from_ref(key)).await?.resources;
@@ -174,16 +177,16 @@ impl Neighbours {
         self.found.is_empty()
     }
 
-    fn stack(&self, located: &Located) -> Option<&(Manifest, Values)> {
+    fn stack(&self, located: &ResourceRef) -> Option<&(Manifest, Values)> {
         self.stacks.get(self.found.get(located)?.0.as_ref()?)
     }
 
-    fn readiness(&self, located: &Located) -> Result<(), Unmet> {
+    fn readiness(&self, located: &ResourceRef) -> Result<(), Unmet> {
         let standing = self.found.get(located).map(|(_, standing)| *standing).unwrap_or_default();
         readiness(located, standing, self.stack(located).map_or(&Manifest::default(), |it| &it.0))
     }
 
-    fn output(&self, of: &Located, name: &str) -> Result<(Value, bool), Failure> {
+    fn output(&self, of: &ResourceRef, name: &str) -> Result<(Value, bool), Failure> {
         let outputs = self.stack(of).map(|(_, outputs)| outputs);
         outputs.and_then(|all| all.get(name)).cloned().ok_or_else(|| {
             let known = outputs.into_iter().flat_map(Values::keys).map(String::as_str);

@@ -9,7 +9,7 @@ use tfleet_schemas::{Action, Address, Change, DeletionPolicy, Digest, Drifted, K
 use super::Plan;
 use crate::halt::Halt;
 use crate::run::guard::{Company, Guard, Held, Holds, Planned, is_record};
-use crate::run::{Hold, Run, Step, expiry};
+use crate::run::{Hold, Run, RunProgress, expiry};
 
 impl Run<'_> {
     /// Gives a plan that has only the changes which may go ahead.
@@ -167,7 +167,7 @@ impl Run<'_> {
             self.record.digests = changes.iter().map(digest).collect();
             let diff = self.record.describe(&changes);
             let diff = self.record.report.diff.insert(diff);
-            (self.assignment.observe)(Step::Planned(diff));
+            (self.assignment.observe)(RunProgress::Planned(diff));
             self.record.time("show", started);
         }
         Ok(())

@@ -10,7 +10,7 @@ use tfleet_terraform::{Aside, Diagnostic, Transcript};
 use super::Plan;
 use crate::Failure;
 use crate::halt::Halt;
-use crate::run::{Run, Step, book, scope};
+use crate::run::{Run, RunProgress, book, scope};
 
 impl Run<'_> {
     pub(in crate::run) async fn plan(
@@ -40,6 +40,7 @@ impl Run<'_> {
                 self.record.report.targeted = !whole;
                 self.note_planned(&plan);
                 plan.examined = plan.targets.clone();
+                self.record.examined = (!whole || self.confined).then(|| plan.targets.clone());
                 return Ok(plan);
             }
             whole = true;
@@ -140,7 +141,7 @@ impl Run<'_> {
             return Ok(Transcript::default());
         }
         tracing::info!(targets = plan.targets.len(), "planning");
-        (self.assignment.observe)(Step::Planning);
+        (self.assignment.observe)(RunProgress::Planning);
         let (started, state) = (Instant::now(), self.custody.state());
 
         let mut excerpt = configuration

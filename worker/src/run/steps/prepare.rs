@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::Owner;
 use tfleet_render::Configuration;
-use tfleet_schemas::{
-    Desired, Digest, Entry, Findings, Kind, Reason, ResourceKey, Status, Verdict,
-};
+use tfleet_schemas::{Desired, Digest, Entry, Kind, Lookups, Reason, ResourceKey, Status, Verdict};
 use tfleet_terraform::State;
 
 use crate::Failure;
@@ -47,6 +45,12 @@ impl<'a> Run<'a> {
             false => merge::from_files(&manifest.declared(), new, self.assignment.consent.prune)?,
         };
         self.record.outdated = merged.outdated;
+        let is_unknown = |key: &&ResourceKey| {
+            merged.desired.get(key).is_some_and(|it| it.version.content.is_none())
+                && !manifest.resources.contains_key(key)
+        };
+        let sent = self.assignment.asked.iter().flatten();
+        self.record.never_managed = sent.filter(is_unknown).cloned().collect();
         Ok(merged.desired)
     }
 
@@ -89,7 +93,7 @@ impl<'a> Run<'a> {
             tracing::warn!("the state was changed outside tfleet");
             manifest.suspect = true;
         }
-        let trusted = self.assignment.remembered == Some(&state.edition())
+        let trusted = self.assignment.remembered == Some(&state.version_digest())
             && !(manifest.applying || manifest.suspect || self.assignment.dry_run)
             && manifest.target == target
             && state.addresses().all(|address| manifest.objects.contains_key(address));
@@ -109,7 +113,7 @@ impl<'a> Run<'a> {
     pub(in crate::run) fn declare(
         &mut self,
         desired: Desired,
-        findings: Findings,
+        findings: Lookups,
         configuration: &Configuration,
     ) -> Desired {
         self.take_ownership();

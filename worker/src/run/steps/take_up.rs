@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tfleet_render::{Configuration, Identity};
-use tfleet_schemas::{Desired, Entry, Located, Reason, Resource, ResourceKey, Template};
+use tfleet_schemas::{Desired, Entry, Reason, Resource, ResourceKey, ResourceRef, Template};
 
 use super::gather::Values;
 use crate::Failure;
@@ -112,7 +112,7 @@ impl Run<'_> {
 
             let (mut blocked, mut blockers) = (BTreeMap::new(), Vec::new());
             for &key in &leaving {
-                let needed = Located { key: key.clone(), account: own.account.clone() };
+                let needed = ResourceRef { key: key.clone(), account: own.account.clone() };
                 // Within one plan, terraform orders the deletions.
                 let staying =
                     dependants(&needed, &own.account, manifest).into_iter().filter(|it| {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde_json::json;
-use tfleet_terraform::Opinion;
+use tfleet_terraform::PolicyDecision;
 
 use crate::halt::Halt;
 use crate::run::guard::{Held, Holds, Owner, Planned};
@@ -32,18 +32,18 @@ impl Run<'_> {
         while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
             questions += 1;
             let (hold, said) = match self.ask_policy(&open, &[&passed[..], part].concat()).await {
-                Opinion::Allowed => {
+                PolicyDecision::Allowed => {
                     passed.extend(part);
                     continue;
                 }
-                Opinion::Denied(_) if part.len() > 1 && questions < MAX_QUESTIONS => {
+                PolicyDecision::Denied(_) if part.len() > 1 && questions < MAX_QUESTIONS => {
                     let (first, second) = part.split_at(part.len() / 2);
                     parts.extend([second, first]);
                     continue;
                 }
-                Opinion::Denied(said) => (Hold::Vetoed, said),
-                Opinion::Failed(why) => (Hold::Unvetted, why),
-                Opinion::Interrupted => return Err(Halt::Interrupted),
+                PolicyDecision::Denied(said) => (Hold::Vetoed, said),
+                PolicyDecision::Failed(why) => (Hold::Unvetted, why),
+                PolicyDecision::Interrupted => return Err(Halt::Interrupted),
             };
             for &owner in part {
                 let held = Held { hold, cause: owner.clone() };
@@ -55,7 +55,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn ask_policy(&self, open: &Planned, owners: &[&Owner]) -> Opinion {
+    async fn ask_policy(&self, open: &Planned, owners: &[&Owner]) -> PolicyDecision {
         let shown: BTreeSet<_> =
             owners.iter().flat_map(|owner| &open[*owner]).map(|change| &change.address).collect();
         let hidden = self.record.planned.values().flatten().map(|change| &change.address);

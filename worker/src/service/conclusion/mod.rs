@@ -7,10 +7,10 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tfleet_ledger::{Checked, Claim, Conclusion, Next, Outlook, PlanState, Waiter};
+use tfleet_ledger::{Checked, Claim, Completion, Next, PlanState, Timers, Waiter};
 use tfleet_schemas::{
-    Act, Changes, Deed, Desired, Digest, EventKey, Mode, Moment, Reason, Resource, ResourceKey,
-    Scope, StackRef, Status, Verdict,
+    AuditAction, AuditEntry, Changes, Desired, Digest, EventKey, Mode, Moment, Reason, Resource,
+    ResourceKey, Scope, StackRef, Status, Verdict,
 };
 
 use self::judge::Judge;
@@ -25,13 +25,13 @@ const FREEZE_RECHECK: Duration = Duration::from_mins(15);
 
 type Answer = (EventKey, Waiter, Verdict);
 
-pub(super) fn conclude(
+pub(super) fn complete(
     stack: &StackRef,
     claim: &Claim,
     mut record: Record,
     settings: &Settings,
     now: Moment,
-) -> Conclusion {
+) -> Completion {
     record.report.attempts = claim.attempts;
     let next = next(record.halt.as_ref(), claim.attempts, settings);
     let (is_last_try, mode) = (next == Next::Done, checks(claim).mode());
@@ -72,7 +72,7 @@ pub(super) fn conclude(
     // What is held or waiting says more of the stack than that a refresh went well.
     let is_pending = |(state, _): &(PlanState, _)| *state == PlanState::Pending;
     let has_more_to_come = !claim.waiters.is_empty() || claim.plans.values().any(is_pending);
-    Conclusion {
+    Completion {
         quiet: is_routine && answers.is_empty() && deed.is_none(),
         checks_remain: is_last_try && claim.checks.len() > checkers(claim).count(),
         thaw_spent: claim.thawed && is_last_try && !is_aside,
@@ -124,7 +124,7 @@ fn announcement(judge: &Judge<'_>, verdict: &Verdict, is_check: bool) -> Option<
 }
 
 /// A run goes in the history if it has changed something, or has failed to for good.
-fn deed(stack: &StackRef, record: &Record, verdict: Option<&Verdict>) -> Option<Deed> {
+fn deed(stack: &StackRef, record: &Record, verdict: Option<&Verdict>) -> Option<AuditEntry> {
     let has_failed = verdict.is_some_and(|verdict| verdict.status == Status::Failed);
     let verdict = verdict.cloned().or_else(|| record.halt.as_ref().map(Halt::verdict))?;
     let is_worth_it = !record.done.is_empty()
@@ -134,11 +134,12 @@ fn deed(stack: &StackRef, record: &Record, verdict: Option<&Verdict>) -> Option<
     let done = record.changes().filter(|(_, change, _)| record.done.contains(change));
     let mut owners: Vec<_> = done.filter_map(|(owner, ..)| owner.clone()).collect();
     owners.dedup();
-    (is_worth_it && !record.dry_run).then(|| Deed {
+    (is_worth_it && !record.dry_run).then(|| AuditEntry {
         run_id: Some(record.report.run_id.clone()),
         status: Some(verdict.status),
         detail: Some(Changes::from_iter(&record.done).to_string()),
-        ..Deed::new(Deed::FLEET, Act::Run, [Scope::Stack(stack.clone())]).about(owners)
+        ..AuditEntry::new(AuditEntry::FLEET, AuditAction::Run, [Scope::Stack(stack.clone())])
+            .about(owners)
     })
 }
 
@@ -171,7 +172,7 @@ fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
     }
 }
 
-fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Outlook> {
+fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Timers> {
     let manifest = record.manifest.as_ref().filter(|_| !record.dry_run)?;
     // What was due when the run began has just been tried in vain.
     let wake_at = manifest
@@ -187,9 +188,9 @@ fn outlook(record: &Record, settings: &Settings, now: Moment) -> Option<Outlook>
         .resources
         .values()
         .filter_map(|entry| entry.resource.as_ref())
-        .find_map(Resource::leads);
+        .find_map(Resource::delegation_target);
     let lead = zone.zip(record.report.outputs.get("name_servers").map(Digest::of));
-    Some(Outlook {
+    Some(Timers {
         wake_at,
         expiring: expiring.take(EXPIRIES_KEPT).collect(),
         lead,
@@ -214,7 +215,7 @@ fn news(claim: &Claim, record: &Record, answers: &[Answer]) -> BTreeSet<Resource
 fn needs(stack: &StackRef, claim: &Claim) -> BTreeSet<StackRef> {
     let live = claim.desired.values().filter(|entry| entry.resource.is_some());
     let needed = live.flat_map(|entry| entry.version.controls.needs.resources(&stack.account));
-    needed.filter_map(|it| it.home()).filter(|it| it != stack).collect()
+    needed.filter_map(|it| it.stack()).filter(|it| it != stack).collect()
 }
 
 /// Tombstones that the manifest has, and that have no objects left.

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use tfleet_ledger::{Claim, Conclusion, Lease, Ledger, Next};
+use tfleet_ledger::{Claim, Completion, Lease, Ledger, Next};
 use tfleet_schemas::Status;
 use tfleet_telemetry::{Span, metrics};
 
@@ -41,8 +41,8 @@ impl Trail {
     }
 
     /// With no conclusion, the lease was lost.
-    pub(super) fn end(&self, conclusion: Option<&Conclusion>) {
-        let Some(Conclusion { next, verdict, drift, answers, .. }) = conclusion else {
+    pub(super) fn end(&self, conclusion: Option<&Completion>) {
+        let Some(Completion { next, verdict, drift, answers, .. }) = conclusion else {
             metrics::LEASES_LOST.inc();
             return self.span.fail("lease_lost");
         };

@@ -88,7 +88,7 @@ impl Worker {
             self.interrupt.cancel();
             std::future::pending().await
         };
-        tokio::select! { () = drained => {}, () = oversee => {}, () = self.attend(started) => {} }
+        tokio::select! { () = drained => {}, () = oversee => {}, () = self.heartbeat(started) => {} }
         self.leave(started).await;
         self.broker.close().await;
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tfleet_ledger::{Chore, Presence};
+use tfleet_ledger::{SingletonTask, WorkerInfo};
 use tfleet_schemas::Moment;
 
 use super::{Maintenance, Worker};
@@ -28,21 +28,22 @@ impl Worker {
     }
 
     /// Keeps this worker on the roster, also while it drains.
-    pub(super) async fn attend(&self, started: Moment) {
+    pub(super) async fn heartbeat(&self, started: Moment) {
         let period = self.settings.upkeep;
         let ttl = (3 * period).max(self.settings.lease);
-        let report = || async { Ok(self.ledger.attend(&self.presence(started), ttl).await?) };
+        let report = || async { Ok(self.ledger.heartbeat(&self.presence(started), ttl).await?) };
         every(period, "report to the ledger", report).await;
     }
 
     pub(super) async fn leave(&self, started: Moment) {
         let presence = self.presence(started);
         // If this fails, the entry lapses.
-        let _ = tokio::time::timeout(FAREWELL, self.ledger.attend(&presence, Duration::ZERO)).await;
+        let _ =
+            tokio::time::timeout(FAREWELL, self.ledger.heartbeat(&presence, Duration::ZERO)).await;
     }
 
-    fn presence(&self, started: Moment) -> Presence {
-        Presence {
+    fn presence(&self, started: Moment) -> WorkerInfo {
+        WorkerInfo {
             id: self.ledger.process().to_owned(),
             host: HOST.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -59,14 +60,16 @@ impl Worker {
     /// The chore's key is the ledger's own proof that it has not been emptied.
     async fn rebuild_if_emptied(&self) -> Result<(), Failure> {
         let period = self.settings.lease;
-        if !self.ledger.take_chore(Chore::Rebuild, period).await? {
+        if !self.ledger.take_singleton_task(SingletonTask::Rebuild, period).await? {
             return Ok(());
         }
         let maintenance = self.maintenance();
         let keep = async {
             loop {
                 tokio::time::sleep(period / 4).await;
-                if let Err(error) = self.ledger.keep_chore(Chore::Rebuild, Some(period)).await {
+                if let Err(error) =
+                    self.ledger.keep_singleton_task(SingletonTask::Rebuild, Some(period)).await
+                {
                     return error;
                 }
             }
@@ -75,7 +78,7 @@ impl Worker {
         if rebuilt.stacks > 0 {
             tracing::warn!(stacks = rebuilt.stacks, "ledger rebuilt from the manifests");
         }
-        Ok(self.ledger.keep_chore(Chore::Rebuild, None).await?)
+        Ok(self.ledger.keep_singleton_task(SingletonTask::Rebuild, None).await?)
     }
 
     pub(super) async fn archive_history(&self) -> Result<(), Failure> {
@@ -94,7 +97,7 @@ impl Worker {
     async fn clear_away(&self) -> Result<(), Failure> {
         let (site, retention) = (&self.runner().site, self.ledger.retention());
         site.data.reclaim();
-        if self.ledger.take_chore(Chore::Prune, retention.sweep).await? {
+        if self.ledger.take_singleton_task(SingletonTask::Prune, retention.sweep).await? {
             let versions = site.bucket.prune(retention.state_versions).await?;
             let logs = site.bucket.prune_logs(retention.logs).await?;
             tracing::debug!(versions, logs, "old files removed");

@@ -14,11 +14,11 @@ use crate::custody::{Custody, Warrant};
 use crate::halt::Halt;
 use crate::site::MANIFESTS_AT_ONCE;
 use crate::tenure::Tenure;
-use crate::{Failure, Site};
+use crate::{Failure, Workspace};
 
 #[derive(Debug)]
 pub struct Maintenance {
-    site: Site,
+    site: Workspace,
     ledger: Ledger,
 }
 
@@ -30,7 +30,7 @@ pub struct Rebuilt {
 }
 
 impl Maintenance {
-    pub fn new(site: Site, ledger: Ledger) -> Self {
+    pub fn new(site: Workspace, ledger: Ledger) -> Self {
         Self { site, ledger }
     }
 
@@ -104,7 +104,7 @@ impl Maintenance {
         replacement: Option<&State>,
     ) -> Result<(), Halt> {
         let (run, requested) = (RunId::from(uuid::Uuid::now_v7()), Instant::now());
-        let seized = self.ledger.seize(stack, run.clone(), self.site.settings.lease).await?;
+        let seized = self.ledger.lock(stack, run.clone(), self.site.settings.lease).await?;
         let (lease, unsaved_for) =
             seized.ok_or_else(|| Halt::Waiting(format!("{stack} is being run")))?;
         let keeper = Keeper::start(self.ledger.clone(), lease, requested);
@@ -129,7 +129,7 @@ impl Maintenance {
         let span = tracing::info_span!("run", account = %stack.account, stack = %stack.stack, %run);
         let outcome =
             keeper.hold(work).instrument(span).await.unwrap_or_else(|| Ok(tenure.check()?));
-        self.ledger.surrender(keeper.lease()).await?;
+        self.ledger.unlock(keeper.lease()).await?;
         outcome
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Desired, Entry, Located, Resource, ResourceKey, StackRef};
+use tfleet_schemas::{Desired, Entry, Resource, ResourceKey, ResourceRef, StackRef};
 
 type Stacks = BTreeMap<StackRef, Desired>;
 
@@ -11,13 +11,13 @@ type Stacks = BTreeMap<StackRef, Desired>;
 ///
 /// A stack comes more than once if its own resources have to be applied apart, as with a zone, a
 /// module that needs its id, and a record that needs the module. Only its last has all of them.
-pub fn waves(mut stacks: Stacks) -> Vec<Stacks> {
+pub fn dependency_order(mut stacks: Stacks) -> Vec<Stacks> {
     let mut coming: BTreeSet<_> =
         stacks.iter().flat_map(|(stack, it)| located(stack, it)).collect();
-    let mut waves = Vec::new();
+    let mut dependency_order = Vec::new();
     while !stacks.is_empty() {
         let zones: BTreeSet<_> =
-            stacks.values().flat_map(resources).filter_map(Resource::leads).collect();
+            stacks.values().flat_map(resources).filter_map(Resource::delegation_target).collect();
         let has_needs = |stack: &StackRef, entry: &Entry| {
             entry.resource.is_some()
                 && !entry.version.controls.needs.resources(&stack.account).is_disjoint(&coming)
@@ -25,7 +25,7 @@ pub fn waves(mut stacks: Stacks) -> Vec<Stacks> {
         let is_whole =
             |stack: &StackRef, desired: &Desired| !desired.values().any(|it| has_needs(stack, it));
         let follows = |desired: &Desired| {
-            resources(desired).flat_map(Resource::follows).any(|it| zones.contains(&it))
+            resources(desired).flat_map(Resource::delegation_sources).any(|it| zones.contains(&it))
         };
 
         let mut wave = Stacks::from_iter(
@@ -51,25 +51,25 @@ pub fn waves(mut stacks: Stacks) -> Vec<Stacks> {
         wave.iter()
             .flat_map(|(stack, it)| located(stack, it))
             .for_each(|it| _ = coming.remove(&it));
-        waves.push(wave);
+        dependency_order.push(wave);
     }
-    waves
+    dependency_order
 }
 
 fn resources(desired: &Desired) -> impl Iterator<Item = &Resource> {
     desired.values().filter_map(|entry| entry.resource.as_ref())
 }
 
-fn located<'a>(stack: &'a StackRef, desired: &'a Desired) -> impl Iterator<Item = Located> {
+fn located<'a>(stack: &'a StackRef, desired: &'a Desired) -> impl Iterator<Item = ResourceRef> {
     desired
         .keys()
-        .map(|key: &ResourceKey| Located { key: key.clone(), account: stack.account.clone() })
+        .map(|key: &ResourceKey| ResourceRef { key: key.clone(), account: stack.account.clone() })
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tfleet_schemas::{Intake, Proposal, parse_resources};
+    use tfleet_schemas::{ChangeRequest, ValidationContext, parse_resources};
 
     use super::*;
 
@@ -88,19 +88,21 @@ mod tests {
             {"kind": "route53_zone", "name": "example.org", "account": "prod"},
         ]);
         let mut stacks = Stacks::new();
-        for proposal in
-            parse_resources(&documents, Intake::default()).unwrap().iter().map(Proposal::from)
+        for request in parse_resources(&documents, ValidationContext::default())
+            .unwrap()
+            .iter()
+            .map(ChangeRequest::from)
         {
-            for stack in proposal.placements.keys() {
-                let entry = proposal.entry(stack, &proposal.version);
-                stacks.entry(stack.clone()).or_default().insert(proposal.id.key(), entry);
+            for stack in request.placements.keys() {
+                let entry = request.entry(stack, &request.version);
+                stacks.entry(stack.clone()).or_default().insert(request.id.key(), entry);
             }
         }
         let names = |wave: &Stacks| {
             Vec::from_iter(wave.values().flat_map(Desired::keys).map(|it| it.name())).join(" ")
         };
         assert_eq!(
-            Vec::from_iter(waves(stacks).iter().map(names)),
+            Vec::from_iter(dependency_order(stacks).iter().map(names)),
             ["network", "example.org", "app", "www example.org"]
         );
     }

@@ -38,7 +38,7 @@ fn of(user: &str, action: Action) -> Change {
     change(action, &format!("aws_iam_user.{user}"))
 }
 
-fn ended(claim: &Claim, record: Record) -> Conclusion {
+fn ended(claim: &Claim, record: Record) -> Completion {
     conclude(
         &"prod/iam".parse().unwrap(),
         claim,
@@ -48,7 +48,7 @@ fn ended(claim: &Claim, record: Record) -> Conclusion {
     )
 }
 
-fn told(conclusion: &Conclusion) -> BTreeMap<&str, Status> {
+fn told(conclusion: &Completion) -> BTreeMap<&str, Status> {
     conclusion
         .answers
         .iter()
@@ -57,7 +57,7 @@ fn told(conclusion: &Conclusion) -> BTreeMap<&str, Status> {
 }
 
 /// The claim of the run after that one.
-fn after(claim: Claim, conclusion: Conclusion) -> Claim {
+fn after(claim: Claim, conclusion: Completion) -> Claim {
     let mut next = claim;
     next.waiters.extend(conclusion.answers.into_iter().map(|(event, waiter, _)| (event, waiter)));
     next.plans =

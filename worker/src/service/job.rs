@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use tfleet_broker::Delivery;
-use tfleet_ledger::{Answer, Claim, Conclusion, Lease, Next, Saved};
+use tfleet_ledger::{Claim, Completion, Lease, Next, Saved, StoredResult};
 use tfleet_schemas::{Job, LogLine, Mode, Work};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +52,7 @@ impl Worker {
             let record = keeper.hold(self.run(&claim, &keeper, &log)).await?;
             let stack = &keeper.lease().work.stack;
             let settings = &self.settings;
-            let conclusion = conclusion::conclude(stack, &claim, record, settings, crate::now());
+            let conclusion = conclusion::complete(stack, &claim, record, settings, crate::now());
             Some((self.store(&keeper, &conclusion).await?, conclusion))
         };
         let concluded = trail.span.around(concluded).await;
@@ -171,9 +171,9 @@ impl Worker {
     }
 
     /// Stores a conclusion, trying for as long as the lease may hold.
-    async fn store(&self, keeper: &Keeper, conclusion: &Conclusion) -> Option<Vec<Answer>> {
+    async fn store(&self, keeper: &Keeper, conclusion: &Completion) -> Option<Vec<StoredResult>> {
         loop {
-            match self.ledger.conclude(keeper.lease(), conclusion).await {
+            match self.ledger.complete(keeper.lease(), conclusion).await {
                 Ok(answers) => return answers,
                 Err(error) => tracing::warn!(%error, "cannot store the result; trying again"),
             }
@@ -183,10 +183,10 @@ impl Worker {
 
     async fn publish(
         &self,
-        answers: &[Answer],
+        answers: &[StoredResult],
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        for batch in answers.chunks(Answer::BATCH) {
-            let mut letters = self.ledger.letters(batch).await?;
+        for batch in answers.chunks(StoredResult::BATCH) {
+            let mut letters = self.ledger.outgoing_replies(batch).await?;
             let _spans: Vec<_> =
                 letters.iter_mut().map(|it| tfleet_telemetry::Span::reply(&mut it.reply)).collect();
             try_join_all(
@@ -216,7 +216,7 @@ fn opening(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
     format!("{heading}, attempt {}, on {}, {cause}", claim.attempts, *HOST)
 }
 
-fn closing(Conclusion { next, verdict, drift, .. }: &Conclusion) -> String {
+fn closing(Completion { next, verdict, drift, .. }: &Completion) -> String {
     let verdict = verdict.as_ref().or(drift.as_ref().map(|checked| &checked.verdict));
     match (next, verdict) {
         (Next::Retry { note, .. }, _) => format!("failed, and will be tried again: {note}"),
@@ -226,7 +226,7 @@ fn closing(Conclusion { next, verdict, drift, .. }: &Conclusion) -> String {
     }
 }
 
-fn trace(Conclusion { next, verdict, report, answers, .. }: &Conclusion) {
+fn trace(Completion { next, verdict, report, answers, .. }: &Completion) {
     match (next, verdict) {
         (Next::Retry { delay, note, .. }, _) => {
             tracing::warn!(?delay, cause = note, "run failed; trying again")
