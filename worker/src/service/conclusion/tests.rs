@@ -39,7 +39,7 @@ fn of(user: &str, action: Action) -> Change {
 }
 
 fn ended(claim: &Claim, record: Record) -> Completion {
-    conclude(
+    complete(
         &"prod/iam".parse().unwrap(),
         claim,
         record,
