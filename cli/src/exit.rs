@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 
 use tfleet_dispatcher::DeskError;
-use tfleet_schemas::{Problem, Reason, Refusal, Status, Verdict};
+use tfleet_formats::InputErrors;
+use tfleet_schemas::{Reason, Refusal, Status, Verdict};
 
-use crate::input::InputErrors;
+use crate::bad_input::BadInput;
 use crate::remote;
 
-/// In rising order of precedence: of several, the greatest is given.
+/// In rising order of precedence: a command with several results exits with the greatest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exit {
     #[default]
@@ -18,21 +19,10 @@ pub(crate) enum Exit {
     BadInput,
 }
 
-/// A mistake in the arguments or the configuration.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct BadInput(pub(crate) String);
-
-impl From<Vec<Problem>> for BadInput {
-    fn from(problems: Vec<Problem>) -> Self {
-        Self(problems.into_iter().map(|problem| problem.message).collect::<Vec<_>>().join("\n"))
-    }
-}
-
 impl Exit {
     pub(crate) fn of(verdict: &Verdict) -> Self {
         match verdict.status {
-            // What the dispatcher would have rejected.
+            // In a fleet, the dispatcher rejects a conflict as bad input.
             Status::Failed if verdict.reason == Reason::Conflict => Self::BadInput,
             Status::Failed | Status::Cancelled => Self::Failed,
             Status::AwaitingApproval | Status::Waiting | Status::Blocked => Self::Held,
@@ -47,6 +37,7 @@ impl Exit {
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
         let bad_input = error.is::<BadInput>()
             || error.is::<InputErrors>()
+            || error.is::<tfleet_config::Error>()
             || error.is::<tfleet_telemetry::Error>()
             || error
                 .downcast_ref()

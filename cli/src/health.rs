@@ -1,5 +1,5 @@
-//! A service's HTTP port: `/healthz`, `/readyz` and `/metrics`, which need no authentication, beside
-//! whatever else it serves.
+//! A service's HTTP listener, and `/healthz`, `/readyz` and `/metrics`, which need no
+//! authentication.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 /// A probe is answered within this time, however long the services' own timeouts are.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serves in the background. `key` is the setting that gave `address`.
 pub(crate) async fn serve(
@@ -26,7 +26,8 @@ pub(crate) async fn serve(
     let listener = TcpListener::bind(address).await;
     let listener = listener
         .map_err(|cause| anyhow!("cannot listen on {address} ({cause}): choose another {key}"))?;
-    // A stream's small writes are not to wait for each other. Failing that, they only come later.
+    // Without TCP_NODELAY, the small writes of an event stream are delayed. Failing to set it is
+    // harmless.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let service = router.into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(listener, service).into_future());
@@ -39,21 +40,21 @@ pub(crate) fn probes(
 ) -> Router {
     let ready = move || async move {
         match tokio::join!(
-            timeout(PATIENCE, broker.depth(Queue::Jobs)),
-            timeout(PATIENCE, ledger.ping())
+            timeout(PROBE_TIMEOUT, broker.depth(Queue::Jobs)),
+            timeout(PROBE_TIMEOUT, ledger.ping())
         ) {
             (Ok(Ok(_)), Ok(Ok(()))) if is_ready() => (StatusCode::OK, "ready\n"),
             (Ok(Ok(_)), Ok(Ok(()))) => (StatusCode::SERVICE_UNAVAILABLE, "not taking work\n"),
-            (Ok(Ok(_)), _) => (StatusCode::SERVICE_UNAVAILABLE, "Redis is away\n"),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, "RabbitMQ is away\n"),
+            (Ok(Ok(_)), _) => (StatusCode::SERVICE_UNAVAILABLE, "Redis is unreachable\n"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "RabbitMQ is unreachable\n"),
         }
     };
     Router::new().route("/healthz", get("alive\n")).route("/readyz", get(ready))
 }
 
 pub(crate) fn metrics<F: Future<Output = String> + Send>(
-    gather: impl FnOnce() -> F + Clone + Send + Sync + 'static,
+    render: impl FnOnce() -> F + Clone + Send + Sync + 'static,
 ) -> Router {
-    let scrape = move || async move { ([(header::CONTENT_TYPE, CONTENT_TYPE)], gather().await) };
+    let scrape = move || async move { ([(header::CONTENT_TYPE, CONTENT_TYPE)], render().await) };
     Router::new().route("/metrics", get(scrape))
 }

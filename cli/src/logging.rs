@@ -6,8 +6,8 @@ use tracing_subscriber::EnvFilter;
 
 pub(crate) fn init(is_service: bool) {
     let on_terminal = stderr().is_terminal();
-    // Libraries stay silent unless asked: tfleet reports their errors in its own words. A command
-    // on a terminal shows progress in place of its log.
+    // Libraries log only if `TFLEET_LOG` names them, since tfleet reports their errors itself. A
+    // command on a terminal shows progress instead of its log.
     let default = if on_terminal && !is_service { "tfleet=warn" } else { "tfleet=info" };
     let filter = match std::env::var("TFLEET_LOG").as_deref() {
         // A bare level is for tfleet alone. At `trace`, libraries print what they send.
@@ -19,7 +19,7 @@ pub(crate) fn init(is_service: bool) {
     };
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
-    // A full disk or a closed pipe must not take a service down with its log.
+    // A failure to write the log (a full disk, a closed pipe) must not stop a service.
     let logs = logs.log_internal_errors(false);
     if on_terminal {
         logs.with_ansi(console::colors_enabled_stderr()).init();

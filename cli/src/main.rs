@@ -1,17 +1,16 @@
-//! The `tfleet` binary: arguments, configuration, file readers and terminal output.
+//! The `tfleet` binary: arguments, commands and terminal output.
 
 mod args;
+mod bad_input;
 mod commands;
 mod config;
 mod exit;
 mod health;
-mod input;
 mod logging;
 mod output;
 mod reload;
 mod remote;
 mod signals;
-mod tidy;
 
 use std::process::ExitCode;
 
@@ -26,7 +25,8 @@ const STACK_BYTES: usize = 8 << 20;
 fn main() -> ExitCode {
     let args = args::Args::parse();
     logging::init(args.command.is_service());
-    // Two TLS back ends are linked in, so rustls cannot choose. It fails only if one is chosen already.
+    // Two TLS back ends are linked in, so rustls needs to be told which to use. This call fails
+    // only if one is already installed.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();

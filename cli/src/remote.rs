@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 use tfleet_dispatcher::wire::{Page, Problem};
 use tfleet_schemas::{Secret, to_json};
 
-use crate::exit::BadInput;
+use crate::bad_input::BadInput;
 
-const TO_CONNECT: Duration = Duration::from_secs(10);
-/// Longer than the longest that a dispatcher takes on purpose.
-const TO_ANSWER: Duration = Duration::from_mins(6);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the dispatcher's longest deliberate wait.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(6);
 
 /// The `[api]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// With it, commands go to the fleet this way alone.
+    /// If set, commands reach the fleet only through the API.
     url: Option<String>,
     token: Option<Secret>,
     ca_file: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub(crate) struct Settings {
 #[derive(Debug)]
 pub(crate) struct Remote {
     client: Client,
-    pub(crate) site: String,
+    pub(crate) base_url: String,
     token: Option<Secret>,
 }
 
@@ -39,9 +39,9 @@ pub(crate) enum Error {
     #[error("{}{}", .0.detail, if .0.status == 401 { ": see api.token or TFLEET_API_TOKEN" } else { "" })]
     Refused(Problem),
     #[error(
-        "cannot use the API at {site} ({cause}): check that a dispatcher runs and that api.url is right"
+        "cannot use the API at {base_url} ({cause}): check that a dispatcher runs and that api.url is right"
     )]
-    Unreachable { site: String, cause: String },
+    Unreachable { base_url: String, cause: String },
 }
 
 type Query<'a> = &'a [(&'a str, &'a str)];
@@ -51,12 +51,13 @@ impl Remote {
         Settings { url, token, ca_file }: &Settings,
     ) -> anyhow::Result<Option<Self>> {
         let Some(url) = url else { return Ok(None) };
-        let is_sound =
+        let is_valid =
             |url: Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
-        if !url.parse().is_ok_and(is_sound) {
+        if !url.parse().is_ok_and(is_valid) {
             anyhow::bail!(BadInput("api.url must look like https://tfleet.example.org".into()));
         }
-        let mut client = Client::builder().connect_timeout(TO_CONNECT).timeout(TO_ANSWER);
+        let mut client =
+            Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT);
         if let Some(path) = ca_file {
             let unreadable = |cause: String| {
                 BadInput(format!("cannot read api.ca_file {}: {cause}", path.display()))
@@ -72,7 +73,7 @@ impl Remote {
         Ok(Some(Self {
             // A redirect is a proxy's sign-in page, which a program cannot use.
             client: client.redirect(reqwest::redirect::Policy::none()).build()?,
-            site: url.trim_end_matches('/').trim_end_matches("/api/v1").to_owned(),
+            base_url: url.trim_end_matches('/').trim_end_matches("/api/v1").to_owned(),
             token: token.clone(),
         }))
     }
@@ -119,7 +120,7 @@ impl Remote {
     }
 
     fn url(&self, path: &str) -> String {
-        format!("{}/api/v1{path}", self.site)
+        format!("{}/api/v1{path}", self.base_url)
     }
 
     async fn send(&self, mut request: RequestBuilder) -> Result<Bytes, Error> {
@@ -146,12 +147,12 @@ impl Remote {
     }
 
     fn unreachable(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Unreachable { site: self.site.clone(), cause: cause.to_string() }
+        Error::Unreachable { base_url: self.base_url.clone(), cause: cause.to_string() }
     }
 }
 
 impl Error {
-    /// Whether the same request may do better later.
+    /// Whether the same request may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Refused(problem) => matches!(problem.status, 408 | 429 | 500..),

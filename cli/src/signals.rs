@@ -3,12 +3,13 @@
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// Gives a token for each of the first `N` signals. One more ends the process, and terraform with it.
-pub(crate) fn stages<const N: usize>() -> std::io::Result<[CancellationToken; N]> {
+/// Returns `N` tokens: the first signal cancels the first, and so on. One more signal ends the
+/// process, and terraform with it.
+pub(crate) fn tokens<const N: usize>() -> std::io::Result<[CancellationToken; N]> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stages: [CancellationToken; N] = std::array::from_fn(|_| CancellationToken::new());
-    let mut remaining = stages.clone().into_iter();
+    let tokens: [CancellationToken; N] = std::array::from_fn(|_| CancellationToken::new());
+    let mut remaining = tokens.clone().into_iter();
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
@@ -18,5 +19,5 @@ pub(crate) fn stages<const N: usize>() -> std::io::Result<[CancellationToken; N]
             }
         }
     });
-    Ok(stages)
+    Ok(tokens)
 }

@@ -15,7 +15,7 @@ pub(crate) struct Files {
     /// The zone of a zone file [default: its SOA, its $ORIGIN or its name]
     #[arg(long)]
     pub(crate) zone: Option<String>,
-    /// Take over the zone of a zone file, if it exists
+    /// Adopt the zone of a zone file, if it already exists in AWS
     #[arg(long)]
     pub(crate) adopt: bool,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Export {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Destination {
-    /// Write a file for each resource there [default: standard output]
+    /// Write a file for each resource in this folder [default: standard output]
     #[arg(long, value_name = "FOLDER")]
     pub(crate) out: Option<PathBuf>,
     /// Replace files that exist
@@ -54,13 +54,13 @@ pub(crate) struct Run {
     /// Show the plan and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Delete what the files' stacks hold and the files omit
+    /// Delete the resources of these files' stacks that the files do not declare
     #[arg(long)]
     pub(crate) prune: bool,
     /// Approve whatever needs approval, but not what is denied or protected
     #[arg(long, visible_alias = "approve")]
     pub(crate) allow_deletion: bool,
-    /// Go ahead during a freeze, with this reason in the history
+    /// Apply during a freeze, and record this reason in the history
     #[arg(long, value_name = "REASON", value_parser = Command::check_reason)]
     pub(crate) override_freeze: Option<String>,
     /// How many stacks to run at once [default: worker.concurrency]
@@ -73,30 +73,30 @@ pub(crate) struct Submit {
     #[command(flatten)]
     pub(crate) files: Files,
     #[command(flatten)]
-    pub(crate) sending: Sending,
+    pub(crate) sending: SendOptions,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Sending {
+pub(crate) struct SendOptions {
     /// Show the plan, and store and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Go ahead during a freeze, with this reason in the history
+    /// Apply during a freeze, and record this reason in the history
     #[arg(long, value_name = "REASON", value_parser = Command::check_reason)]
     pub(crate) override_freeze: Option<String>,
-    /// Go to all accounts at once, and not in waves
+    /// Apply to all accounts at once, without rollout waves
     #[arg(long)]
     pub(crate) immediate: bool,
     #[command(flatten)]
-    pub(crate) waiting: Waiting,
+    pub(crate) waiting: WaitOptions,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Waiting {
+pub(crate) struct WaitOptions {
     /// Return once RabbitMQ or the API has the event
     #[arg(long)]
     pub(crate) no_wait: bool,
-    /// Stop waiting after this long, such as 10m; the event goes on
+    /// Stop waiting after this long, such as 10m; the event is still processed
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
 }
@@ -109,12 +109,12 @@ pub(crate) struct Delete {
     /// Do nothing if a higher revision is known
     #[arg(long, value_name = "N")]
     pub(crate) revision: Option<u64>,
-    /// Stop managing it, and leave it in AWS
+    /// Stop managing the resource, and leave it in AWS
     #[arg(long)]
     pub(crate) forget: bool,
     #[command(flatten)]
-    pub(crate) sending: Sending,
-    /// Delete in this process, as `tfleet run` applies
+    pub(crate) sending: SendOptions,
+    /// Delete in this process, with no fleet, like `tfleet run`
     #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
     pub(crate) local: bool,
     /// Approve the deletion, unless the account denies it
@@ -125,15 +125,15 @@ pub(crate) struct Delete {
 #[derive(Debug, clap::Args)]
 pub(crate) struct RetireKey {
     pub(crate) key_id: AccessKeyId,
-    /// Leave it inactive for this long before deleting it, such as 24h
+    /// Leave the key inactive for this long before deleting it, such as 24h
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) grace: Option<Duration>,
-    /// Never delete it
+    /// Deactivate the key, but never delete it
     #[arg(long, conflicts_with = "grace")]
     pub(crate) keep: bool,
     #[command(flatten)]
-    pub(crate) sending: Sending,
-    /// Retire it in this process, as `tfleet run` applies
+    pub(crate) sending: SendOptions,
+    /// Retire the key in this process, with no fleet, like `tfleet run`
     #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
     pub(crate) local: bool,
 }

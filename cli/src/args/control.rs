@@ -6,7 +6,7 @@ use tfleet_schemas::{
     Command, HistoryQuery, InvalidText, LogSource, Moment, PlanId, RolloutId, Scope, StackRef,
 };
 
-use super::Waiting;
+use super::changes::WaitOptions;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Target {
@@ -19,36 +19,36 @@ pub(crate) struct Target {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Why {
-    /// Why, for the history and for those who are waiting
+pub(crate) struct ReasonArg {
+    /// The reason, shown in the history and in the results of waiting events
     #[arg(long, value_name = "TEXT", value_parser = Command::check_reason)]
     pub(crate) reason: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Intervention {
+pub(crate) struct Control {
     #[command(flatten)]
     pub(crate) target: Target,
     #[command(flatten)]
-    pub(crate) why: Why,
+    pub(crate) why: ReasonArg,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Ruling {
+pub(crate) struct Decision {
     pub(crate) plan_id: PlanId,
     #[command(flatten)]
-    pub(crate) why: Why,
+    pub(crate) why: ReasonArg,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reconcile {
     #[command(flatten)]
     pub(crate) target: Target,
-    /// Put right what has drifted, under the same guard as any change
+    /// Repair drift, with the same approvals as any other change
     #[arg(long)]
     pub(crate) repair: bool,
     #[command(flatten)]
-    pub(crate) waiting: Waiting,
+    pub(crate) waiting: WaitOptions,
 }
 
 #[derive(Debug, clap::Args)]
@@ -56,7 +56,7 @@ pub(crate) struct Logs {
     /// A stack, for its latest run, or a run's id
     #[arg(value_name = "ACCOUNT/STACK|RUN_ID")]
     pub(crate) of: LogSource,
-    /// Go on printing until the run has ended, or the stack has no more work
+    /// Keep printing until the run has ended, or the stack has no more work
     #[arg(long, short)]
     pub(crate) follow: bool,
 }
@@ -67,16 +67,16 @@ pub(crate) struct History {
     #[arg(value_name = "ACCOUNT[/STACK]")]
     pub(crate) scope: Option<Scope>,
     /// A date, a time, or how long ago, such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = past)]
+    #[arg(long, value_name = "WHEN", value_parser = time_or_age)]
     pub(crate) since: Option<Moment>,
-    #[arg(long, value_name = "WHEN", value_parser = past)]
+    #[arg(long, value_name = "WHEN", value_parser = time_or_age)]
     pub(crate) before: Option<Moment>,
     /// How many of the newest entries to show
     #[arg(long, short = 'n', value_name = "N", default_value_t = HistoryQuery::default_limit())]
     pub(crate) limit: usize,
 }
 
-fn past(text: &str) -> Result<Moment, InvalidText> {
+fn time_or_age(text: &str) -> Result<Moment, InvalidText> {
     let ago =
         parse_duration(text).ok().and_then(|ago| tfleet_worker::now().0.checked_sub(ago).ok());
     ago.map_or_else(|| text.parse(), |then| Ok(Moment(then)))
@@ -84,40 +84,40 @@ fn past(text: &str) -> Result<Moment, InvalidText> {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Rollout {
-    /// List those that have waves to go
+    /// List the rollouts in progress
     List,
     /// Try a halted rollout's failed stacks again, or end its wait between two waves
     Resume {
         rollout_id: RolloutId,
-        /// Go on without the stacks that have failed or are waiting
+        /// Continue without the stacks that have failed or are waiting
         #[arg(long)]
         skip_failed: bool,
         #[command(flatten)]
-        why: Why,
+        why: ReasonArg,
     },
-    /// End it, leaving the accounts that it has not reached as they are
+    /// End a rollout, and leave the accounts that it has not reached unchanged
     Abandon {
         rollout_id: RolloutId,
         #[command(flatten)]
-        why: Why,
+        why: ReasonArg,
     },
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Dead {
-    /// List them, oldest first
+    /// List the dead letters, oldest first
     List,
-    /// Print one's body
+    /// Print a dead letter's body
     Show { id: String },
-    /// Hand them to the dispatcher again
-    Replay(Letters),
-    /// Discard them
-    Drop(Letters),
+    /// Send dead letters to the dispatcher again
+    Replay(DeadLetterIds),
+    /// Discard dead letters
+    Drop(DeadLetterIds),
 }
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-pub(crate) struct Letters {
+pub(crate) struct DeadLetterIds {
     pub(crate) id: Option<String>,
     #[arg(long)]
     all: bool,

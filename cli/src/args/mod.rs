@@ -106,7 +106,7 @@ pub(crate) enum Command {
         after_help = "Example:\n  tfleet credentials ann --account prod --json | jq -r .encrypted_password | base64 -d | gpg -d"
     )]
     Credentials { user: UserName },
-    /// Print a module's outputs, but for the sensitive ones
+    /// Print a module's outputs, except the sensitive ones
     #[command(
         after_help = "Examples:\n  tfleet output network\n  tfleet output prod/module/network vpc_id"
     )]
@@ -122,13 +122,13 @@ pub(crate) enum Command {
     /// Print a cluster's inventory, for Kubespray
     #[command(after_help = "Example:\n  tfleet inventory edge > hosts.ini")]
     Inventory(Named),
-    /// Bring the state and outputs of a module or a cluster up to date, and change nothing else
+    /// Refresh the state and outputs of a module or a cluster, and change nothing else
     #[command(after_help = "Example:\n  tfleet refresh network")]
-    Refresh(Errand),
+    Refresh(StackCommand),
     /// Run again the steps that failed after an apply
     #[command(after_help = "Example:\n  tfleet retry shop")]
-    Retry(Errand),
-    /// Plan the way back to the earlier version of a module or a cluster
+    Retry(StackCommand),
+    /// Roll a module or a cluster back to its previous version
     #[command(after_help = "Examples:\n  tfleet rollback shop --dry-run\n  tfleet rollback shop")]
     Rollback(Rollback),
     /// Turn events into desired state and jobs
@@ -150,13 +150,13 @@ pub(crate) enum Command {
     /// Show what a held plan would change, with secrets masked
     #[command(after_help = "Example:\n  tfleet plan 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Plan { plan_id: PlanId },
-    /// Let a held plan be applied
+    /// Approve a held plan
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Approve(Ruling),
-    /// Cancel a held plan, until its resources are sent again
+    Approve(Decision),
+    /// Reject a held plan; its changes stay cancelled until the resources are sent again
     #[command(after_help = "Example:\n  tfleet reject 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Reject(Ruling),
-    /// Check now whether AWS still matches, and wait for each stack's result
+    Reject(Decision),
+    /// Check for drift now, and wait for each stack's result
     #[command(
         after_help = "Examples:\n  tfleet reconcile --all\n  tfleet reconcile prod/route53/example.org --repair"
     )]
@@ -165,22 +165,22 @@ pub(crate) enum Command {
     #[command(
         after_help = "Examples:\n  tfleet cancel prod/iam\n  tfleet cancel --all --reason 'bad release'"
     )]
-    Cancel(Intervention),
-    /// Let no run begin; events are stored and wait
+    Cancel(Control),
+    /// Stop new runs from starting; events are stored until `tfleet resume`
     #[command(
         after_help = "Examples:\n  tfleet pause prod --reason 'incident 4711'\n  tfleet pause --all"
     )]
-    Pause(Intervention),
+    Pause(Control),
     /// End a pause
     #[command(after_help = "Example:\n  tfleet resume prod")]
-    Resume(Intervention),
-    /// Let through what a freeze is holding
+    Resume(Control),
+    /// Apply the changes that are waiting for a freeze to end
     #[command(
         mut_arg("reason", |reason| reason.required(true)),
         after_help = "Example:\n  tfleet override prod/iam --reason 'offboarding cannot wait'"
     )]
-    Override(Intervention),
-    /// Look at, resume and abandon changes that go in waves
+    Override(Control),
+    /// List, resume and abandon rollouts
     #[command(
         subcommand,
         after_help = "Examples:\n  tfleet rollout list\n  tfleet rollout resume 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43"
@@ -191,21 +191,21 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet logs -f prod/iam\n  tfleet logs 01a3c2f4-9b1e-7d40-8c55-2f6e0b7a9d13"
     )]
     Logs(Logs),
-    /// Show who sent, approved, cancelled or overrode what, and what came of it
+    /// Show who sent, approved, cancelled or overrode what, and the results
     #[command(
         after_help = "Examples:\n  tfleet history prod/iam\n  tfleet history --since 24h --json"
     )]
     History(History),
-    /// Look at messages that could not be read
+    /// List, replay and drop dead letters: messages that could not be read
     #[command(subcommand, after_help = "Examples:\n  tfleet dead list\n  tfleet dead replay --all")]
     Dead(Dead),
-    /// Look at and restore a stack's earlier states
+    /// List, print and restore a stack's earlier states
     #[command(
         subcommand,
         after_help = "Examples:\n  tfleet state list prod/iam\n  tfleet state restore prod/iam 20270301T120000.000Z-7"
     )]
     State(State),
-    /// Refill the ledger from the manifests, after Redis has lost data
+    /// Rebuild the ledger from the manifests, after Redis has lost data
     #[command(after_help = "Example:\n  tfleet rebuild && tfleet status")]
     Rebuild,
     /// Check the configuration, terraform, the services and each account's credentials
@@ -215,7 +215,7 @@ pub(crate) enum Command {
         #[arg(long)]
         local: bool,
     },
-    /// Make a token for the API, and print the configuration that lets it in
+    /// Make a token for the API, and print the configuration that grants it access
     #[command(after_help = "Example:\n  tfleet token on-call > on-call.token")]
     Token { name: String },
     /// Print a shell's completion script
@@ -223,7 +223,7 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// The `credential_process` of the AWS profiles that a run writes for its providers
     #[command(name = tfleet_worker::CREDENTIAL_PROCESS_COMMAND, hide = true)]
-    Redeem { tickets: PathBuf, profile: AccountName },
+    CredentialProcess { tokens: PathBuf, profile: AccountName },
 }
 
 impl Command {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Sending, Waiting};
+use super::changes::{SendOptions, WaitOptions};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Named {
@@ -14,7 +14,7 @@ pub(crate) struct Named {
 pub(crate) struct Outputs {
     #[command(flatten)]
     pub(crate) of: Named,
-    /// Print only this one, as plain text if it is text
+    /// Print only this output; a string is printed without quotes
     pub(crate) output: Option<String>,
 }
 
@@ -22,17 +22,17 @@ pub(crate) struct Outputs {
 pub(crate) struct Graph {
     #[command(flatten)]
     pub(crate) of: Named,
-    /// Draw it in this file, in place of printing DOT
+    /// Draw the graph as SVG in this file, instead of printing DOT
     #[arg(long, value_name = "FILE")]
     pub(crate) svg: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Errand {
+pub(crate) struct StackCommand {
     #[command(flatten)]
     pub(crate) of: Named,
     #[command(flatten)]
-    pub(crate) waiting: Waiting,
+    pub(crate) waiting: WaitOptions,
 }
 
 #[derive(Debug, clap::Args)]
@@ -40,7 +40,7 @@ pub(crate) struct Rollback {
     #[command(flatten)]
     pub(crate) of: Named,
     #[command(flatten)]
-    pub(crate) sending: Sending,
+    pub(crate) sending: SendOptions,
     /// For a stack that `tfleet run` has applied: approve whatever needs approval
     #[arg(long, visible_alias = "allow-deletion")]
     pub(crate) approve: bool,

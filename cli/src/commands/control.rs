@@ -7,8 +7,9 @@ use tfleet_dispatcher::answers::{Overridden, Remaining};
 use tfleet_ledger::Pause;
 use tfleet_schemas::{Command, Request, Scope};
 
-use super::{Context, submit};
-use crate::args::{Intervention, Reconcile};
+use super::context::Context;
+use super::submit;
+use crate::args::{Control, Reconcile};
 use crate::exit::Exit;
 use crate::output;
 
@@ -19,10 +20,7 @@ pub(super) async fn reconcile(context: &Context, args: &Reconcile) -> Result<Exi
     submit::publish(context, &submit::event(context, request), waiting).await
 }
 
-pub(super) async fn cancel(
-    context: &Context,
-    Intervention { target, why }: &Intervention,
-) -> Result<Exit> {
+pub(super) async fn cancel(context: &Context, Control { target, why }: &Control) -> Result<Exit> {
     let scope = context.target(target)?;
     let cancellation: Cancellation =
         context.ask(Command::Cancel { scope, reason: why.reason.clone() }).await?;
@@ -36,21 +34,15 @@ pub(super) async fn cancel(
     Ok(Exit::Success)
 }
 
-pub(super) async fn pause(
-    context: &Context,
-    Intervention { target, why }: &Intervention,
-) -> Result<Exit> {
+pub(super) async fn pause(context: &Context, Control { target, why }: &Control) -> Result<Exit> {
     let scope = context.target(target)?;
     let pause: Pause = context.ask(Command::Pause { scope, reason: why.reason.clone() }).await?;
     let resume = format!("tfleet resume {}", argument(&pause.scope));
-    context.report(&pause, format_args!("paused until `{resume}`; runs in progress go on"));
+    context.report(&pause, format_args!("paused until `{resume}`; runs in progress continue"));
     Ok(Exit::Success)
 }
 
-pub(super) async fn resume(
-    context: &Context,
-    Intervention { target, why }: &Intervention,
-) -> Result<Exit> {
+pub(super) async fn resume(context: &Context, Control { target, why }: &Control) -> Result<Exit> {
     let scope = context.target(target)?;
     let others: Remaining =
         context.ask(Command::Resume { scope, reason: why.reason.clone() }).await?;
@@ -64,13 +56,13 @@ pub(super) async fn resume(
 
 pub(super) async fn override_freeze(
     context: &Context,
-    Intervention { target, why }: &Intervention,
+    Control { target, why }: &Control,
 ) -> Result<Exit> {
     let scope = context.target(target)?;
     let reason = why.reason.clone().unwrap_or_default();
     let Overridden { stacks } = context.ask(Command::OverrideFreeze { scope, reason }).await?;
     for stack in stacks {
-        context.report(&stack, format_args!("{stack} goes ahead"));
+        context.report(&stack, format_args!("{stack} may run during the freeze"));
     }
     Ok(Exit::Success)
 }

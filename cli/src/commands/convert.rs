@@ -1,16 +1,17 @@
 //! `convert`.
 
 use anyhow::Result;
+use tfleet_formats::Document;
 
-use super::Context;
+use super::context::Context;
 use crate::args::Convert;
 use crate::exit::Exit;
-use crate::tidy::{self, Document};
+use crate::output;
 
 pub(super) fn convert(context: &Context, args: &Convert) -> Result<Exit> {
     let resources = context.read(&args.files)?.into_iter();
     let documents: Vec<_> =
         resources.map(|resource| Document { resource, comments: Vec::new() }).collect();
-    tidy::deliver(&documents, &args.destination, context.json)?;
+    output::documents(&documents, &args.destination, context.json)?;
     Ok(Exit::Success)
 }

@@ -5,9 +5,11 @@ use serde_json::json;
 use tfleet_schemas::{Request, parse_deletion};
 use tfleet_worker::LocalOptions;
 
-use super::{Context, run, submit};
+use super::context::Context;
+use super::{run, submit};
 use crate::args::Delete;
-use crate::exit::{BadInput, Exit};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 
 pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
     let Delete { kind, revision, forget, local, allow_deletion, .. } = *args;
@@ -26,7 +28,7 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
         _ => {}
     }
     let data = json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision, "forget": forget});
-    let deletion = parse_deletion(&data, context.intake()).map_err(BadInput::from)?;
+    let deletion = parse_deletion(&data, context.validation()).map_err(BadInput::from)?;
 
     let request = Request::Delete(deletion);
     if local {

@@ -9,7 +9,7 @@ use tfleet_broker::Queue;
 use tfleet_terraform::PolicyDecision;
 use tfleet_worker::Aws;
 
-use super::Context;
+use super::context::Context;
 use crate::exit::Exit;
 use crate::output::{self, count, plain};
 use crate::remote::Remote;
@@ -17,37 +17,38 @@ use crate::remote::Remote;
 const ACCOUNTS_AT_ONCE: usize = 8;
 
 #[derive(Serialize)]
-struct Finding {
+struct CheckResult {
     check: String,
-    status: Grade,
+    status: CheckStatus,
     message: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Grade {
+enum CheckStatus {
     Ok,
     Warning,
     Failed,
 }
 
-/// What a check found to be in order, and its warnings.
+/// A passed check's message, and its warnings.
 type Checked = Result<(String, Vec<String>)>;
 
 pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
     let mut exit = Exit::Success;
     let mut report = |check: &str, checked: Checked| {
         let (headline, warnings) = match checked {
-            Ok((message, warnings)) => ((Grade::Ok, message), warnings),
-            Err(error) => ((Grade::Failed, error.to_string()), Vec::new()),
+            Ok((message, warnings)) => ((CheckStatus::Ok, message), warnings),
+            Err(error) => ((CheckStatus::Failed, error.to_string()), Vec::new()),
         };
-        if headline.0 == Grade::Failed {
+        if headline.0 == CheckStatus::Failed {
             exit = Exit::Failed;
         }
-        for (status, message) in
-            [headline].into_iter().chain(warnings.into_iter().map(|text| (Grade::Warning, text)))
+        for (status, message) in [headline]
+            .into_iter()
+            .chain(warnings.into_iter().map(|text| (CheckStatus::Warning, text)))
         {
-            print(&Finding { check: check.to_owned(), status, message }, context.json);
+            print(&CheckResult { check: check.to_owned(), status, message }, context.json);
         }
     };
 
@@ -96,16 +97,16 @@ async fn api(remote: &Remote) -> Checked {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let roles: Vec<_> =
         me["grants"].as_array().into_iter().flatten().map(|it| text(&it["role"])).collect();
-    let (site, name) = (&remote.site, text(&me["name"]));
+    let (base_url, name) = (&remote.base_url, text(&me["name"]));
     if roles.is_empty() {
-        bail!("{site} gives {name} no role");
+        bail!("{base_url} gives {name} no role");
     }
-    Ok((format!("{site} knows you as {name}: {}", roles.join(", ")), Vec::new()))
+    Ok((format!("{base_url} knows you as {name}: {}", roles.join(", ")), Vec::new()))
 }
 
 async fn workers(remote: &Remote) -> Checked {
     match remote.get::<Value>("/workers", &[]).await?["workers"].as_array().map_or(0, Vec::len) {
-        0 => bail!("none is running"),
+        0 => bail!("no worker is running"),
         workers => Ok((format!("{} running", count(workers, "worker")), Vec::new())),
     }
 }
@@ -116,7 +117,8 @@ async fn terraform(context: &Context) -> Checked {
     let terraform =
         tfleet_terraform::Terraform::prepare(settings, tfleet_worker::PROVIDER, data.into())
             .await?;
-    let path = if terraform.is_gated() { "behind the provider gate" } else { "on the plain path" };
+    let path =
+        if terraform.is_gated() { "behind the provider gate" } else { "without the provider gate" };
     let fell_back = settings.provider_gate && !terraform.is_gated();
     let warning =
         fell_back.then(|| "the provider gate cannot be used, so runs are slow".to_owned());
@@ -127,7 +129,7 @@ async fn state(context: &Context, aws: &Aws) -> Checked {
     context.bucket(aws)?.probe().await?;
     Ok((
         format!(
-            "{} takes conditional writes",
+            "{} supports conditional writes",
             context.config.state.url.as_deref().unwrap_or_default()
         ),
         Vec::new(),
@@ -138,10 +140,10 @@ async fn policy(context: &Context) -> Checked {
     let empty = serde_json::json!({"resource_changes": [], "tfleet": {}});
     match context.config.policy.ask(&empty, &Default::default()).await {
         PolicyDecision::Denied(why) | PolicyDecision::Failed(why) => {
-            bail!("it blocks even an empty plan: {why}")
+            bail!("the policy blocks even an empty plan: {why}")
         }
         PolicyDecision::Allowed | PolicyDecision::Interrupted => {
-            Ok(("it allows an empty plan".into(), Vec::new()))
+            Ok(("the policy allows an empty plan".into(), Vec::new()))
         }
     }
 }
@@ -161,23 +163,23 @@ async fn broker(context: &Context) -> Checked {
 async fn redis(context: &Context) -> Checked {
     let ledger = context.ledger().await?;
     let stacks = ledger.stacks(&tfleet_schemas::Scope::Fleet).await?.len();
-    let unknown = |error| vec![format!("its settings cannot be checked: {error}")];
+    let unknown = |error| vec![format!("Redis's settings cannot be checked: {error}")];
     Ok((
         format!("the ledger has {}", count(stacks, "stack")),
         ledger.unsafe_settings().await.unwrap_or_else(unknown),
     ))
 }
 
-fn print(finding: &Finding, as_json: bool) {
-    let grade = match finding.status {
-        _ if as_json => return output::json(finding),
-        Grade::Ok => style("ok").green(),
-        Grade::Warning => style("warning").yellow(),
-        Grade::Failed => style("failed").red(),
+fn print(result: &CheckResult, as_json: bool) {
+    let label = match result.status {
+        _ if as_json => return output::json(result),
+        CheckStatus::Ok => style("ok").green(),
+        CheckStatus::Warning => style("warning").yellow(),
+        CheckStatus::Failed => style("failed").red(),
     };
     output::line(format_args!(
-        "{grade:<7}  {}: {}",
-        style(&finding.check).bold(),
-        plain(&finding.message)
+        "{label:<7}  {}: {}",
+        style(&result.check).bold(),
+        plain(&result.message)
     ));
 }

@@ -2,15 +2,15 @@
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
+use tfleet_formats::{Document, ExportedZone, export_zone};
 use tfleet_schemas::{AccountName, DnsName};
 use tfleet_worker::{Aws, LiveZone};
 
-use super::Context;
+use super::context::Context;
 use crate::args::Export;
-use crate::exit::{BadInput, Exit};
-use crate::input::{self, Described};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 use crate::output;
-use crate::tidy::{self, Document};
 
 pub(super) async fn export(context: &Context, args: &Export) -> Result<Exit> {
     let accounts = context.config.required_accounts()?;
@@ -28,36 +28,38 @@ pub(super) async fn export(context: &Context, args: &Export) -> Result<Exit> {
         return Err(BadInput(absent.join("\n")).into());
     }
     let mut documents = Vec::new();
-    for namesakes in zones.chunk_by(|a, b| a.domain == b.domain) {
-        for zone in namesakes {
-            documents.push(document(zone, namesakes, name)?);
+    for same_domain in zones.chunk_by(|a, b| a.domain == b.domain) {
+        for zone in same_domain {
+            documents.push(document(zone, same_domain, name)?);
         }
     }
     if documents.is_empty() {
         output::note(format_args!("{name} has no zones"));
     }
-    tidy::deliver(&documents, &args.destination, context.json)?;
+    output::documents(&documents, &args.destination, context.json)?;
     Ok(Exit::Success)
 }
 
-/// `namesakes` is all of the account's zones for this one's domain.
-fn document(zone: &LiveZone, namesakes: &[LiveZone], account: &AccountName) -> Result<Document> {
+/// `same_domain` is all of the account's zones that have this zone's domain.
+fn document(zone: &LiveZone, same_domain: &[LiveZone], account: &AccountName) -> Result<Document> {
     let is_public = |zone: &LiveZone| zone.vpcs.is_empty();
-    let has_twin = is_public(zone) && namesakes.iter().filter(|other| is_public(other)).count() > 1;
-    // An id tells namesakes apart however many come and go, which a number would not.
-    let name = match (is_public(zone), namesakes.len()) {
-        (true, _) if has_twin => format!("{}.public-{}", zone.domain, zone.id),
+    let is_ambiguous =
+        is_public(zone) && same_domain.iter().filter(|other| is_public(other)).count() > 1;
+    // The zone's id keeps the name stable when other zones are added or deleted. A counter would
+    // not.
+    let name = match (is_public(zone), same_domain.len()) {
+        (true, _) if is_ambiguous => format!("{}.public-{}", zone.domain, zone.id),
         (false, 2..) => format!("{}.private-{}", zone.domain, zone.id),
         _ => zone.domain.to_string(),
     };
     let spec = json!({"domain": zone.domain, "adopt": true, "vpcs": zone.vpcs});
     let empty = json!({"kind": "route53_zone", "name": name, "account": account, "spec": spec});
     let sets: Vec<_> = zone.sets.iter().map(|set| json!(set)).collect();
-    let Described { zone: resource, left_out } = input::describe(empty, &zone.id, &sets)
+    let ExportedZone { zone: resource, left_out } = export_zone(empty, &zone.id, &sets)
         .map_err(|cause| anyhow!("{} cannot be exported: {cause}", zone.domain))?;
 
     let mut comments: Vec<_> = left_out.iter().map(|set| format!("left out: {set}")).collect();
-    comments.extend(has_twin.then(|| {
+    comments.extend(is_ambiguous.then(|| {
         "another public zone has this domain; adoption cannot tell them apart".to_owned()
     }));
     for comment in &comments {

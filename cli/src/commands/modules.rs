@@ -8,15 +8,17 @@ use tfleet_dispatcher::answers::Statuses;
 use tfleet_schemas::{Command, Kind, Mode, ModuleView, Request, ResourceId, Scope, StackRef};
 use tfleet_worker::{Aws, LocalOptions};
 
-use super::{Context, run, submit};
-use crate::args::{Errand, Graph, Named, Outputs, Rollback};
-use crate::exit::{BadInput, Exit};
+use super::context::Context;
+use super::{run, submit};
+use crate::args::{Graph, Named, Outputs, Rollback, StackCommand};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 use crate::output::{self, plain};
 
-const EITHER: [Kind; 2] = [Kind::Module, Kind::Cluster];
+const MODULE_KINDS: [Kind; 2] = [Kind::Module, Kind::Cluster];
 
 pub(super) async fn output(context: &Context, Outputs { of, output }: &Outputs) -> Result<Exit> {
-    let (stack, view) = context.view(of, &EITHER).await?;
+    let (stack, view) = context.view(of, &MODULE_KINDS).await?;
     match output {
         Some(name) => print_one(context, &stack, &view, name)?,
         None if context.json => output::json(&view.outputs),
@@ -35,13 +37,13 @@ pub(super) async fn inventory(context: &Context, of: &Named) -> Result<Exit> {
 }
 
 pub(super) async fn show(context: &Context, of: &Named) -> Result<Exit> {
-    let (_, view) = context.view(of, &EITHER).await?;
+    let (_, view) = context.view(of, &MODULE_KINDS).await?;
     context.report(&view, plain(view.objects.trim()));
     Ok(Exit::Success)
 }
 
 pub(super) async fn graph(context: &Context, Graph { of, svg }: &Graph) -> Result<Exit> {
-    let (_, ModuleView { graph, .. }) = context.view(of, &EITHER).await?;
+    let (_, ModuleView { graph, .. }) = context.view(of, &MODULE_KINDS).await?;
     match svg {
         Some(file) => std::fs::write(file, output::draw(&graph)?)
             .map_err(|cause| anyhow!("cannot write {}: {cause}", file.display()))?,
@@ -50,17 +52,18 @@ pub(super) async fn graph(context: &Context, Graph { of, svg }: &Graph) -> Resul
     Ok(Exit::Success)
 }
 
-/// `mode` is to refresh, or to run the steps.
-pub(super) async fn errand(
+/// `mode` is [`Mode::Refresh`] or [`Mode::Steps`].
+pub(super) async fn refresh_or_retry(
     context: &Context,
-    Errand { of, waiting }: &Errand,
+    StackCommand { of, waiting }: &StackCommand,
     mode: Mode,
 ) -> Result<Exit> {
-    let stack = context.locate(of, &EITHER).await?;
+    let stack = context.locate(of, &MODULE_KINDS).await?;
     if context.is_local(&stack).await? {
         let (aws, stacks) = (Aws::load().await, BTreeMap::from([(stack, Default::default())]));
         let options = LocalOptions { operation: Some(mode), ..LocalOptions::default() };
-        return run::run_stacks(context, (context.site(&aws)?, &aws), stacks, options, None).await;
+        return run::run_stacks(context, (context.workspace(&aws)?, &aws), stacks, options, None)
+            .await;
     }
     let scope = Scope::Stack(stack);
     let command = if mode == Mode::Refresh {
@@ -75,7 +78,7 @@ pub(super) async fn rollback(
     context: &Context,
     Rollback { of, sending, approve }: &Rollback,
 ) -> Result<Exit> {
-    let (stack, view) = context.view(of, &EITHER).await?;
+    let (stack, view) = context.view(of, &MODULE_KINDS).await?;
     let earlier =
         view.way_back.ok_or_else(|| BadInput(format!("{stack} has no earlier version")))?;
     let request = Request::Put(vec![earlier]);
@@ -89,7 +92,7 @@ pub(super) async fn rollback(
         run::apply(context, &request, options, None).await
     } else if *approve {
         bail!(BadInput(format!(
-            "a fleet owns {stack}: drop --approve, and approve the plan that it holds"
+            "a fleet owns {stack}: drop --approve, and approve the held plan with `tfleet approve`"
         )))
     } else {
         submit::send(context, request, sending).await
@@ -118,17 +121,17 @@ impl Context {
         let stack = self.locate(of, kinds).await?;
         let view = match &self.remote {
             Some(remote) => remote.get("/modules/view", &[("stack", &stack.to_string())]).await?,
-            None => self.site(&Aws::load().await)?.view(&stack).await?,
+            None => self.workspace(&Aws::load().await)?.view(&stack).await?,
         };
         Ok((stack, view))
     }
 
-    /// The one stack that a name can mean.
+    /// The stack that a name refers to. It is an error if there is none, or more than one.
     async fn locate(&self, Named { name }: &Named, kinds: &[Kind]) -> Result<StackRef> {
         let named = name.contains('/').then(|| name.parse()).transpose();
         let scope = self
             .scope(named.map_err(|why: tfleet_schemas::InvalidText| BadInput(why.to_string()))?)?;
-        let homes = |account: &_| {
+        let stacks_in = |account: &_| {
             let id = |kind: &Kind| ResourceId {
                 kind: *kind,
                 account: Some(Clone::clone(account)),
@@ -143,13 +146,13 @@ impl Context {
                 stacks
                     .into_iter()
                     .map(|it| it.stack)
-                    .filter(|it| homes(&it.account).contains(it))
+                    .filter(|it| stacks_in(&it.account).contains(it))
                     .collect()
             }
             (_, None) => {
                 let accounts = self.config.required_accounts()?.keys();
-                let candidates = accounts.flat_map(homes).filter(|it| scope.includes(it));
-                self.site(&Aws::load().await)?.having_releases(candidates.collect()).await?
+                let candidates = accounts.flat_map(stacks_in).filter(|it| scope.includes(it));
+                self.workspace(&Aws::load().await)?.having_releases(candidates.collect()).await?
             }
         };
         found.retain(|stack| stack.module().is_some_and(|key| kinds.contains(&key.kind())));
@@ -167,6 +170,6 @@ impl Context {
     }
 
     async fn is_local(&self, stack: &StackRef) -> Result<bool> {
-        Ok(self.remote.is_none() && self.site(&Aws::load().await)?.is_local(stack).await?)
+        Ok(self.remote.is_none() && self.workspace(&Aws::load().await)?.is_local(stack).await?)
     }
 }

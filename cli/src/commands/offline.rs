@@ -7,7 +7,7 @@ use serde_json::json;
 use tfleet_render::{Target, describe_module, render_cluster, stand_in_network};
 use tfleet_schemas::{Account, AccountName, Lookups, Resource, Roles, StackRef};
 
-use super::Context;
+use super::context::Context;
 use crate::args::Files;
 use crate::exit::Exit;
 use crate::output::{self, count};
@@ -30,7 +30,7 @@ pub(super) fn validate(context: &Context, files: &Files) -> Result<Exit> {
 pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
     let mut documents = BTreeMap::new();
     for (stack, resources) in by_stack(&context.read(files)?) {
-        let (target, findings) = stand_ins(context, &stack, &resources)?;
+        let (target, lookups) = placeholders(context, &stack, &resources)?;
         let resources: Vec<_> =
             resources.iter().filter_map(|it| it.outline().at(tfleet_worker::now())).collect();
         for template in resources.iter().filter(|it| matches!(it, Resource::Template(_))) {
@@ -45,7 +45,7 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
             [Resource::Cluster(it)] => {
                 render_cluster(it, &target.account, &it.roles(&Roles::default()))
             }
-            _ => tfleet_render::render(&target, &findings, &resources).to_json(&BTreeMap::new()),
+            _ => tfleet_render::render(&target, &lookups, &resources).to_json(&BTreeMap::new()),
         };
         // With no configuration there is no account or region to give the provider.
         if let (None, Some(blocks)) = (context.config.known_accounts(), document.as_object_mut()) {
@@ -60,8 +60,9 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// What a run would take from the configuration and from AWS, as far as it can be had offline.
-fn stand_ins(
+/// The accounts and AWS look-ups that rendering needs, with placeholders for what is unknown
+/// offline.
+fn placeholders(
     context: &Context,
     stack: &StackRef,
     resources: &[Resource],
@@ -73,7 +74,7 @@ fn stand_ins(
     let max_retries = context.config.terraform.aws_max_retries;
     let mut target =
         Target { account: account(&stack.account, "0")?, guests: BTreeMap::new(), max_retries };
-    let mut findings = Lookups::default();
+    let mut lookups = Lookups::default();
     if let [Resource::TgwAttachment(attachment)] = resources {
         let guest = attachment
             .spec
@@ -83,12 +84,12 @@ fn stand_ins(
             .map(|name| anyhow::Ok((account(name, "1")?.id, name.clone())));
         target.guests.extend(guest.transpose()?);
         let vpc_account = target.guests.keys().next().unwrap_or(&target.account.id).clone();
-        findings.network = Some(stand_in_network(attachment, &target.account, vpc_account));
+        lookups.network = Some(stand_in_network(attachment, &target.account, vpc_account));
     }
     let followed = resources.iter().flat_map(Resource::delegation_sources);
-    findings.name_servers =
+    lookups.name_servers =
         followed.map(|zone| (zone.topic(), vec!["unknown.".to_owned()])).collect();
-    Ok((target, findings))
+    Ok((target, lookups))
 }
 
 fn by_stack(resources: &[Resource]) -> BTreeMap<StackRef, Vec<Resource>> {

@@ -5,8 +5,8 @@ use console::style;
 use tfleet_ledger::StoredPlan;
 use tfleet_schemas::{Changes, Command, PlanId};
 
-use super::Context;
-use crate::args::Ruling;
+use super::context::Context;
+use crate::args::Decision;
 use crate::exit::Exit;
 use crate::output;
 
@@ -20,23 +20,29 @@ pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
     output::line(format_args!("{}  {changes}  {state}", style(&plan.stack).bold()));
     output::diff(&plan.diff);
     if let Some(expires) = plan.expires {
-        output::line(format_args!("  To go ahead, before {expires:.0}: tfleet approve {id}"));
+        output::line(format_args!("  To proceed, before {expires:.0}: tfleet approve {id}"));
     }
     Ok(Exit::Success)
 }
 
-pub(super) async fn approve(context: &Context, Ruling { plan_id, why }: &Ruling) -> Result<Exit> {
+pub(super) async fn approve(
+    context: &Context,
+    Decision { plan_id, why }: &Decision,
+) -> Result<Exit> {
     let (plan_id, reason) = (plan_id.clone(), why.reason.clone());
-    ruled(context, &context.ask(Command::Approve { plan_id, reason }).await?)
+    print_decision(context, &context.ask(Command::Approve { plan_id, reason }).await?)
 }
 
-pub(super) async fn reject(context: &Context, Ruling { plan_id, why }: &Ruling) -> Result<Exit> {
+pub(super) async fn reject(
+    context: &Context,
+    Decision { plan_id, why }: &Decision,
+) -> Result<Exit> {
     let (plan_id, reason) = (plan_id.clone(), why.reason.clone());
-    ruled(context, &context.ask(Command::Reject { plan_id, reason }).await?)
+    print_decision(context, &context.ask(Command::Reject { plan_id, reason }).await?)
 }
 
-fn ruled(context: &Context, plan: &StoredPlan) -> Result<Exit> {
+fn print_decision(context: &Context, plan: &StoredPlan) -> Result<Exit> {
     let (state, stack) = (plan.state.as_str(), &plan.stack);
-    context.report(plan, format_args!("{state}: `tfleet logs -f {stack}` shows what comes of it"));
+    context.report(plan, format_args!("{state}: `tfleet logs -f {stack}` shows the result"));
     Ok(Exit::Success)
 }

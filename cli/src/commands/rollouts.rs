@@ -6,7 +6,7 @@ use tfleet_dispatcher::answers::{Rollouts, Steered};
 use tfleet_ledger::RolloutState;
 use tfleet_schemas::Command;
 
-use super::Context;
+use super::context::Context;
 use crate::args::Rollout;
 use crate::exit::Exit;
 use crate::output;
@@ -17,7 +17,7 @@ pub(super) async fn rollout(context: &Context, command: &Rollout) -> Result<Exit
     match command {
         Rollout::List => match context.ask::<Rollouts>(Command::Rollouts {}).await?.rollouts {
             rollouts if context.json => rollouts.iter().for_each(output::json),
-            rollouts if rollouts.is_empty() => output::note("no rollout has waves to go"),
+            rollouts if rollouts.is_empty() => output::note("no rollout is in progress"),
             rollouts => output::table(HEADER, rollouts.iter().map(row)),
         },
         Rollout::Resume { rollout_id, skip_failed, why } => {
@@ -38,7 +38,7 @@ pub(super) fn row(rollout: &RolloutSummary) -> [String; 4] {
     let state = match &rollout.state {
         RolloutState::Running => "running".to_owned(),
         RolloutState::Stalled { cause } => format!("waiting for {cause}"),
-        RolloutState::Resting { until } => format!("resting until {until:.0}"),
+        RolloutState::Resting { until } => format!("baking until {until:.0}"),
         RolloutState::Halted { cause } => format!("halted at {cause}"),
     };
     let wave = format!("{} of {}", rollout.wave, rollout.waves.len());

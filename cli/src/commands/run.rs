@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use tfleet_schemas::{Desired, Request, StackRef, StackResult, Status};
 use tfleet_worker::{Aws, LocalOptions, RunProgress, Runner, Workspace, dependency_order};
 
-use super::Context;
+use super::context::Context;
 use crate::args::Run;
-use crate::exit::{BadInput, Exit};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 use crate::output::{self, Progress, Results};
 use crate::signals;
 
@@ -30,40 +31,45 @@ pub(super) async fn apply(
     jobs: Option<NonZeroUsize>,
 ) -> Result<Exit> {
     let (aws, requests) = (Aws::load().await, request.requests());
-    let site = context.site(&aws)?;
-    if let Some(cycle) = site.cycle(&requests).await? {
+    let workspace = context.workspace(&aws)?;
+    if let Some(cycle) = workspace.cycle(&requests).await? {
         bail!(BadInput(cycle));
     }
-    let stacks = site.place(&requests).await?;
-    run_stacks(context, (site, &aws), stacks, options, jobs).await
+    let stacks = workspace.place(&requests).await?;
+    run_stacks(context, (workspace, &aws), stacks, options, jobs).await
 }
 
 pub(super) async fn run_stacks(
     context: &Context,
-    (site, aws): (Workspace, &Aws),
+    (workspace, aws): (Workspace, &Aws),
     stacks: BTreeMap<StackRef, Desired>,
     options: LocalOptions<'_>,
     jobs: Option<NonZeroUsize>,
 ) -> Result<Exit> {
     let (config, progress) = (&context.config, &Progress::default());
     let starting = progress.start("starting terraform");
-    let runner =
-        &Runner::start(site.clone(), config.terraform.clone(), config.policy.clone(), aws, None)
-            .await?;
+    let runner = &Runner::start(
+        workspace.clone(),
+        config.terraform.clone(),
+        config.policy.clone(),
+        aws,
+        None,
+    )
+    .await?;
     drop(starting);
     if stacks.is_empty() {
         output::note("nothing to do: no stack holds these resources");
     }
 
-    let [interrupt] = &signals::stages()?;
+    let [interrupt] = &signals::tokens()?;
     let event_id = uuid::Uuid::now_v7().to_string();
     let options = LocalOptions {
         event_id: &event_id,
         describe: progress.is_shown() && !context.json,
         ..options
     };
-    let site = &site;
-    site.record_consent(&context.actor, &stacks, options).await?;
+    let workspace = &workspace;
+    workspace.record_consent(&context.actor, &stacks, options).await?;
     let run = async |stack: StackRef, desired: Desired, options: LocalOptions<'_>| {
         let (bar, plan) = (progress.start(&stack), OnceLock::new());
         let observe = |step: RunProgress<'_>| match step {
@@ -79,7 +85,7 @@ pub(super) async fn run_stacks(
         };
         let outcome = runner.run_local(&stack, &desired, options, interrupt, &observe).await;
         if outcome.verdict.status == Status::Applied
-            && let Ok(files) = site.files(&stack)
+            && let Ok(files) = workspace.files(&stack)
             && let Err(error) = files.prune(config.retention.state_versions).await
         {
             tracing::warn!(%error, "old state versions are left");
@@ -90,10 +96,11 @@ pub(super) async fn run_stacks(
     let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
     let mut results = Results::new(context.json, true);
     let mut statuses = BTreeMap::new();
-    for wave in dependency_order(stacks.clone()) {
+    for group in dependency_order(stacks.clone()) {
         let earlier = statuses.clone();
-        let runs = stream::iter(wave).map(|(stack, desired)| {
-            // What a part of a stack omits is still to come.
+        let runs = stream::iter(group).map(|(stack, desired)| {
+            // Prune only in the pass that has all of the stack's resources. An earlier pass omits
+            // some that come later.
             let prune = options.prune && desired.len() == stacks[&stack].len();
             run(stack, desired, LocalOptions { prune, earlier: Some(&earlier), ..options })
         });

@@ -1,31 +1,33 @@
 //! `dispatcher` and `worker`.
 //!
-//! Each fails at once if RabbitMQ or Redis is out of reach at its start, which is nearly always a
-//! mistake in the configuration. From then on it reconnects for ever.
+//! Each exits at once if RabbitMQ or Redis is unreachable at its start, which is nearly always a
+//! mistake in the configuration. After that it reconnects for ever.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use tfleet_broker::Broker;
+use tfleet_config::Watcher;
 use tfleet_dispatcher::{Dispatcher, Rules};
 use tfleet_ledger::Ledger;
 use tfleet_telemetry::{Exporter, metrics};
 use tfleet_worker::{Aws, Runner, Worker};
 
-use super::Context;
+use super::context::Context;
+use crate::bad_input::BadInput;
 use crate::config::Config;
-use crate::exit::{BadInput, Exit};
-use crate::reload::Reloader;
-use crate::{health, signals};
+use crate::exit::Exit;
+use crate::{health, reload, signals};
 
 pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
-    let (config, reloader) = (&context.config, Reloader::listen(context.path.clone())?);
+    let config = &context.config;
+    let watcher = Watcher::new(&config.metadata)?;
     let (first, _traces) = (rules(config, config)?, export(config, "tfleet-dispatcher")?);
     let (broker, ledger) = connect(context, "dispatcher").await?;
-    let [stop] = signals::stages()?;
+    let [stop] = signals::tokens()?;
 
     let (settings, http, bucket) =
-        (config.dispatcher, config.http.clone(), context.archive().await?);
+        (config.dispatcher, config.http.clone(), context.optional_bucket().await?);
     let dispatcher =
         Arc::new(Dispatcher::new(settings, http, first, broker.clone(), ledger.clone(), bucket));
     let (probed, scraped) = (dispatcher.clone(), dispatcher.clone());
@@ -35,18 +37,25 @@ pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
     health::serve(("http.listen", config.http.listen), router).await?;
 
     let apply = async |new: &Config| rules(new, config).map(|rules| dispatcher.reconfigure(rules));
-    tokio::select! { () = dispatcher.serve(&stop) => Ok(Exit::Success), never = reloader.run(config, apply) => match never {} }
+    let reloads = reload::run(watcher, context.path.as_deref(), config, apply);
+    tokio::select! { () = dispatcher.serve(&stop) => Ok(Exit::Success), never = reloads => match never {} }
 }
 
 pub(super) async fn worker(context: &Context) -> Result<Exit> {
-    let (config, reloader) = (&context.config, Reloader::listen(context.path.clone())?);
+    let config = &context.config;
+    let watcher = Watcher::new(&config.metadata)?;
     let (aws, _traces) = (Aws::load().await, export(config, "tfleet-worker")?);
-    let site = context.site(&aws)?;
+    let workspace = context.workspace(&aws)?;
     let (broker, ledger) = connect(context, "worker").await?;
-    let runner =
-        Runner::start(site, config.terraform.clone(), config.policy.clone(), &aws, Some(&ledger))
-            .await?;
-    let [stop, interrupt] = signals::stages()?;
+    let runner = Runner::start(
+        workspace,
+        config.terraform.clone(),
+        config.policy.clone(),
+        &aws,
+        Some(&ledger),
+    )
+    .await?;
+    let [stop, interrupt] = signals::tokens()?;
 
     let worker = Arc::new(Worker::new(runner, broker.clone(), ledger.clone(), stop, interrupt));
     if let Some(address) = config.worker.listen {
@@ -61,10 +70,12 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
         let changes = (new.required_accounts()?.clone(), &new.worker, new.policy.clone());
         Ok(worker.reconfigure(changes, &aws).await?)
     };
-    tokio::select! { () = worker.clone().serve() => Ok(Exit::Success), never = reloader.run(config, apply) => match never {} }
+    let reloads = reload::run(watcher, context.path.as_deref(), config, apply);
+    tokio::select! { () = worker.clone().serve() => Ok(Exit::Success), never = reloads => match never {} }
 }
 
-/// `first` is the configuration that the dispatcher started with, whose `[http]` stays in force.
+/// `first` is the configuration that the dispatcher started with. Its `[http]` applies until a
+/// restart.
 fn rules(config: &Config, first: &Config) -> Result<Rules> {
     config.require(&["access", "webhooks"])?;
     config.access.check(&first.http).map_err(BadInput)?;
@@ -84,7 +95,7 @@ fn export(config: &Config, service: &'static str) -> Result<Option<Exporter>> {
 
 async fn connect(context: &Context, role: &str) -> Result<(Broker, Ledger)> {
     let (broker, ledger) = (context.broker(role).await?, context.ledger().await?);
-    // A user that may not ask for INFO can still do all that a fleet needs.
+    // Errors are ignored: a Redis user without permission for INFO can still run a fleet.
     for warning in ledger.unsafe_settings().await.unwrap_or_default() {
         tracing::warn!("{warning}");
     }

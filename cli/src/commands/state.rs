@@ -8,9 +8,10 @@ use tfleet_dispatcher::wire::Rebuilt;
 use tfleet_schemas::StackRef;
 use tfleet_worker::{Aws, Maintenance};
 
-use super::Context;
+use super::context::Context;
 use crate::args::State;
-use crate::exit::{BadInput, Exit};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 use crate::output::{self, count};
 use crate::remote::Remote;
 
@@ -24,10 +25,10 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
     | State::Restore { stack, .. }) = &command;
     context.check_account(&stack.account)?;
     if let Some(remote) = &context.remote {
-        return ask(context, remote, stack, &command).await.map(|()| Exit::Success);
+        return through_api(context, remote, stack, &command).await.map(|()| Exit::Success);
     }
-    let site = context.site(&Aws::load().await)?;
-    let files = site.files(stack)?;
+    let workspace = context.workspace(&Aws::load().await)?;
+    let files = workspace.files(stack)?;
 
     match &command {
         State::List { .. } => list(context, stack, files.versions().await?),
@@ -35,7 +36,7 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
             output::bytes(&read(&files, stack, version.as_deref()).await?)
         }
         State::Config { .. } => {
-            let configuration = site.configuration(stack, &context.config.terraform).await?;
+            let configuration = workspace.configuration(stack, &context.config.terraform).await?;
             let configuration =
                 configuration.ok_or_else(|| BadInput(format!("{stack} has never been run")))?;
             output::line(serde_json::to_string_pretty(
@@ -44,14 +45,19 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
         }
         State::Restore { version, .. } => {
             let old = tfleet_terraform::State::parse(read(&files, stack, Some(version)).await?)?;
-            Maintenance::new(site, context.ledger().await?).restore_state(stack, &old).await?;
+            Maintenance::new(workspace, context.ledger().await?).restore_state(stack, &old).await?;
             output::note(RESTORED);
         }
     }
     Ok(Exit::Success)
 }
 
-async fn ask(context: &Context, remote: &Remote, stack: &StackRef, command: &State) -> Result<()> {
+async fn through_api(
+    context: &Context,
+    remote: &Remote,
+    stack: &StackRef,
+    command: &State,
+) -> Result<()> {
     let name = &stack.to_string();
     match command {
         State::List { .. } => {
@@ -106,8 +112,8 @@ pub(super) async fn rebuild(context: &Context) -> Result<Exit> {
     let rebuilt = match &context.remote {
         Some(remote) => remote.post("/rebuild", &json!({})).await?,
         None => {
-            let site = context.site(&Aws::load().await)?;
-            let rebuilt = Maintenance::new(site, context.ledger().await?).rebuild().await?;
+            let workspace = context.workspace(&Aws::load().await)?;
+            let rebuilt = Maintenance::new(workspace, context.ledger().await?).rebuild().await?;
             Rebuilt {
                 stacks: rebuilt.stacks,
                 skipped: rebuilt.skipped.iter().map(ToString::to_string).collect(),

@@ -7,7 +7,8 @@ use tfleet_dispatcher::answers::{Rollouts, Statuses};
 use tfleet_ledger::{Pause, Phase, StackStatus};
 use tfleet_schemas::{Command, Scope};
 
-use super::{Context, rollouts};
+use super::context::Context;
+use super::rollouts;
 use crate::exit::Exit;
 use crate::output::{self, plain, styled};
 
@@ -16,9 +17,9 @@ pub(super) async fn status(
     scope: Option<Scope>,
     expiring: Duration,
 ) -> Result<Exit> {
-    let (scope, fleet) = (context.scope(scope)?, context.fleet(false).await?);
+    let (scope, client) = (context.scope(scope)?, context.client(false).await?);
     let Statuses { mut stacks, pauses } =
-        fleet.ask(Command::Status { scope: scope.clone() }).await?;
+        client.ask(Command::Status { scope: scope.clone() }).await?;
     let horizon = tfleet_worker::now().0.checked_add(expiring).unwrap_or(jiff::Timestamp::MAX);
     stacks.iter_mut().for_each(|stack| stack.expiring.retain(|expiry| expiry.at.0 <= horizon));
     if context.json {
@@ -33,9 +34,9 @@ pub(super) async fn status(
     }
     let pauses = pauses.into_iter().filter(|it| it.scope.overlaps(&scope));
     section(["PAUSED", "SINCE", "BY", "REASON"], pauses.map(pause_row).collect());
-    let Rollouts { rollouts: mut staged } = fleet.ask(Command::Rollouts {}).await?;
-    staged.retain(|rollout| rollout.waves.iter().flatten().any(|stack| scope.includes(stack)));
-    section(rollouts::HEADER, staged.iter().map(rollouts::row).collect());
+    let Rollouts { rollouts: mut active } = client.ask(Command::Rollouts {}).await?;
+    active.retain(|rollout| rollout.waves.iter().flatten().any(|stack| scope.includes(stack)));
+    section(rollouts::HEADER, active.iter().map(rollouts::row).collect());
     section(["EXPIRES", "ACCOUNT", "RESOURCE", "WHAT"], expiries(&stacks));
     Ok(Exit::Success)
 }
@@ -57,8 +58,8 @@ fn row(status: &StackStatus) -> [String; 4] {
         Phase::Queued => "queued",
     };
     let verdict = status.standing();
-    let said = status.note.as_ref().or(verdict.map(|verdict| &verdict.message));
-    let mut detail = plain(said.and_then(|text| text.lines().next()).unwrap_or_default());
+    let message = status.note.as_ref().or(verdict.map(|verdict| &verdict.message));
+    let mut detail = plain(message.and_then(|text| text.lines().next()).unwrap_or_default());
     detail.extend(status.plans.iter().map(|id| format!(" (plan {id})")));
     let last = verdict.map_or("none".to_owned(), |verdict| styled(verdict.status).to_string());
     [status.stack.to_string(), phase.to_owned(), last, detail]

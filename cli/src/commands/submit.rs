@@ -13,32 +13,33 @@ use tfleet_schemas::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::Context;
-use crate::args::{Sending, Submit, Waiting};
-use crate::exit::{BadInput, Exit};
+use super::context::Context;
+use crate::args::{SendOptions, Submit, WaitOptions};
+use crate::bad_input::BadInput;
+use crate::exit::Exit;
 use crate::output::{self, Progress, Results, count};
 use crate::remote::{self, Remote};
 
 pub(super) const SOURCE: &str = "tfleet-cli";
 /// After this long without a reply the event is sent again, in case Redis has lost it.
-const SILENCE: Duration = Duration::from_secs(30);
+const RESEND_AFTER: Duration = Duration::from_secs(30);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const MAX_RECONNECTS: u32 = 60;
-/// How many seconds the API is asked to wait, and so how late a result may be printed.
+/// How many seconds each poll asks the API to wait. A result may be printed this much late.
 const POLL_SECONDS: &str = "2";
 
 pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
     let resources = match &context.remote {
         Some(remote) => {
             let accounts = Some(&accounts_of(remote).await?);
-            context.read_for(&args.files, ValidationContext { accounts, ..context.intake() })?
+            context.read_for(&args.files, ValidationContext { accounts, ..context.validation() })?
         }
         None => context.read(&args.files)?,
     };
     send(context, Request::Put(resources), &args.sending).await
 }
 
-/// Those that the caller sees, with as much as it takes to select them by label.
+/// The accounts that the caller may see, with the fields that selection by label needs.
 async fn accounts_of(remote: &Remote) -> Result<Accounts> {
     let account = |NamedAccount { name, id, region, labels }| {
         let mut account = Account::new(&id, &region);
@@ -48,7 +49,11 @@ async fn accounts_of(remote: &Remote) -> Result<Accounts> {
     Ok(remote.list("/accounts", &[]).await?.into_iter().map(account).collect())
 }
 
-pub(super) async fn send(context: &Context, request: Request, sending: &Sending) -> Result<Exit> {
+pub(super) async fn send(
+    context: &Context,
+    request: Request,
+    sending: &SendOptions,
+) -> Result<Exit> {
     let mut event = event(context, request);
     (event.dryrun, event.immediate) = (sending.dry_run, sending.immediate);
     event.overridefreeze = sending.override_freeze.clone();
@@ -63,7 +68,11 @@ pub(super) fn event(context: &Context, request: Request) -> Event {
     event
 }
 
-pub(super) async fn publish(context: &Context, event: &Event, waiting: &Waiting) -> Result<Exit> {
+pub(super) async fn publish(
+    context: &Context,
+    event: &Event,
+    waiting: &WaitOptions,
+) -> Result<Exit> {
     let bytes = to_json(event).len();
     if bytes > MAX_EVENT_BYTES {
         bail!(BadInput(format!(
@@ -93,7 +102,10 @@ pub(super) async fn publish(context: &Context, event: &Event, waiting: &Waiting)
         }
     };
     let Ok(followed) = followed else {
-        bail!("stopped waiting for event {}, which goes on: see `tfleet status`", event.id);
+        bail!(
+            "stopped waiting for event {}, which is still being processed: see `tfleet status`",
+            event.id
+        );
     };
     followed?;
     if waiting.no_wait {
@@ -106,13 +118,14 @@ struct Wait<'a> {
     event: &'a Event,
     results: Results,
     progress: Progress,
-    /// Known once the event is accepted, which need not be the first reply.
+    /// The stacks that will give a result. They come in the `accepted` reply, which may not be the
+    /// first.
     expected: Option<BTreeSet<StackRef>>,
     seen: BTreeSet<StackRef>,
 }
 
 impl Wait<'_> {
-    /// Outlasts a restart of RabbitMQ: an event that is sent again gets its replies again.
+    /// Survives a restart of RabbitMQ: an event that is sent again gets its replies again.
     async fn follow(&mut self, broker: &Broker) -> Result<()> {
         for _ in 1..MAX_RECONNECTS {
             match self.listen(broker).await {
@@ -133,11 +146,11 @@ impl Wait<'_> {
         broker.publish_event(self.event, Some(&queue)).await?;
 
         while self.expected.as_ref().is_none_or(|expected| !expected.is_subset(&self.seen)) {
-            match timeout(SILENCE, replies.next()).await {
+            match timeout(RESEND_AFTER, replies.next()).await {
                 Ok(delivery) => {
                     let delivery = delivery?;
                     delivery.ack().await?;
-                    self.take(serde_json::from_slice::<Reply>(delivery.body())?.body)?;
+                    self.handle_reply(serde_json::from_slice::<Reply>(delivery.body())?.body)?;
                 }
                 Err(_) if self.expected.is_none() => {
                     bail!(
@@ -170,16 +183,16 @@ impl Wait<'_> {
         }
     }
 
-    /// Outlasts a restart of the dispatcher, and sends the event again if Redis has lost it.
+    /// Survives a restart of the dispatcher, and sends the event again if Redis has lost it.
     async fn poll(&mut self, remote: &Remote) -> Result<()> {
         let (bar, mut receipt, mut failures) =
             (self.progress.start("waiting"), self.post(remote).await?, 0);
         let query =
             [("source", &*self.event.source), ("id", &self.event.id), ("wait", POLL_SECONDS)];
-        self.take(ReplyBody::Accepted(receipt.accepted.clone()))?;
+        self.handle_reply(ReplyBody::Accepted(receipt.accepted.clone()))?;
         loop {
             for result in receipt.results.drain(..) {
-                self.take(ReplyBody::Result(Box::new(result)))?;
+                self.handle_reply(ReplyBody::Result(Box::new(result)))?;
             }
             if receipt.done {
                 return Ok(());
@@ -201,7 +214,7 @@ impl Wait<'_> {
         }
     }
 
-    fn take(&mut self, reply: ReplyBody) -> Result<()> {
+    fn handle_reply(&mut self, reply: ReplyBody) -> Result<()> {
         match reply {
             ReplyBody::Accepted(accepted) => {
                 if accepted.stacks.is_empty() {
@@ -210,8 +223,11 @@ impl Wait<'_> {
                 }
                 let rollout = accepted.answer.as_ref().and_then(|it| it["rollout_id"].as_str());
                 if let (Some(id), None) = (rollout, &self.expected) {
-                    self.progress
-                        .above(|| output::note(format_args!("it goes in waves, as rollout {id}")));
+                    self.progress.above(|| {
+                        output::note(format_args!(
+                            "the change is applied in waves, as rollout {id}"
+                        ))
+                    });
                 }
                 self.expected = Some(accepted.stacks.into_iter().collect());
             }
@@ -230,7 +246,7 @@ impl Wait<'_> {
         BadInput(lines.join("\n")).into()
     }
 
-    /// Names the resource, since its index in the event means nothing to whoever has the files.
+    /// Names the resource, since its index in the event means nothing to the user.
     fn describe(&self, problem: &Problem) -> String {
         let index = problem.path.split('/').nth(1).and_then(|index| index.parse::<usize>().ok());
         let id = match &self.event.request {

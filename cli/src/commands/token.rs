@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use tfleet_dispatcher::Token;
 
-use super::Context;
+use super::context::Context;
 use crate::exit::Exit;
 use crate::output;
 

@@ -3,7 +3,7 @@
 use console::{StyledObject, style};
 use tfleet_schemas::{Credential, Outcome, Reason, StackRef, StackResult, Status};
 
-use super::{diff, json, line, plain};
+use super::print::{diff, json, line, plain};
 use crate::exit::Exit;
 
 #[derive(Debug)]
@@ -48,7 +48,8 @@ impl Results {
                 plain(&report.undeclared.join(", "))
             ));
         }
-        // Only when they are new, since a team's file would print them all every time.
+        // Credentials are printed only after a creation. Otherwise a team's file would print them
+        // all on every run.
         if report.changes.create > 0 {
             verdict
                 .credentials
@@ -57,19 +58,19 @@ impl Results {
         }
         match &verdict.plan_id {
             Some(_) if self.local && verdict.reason == Reason::UpgradeNeedsApproval => {
-                line("  To go ahead, run again with --approve.");
+                line("  To proceed, run again with --approve.");
             }
             None if verdict.reason == Reason::StepFailed => {
                 line(format_args!("  To try the step again: tfleet retry {stack}"));
             }
-            Some(_) if self.local => line("  To go ahead, run again with --allow-deletion."),
-            Some(id) => line(format_args!("  To go ahead: tfleet approve {id}")),
+            Some(_) if self.local => line("  To proceed, run again with --allow-deletion."),
+            Some(id) => line(format_args!("  To proceed: tfleet approve {id}")),
             None if verdict.reason == Reason::Frozen && self.local => {
-                line("  To go ahead, run again with --override-freeze REASON.");
+                line("  To proceed, run again with --override-freeze REASON.");
             }
             None if verdict.reason == Reason::Frozen => {
                 line(format_args!(
-                    "  It runs afterwards, or now: tfleet override {stack} --reason TEXT"
+                    "  It runs when the freeze ends. To run it now: tfleet override {stack} --reason TEXT"
                 ));
             }
             None => {}
