@@ -1,4 +1,4 @@
-// Finds out who is looking, follows the fleet, and shows the page that the address names.
+// Identifies the user, subscribes to the fleet's changes, and shows the page that the URL names.
 
 import { get, Problem, post } from "./lib/api.js";
 import { byId, h, replace } from "./lib/dom.js";
@@ -53,7 +53,7 @@ function show() {
 }
 
 /** @param {Me} me */
-function greet(me) {
+function showUser(me) {
   const signOut = () => post("auth/logout", {}).then(() => location.reload());
   replace(
     byId("me"),
@@ -77,7 +77,7 @@ async function start() {
     replace(main, empty(/** @type {Error} */ (error).message));
     return void setTimeout(start, RETRY_MS);
   }
-  greet(fleet.me);
+  showUser(fleet.me);
   replace(main, empty("Loading…"));
   fleet.addEventListener("change", showLink);
   await fleet.follow();

@@ -45,7 +45,7 @@ interface Rollout {
   waves: StackRef[][];
 }
 
-interface Surroundings {
+interface FleetInfo {
   accounts: Account[];
   pauses: Pause[];
   rollouts: Rollout[];
@@ -110,7 +110,7 @@ interface Plan extends StackRef {
   diff?: string | null;
 }
 
-interface Deed {
+interface AuditEntry {
   at: string;
   actor: string;
   action: string;

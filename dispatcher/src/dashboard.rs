@@ -1,5 +1,5 @@
-//! The dashboard's files, served from inside the binary. They hold no data, so anyone may have
-//! them: the page asks the API for everything, as whoever has signed in.
+//! The dashboard's files, served from inside the binary. They hold no data, so they need no
+//! authentication: the page gets all data from the API, as the signed-in user.
 
 use axum::Router;
 use axum::http::header::{
@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tfleet_schemas::Digest;
 
-/// Nothing from elsewhere, nothing inline, no frames, and no way to turn a string into markup.
+/// Forbids other origins, inline code, framing, and every API that parses a string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
@@ -84,7 +84,8 @@ impl Asset {
         }
     }
 
-    /// A browser asks again at each visit, so that it never runs the last release's scripts.
+    /// `no-cache` makes a browser revalidate at each visit, so it never runs an old version's
+    /// scripts.
     fn answer(&self, asked: &HeaderMap, tag: &str) -> Response {
         let headers = [
             (CONTENT_TYPE, self.media_type()),

@@ -5,44 +5,29 @@ use std::time::Duration;
 
 use tfleet_schemas::{Check, Coverage, Drift, Mode, Moment, ResourceKey, StackRef};
 
-use crate::{Dispatcher, Error, now};
-
 /// The schedules that concern one stack.
-struct Schedules<'a> {
-    stack: &'a StackRef,
-    account: &'a Drift,
-    own: &'a BTreeMap<ResourceKey, Drift>,
-}
-
-impl Dispatcher {
-    pub(crate) async fn fire_drift_timers(&self) -> Result<(), Error> {
-        let (now, rules, unconfigured) = (now(), self.rules(), Drift::default());
-        for timer in self.ledger.due_drift_timers(now).await? {
-            let account = rules.accounts.get(&timer.stack.account).map(|account| &account.drift);
-            let account = account.unwrap_or(&unconfigured);
-            let schedules = Schedules { stack: &timer.stack, account, own: &timer.own };
-            let checks = schedules.due(timer.planned.filter(|_| !timer.is_empty), now);
-            self.ledger.set_drift_timer(&timer, checks, schedules.next(now)).await?;
-        }
-        Ok(())
-    }
+pub(crate) struct Schedules<'a> {
+    pub(crate) stack: &'a StackRef,
+    pub(crate) account: &'a Drift,
+    pub(crate) own: &'a BTreeMap<ResourceKey, Drift>,
 }
 
 impl Schedules<'_> {
-    /// The checks that have had a tick from `planned` to `now`. Many missed ticks make one check.
-    fn due(&self, planned: Option<Moment>, now: Moment) -> Vec<Check> {
+    /// The checks whose schedules fired between `planned` and `now`. Several missed times make one
+    /// check.
+    pub(crate) fn due(&self, planned: Option<Moment>, now: Moment) -> Vec<Check> {
         let Some(since) = planned.map(|at| Moment(at.0 - Duration::from_millis(1))) else {
             return Vec::new();
         };
         let check = |mode| {
             let has_ticked =
                 |drift: &Drift| drift.next(mode, self.stack, since).is_some_and(|at| at <= now);
-            let (mut due, mut resting) = (BTreeSet::new(), BTreeSet::new());
+            let (mut due, mut not_due) = (BTreeSet::new(), BTreeSet::new());
             for (key, drift) in self.of_resources(mode) {
-                if has_ticked(&drift) { &mut due } else { &mut resting }.insert(key.clone());
+                if has_ticked(&drift) { &mut due } else { &mut not_due }.insert(key.clone());
             }
             let coverage = match has_ticked(self.account) {
-                true => Coverage::AllBut(resting),
+                true => Coverage::AllBut(not_due),
                 false if due.is_empty() => return None,
                 false => Coverage::Only(due),
             };
@@ -51,7 +36,7 @@ impl Schedules<'_> {
         [Mode::Report, Mode::Repair].into_iter().filter_map(check).collect()
     }
 
-    fn next(&self, now: Moment) -> Option<Moment> {
+    pub(crate) fn next(&self, now: Moment) -> Option<Moment> {
         let ticks = [Mode::Report, Mode::Repair].into_iter().flat_map(|mode| {
             let all = self.of_resources(mode).map(|(_, it)| it).chain([self.account.clone()]);
             all.filter_map(move |drift| drift.next(mode, self.stack, now))
@@ -59,7 +44,8 @@ impl Schedules<'_> {
         ticks.min()
     }
 
-    /// The resources that have a schedule of their own for that mode, which replaces the account's.
+    /// The resources with their own schedule for `mode`. A resource's schedule replaces the
+    /// account's.
     fn of_resources(&self, mode: Mode) -> impl Iterator<Item = (&ResourceKey, Drift)> {
         let own = self.own.iter().filter(move |(_, drift)| drift.schedule(mode).is_some());
         own.map(|(key, drift)| (key, drift.or(self.account)))
@@ -72,7 +58,7 @@ mod tests {
 
     use super::*;
 
-    /// Wakes a dispatcher at each of these times, and gives the checks that it queues each time.
+    /// Evaluates the schedules at each of `times`, and returns the checks that are due each time.
     fn queued(account: Value, own: Value, times: &[&str]) -> Vec<Vec<(Mode, Coverage)>> {
         let (account, own) =
             (&serde_json::from_value(account).unwrap(), &serde_json::from_value(own).unwrap());
@@ -100,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn a_nightly_check_comes_once_on_each_night_that_the_clocks_change() {
+    fn a_nightly_check_runs_once_when_daylight_saving_starts_or_ends() {
         let spring = ["2027-03-14T06:59Z", "2027-03-14T07:00Z", "2027-03-14T07:30Z"];
         assert_eq!(counts("30 2 * * *", &spring), [0, 1, 0]);
         let autumn =

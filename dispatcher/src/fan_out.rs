@@ -7,8 +7,8 @@ use tfleet_schemas::{
     AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope, StackRef,
 };
 
-/// Compares an event's proposals with what is known. A conflict, given with the index of its
-/// proposal, refuses the whole event.
+/// Compares an event's change requests with the stored versions. Any conflict rejects the whole
+/// event, and is returned with the index of its request.
 pub(crate) fn fan_out(
     event: &Event,
     requests: &[ChangeRequest],
@@ -23,19 +23,20 @@ pub(crate) fn fan_out(
     for (index, request) in requests.iter().enumerate() {
         let resource = request.id.key();
         let before = known.resources.get(&resource).unwrap_or(&unknown);
-        let admitted = match request.version.admit(before.version.as_ref()) {
-            Ok(admitted) => admitted,
+        let newer = match request.version.admit(before.version.as_ref()) {
+            Ok(newer) => newer,
             Err(conflict) => {
                 conflicts.push((index, conflict));
                 continue;
             }
         };
-        // Stamps rise even if Redis's clock steps back.
+        // A resource's acceptance times increase even if Redis's clock steps back.
         let stamp = known.now.max(before.version.as_ref().map_or(0, |known| known.stamp + 1));
         let sent_by = sent_by.to_vec();
-        let version = admitted.map(|version| tfleet_schemas::Version { stamp, sent_by, ..version });
+        let version = newer.map(|version| tfleet_schemas::Version { stamp, sent_by, ..version });
 
-        // A stack that a lower revision names is touched too, only to answer `superseded`.
+        // A lower revision stores nothing, but its stacks are listed so that each replies
+        // `superseded`.
         for stack in request.placements.keys().chain(&before.holders) {
             let entries = stacks.entry(stack.clone()).or_default();
             if let Some(version) = &version {
@@ -60,16 +61,16 @@ pub(crate) fn fan_out(
     })
 }
 
-/// What the history is to say of an event. `skips_rollout` says that it would have had one.
-pub(crate) fn deeds(
+/// The audit entries for an event. `skips_rollout` is whether `immediate` bypassed a rollout.
+pub(crate) fn audit_entries(
     event: &Event,
     actor: &str,
-    admission: &AcceptedEvent,
+    accepted: &AcceptedEvent,
     skips_rollout: bool,
 ) -> Vec<AuditEntry> {
     let deed = |action, detail: Option<&String>| {
-        let scopes = admission.stacks.keys().cloned().map(Scope::Stack);
-        let deed = AuditEntry::new(actor, action, scopes).about(admission.versions.keys().cloned());
+        let scopes = accepted.stacks.keys().cloned().map(Scope::Stack);
+        let deed = AuditEntry::new(actor, action, scopes).about(accepted.versions.keys().cloned());
         AuditEntry { event_id: Some(event.id.clone()), detail: detail.cloned(), ..deed }
     };
     let sent = if matches!(event.request, Request::Delete(_)) {

@@ -1,4 +1,4 @@
-//! Staged rollouts: dividing an event's stacks into waves, and deciding when the next one goes.
+//! Staged rollouts: dividing an event's stacks into waves, and deciding when the next wave starts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -11,17 +11,17 @@ use tfleet_schemas::{
     Status, Verdict,
 };
 
-use crate::{Dispatcher, Error, notice, now};
+use crate::synthetic::synthetic_result;
 
 /// The `[rollout]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RolloutSettings {
-    /// An account is in the first wave whose labels it has, or else in one after all of them.
+    /// An account is in the first wave whose labels it matches. Other accounts form a final wave.
     pub waves: Vec<Labels>,
     /// A wave of more accounts than this is divided.
     pub size: Option<NonZeroUsize>,
-    /// From a wave's last change to the next wave.
+    /// The bake time: how long to wait from a wave's last change until the next wave starts.
     #[serde(with = "humantime_serde")]
     pub wait: Duration,
 }
@@ -30,19 +30,19 @@ impl RolloutSettings {
     /// The event's rollout, if it changes stacks of several waves.
     pub(crate) fn stage(
         &self,
-        admission: &AcceptedEvent,
+        accepted: &AcceptedEvent,
         actor: &str,
         accounts: &Accounts,
     ) -> Option<Rollout> {
-        let changed = admission.stacks.iter().filter(|(_, entries)| !entries.is_empty());
+        let changed = accepted.stacks.iter().filter(|(_, entries)| !entries.is_empty());
         let waves = self.divide(changed.map(|(stack, _)| stack), accounts);
-        let waves = after_their_needs(waves, admission);
+        let waves = after_dependencies(waves, accepted);
         (waves.len() > 1).then(|| Rollout {
-            id: admission.event.clone(),
-            event_id: admission.event_id.clone(),
+            id: accepted.event.clone(),
+            event_id: accepted.event_id.clone(),
             actor: actor.to_owned(),
-            overrides_freeze: admission.overrides_freeze,
-            stamps: admission.versions.iter().map(|(key, it)| (key.clone(), it.stamp)).collect(),
+            overrides_freeze: accepted.overrides_freeze,
+            stamps: accepted.versions.iter().map(|(key, it)| (key.clone(), it.stamp)).collect(),
             waves,
             wave: 0,
             state: RolloutState::Running,
@@ -68,11 +68,12 @@ impl RolloutSettings {
     }
 }
 
-/// Puts each stack in no earlier a wave than those that it needs. It would wait for them there, and
-/// they for its wave to end.
-fn after_their_needs(waves: Vec<Vec<StackRef>>, admission: &AcceptedEvent) -> Vec<Vec<StackRef>> {
+/// Moves each stack to a wave no earlier than those of its dependencies. Otherwise the rollout
+/// would deadlock: the stack would wait for its dependencies, and they would wait for its wave to
+/// end.
+fn after_dependencies(waves: Vec<Vec<StackRef>>, accepted: &AcceptedEvent) -> Vec<Vec<StackRef>> {
     let entries =
-        || admission.stacks.iter().flat_map(|(stack, all)| all.iter().map(move |it| (stack, it)));
+        || accepted.stacks.iter().flat_map(|(stack, all)| all.iter().map(move |it| (stack, it)));
     let needs = entries().flat_map(|(stack, (_, it))| {
         it.version
             .controls
@@ -108,34 +109,12 @@ fn after_their_needs(waves: Vec<Vec<StackRef>>, admission: &AcceptedEvent) -> Ve
     ordered.into_values().collect()
 }
 
-impl Dispatcher {
-    pub(crate) async fn advance_rollouts(&self) -> Result<(), Error> {
-        let wait = self.rules().staging.wait;
-        for stored in self.ledger.rollouts().await? {
-            let rollout = &stored.rollout;
-            let rested = stored.changed_at.and_then(|at| at.0.checked_add(wait).ok());
-            let step = match self.ledger.is_overtaken(rollout).await? {
-                true => Some(supersede()),
-                false => step(rollout, &stored.verdicts, rested.map(Moment), now()),
-            };
-            if let Some(step) = step
-                && self.ledger.roll(&stored, &step).await?
-            {
-                let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
-                tracing::info!(event = rollout.event_id, ?state, "rollout moved");
-                self.stored.notify_one();
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What a rollout does next, if anything. `rested` is when its wave will have been left alone for
-/// long enough, which is not put off by an event that changed nothing there.
-fn step(
+/// The rollout's next transition, if any. `baked_at` is the end of the bake time, counted from the
+/// wave's last real change: an event that changed nothing there does not delay it.
+pub(crate) fn step(
     rollout: &Rollout,
     verdicts: &BTreeMap<StackRef, Verdict>,
-    rested: Option<Moment>,
+    baked_at: Option<Moment>,
     now: Moment,
 ) -> Option<Transition> {
     let becomes = |state| Transition {
@@ -148,38 +127,38 @@ fn step(
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
         return Some(halt(rollout, AuditEntry::FLEET, cause));
     } else if let RolloutState::Resting { until } = rollout.state {
-        return (until <= now).then(|| release_next(rollout));
+        return (until <= now).then(|| start_next_wave(rollout));
     }
     if let Some((stack, verdict)) = unfinished(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
         let message = format!("rollout {} waits for {cause}", rollout.id);
-        let notice = Some(notice(Status::Waiting, Reason::RolloutWaiting, message));
+        let notice = Some(synthetic_result(Status::Waiting, Reason::RolloutWaiting, message));
         let stall = Transition { notice, ..becomes(RolloutState::Stalled { cause }) };
         return (rollout.state == RolloutState::Running).then_some(stall);
     }
     if verdicts.len() < rollout.current().len() {
         return None;
     }
-    Some(match rested.filter(|until| now < *until) {
+    Some(match baked_at.filter(|until| now < *until) {
         Some(until) => becomes(RolloutState::Resting { until }),
-        None => release_next(rollout),
+        None => start_next_wave(rollout),
     })
 }
 
 pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Transition {
     let message = format!("rollout {} has halted at {cause}", rollout.id);
     Transition {
-        notice: Some(notice(Status::Waiting, Reason::RolloutHalted, message)),
+        notice: Some(synthetic_result(Status::Waiting, Reason::RolloutHalted, message)),
         deed: Some(AuditEntry {
             detail: Some(cause.clone()),
-            ..deed(rollout, actor, AuditAction::HaltRollout)
+            ..audit_entry(rollout, actor, AuditAction::HaltRollout)
         }),
         next: Some(Rollout { state: RolloutState::Halted { cause }, ..rollout.clone() }),
         ..Transition::default()
     }
 }
 
-fn release_next(rollout: &Rollout) -> Transition {
+fn start_next_wave(rollout: &Rollout) -> Transition {
     let (wave, state, skipped) = (rollout.wave + 1, RolloutState::Running, BTreeSet::new());
     let next = Rollout { wave, state, skipped, ..rollout.clone() };
     let release = next.current().to_vec();
@@ -190,13 +169,14 @@ fn release_next(rollout: &Rollout) -> Transition {
     }
 }
 
-fn supersede() -> Transition {
+pub(crate) fn supersede() -> Transition {
     let message = "a newer version came before the rollout had reached this stack";
-    let notice = Some(notice(Status::Superseded, Reason::NewerVersionKnown, message));
+    let notice = Some(synthetic_result(Status::Superseded, Reason::NewerVersionKnown, message));
     Transition { notice, ..Transition::default() }
 }
 
-/// Tries the failed stacks again, or passes over them and those that wait. A rollout that rests goes on at once.
+/// Retries the failed stacks or, with `skip_failed`, skips the failed and waiting ones. A rollout
+/// that is baking starts its next wave at once.
 pub(crate) fn resume(
     rollout: &Rollout,
     verdicts: &BTreeMap<StackRef, Verdict>,
@@ -205,7 +185,7 @@ pub(crate) fn resume(
     let failed = failures(rollout, verdicts).map(|(stack, _)| stack.clone());
     let mut next = Rollout { state: RolloutState::Running, ..rollout.clone() };
     match rollout.state {
-        RolloutState::Resting { .. } => Some(release_next(rollout)),
+        RolloutState::Resting { .. } => Some(start_next_wave(rollout)),
         RolloutState::Halted { .. } | RolloutState::Stalled { .. } if skip_failed => {
             next.skipped.extend(unfinished(rollout, verdicts).map(|(stack, _)| stack.clone()));
             Some(Transition { next: Some(next), ..Transition::default() })
@@ -217,7 +197,7 @@ pub(crate) fn resume(
     }
 }
 
-pub(crate) fn deed(rollout: &Rollout, actor: &str, action: AuditAction) -> AuditEntry {
+pub(crate) fn audit_entry(rollout: &Rollout, actor: &str, action: AuditAction) -> AuditEntry {
     let deed = AuditEntry::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
     AuditEntry {
         event_id: Some(rollout.event_id.clone()),
@@ -225,7 +205,7 @@ pub(crate) fn deed(rollout: &Rollout, actor: &str, action: AuditAction) -> Audit
     }
 }
 
-/// The stacks of the wave that have failed or are waiting, and are not to be passed over.
+/// The wave's stacks that have failed or are waiting, and have not been skipped.
 fn unfinished<'a>(
     rollout: &Rollout,
     verdicts: &'a BTreeMap<StackRef, Verdict>,
@@ -254,7 +234,7 @@ mod tests {
         format!("{account}/iam").parse().unwrap()
     }
 
-    /// Its first wave is `a` and `b`.
+    /// A rollout whose first wave is `a` and `b`.
     fn rollout() -> Rollout {
         Rollout {
             id: Digest::of("e"),
@@ -274,7 +254,7 @@ mod tests {
         [stack("a"), stack("b")].into_iter().zip(statuses.iter().map(verdict)).collect()
     }
 
-    /// The wave has rested at noon.
+    /// The bake time ends at noon.
     fn step_at(rollout: &Rollout, statuses: &[Status], time: &str) -> Option<Transition> {
         let at = |time| format!("2027-01-01T{time}Z").parse().unwrap();
         step(rollout, &verdicts(statuses), Some(at("12:00")), at(time))
@@ -286,22 +266,22 @@ mod tests {
             |labels| json!({"id": "111111111111", "region": "eu-west-2", "labels": labels});
         let (plain, canary) = (account(json!({})), account(json!({"ring": "canary"})));
         let accounts = json!({"a": plain, "b": plain, "c": plain, "z": canary});
-        let staging = json!({"waves": [{"ring": "canary"}, {"ring": "unused"}], "size": 2});
-        let staging: RolloutSettings = serde_json::from_value(staging).unwrap();
+        let settings = json!({"waves": [{"ring": "canary"}, {"ring": "unused"}], "size": 2});
+        let settings: RolloutSettings = serde_json::from_value(settings).unwrap();
         let stacks = ["a", "b", "c", "z"].map(stack);
         assert_eq!(
-            staging.divide(stacks.iter(), &serde_json::from_value(accounts).unwrap()),
+            settings.divide(stacks.iter(), &serde_json::from_value(accounts).unwrap()),
             [&stacks[3..], &stacks[..2], &stacks[2..3]]
         );
     }
 
     #[test]
-    fn the_next_wave_goes_once_all_of_this_one_has_answered_and_rested() {
+    fn the_next_wave_starts_after_all_results_and_the_bake_time() {
         let both = [Status::Applied, Status::Unchanged];
         assert_eq!(step_at(&rollout(), &both[..1], "13:00"), None);
-        let resting = step_at(&rollout(), &both, "11:00").unwrap().next.unwrap();
-        assert_eq!(step_at(&resting, &both, "11:59"), None);
-        assert_eq!(step_at(&resting, &both, "12:00").unwrap().release, [stack("c")]);
+        let baking = step_at(&rollout(), &both, "11:00").unwrap().next.unwrap();
+        assert_eq!(step_at(&baking, &both, "11:59"), None);
+        assert_eq!(step_at(&baking, &both, "12:00").unwrap().release, [stack("c")]);
     }
 
     #[test]
@@ -317,7 +297,7 @@ mod tests {
     }
 
     #[test]
-    fn a_canary_that_waits_holds_up_later_waves_and_they_are_told_so_once() {
+    fn a_waiting_canary_stalls_later_waves_which_get_one_waiting_result() {
         let held = [Status::Applied, Status::Waiting];
         let stall = step_at(&rollout(), &held, "13:00").unwrap();
         assert_eq!(stall.notice.unwrap().verdict.reason, Reason::RolloutWaiting);

@@ -42,8 +42,8 @@ async function request(url, options) {
 }
 
 /**
- * Follows server-sent events until `signal` aborts. A browser reconnects by itself after a cut but
- * not after a refusal, such as a proxy's while dispatchers restart, so that is done here.
+ * Follows server-sent events until `signal` aborts. A browser reconnects by itself after a dropped
+ * connection, but not after an HTTP error, such as a proxy's while dispatchers restart. This does.
  * @param {string} route
  * @param {Query} query
  * @param {AbortSignal} signal

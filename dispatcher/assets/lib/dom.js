@@ -9,7 +9,7 @@
  * @param {Child[]} children
  */
 export function h(tag, attributes = {}, ...children) {
-  return furnish(document.createElement(tag), attributes, children);
+  return populate(document.createElement(tag), attributes, children);
 }
 
 /**
@@ -19,7 +19,7 @@ export function h(tag, attributes = {}, ...children) {
  * @param {Child[]} children
  */
 export function svg(tag, attributes = {}, ...children) {
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 /**
@@ -28,7 +28,7 @@ export function svg(tag, attributes = {}, ...children) {
  * @param {Attributes} attributes
  * @param {Child[]} children
  */
-function furnish(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (value === true) element.setAttribute(name, "");
@@ -59,7 +59,7 @@ export function byId(id) {
 }
 
 /**
- * A live update must not throw someone who is using the keyboard back to the top of the page.
+ * Restores the focus after `change`, so that a live update does not interrupt a keyboard user.
  * @param {Element} parent
  * @param {() => void} change
  */
@@ -74,13 +74,13 @@ function keepingFocus(parent, change) {
 }
 
 /**
- * Gives a function that draws a value into `parent`, unless it is the same as the last.
+ * Returns a function that renders a value into `parent`, unless the value has not changed.
  * @template T
  * @param {Element} parent
  * @param {(value: T) => Child} draw
  * @returns {(value: T) => void}
  */
-export function drawer(parent, draw) {
+export function renderer(parent, draw) {
   /** @type {string | undefined} */
   let drawn;
   return (value) => {
@@ -91,13 +91,13 @@ export function drawer(parent, draw) {
 }
 
 /**
- * The same for a list, in which only the items that have changed are drawn again.
+ * Like `renderer`, for a list: only the items that have changed are rendered again.
  * @template T
  * @param {Element} parent
  * @param {(item: T) => Element} draw
  * @returns {(items: T[]) => void}
  */
-export function listDrawer(parent, draw) {
+export function listRenderer(parent, draw) {
   /** @type {Map<string, Element>} */
   let drawn = new Map();
   return (items) => {

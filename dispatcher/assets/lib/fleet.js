@@ -1,4 +1,4 @@
-// The fleet as it stands, kept up to date by one stream. It says "change" at most once a frame.
+// The fleet's current state, kept up to date by one stream. It fires "change" at most once a frame.
 
 import { get, stream } from "./api.js";
 
@@ -47,7 +47,7 @@ class Fleet extends EventTarget {
   }
 
   /**
-   * Resolves once the fleet is known. A hidden tab lets go of its stream, since a browser has only
+   * Resolves once the fleet is known. A hidden tab closes its stream, since a browser has only
    * six connections to a server for all its tabs.
    * @returns {Promise<unknown>}
    */
@@ -63,34 +63,34 @@ class Fleet extends EventTarget {
   #listen() {
     const listening = new AbortController();
     const handlers = {
-      overview: (/** @type {Surroundings & {stacks: Summary[]}} */ overview) => {
+      overview: (/** @type {FleetInfo & {stacks: Summary[]}} */ overview) => {
         this.isLive = true;
         this.stacks.clear();
-        this.#takeStacks(overview.stacks);
-        this.#takeSurroundings(overview);
+        this.#setStacks(overview.stacks);
+        this.#setFleetInfo(overview);
         this.dispatchEvent(new Event("overview"));
       },
-      stacks: (/** @type {Summary[]} */ stacks) => this.#takeStacks(stacks),
-      fleet: (/** @type {Surroundings} */ surroundings) => this.#takeSurroundings(surroundings),
+      stacks: (/** @type {Summary[]} */ stacks) => this.#setStacks(stacks),
+      fleet: (/** @type {FleetInfo} */ info) => this.#setFleetInfo(info),
     };
     stream("changes", {}, listening.signal, handlers, (wasRefused) => {
       this.isLive = false;
       this.#announce();
-      // Starting afresh leads whoever's session has ended to sign in.
+      // If the session has ended, reloading shows the sign-in page.
       if (wasRefused) get("me").catch((error) => error.status === 401 && location.reload());
     });
     return listening;
   }
 
   /** @param {Summary[]} stacks */
-  #takeStacks(stacks) {
+  #setStacks(stacks) {
     for (const stack of stacks) this.stacks.set(idOf(stack), stack);
     this.#inOrder = undefined;
     this.#announce();
   }
 
-  /** @param {Surroundings} surroundings */
-  #takeSurroundings({ accounts, pauses, rollouts }) {
+  /** @param {FleetInfo} info */
+  #setFleetInfo({ accounts, pauses, rollouts }) {
     this.accounts = new Map(accounts.map((account) => [account.name, account]));
     this.pauses = pauses;
     this.rollouts = rollouts;

@@ -8,7 +8,7 @@ export const words = (code) => code.replaceAll("_", " ");
 /** @param {number} number @param {string} noun */
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** @param {string} id Its end, since ids of one time begin alike. */
+/** @param {string} id Shortened to its end, since ids begin with a timestamp. */
 export const short = (id) => id.slice(-8);
 
 /** @param {number} ms */
@@ -37,7 +37,7 @@ function relative(moment) {
   return ahead > 0 ? `in ${roughly(ahead)}` : `${roughly(-ahead)} ago`;
 }
 
-/** @param {string} moment Shown as a distance from now, which `refreshTimes` keeps true. */
+/** @param {string} moment Shown as a distance from now, which `refreshTimes` updates. */
 export function ago(moment) {
   const title = `${moment.slice(0, 10)} ${clock(moment)} UTC`;
   return h("time", { datetime: moment, title }, relative(moment));

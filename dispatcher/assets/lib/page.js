@@ -1,4 +1,4 @@
-// One visit to one page: its address, and the listeners and timers that end with it.
+// The open page: its address, and the listeners and timers that stop when the user leaves it.
 
 import { fleet } from "./fleet.js";
 
@@ -13,7 +13,7 @@ export function href(path, query = {}) {
   return `#/${segments}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
 }
 
-/** @param {string} segment A link that was cut short in mid-escape is taken as it stands. */
+/** @param {string} segment Returned unchanged if it has an invalid percent escape. */
 export function decoded(segment) {
   try {
     return decodeURIComponent(segment);
@@ -35,11 +35,11 @@ export class Page {
   }
 
   /** @param {string} title */
-  entitle(title) {
+  setTitle(title) {
     document.title = `${title} · tfleet`;
   }
 
-  /** @param {string} name @param {string} value Goes into the address, and not into the history. */
+  /** @param {string} name @param {string} value Stored in the URL, with no new browser history entry. */
   filter(name, value) {
     this.query[name] = value;
     history.replaceState(null, "", href(this.path.join("/"), this.query));
@@ -55,18 +55,18 @@ export class Page {
   }
 
   /**
-   * Fetches now, and again whenever what `sign` gives has changed. One fetch runs at a time, so a
+   * Fetches now, and again whenever the value of `changeKey` changes. One fetch runs at a time, so a
    * slow answer cannot overwrite a newer one.
-   * @param {() => unknown} sign
+   * @param {() => unknown} changeKey
    * @param {() => Promise<unknown>} fetch
    * @param {(error: Error) => void} fail
    */
-  reload(sign, fetch, fail) {
+  reload(changeKey, fetch, fail) {
     /** @type {string | undefined} */
     let fetched;
     let isBusy = false;
     const catchUp = async () => {
-      const wanted = JSON.stringify([sign(), fleet.isLive]);
+      const wanted = JSON.stringify([changeKey(), fleet.isLive]);
       if (isBusy || wanted === fetched || this.signal.aborted) return;
       [isBusy, fetched] = [true, wanted];
       await fetch().catch(fail);

@@ -2,7 +2,7 @@
 
 /** @typedef {"bad" | "held" | "drift" | "busy" | "queued" | "still" | "good"} Tone */
 
-/** What matters most comes first. Any other word, of a later release too, is `still`. */
+/** In order of urgency. Any other state, such as one that a later version adds, is `still`. */
 const TONES = new Map(
   /** @type {[string, Tone][]} */ ([
     ["failed", "bad"],
@@ -41,16 +41,16 @@ export const rankOf = (state) => RANKS.get(state) ?? Number(RANKS.get("cancelled
 /** @param {Summary} stack */
 export function stateOf(stack) {
   if (stack.phase === "running") return "running";
-  if (stack.attention) return troubleOf(stack);
+  if (stack.attention) return attentionStateOf(stack);
   if (stack.paused) return "paused";
   if (stack.phase !== "idle") return "queued";
   if (stack.frozen) return "frozen";
-  // An approved plan leaves this status behind until its run has ended, and a rejected one for good.
+  // The status stays `awaiting_approval` after a rejection, and after an approval until the run ends.
   return stack.status === "awaiting_approval" ? "idle" : (stack.status ?? "idle");
 }
 
-/** @param {Summary} stack One that needs a person. */
-export const troubleOf = (stack) => (stack.plans?.length ? "awaiting_approval" : (stack.status ?? "failed"));
+/** @param {Summary} stack A stack that needs attention. */
+export const attentionStateOf = (stack) => (stack.plans?.length ? "awaiting_approval" : (stack.status ?? "failed"));
 
 /** @param {StackRef} stack */
 export const familyOf = ({ stack }) => stack.split("/", 1)[0] ?? stack;

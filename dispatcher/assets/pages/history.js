@@ -14,21 +14,24 @@ const REFRESH_MS = 5000;
 
 /** @param {Page} page */
 export function historyPage(page) {
-  page.entitle("History");
-  const sign = () => [Math.floor(Date.now() / REFRESH_MS), fleet.pauses];
-  return [h("header", { class: "title" }, h("h1", {}, "History")), historyCard(page, page.query.scope ?? "*", sign)];
+  page.setTitle("History");
+  const changeKey = () => [Math.floor(Date.now() / REFRESH_MS), fleet.pauses];
+  return [
+    h("header", { class: "title" }, h("h1", {}, "History")),
+    historyCard(page, page.query.scope ?? "*", changeKey),
+  ];
 }
 
-/** @param {Page} page @param {string} scope @param {() => unknown} sign */
-export function historyCard(page, scope, sign) {
+/** @param {Page} page @param {string} scope @param {() => unknown} changeKey */
+export function historyCard(page, scope, changeKey) {
   const body = h("tbody");
-  const foot = pager(page, { route: "history", query: { scope }, sign, none: "Nothing is on record." }, body, deedRow);
-  const head = h("thead", {}, headRow(["When", "Who", "Did", "Where", "What", ""]));
+  const foot = pager(page, { route: "history", query: { scope }, changeKey, none: "No history yet." }, body, entryRow);
+  const head = h("thead", {}, headRow(["When", "Who", "Action", "Where", "What", ""]));
   return h("section", { class: "card scroll" }, h("table", { class: "history" }, head, body), foot);
 }
 
-/** @param {Deed} deed */
-function deedRow({ at, actor, action, scopes, resources = [], status, detail, plan_id, run_id }) {
+/** @param {AuditEntry} entry */
+function entryRow({ at, actor, action, scopes, resources = [], status, detail, plan_id, run_id }) {
   return row(
     ago(at),
     actor,

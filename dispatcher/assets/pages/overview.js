@@ -1,10 +1,10 @@
-// The fleet at a glance: what needs a person, the load, and accounts against kinds.
+// The fleet at a glance: what needs attention, the load, and a table of accounts by kind.
 
-import { drawer, h, listDrawer } from "../lib/dom.js";
+import { h, listRenderer, renderer } from "../lib/dom.js";
 import { fleet } from "../lib/fleet.js";
 import { ago, count, short, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
-import { familiesOf, familyName, familyOf, rankOf, stateOf, troubleOf } from "../lib/states.js";
+import { attentionStateOf, familiesOf, familyName, familyOf, rankOf, stateOf } from "../lib/states.js";
 import { pauseButton, resumeButton } from "../parts/actions.js";
 import {
   badge,
@@ -24,10 +24,10 @@ import { filterBar, isFiltered } from "../parts/filters.js";
 import { scopeLink } from "./history.js";
 
 /** @typedef {import("../lib/page.js").Page} Page */
-/** @typedef {{name: string, worst: string, stacks: Summary[]}} Holding */
+/** @typedef {{name: string, worst: string, stacks: Summary[]}} AccountStacks */
 
 const TILES_IN_A_CELL = 20;
-/** So few stacks of a kind have room for their names. */
+/** A cell with at most this many stacks shows their names. */
 const NAMED_UP_TO = 3;
 /** More accounts than fit on a screen also get a map, with a square for each. */
 const MAP_FROM = 16;
@@ -35,7 +35,7 @@ const MAP_FROM = 16;
 /** @param {Page} page */
 export function overviewPage(page) {
   const title = h("header", { class: "title" });
-  const drawTitle = drawer(title, (/** @type {[number, number, boolean]} */ [accounts, stacks, isPaused]) => [
+  const drawTitle = renderer(title, (/** @type {[number, number, boolean]} */ [accounts, stacks, isPaused]) => [
     h("h1", {}, "Overview", muted(`${count(accounts, "account")}, ${count(stacks, "stack")}`)),
     !isPaused && fleet.may("approver") && pauseButton("*"),
   ]);
@@ -49,15 +49,15 @@ function attention(page) {
   const none = () => "Nothing. No plan is held, and no stack has failed or drifted.";
   const list = longTable({ kind: "attention", noun: "item", step: 6, none }, attentionRow);
   page.watch(() => {
-    const rank = (/** @type {Summary} */ stack) => (stack.plans?.length ? -1 : rankOf(troubleOf(stack)));
+    const rank = (/** @type {Summary} */ stack) => (stack.plans?.length ? -1 : rankOf(attentionStateOf(stack)));
     const stacks = fleet.all.filter((stack) => stack.attention).sort((a, b) => rank(a) - rank(b));
     const halted = fleet.rollouts.filter(({ state }) => state === "halted").map((it) => ({ ...it, waves: [] }));
     const items = [...fleet.pauses, ...halted, ...stacks];
     list.show(items);
     number.textContent = items.length > 0 ? items.length.toLocaleString("en") : "";
-    page.entitle(items.length > 0 ? `(${items.length}) Overview` : "Overview");
+    page.setTitle(items.length > 0 ? `(${items.length}) Overview` : "Overview");
   });
-  return card(["Needs a person", number], list.node);
+  return card(["Needs attention", number], list.node);
 }
 
 /** @param {Summary | Pause | Rollout} item */
@@ -79,28 +79,33 @@ function attentionRow(item) {
   const plan = item.plans?.[0];
   const address = plan ? href(`plans/${plan}`) : stackHref(item);
   const why = h("span", { class: "muted", title: item.message }, item.message ?? words(item.reason ?? ""));
-  return row(badge(troubleOf(item)), name(address, stackName(item)), why, button(address, plan ? "Review" : "Open"));
+  return row(
+    badge(attentionStateOf(item)),
+    name(address, stackName(item)),
+    why,
+    button(address, plan ? "Review" : "Open"),
+  );
 }
 
 /** @param {Page} page */
 function matrix(page) {
   const none = () => (isFiltered(page) ? "No stack matches." : "No account is configured.");
   const list = longTable({ kind: "matrix results", noun: "account", step: 50, none }, accountRow);
-  const drawHead = drawer(list.head, (/** @type {string[]} */ all) => headRow(["Account", ...all.map(familyName)]));
+  const drawHead = renderer(list.head, (/** @type {string[]} */ all) => headRow(["Account", ...all.map(familyName)]));
   const map = h("div", { class: "tiles map", "aria-hidden": "true" });
-  const drawMap = listDrawer(map, (/** @type {[string, string]} */ [account, worst]) =>
+  const drawMap = listRenderer(map, (/** @type {[string, string]} */ [account, worst]) =>
     square(worst, account, href("stacks", { account })),
   );
 
   const filters = filterBar(page, (stacks) => {
     const families = page.query.kind ? [page.query.kind] : familiesOf(fleet.all);
-    const holdings = holdingsOf(stacks, isFiltered(page) ? [] : [...fleet.accounts.keys()]);
-    map.hidden = holdings.length < MAP_FROM;
-    drawMap(map.hidden ? [] : holdings.map(({ name, worst }) => [name, worst]));
+    const groups = groupByAccount(stacks, isFiltered(page) ? [] : [...fleet.accounts.keys()]);
+    map.hidden = groups.length < MAP_FROM;
+    drawMap(map.hidden ? [] : groups.map(({ name, worst }) => [name, worst]));
     drawHead(families);
-    // Only trouble moves an account up, so that rows keep still while runs come and go.
-    const needs = (/** @type {Holding} */ it) => Number(it.stacks.some((stack) => stack.attention));
-    const ranked = holdings.map((it) => ({ ...it, needs: needs(it), families, account: fleet.accounts.get(it.name) }));
+    // Sort only by whether an account needs attention, so that rows do not move as runs start and end.
+    const needs = (/** @type {AccountStacks} */ it) => Number(it.stacks.some((stack) => stack.attention));
+    const ranked = groups.map((it) => ({ ...it, needs: needs(it), families, account: fleet.accounts.get(it.name) }));
     list.show(ranked.sort((a, b) => b.needs - a.needs));
   });
   return h("section", { class: "card", "aria-label": "Accounts" }, filters, map, list.node);
@@ -109,9 +114,9 @@ function matrix(page) {
 /**
  * @param {Summary[]} stacks
  * @param {string[]} also Accounts to list even if they have none of them.
- * @returns {Holding[]}
+ * @returns {AccountStacks[]}
  */
-function holdingsOf(stacks, also) {
+function groupByAccount(stacks, also) {
   const byAccount = Map.groupBy(stacks, ({ account }) => account);
   return [...new Set([...also, ...byAccount.keys()])].sort().map((name) => {
     const own = byAccount.get(name) ?? [];
@@ -120,7 +125,7 @@ function holdingsOf(stacks, also) {
   });
 }
 
-/** @param {Holding & {families: string[], account: Account | undefined}} holding */
+/** @param {AccountStacks & {families: string[], account: Account | undefined}} group */
 function accountRow({ name, stacks, families, account }) {
   const labels = Object.entries(account?.labels ?? {}).map((pair) => h("span", { class: "label" }, pair.join("=")));
   const heading = h(

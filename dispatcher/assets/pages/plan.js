@@ -1,7 +1,7 @@
-// A held plan, the ruling on it, and the run that follows.
+// A held plan, the decision on it, and the run that follows.
 
 import { get } from "../lib/api.js";
-import { drawer, h, replace } from "../lib/dom.js";
+import { h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { ago, count, short } from "../lib/format.js";
 import { stateOf } from "../lib/states.js";
@@ -12,39 +12,41 @@ import { latestLog } from "../parts/log.js";
 
 /** @param {import("../lib/page.js").Page} page @param {string} id */
 export function planPage(page, id) {
-  page.entitle(`Plan ${short(id)}`);
-  const [top, log, standing] = [h("div", { class: "stack" }), h("div"), h("span", { role: "status" })];
+  page.setTitle(`Plan ${short(id)}`);
+  const [top, log, stackStatus] = [h("div", { class: "stack" }), h("div"), h("span", { role: "status" })];
   const route = `plans/${encodeURIComponent(id)}`;
   /** @type {Plan | undefined} */
   let plan;
 
-  const draw = drawer(top, (/** @type {Plan} */ it) => [
+  const draw = renderer(top, (/** @type {Plan} */ it) => [
     h(
       "header",
       { class: "title" },
       h("h1", {}, `Plan ${short(id)}`, badge(it.state === "pending" ? "awaiting_approval" : it.state)),
-      it.state === "pending" && fleet.may("approver", it.account) && rulings(it, route, () => fetch().catch(fail)),
+      it.state === "pending" &&
+        fleet.may("approver", it.account) &&
+        decisionButtons(it, route, () => fetch().catch(fail)),
     ),
     facts([
       ["Stack", stackLink(it, true)],
-      ["Stack now", standing],
+      ["Stack now", stackStatus],
       ["For", it.requested_by?.join(", ")],
       ["Sent by", it.sent_by?.join(", ")],
       ["Expires", it.state === "pending" && it.expires && ago(it.expires)],
     ]),
     card(["Held changes", tally(it.resources)], changeList(it.resources, it.diff)),
   ]);
-  const drawStanding = drawer(standing, (/** @type {Summary | undefined} */ it) => it && badge(stateOf(it)));
+  const drawStackStatus = renderer(stackStatus, (/** @type {Summary | undefined} */ it) => it && badge(stateOf(it)));
   const summary = () => plan && fleet.stacks.get(idOf(plan));
 
   const fetch = async () => {
     /** @type {Plan} */
     const fetched = await get(route);
     if (!plan) replace(log, latestLog(page, fetched));
-    // The fleet forgets a plan's changes once it is settled, but they are what this page is about.
+    // The API may omit the changes of a plan that has ended. Keep showing those that were fetched earlier.
     plan = plan && fetched.resources.length === 0 ? { ...plan, state: fetched.state } : fetched;
     draw(plan);
-    drawStanding(summary());
+    drawStackStatus(summary());
   };
   /** @param {Error} error */
   const fail = (error) => {
@@ -52,20 +54,20 @@ export function planPage(page, id) {
     if (plan.state === "pending" && !summary()?.plans?.includes(id)) plan = { ...plan, state: "settled" };
     draw(plan);
   };
-  page.watch(() => drawStanding(summary()));
+  page.watch(() => drawStackStatus(summary()));
   page.reload(() => summary()?.plans, fetch, fail);
   return [top, log];
 }
 
 /** @param {Plan} plan @param {string} route @param {() => void} after */
-function rulings(plan, route, after) {
+function decisionButtons(plan, route, after) {
   const destroyed = plan.resources.filter(({ action }) => ["delete", "replace"].includes(action)).length;
   const what = `${count(plan.resources.length, "change")} to ${idOf(plan)}`;
   return [
     actionButton({
       label: "Reject",
       question: `Reject ${what}?`,
-      consequence: "Nothing is changed, and nobody is asked again until the resource is sent again.",
+      consequence: "Nothing is changed. The change stays rejected until the resource is sent again.",
       done: "Rejected",
       route: `${route}/reject`,
       key: "x",

@@ -1,6 +1,6 @@
-// Changes that have waves to go.
+// Rollouts in progress.
 
-import { h, listDrawer } from "../lib/dom.js";
+import { h, listRenderer } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { ago, count, short } from "../lib/format.js";
 import { stateOf } from "../lib/states.js";
@@ -13,10 +13,10 @@ const NAMED_UP_TO = 6;
 
 /** @param {import("../lib/page.js").Page} page */
 export function rolloutsPage(page) {
-  page.entitle("Rollouts");
+  page.setTitle("Rollouts");
   const list = h("div", { class: "stack" });
   const none = h("section", { class: "card" }, empty("No rollout has waves to go."));
-  const draw = listDrawer(list, rolloutCard);
+  const draw = listRenderer(list, rolloutCard);
   page.watch(() => {
     draw(fleet.rollouts.map(progressOf));
     none.hidden = fleet.rollouts.length > 0;
@@ -57,7 +57,7 @@ function rolloutCard(rollout) {
       "header",
       { class: "title" },
       h("h2", {}, `Rollout ${short(rollout_id)}`, badge(state)),
-      fleet.may("approver") && steering(rollout),
+      fleet.may("approver") && rolloutButtons(rollout),
     ),
     facts([
       ["Sent by", actor],
@@ -76,23 +76,23 @@ function waveTile(stack, isNamed) {
 }
 
 /** @param {Progress} rollout */
-function steering({ rollout_id, state }) {
+function rolloutButtons({ rollout_id, state }) {
   const route = `rollouts/${encodeURIComponent(rollout_id)}`;
   const isHalted = state === "halted";
   return [
     (isHalted || state === "resting") &&
       actionButton({
-        label: isHalted ? "Retry" : "Go on now",
-        question: isHalted ? "Run the failed stacks again?" : "Release the next wave now?",
-        consequence: isHalted ? "If they succeed, the rollout goes on." : "The rest of the wait is left out.",
+        label: isHalted ? "Retry" : "Continue now",
+        question: isHalted ? "Run the failed stacks again?" : "Start the next wave now?",
+        consequence: isHalted ? "If they succeed, the rollout continues." : "The rest of the bake time is skipped.",
         done: "Resumed",
         route: `${route}/resume`,
       }),
     (isHalted || state === "stalled") &&
       actionButton({
-        label: "Skip and go on",
-        question: "Go on without the stacks that have failed or are waiting?",
-        consequence: "The next wave gets the change that they did not take.",
+        label: "Skip and continue",
+        question: "Continue without the stacks that have failed or are waiting?",
+        consequence: "The next wave gets the change, although these stacks have not applied it.",
         done: "Resumed",
         route: `${route}/resume`,
         body: { skip_failed: true },

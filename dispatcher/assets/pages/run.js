@@ -1,7 +1,7 @@
 // One run: what it changed, and its log.
 
 import { get, Problem } from "../lib/api.js";
-import { drawer, h, replace } from "../lib/dom.js";
+import { h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { short } from "../lib/format.js";
 import { stateOf } from "../lib/states.js";
@@ -12,12 +12,12 @@ import { reportCard } from "../parts/report.js";
 
 /** @param {import("../lib/page.js").Page} page @param {string} id */
 export function runPage(page, id) {
-  page.entitle(`Run ${short(id)}`);
+  page.setTitle(`Run ${short(id)}`);
   const [top, report] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
-  // A report does not name its stack, so that is known only of a stack's latest run.
+  // A report does not name its stack, so the stack is known only for its latest run.
   const stack = () => fleet.all.find(({ run_id }) => run_id === id);
 
-  const draw = drawer(top, (/** @type {Summary | undefined} */ it) => [
+  const draw = renderer(top, (/** @type {Summary | undefined} */ it) => [
     h(
       "header",
       { class: "title" },

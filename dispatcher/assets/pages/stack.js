@@ -1,7 +1,7 @@
-// One stack: how it stands, what it should be, and how it came to be so.
+// One stack: its status, desired state, outputs, dependencies and history.
 
 import { get } from "../lib/api.js";
-import { add, drawer, h, replace } from "../lib/dom.js";
+import { add, h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { ago, pretty, short, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
@@ -30,13 +30,13 @@ const summaryOf = (stack) => fleet.stacks.get(idOf(stack));
 
 /** @param {Page} page @param {StackRef} stack */
 export function stackPage(page, stack) {
-  page.entitle(decoded(idOf(stack)));
+  page.setTitle(decoded(idOf(stack)));
   const [chosen, , content = latestRun] = TABS.find(([tab]) => tab === (page.query.tab ?? "")) ?? [""];
   const tabs = TABS.map(([tab, label]) =>
     h("a", { href: stackHref(stack, tab), "aria-current": tab === chosen && "page" }, label),
   );
   const top = h("div", { class: "stack" });
-  const draw = drawer(top, (/** @type {[Summary | undefined, Pause[]]} */ [summary]) => heading(stack, summary));
+  const draw = renderer(top, (/** @type {[Summary | undefined, Pause[]]} */ [summary]) => heading(stack, summary));
   page.watch(() => draw([summaryOf(stack), fleet.pauses]));
   return [top, h("nav", { class: "tabs", "aria-label": "About this stack" }, tabs), content(page, stack)];
 }
@@ -85,19 +85,19 @@ function actions(summary) {
  * @param {Page} page
  * @param {StackRef} stack
  * @param {(detail: StackDetail) => Child | Promise<Child>} draw
- * @param {() => unknown} [sign] What else it follows.
+ * @param {() => unknown} [changeKey] Another value whose change triggers a fetch.
  */
-function detailed(page, stack, draw, sign) {
+function detailed(page, stack, draw, changeKey) {
   const part = h("div", { class: "stack" });
   const route = `stacks/${encodeURIComponent(stack.account)}/${encodeURIComponent(stack.stack)}`;
   const fetch = async () => replace(part, await draw(await get(route)));
-  page.reload(() => [summaryOf(stack), sign?.()], fetch, failIn(part));
+  page.reload(() => [summaryOf(stack), changeKey?.()], fetch, failIn(part));
   return part;
 }
 
 /** @param {Page} page @param {StackRef} stack */
 function latestRun(page, stack) {
-  const standing = detailed(page, stack, async ({ generation, note, last_check, next_check, expiring, result }) => [
+  const stackStatus = detailed(page, stack, async ({ generation, note, last_check, next_check, expiring, result }) => [
     facts([
       ["Generation", generation],
       ["Waiting for", note],
@@ -115,10 +115,10 @@ function latestRun(page, stack) {
         ),
       ),
   ]);
-  return [standing, latestLog(page, stack)];
+  return [stackStatus, latestLog(page, stack)];
 }
 
-/** @param {string} run A check, whose report may have outlasted `retention.runs`. */
+/** @param {string} run A drift check. Its report is gone after `retention.runs`. */
 const driftCard = (run) =>
   get(`runs/${run}`).then(
     (report) => reportCard(report, ["A repair would make", runLink(run)]),
@@ -131,7 +131,7 @@ function outputs(page, stack) {
     const rows = Object.entries(result?.outputs ?? {}).map(([name, value]) =>
       row(h("code", {}, name), h("pre", {}, typeof value === "string" ? value : pretty(value))),
     );
-    const none = empty("Its last run gave no outputs. Sensitive ones are never shown.");
+    const none = empty("The last run had no outputs. Sensitive ones are never shown.");
     return h("section", { class: "card" }, rows.length > 0 ? table(["Output", "Value"], rows, "outputs") : none);
   });
 }
@@ -143,7 +143,10 @@ function dependencies(page, stack) {
   /** @param {StackDetail} detail */
   const draw = ({ graph }) => {
     related = graph.nodes;
-    return card(["Dependencies", muted("Each stack needs those to its left")], dependencyGraph(graph, idOf(stack)));
+    return card(
+      ["Dependencies", muted("Each stack depends on those to its left")],
+      dependencyGraph(graph, idOf(stack)),
+    );
   };
   return detailed(page, stack, draw, () => related.map(summaryOf));
 }
@@ -151,8 +154,8 @@ function dependencies(page, stack) {
 /** @param {Page} page @param {StackRef} stack */
 function desiredState(page, stack) {
   const list = h("div");
-  const sign = () => [summaryOf(stack)?.generation, summaryOf(stack)?.phase];
-  const source = { route: "resources", query: { stack: idOf(stack) }, sign, none: "It has no resources." };
+  const changeKey = () => [summaryOf(stack)?.generation, summaryOf(stack)?.phase];
+  const source = { route: "resources", query: { stack: idOf(stack) }, changeKey, none: "This stack has no resources." };
 
   /** @param {Desired} desired */
   const draw = ({ kind, name, revision, stored, sent_by, resource }) => {

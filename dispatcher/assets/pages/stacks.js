@@ -1,6 +1,6 @@
 // Every stack, or one account's.
 
-import { drawer, h } from "../lib/dom.js";
+import { h, renderer } from "../lib/dom.js";
 import { fleet } from "../lib/fleet.js";
 import { words } from "../lib/format.js";
 import { href } from "../lib/page.js";
@@ -12,7 +12,7 @@ import { filterBar, isFiltered } from "../parts/filters.js";
 /** @param {import("../lib/page.js").Page} page */
 export function stacksPage(page) {
   const { account } = page.query;
-  page.entitle(account ?? "Stacks");
+  page.setTitle(account ?? "Stacks");
   const none = () => (isFiltered(page) ? "No stack matches." : "No stacks yet. Send some with tfleet submit.");
   const list = longTable({ kind: "stacks results", noun: "stack", step: 100, none }, stackRow);
   list.head.append(headRow(["Status", "Stack", "Last result", ""]));
@@ -23,7 +23,7 @@ export function stacksPage(page) {
 /** @param {import("../lib/page.js").Page} page @param {string} name */
 function accountTitle(page, name) {
   const title = h("header", { class: "title" });
-  const draw = drawer(title, (/** @type {[Account | undefined, boolean]} */ [account, isPaused]) => [
+  const draw = renderer(title, (/** @type {[Account | undefined, boolean]} */ [account, isPaused]) => [
     h("h1", {}, name, account && muted(`${account.id} · ${account.region}`)),
     h("a", { class: "button", href: href("history", { scope: name }) }, "History"),
     fleet.may("approver", name) && (isPaused ? resumeButton(name) : pauseButton(name)),

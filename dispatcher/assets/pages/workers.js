@@ -1,18 +1,20 @@
 // The workers, and the leases that they hold.
 
 import { get } from "../lib/api.js";
-import { drawer, h } from "../lib/dom.js";
+import { h, renderer } from "../lib/dom.js";
 import { ago, count, short } from "../lib/format.js";
 import { badge, card, empty, muted, row, runLink, stackLink, table } from "../parts/basics.js";
 import { loadCharts } from "../parts/charts.js";
 
-/** @typedef {{workers: FleetWorker[], leases: Lease[]}} Roster */
+/** @typedef {{workers: FleetWorker[], leases: Lease[]}} WorkerList */
 
 /** @param {import("../lib/page.js").Page} page */
 export function workersPage(page) {
-  page.entitle("Workers");
+  page.setTitle("Workers");
   const lists = h("div", { class: "stack" });
-  const draw = drawer(lists, (/** @type {Roster | string} */ it) => (typeof it === "string" ? empty(it) : cards(it)));
+  const draw = renderer(lists, (/** @type {WorkerList | string} */ it) =>
+    typeof it === "string" ? empty(it) : cards(it),
+  );
   page.poll(
     1000,
     async () => draw(await get("workers")),
@@ -21,7 +23,7 @@ export function workersPage(page) {
   return [h("header", { class: "title" }, h("h1", {}, "Workers")), loadCharts(page), lists];
 }
 
-/** @param {Roster} roster */
+/** @param {WorkerList} list */
 function cards({ workers, leases }) {
   const held = Map.groupBy(leases, ({ worker }) => worker);
   const nameOf = (/** @type {FleetWorker} */ it) => [
@@ -33,9 +35,9 @@ function cards({ workers, leases }) {
   const workerRows = workers.map((worker) => {
     const busy = held.get(worker.id)?.length ?? 0;
     const state = worker.draining ? "draining" : busy > 0 ? "running" : "idle";
-    const meter = h("progress", { value: busy, max: worker.concurrency, "aria-label": "Places in use" });
-    const places = [meter, muted(`${busy} of ${worker.concurrency}`)];
-    return row(nameOf(worker), badge(state), places, worker.version, ago(worker.started));
+    const meter = h("progress", { value: busy, max: worker.concurrency, "aria-label": "Slots in use" });
+    const slots = [meter, muted(`${busy} of ${worker.concurrency}`)];
+    return row(nameOf(worker), badge(state), slots, worker.version, ago(worker.started));
   });
   const leaseRows = leases.map((lease) => {
     const holder = workers.find(({ id }) => id === lease.worker);
@@ -51,7 +53,7 @@ function cards({ workers, leases }) {
     card(
       count(workers.length, "worker"),
       workers.length > 0
-        ? table(["Worker", "Status", "Places", "Version", "Started"], workerRows)
+        ? table(["Worker", "Status", "Slots", "Version", "Started"], workerRows)
         : empty("No worker is up, so nothing is being applied."),
     ),
     card(

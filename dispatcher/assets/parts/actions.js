@@ -74,7 +74,7 @@ export const cancelButton = (scope) =>
   actionButton({
     label: "Cancel work",
     question: `Cancel the work of ${nameOf(scope)}?`,
-    consequence: "A run is interrupted and nothing is rolled back. What is left undone waits until it is sent again.",
+    consequence: "A run is interrupted and nothing is rolled back. Unapplied changes wait until they are sent again.",
     done: "Cancelled",
     route: "cancel",
     body: { scope },
@@ -86,7 +86,7 @@ export const pauseButton = (scope) =>
   actionButton({
     label: scope === "*" ? "Pause fleet" : "Pause",
     question: `Pause ${nameOf(scope)}?`,
-    consequence: "No run begins until someone resumes it. Runs in progress go on.",
+    consequence: "No run begins until someone resumes it. Runs in progress continue.",
     done: "Paused",
     route: "pause",
     body: { scope },
@@ -107,9 +107,9 @@ export const resumeButton = (scope) =>
 export const overrideButton = (scope) =>
   actionButton({
     label: "Override freeze",
-    question: `Let ${nameOf(scope)} through the freeze?`,
-    consequence: "The changes that it holds go ahead now.",
-    done: "Let through",
+    question: `Override the freeze for ${nameOf(scope)}?`,
+    consequence: "The changes that the freeze is holding are applied now.",
+    done: "Freeze overridden",
     route: "override",
     body: { scope },
     reason: "required",
@@ -120,7 +120,9 @@ export const reconcileButton = (scope, repair) =>
   actionButton({
     label: repair ? "Repair drift" : "Check for drift",
     question: repair ? `Repair ${nameOf(scope)}?` : `Compare ${nameOf(scope)} with AWS?`,
-    consequence: repair ? "What differs in AWS is put back. Approvals still apply." : "This changes nothing.",
+    consequence: repair
+      ? "Changes made in AWS are reverted to the desired state. Approvals still apply."
+      : "This changes nothing.",
     done: "Queued",
     route: "reconcile",
     body: { scope, repair },

@@ -1,6 +1,6 @@
 // The small pieces that every page is made of.
 
-import { h, listDrawer, replace } from "../lib/dom.js";
+import { h, listRenderer, replace } from "../lib/dom.js";
 import { idOf } from "../lib/fleet.js";
 import { count, short, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
@@ -39,7 +39,7 @@ export const runLink = (id) => h("a", { class: "id", href: href(`runs/${id}`) },
 export const planLink = (id) => h("a", { class: "id", href: href(`plans/${id}`) }, `plan ${short(id)}`);
 
 /**
- * A stack as a small square. Its mark tells what its colour does.
+ * A stack as a small square. A symbol repeats the meaning of the colour.
  * @param {Summary} stack
  */
 export const tile = (stack) => square(stateOf(stack), idOf(stack), stackHref(stack));
@@ -50,7 +50,7 @@ export function square(state, name, address) {
   return h("a", { class: `tile ${toneOf(state)}`, href: address, title, tabindex: -1 });
 }
 
-/** @param {HTMLAnchorElement} square @param {string} name Stands beside it, and leads to the same place. */
+/** @param {HTMLAnchorElement} square @param {string} name Shown beside the square, with the same link. */
 export const named = (square, name) =>
   h("span", { class: "named" }, square, name && h("a", { href: square.getAttribute("href"), tabindex: -1 }, name));
 
@@ -93,7 +93,7 @@ export const table = (headings, rows, kind) =>
  */
 export function longTable({ kind, noun, step, none }, draw) {
   const [head, body, foot] = [h("thead"), h("tbody"), h("div", { class: "foot" })];
-  const drawRows = listDrawer(body, draw);
+  const drawRows = listRenderer(body, draw);
   let limit = step;
   let footed = "";
 

@@ -11,7 +11,7 @@ const SIGNS = new Map([
   ["import", "←"],
 ]);
 const ORDER = [...SIGNS.keys()];
-/** A value is JSON or a remark in brackets, so an arrow inside a string is not the one between two. */
+/** Splits `old → new`. Values are JSON or a remark in brackets, so an arrow inside a string is skipped. */
 const OLD_AND_NEW = /^((?:"(?:[^"\\]|\\.)*"|[^"→])*) → (.*)$/;
 
 /** @param {Change[]} changes As in "2 to delete". */
@@ -45,7 +45,7 @@ export function changeList(changes, diff, held = []) {
   return [h("ul", { class: "changes" }, items), isCut && empty("The plan is too long to show every attribute.")];
 }
 
-/** @param {Change[]} changes What destroys comes first. */
+/** @param {Change[]} changes Sorted with destructive changes first. */
 const inOrder = (changes) => changes.toSorted((a, b) => ORDER.indexOf(a.action) - ORDER.indexOf(b.action));
 
 /** @param {string} diff The indented lines, under the `<action> <address>` that they follow. */

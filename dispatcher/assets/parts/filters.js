@@ -1,6 +1,6 @@
 // Search and filters, which live in the page's address.
 
-import { drawer, h } from "../lib/dom.js";
+import { h, renderer } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { words } from "../lib/format.js";
 import { decoded } from "../lib/page.js";
@@ -55,11 +55,11 @@ export function filterBar(page, show) {
   kinds.onchange = () => page.filter("kind", kinds.value);
   const chips = h("div", { class: "chips", role: "group", "aria-label": "Status" });
 
-  const drawKinds = drawer(kinds, (/** @type {string[]} */ families) => [
+  const drawKinds = renderer(kinds, (/** @type {string[]} */ families) => [
     h("option", { value: "" }, "All kinds"),
     families.map((value) => h("option", { value, selected: value === page.query.kind }, familyName(value))),
   ]);
-  const drawChips = drawer(chips, (/** @type {[string, number, boolean][]} */ states) =>
+  const drawChips = renderer(chips, (/** @type {[string, number, boolean][]} */ states) =>
     states.map(([state, number, isChosen]) =>
       h(
         "button",

@@ -1,4 +1,4 @@
-// What a stack needs and is needed by, with each stack to the right of all that it needs.
+// A stack's dependencies and dependants. Each stack is drawn to the right of its dependencies.
 
 import { h, svg } from "../lib/dom.js";
 import { idOf, refOf } from "../lib/fleet.js";
@@ -11,7 +11,7 @@ const [WIDTH, HEIGHT, ACROSS, DOWN, LETTERS] = [230, 52, 300, 68, 26];
 
 /** @param {Graph} graph @param {string} own The id of the stack that it is about. */
 export function dependencyGraph({ nodes, edges }, own) {
-  if (edges.length === 0) return empty("It needs no other stack, and none needs it.");
+  if (edges.length === 0) return empty("This stack has no dependencies or dependants.");
   const states = new Map(nodes.map((node) => [idOf(node), stateOf(node)]));
   const ids = [...new Set([...states.keys(), ...edges.map(({ to }) => to)])];
   const depths = depthsOf(ids, edges);
@@ -53,7 +53,7 @@ function box(node, state, { x, y }, isOwn) {
 }
 
 /**
- * The length of each stack's longest chain of needs. Zones can delegate in a circle, which is cut.
+ * The length of each stack's longest dependency chain. Zone delegations can form a cycle, which is cut.
  * @param {string[]} ids
  * @param {Graph["edges"]} edges
  */

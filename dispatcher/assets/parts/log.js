@@ -36,7 +36,7 @@ export function runLog(run, signal) {
     },
     end,
   };
-  // A stream does not tell why it was refused, so an ordinary request asks.
+  // EventSource hides the HTTP status, so an ordinary request fetches the error.
   const explain = async (/** @type {boolean} */ wasRefused) => {
     if (!wasRefused) return;
     const error = await get("logs", { of: run }).then(
@@ -58,7 +58,7 @@ export function runLog(run, signal) {
  * @param {StackRef} stack
  */
 export function latestLog(page, stack) {
-  const [link, body] = [h("span"), h("div", {}, empty("It has not run yet."))];
+  const [link, body] = [h("span"), h("div", {}, empty("This stack has not run yet."))];
   /** @type {string | undefined} */
   let shown;
   let reading = new AbortController();

@@ -1,7 +1,7 @@
-// One of the API's paged lists, fetched as far as someone cares to read.
+// One of the API's paged lists, fetched a page at a time on request.
 
 import { get } from "../lib/api.js";
-import { h, listDrawer, replace } from "../lib/dom.js";
+import { h, listRenderer, replace } from "../lib/dom.js";
 import { failIn, muted } from "./basics.js";
 
 /**
@@ -10,15 +10,15 @@ import { failIn, muted } from "./basics.js";
  * @param {object} source
  * @param {string} source.route
  * @param {import("../lib/api.js").Query} source.query
- * @param {() => unknown} source.sign It is fetched again when this changes.
+ * @param {() => unknown} source.changeKey The list is fetched again when this value changes.
  * @param {string} source.none
  * @param {Element} list
  * @param {(item: T) => Element} draw
  * @returns The list's foot.
  */
-export function pager(page, { route, query, sign, none }, list, draw) {
+export function pager(page, { route, query, changeKey, none }, list, draw) {
   const foot = h("div", { class: "foot" });
-  const drawItems = listDrawer(list, draw);
+  const drawItems = listRenderer(list, draw);
   let pages = 1;
 
   const fetch = async () => {
@@ -41,6 +41,6 @@ export function pager(page, { route, query, sign, none }, list, draw) {
     foot.hidden = false;
     failIn(foot)(error);
   };
-  page.reload(sign, fetch, fail);
+  page.reload(changeKey, fetch, fail);
   return foot;
 }

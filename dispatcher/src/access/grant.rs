@@ -1,4 +1,4 @@
-//! Roles, and how far a grant of one reaches.
+//! Roles, and the limits of a grant.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,10 +16,10 @@ pub(crate) struct Grant {
     accounts: Vec<Pattern>,
     #[serde(default = "every_kind")]
     kinds: Vec<Kind>,
-    /// Of the resources that it may change or rule on.
+    /// The names of the resources that the holder may change, approve or reject.
     #[serde(default = "Pattern::any")]
     names: Vec<Pattern>,
-    /// Of the zones and record sets that it may declare.
+    /// The domains of the zones and record sets that the holder may declare.
     #[serde(default = "Pattern::any")]
     domains: Vec<Pattern>,
 }
@@ -36,12 +36,12 @@ enum Role {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Right {
     View,
-    /// Ask for a report of drift.
+    /// Request a drift report.
     Check,
     Publish,
-    /// Rule on plans, and stop, start and repair work.
+    /// Approve and reject plans, and pause, resume, cancel and repair work.
     Operate,
-    /// Go round a safeguard, or handle state and dead letters.
+    /// Bypass a freeze or a rollout, and manage states and dead letters.
     Administer,
 }
 
@@ -54,7 +54,7 @@ pub(super) enum Subject {
     Amqp(String),
 }
 
-/// Text in which `*` stands for anything.
+/// A pattern in which `*` matches any text.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Pattern(String);
 
@@ -112,7 +112,8 @@ impl Grant {
         self.domains.iter().any(|pattern| bare(pattern).matches_any_case(domain.as_str()))
     }
 
-    /// A stack's plans and logs are of all its resources, so it is seen whole or not at all.
+    /// A stack's plans and logs cover all its resources, so a grant shows all of a stack or none of
+    /// it.
     pub(super) fn sees(&self, StackRef { account, stack }: &StackRef) -> bool {
         self.has_account(account) && self.kinds.iter().any(|kind| kind.family() == stack.family())
     }
@@ -126,7 +127,7 @@ impl Grant {
         }
     }
 
-    /// Whether it has every resource that the scope could hold.
+    /// Whether the grant covers every resource that the scope could contain.
     pub(super) fn has_all_of(&self, scope: &Scope) -> bool {
         let is_held = |kind: &&Kind| match scope {
             Scope::Stack(stack) => kind.family() == stack.stack.family(),
@@ -139,7 +140,7 @@ impl Grant {
 }
 
 impl Right {
-    /// The least role that gives it.
+    /// The lowest role that has this right.
     pub(super) fn role(self) -> &'static str {
         match self {
             Self::View => "viewer",

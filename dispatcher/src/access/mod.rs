@@ -1,9 +1,9 @@
-//! Who is asking, and what they may do.
+//! Authentication and authorization.
 //!
-//! A token, a provider, a proxy or RabbitMQ vouches for a name. Grants give names their roles. The
-//! two make a [`Principal`], and every event and request is judged by that alone.
+//! A token, an OIDC provider, a proxy or RabbitMQ authenticates a name. Grants give roles to names.
+//! A name and its grants make a [`Principal`], against which every event and request is authorized.
 
-mod authorise;
+mod authorize;
 mod grant;
 pub(crate) mod oidc;
 mod principal;
@@ -18,13 +18,12 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tfleet_schemas::{Moment, Secret};
 
-pub(crate) use self::authorise::is_question;
 use self::grant::Subject;
 pub(crate) use self::grant::{Grant, Right};
 use self::oidc::Oidc;
-pub use self::principal::Principal;
 pub(crate) use self::principal::Via;
-use crate::Http;
+pub use self::principal::{Forbidden, Principal};
+use crate::settings::Http;
 
 /// The `[access]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -55,7 +54,8 @@ pub(crate) struct Proxy {
     from: Vec<Network>,
     #[serde(default = "Proxy::user_header")]
     pub(crate) user_header: String,
-    /// No header is trusted for groups unless it is named: a proxy passes on those that it does not set.
+    /// There is no default, because a proxy forwards a client's own header unless it sets that
+    /// header.
     pub(crate) groups_header: Option<String>,
     secret: Option<Secret>,
 }
@@ -66,7 +66,7 @@ pub(crate) struct Proxy {
 struct Network(IpNet);
 
 impl Access {
-    /// Says what is wrong, of the things that would lock people out or let them in unawares.
+    /// Rejects settings that would lock users out, or let the wrong ones in.
     pub fn check(&self, http: &Http) -> Result<(), String> {
         let mut names = BTreeMap::new();
         for (name, token) in &self.tokens {
@@ -88,7 +88,7 @@ impl Access {
         !self.tokens.is_empty() || self.oidc.is_some() || self.proxy.is_some()
     }
 
-    /// Someone who may do anything, and whose name is taken on trust.
+    /// A principal with every right, whose name is not verified.
     pub fn trusted(&self, name: &str) -> Principal {
         Principal::new(name, Via::Open, vec![Grant::everything()], self.four_eyes)
     }
@@ -107,7 +107,7 @@ impl Access {
     }
 
     pub(crate) fn bearer(&self, token: &str, now: Moment) -> Option<Principal> {
-        // Digests are compared, so the time taken tells nothing about any token.
+        // Only hashes are compared, so the timing reveals nothing about any token.
         let offered = Token::hash(token);
         let is_it = |it: &Token| it.sha256.eq_ignore_ascii_case(&offered) && it.is_current(now);
         let (name, _) = self.tokens.iter().find(|(_, it)| is_it(it))?;

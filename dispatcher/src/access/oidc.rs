@@ -1,7 +1,7 @@
 //! Signing people in through an OpenID Connect provider: the code flow, with PKCE.
 //!
-//! What must be remembered, from an attempt to its end and for a session, is signed and given to
-//! the browser. So any dispatcher can go on where another began.
+//! The state of a sign-in attempt and of a session is signed and stored in the browser, so any
+//! dispatcher can continue what another began.
 
 use std::time::Duration;
 
@@ -17,11 +17,10 @@ use sha2::{Digest, Sha256};
 use tfleet_schemas::Secret;
 use url::Url;
 
-use crate::Http;
-use crate::api::is_loopback;
+use crate::settings::{Http, is_loopback};
 
 pub(crate) const CALLBACK: &str = "/auth/callback";
-/// How long someone may take at the provider.
+/// How long a user may take to sign in at the provider.
 pub(crate) const ATTEMPT: Duration = Duration::from_mins(10);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -105,8 +104,12 @@ impl Oidc {
         }
     }
 
-    /// Gives where to send the browser.
-    pub(crate) async fn begin(&self, site: &str, next: String) -> Result<(Url, Attempt), Error> {
+    /// Starts a sign-in. Returns the provider's URL, to which the browser is redirected.
+    pub(crate) async fn begin(
+        &self,
+        public_url: &str,
+        next: String,
+    ) -> Result<(Url, Attempt), Error> {
         let random = || Secret::random().expose().to_owned();
         let attempt =
             Attempt { state: random(), nonce: random(), verifier: random() + &random(), next };
@@ -114,7 +117,7 @@ impl Oidc {
         let query = [
             ("response_type", "code"),
             ("client_id", &self.client_id),
-            ("redirect_uri", &format!("{site}{CALLBACK}")),
+            ("redirect_uri", &format!("{public_url}{CALLBACK}")),
             ("scope", &self.scopes.join(" ")),
             ("state", &attempt.state),
             ("nonce", &attempt.nonce),
@@ -131,7 +134,7 @@ impl Oidc {
 
     pub(crate) async fn finish(
         &self,
-        site: &str,
+        public_url: &str,
         attempt: &Attempt,
         code: &str,
     ) -> Result<Person, Error> {
@@ -140,7 +143,7 @@ impl Oidc {
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code),
-            ("redirect_uri", &format!("{site}{CALLBACK}")),
+            ("redirect_uri", &format!("{public_url}{CALLBACK}")),
             ("code_verifier", &attempt.verifier),
         ];
         let [id, secret] = [&self.client_id, self.client_secret.expose()]
@@ -155,8 +158,8 @@ impl Oidc {
         self.person(&claims?, &attempt.nonce).map_err(Error::Refused)
     }
 
-    /// Signs a value, which then counts for `life` and for that `purpose` alone.
-    pub(crate) fn seal(&self, purpose: &str, value: &impl Serialize, life: Duration) -> String {
+    /// Signs a value. The signature is valid for `life`, and only for `purpose`.
+    pub(crate) fn sign(&self, purpose: &str, value: &impl Serialize, life: Duration) -> String {
         let expires = jsonwebtoken::get_current_timestamp().saturating_add(life.as_secs());
         let claims = json!({"aud": purpose, "exp": expires, "value": value});
         EncodingKey::from_secret(&self.key())
@@ -164,17 +167,21 @@ impl Oidc {
             .expect("HS256 signs any JSON with a key of 32 bytes")
     }
 
-    pub(crate) fn unseal<T: DeserializeOwned>(&self, purpose: &str, sealed: &str) -> Option<T> {
+    pub(crate) fn verify_signed<T: DeserializeOwned>(
+        &self,
+        purpose: &str,
+        signed: &str,
+    ) -> Option<T> {
         let mut rules = Validation::new(Algorithm::HS256);
         rules.set_audience(&[purpose]);
         rules.set_required_spec_claims(&["aud", "exp"]);
         rules.leeway = 0;
         let key = DecodingKey::from_secret(&self.key()).ok()?;
-        let mut claims = jsonwebtoken::decode::<Value>(sealed, &key, &rules).ok()?.claims;
+        let mut claims = jsonwebtoken::decode::<Value>(signed, &key, &rules).ok()?.claims;
         serde_json::from_value(claims["value"].take()).ok()
     }
 
-    /// A new secret, client or provider ends every session.
+    /// The signing key. Changing the issuer, the client id or the secret ends every session.
     fn key(&self) -> [u8; 32] {
         let parts =
             json!(["tfleet sessions 1", self.issuer, self.client_id, self.client_secret.expose()]);
@@ -187,13 +194,16 @@ impl Oidc {
             fetch(client.get(format!("{issuer}/.well-known/openid-configuration"))).await?;
         match found.issuer.trim_end_matches('/') == issuer {
             true => Ok(found),
-            false => Err(Error::Provider(format!("it calls itself {:?}", found.issuer))),
+            false => Err(Error::Provider(format!(
+                "its issuer is {:?}, not access.oidc.issuer",
+                found.issuer
+            ))),
         }
     }
 
     fn verify(&self, token: &str, keys: &Value, issuer: &str) -> Result<Value, Error> {
         let refuse = |why: jsonwebtoken::errors::Error| {
-            Error::Refused(format!("its ID token is not valid ({why})"))
+            Error::Refused(format!("the ID token is not valid ({why})"))
         };
         let header = jsonwebtoken::decode_header(token).map_err(refuse)?;
         let mut rules = Validation::new(header.alg);
@@ -202,7 +212,7 @@ impl Oidc {
         rules.set_required_spec_claims(&["aud", "exp", "iss", "sub"]);
         rules.validate_nbf = true;
 
-        // A provider may also list keys of kinds that are not known here.
+        // Skip keys of types that the JWT library does not support.
         let keys = keys["keys"]
             .as_array()
             .into_iter()
@@ -221,12 +231,12 @@ impl Oidc {
         let is_unverified = [json!(false), json!("false")].contains(&claims["email_verified"]);
         if claims["nonce"] != nonce || claims["azp"].as_str().is_some_and(|it| it != self.client_id)
         {
-            return Err("its ID token is for another sign-in".into());
+            return Err("the ID token is for another sign-in".into());
         } else if self.name_claim == "email" && is_unverified {
             return Err("the provider has not verified the email address".into());
         }
         let name = claims[&self.name_claim].as_str().filter(|name| !name.is_empty());
-        let name = name.ok_or_else(|| format!("its ID token has no `{}`", self.name_claim))?;
+        let name = name.ok_or_else(|| format!("the ID token has no `{}`", self.name_claim))?;
         let groups = match &claims[&self.groups_claim] {
             Value::Array(groups) => groups.as_slice(),
             one => std::slice::from_ref(one),

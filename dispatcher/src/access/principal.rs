@@ -1,26 +1,25 @@
-//! Someone who is asking, with the grants that they have.
+//! A caller and its grants.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use tfleet_schemas::{AccountName, Event, HistoryEntry, Scope, StackRef};
 
-use super::{Grant, Right};
-use crate::DeskError;
-use crate::desk::name;
+use super::grant::{Grant, Right};
+use crate::scope::scope_name;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Principal {
     pub(crate) name: String,
     pub(crate) via: Via,
     pub(super) grants: Vec<Grant>,
-    /// Whether it is kept from approving its own changes.
+    /// Whether the caller is barred from approving its own changes.
     pub(super) four_eyes: bool,
-    /// Whom it says that it acts for.
+    /// The event's `actor`: the unverified name of the person that the caller acts for.
     #[serde(skip)]
-    behalf: Option<String>,
+    on_behalf_of: Option<String>,
 }
 
-/// What vouches for a name.
+/// How a name was authenticated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Via {
@@ -31,22 +30,31 @@ pub(crate) enum Via {
     Amqp,
 }
 
+/// Why a principal may not do what it asked.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Forbidden(pub(super) String);
+
 impl Principal {
     pub(super) fn new(name: &str, via: Via, grants: Vec<Grant>, four_eyes: bool) -> Self {
-        Self { name: name.to_owned(), via, grants, four_eyes, behalf: None }
+        Self { name: name.to_owned(), via, grants, four_eyes, on_behalf_of: None }
     }
 
-    /// An event's `actor` can add to a verified name, and never replace it.
+    /// The principal as the sender of `event`. The event's `actor` is added to a verified name, and
+    /// never replaces it.
     pub(crate) fn sending(self, event: &Event) -> Self {
         match self.via {
             Via::Open => Self { name: event.actor().to_owned(), ..self },
-            _ => Self { behalf: event.actor.clone().filter(|actor| *actor != self.name), ..self },
+            _ => Self {
+                on_behalf_of: event.actor.clone().filter(|actor| *actor != self.name),
+                ..self
+            },
         }
     }
 
-    /// As the history has it.
+    /// The name that is written to the history.
     pub(crate) fn actor(&self) -> String {
-        self.behalf
+        self.on_behalf_of
             .as_ref()
             .map_or_else(|| self.name.clone(), |it| format!("{it} via {}", self.name))
     }
@@ -55,9 +63,9 @@ impl Principal {
         (self.via != Via::Open).then(|| self.name.clone())
     }
 
-    /// Those who count as having sent its changes.
-    pub(crate) fn signatories(&self) -> Vec<String> {
-        let names = [&self.name].into_iter().chain(&self.behalf);
+    /// The names that count as authors of the caller's changes, for `four_eyes`.
+    pub(crate) fn authors(&self) -> Vec<String> {
+        let names = [&self.name].into_iter().chain(&self.on_behalf_of);
         names.filter(|_| self.via != Via::Open || self.four_eyes).cloned().collect()
     }
 
@@ -96,35 +104,43 @@ impl Principal {
         }
     }
 
-    /// Looking needs only sight of a scope. Acting on it needs every resource that it could hold.
-    pub(crate) fn require(&self, right: Right, scope: &Scope) -> Result<(), DeskError> {
+    /// Reading a scope needs a grant that shows all its stacks. Acting on a scope needs a grant for
+    /// every resource that it could contain.
+    pub(crate) fn require(&self, right: Right, scope: &Scope) -> Result<(), Forbidden> {
         let reaches = |grant: &Grant| match right {
             Right::View | Right::Check => grant.sees_all_of(scope),
             Right::Publish | Right::Operate | Right::Administer => grant.has_all_of(scope),
         };
         match self.with(right).any(reaches) {
             true => Ok(()),
-            false => {
-                Err(DeskError::Forbidden(self.lacks(right, &format!("all of {}", name(scope)))))
-            }
+            false => Err(Forbidden(self.lacks(right, &format!("all of {}", scope_name(scope))))),
         }
     }
 
-    /// For lists, which leave out what the caller may not see.
-    pub(crate) fn require_some_of(&self, scope: &Scope) -> Result<(), DeskError> {
+    /// Requires the right to view some of the scope. For lists, which omit what the caller may not
+    /// see.
+    pub(crate) fn require_some_of(&self, scope: &Scope) -> Result<(), Forbidden> {
         if self.sees_some_of(scope) { Ok(()) } else { self.require(Right::View, scope) }
+    }
+
+    /// Requires a grant of the right, whatever that grant's limits.
+    pub(crate) fn require_any(&self, right: Right) -> Result<(), Forbidden> {
+        self.with(right)
+            .next()
+            .map(drop)
+            .ok_or_else(|| Forbidden(self.lacks(right, "this command")))
     }
 
     pub(super) fn lacks(&self, right: Right, what: &str) -> String {
         format!("{} would need the role {} for {what}", self.name, right.role())
     }
 
-    /// As much of an entry as concerns the stacks that it sees.
+    /// The part of a history entry that concerns stacks that the caller may see.
     pub(crate) fn redact(&self, mut entry: HistoryEntry) -> Option<HistoryEntry> {
         let deed = &mut entry.deed;
         if !deed.scopes.iter().all(|scope| self.sees_some_of(scope)) {
             deed.scopes.retain(|scope| self.sees_some_of(scope));
-            // Which resource went to which stack is not on record.
+            // An entry does not record which resource went to which stack, so hide all resources.
             deed.resources.clear();
         }
         (!deed.scopes.is_empty()).then_some(entry)

@@ -9,8 +9,8 @@ fn granted(mut grant: Value) -> Principal {
     serde_json::from_value::<Access>(json!({"grants": [grant]})).unwrap().publisher(Some("portal"))
 }
 
-/// What is held against an event whose resource is already in the stacks `holders`.
-fn objection(who: &Principal, fields: Value, holders: &[&str]) -> Option<String> {
+/// The authorization error for an event whose resource is already in the stacks `holders`.
+fn authorization_error(who: &Principal, fields: Value, holders: &[&str]) -> Option<String> {
     let mut event =
         json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put"});
     event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -22,7 +22,7 @@ fn objection(who: &Principal, fields: Value, holders: &[&str]) -> Option<String>
     let mut before = KnownResource::default();
     before.holders.extend(holders.iter().map(|stack| stack.parse().unwrap()));
     let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
-    who.objections(&event, &requests, &known).pop().map(|problem| problem.message)
+    who.authorize_event(&event, &requests, &known).pop().map(|problem| problem.message)
 }
 
 fn user(name: &str, account: &str) -> Value {
@@ -30,24 +30,26 @@ fn user(name: &str, account: &str) -> Value {
 }
 
 #[test]
-fn a_publisher_keeps_to_its_accounts_and_names_in_any_letter_case() {
+fn a_publisher_is_limited_to_its_accounts_and_names_in_any_letter_case() {
     let who = granted(json!({"role": "publisher", "accounts": ["dev*"], "names": ["svc-*"]}));
-    assert_eq!(objection(&who, user("SVC-a", "dev2"), &[]), None);
-    assert!(objection(&who, user("root", "dev"), &[]).is_some());
+    assert_eq!(authorization_error(&who, user("SVC-a", "dev2"), &[]), None);
+    assert!(authorization_error(&who, user("root", "dev"), &[]).is_some());
     assert_eq!(
-        objection(&who, user("svc-a", "prod"), &[]).unwrap(),
+        authorization_error(&who, user("svc-a", "prod"), &[]).unwrap(),
         "portal would need the role publisher for sending iam_user svc-a to prod"
     );
 }
 
 #[test]
-fn a_user_cannot_be_taken_out_of_an_account_that_is_out_of_reach() {
+fn removing_a_user_from_an_account_needs_a_grant_for_that_account() {
     let who = granted(json!({"role": "publisher", "accounts": ["dev"]}));
-    assert!(objection(&who, user("ann", "dev"), &["prod/iam"]).unwrap().ends_with("to prod"));
+    assert!(
+        authorization_error(&who, user("ann", "dev"), &["prod/iam"]).unwrap().ends_with("to prod")
+    );
     let delete =
         json!({"type": "tfleet.resource.delete", "data": {"kind": "iam_user", "name": "ann"}});
-    assert_eq!(objection(&who, delete.clone(), &["dev/iam"]), None);
-    assert!(objection(&who, delete, &[]).unwrap().ends_with("to every account"));
+    assert_eq!(authorization_error(&who, delete.clone(), &["dev/iam"]), None);
+    assert!(authorization_error(&who, delete, &[]).unwrap().ends_with("to every account"));
 }
 
 #[test]
@@ -56,36 +58,47 @@ fn an_attachment_needs_its_vpc_s_account_too() {
     let event =
         json!({"data": {"kind": "tgw_attachment", "name": "a", "account": "net", "spec": spec}});
     let from = |accounts| {
-        objection(&granted(json!({"role": "publisher", "accounts": accounts})), event.clone(), &[])
+        authorization_error(
+            &granted(json!({"role": "publisher", "accounts": accounts})),
+            event.clone(),
+            &[],
+        )
     };
     assert!(from(json!(["net"])).unwrap().ends_with("to prod"));
     assert_eq!(from(json!(["net", "prod"])), None);
 }
 
 #[test]
-fn a_record_is_judged_by_its_domain_and_not_only_its_label() {
+fn a_record_is_authorized_by_its_domain_and_not_only_its_label() {
     let who = granted(json!({"role": "publisher", "domains": ["*.apps.example.org."]}));
     let record = |name| {
         let spec =
             json!({"zone": "example.org", "name": name, "type": "A", "values": ["192.0.2.1"]});
         json!({"data": {"kind": "route53_record", "name": "a.apps.example.org", "account": "prod", "spec": spec}})
     };
-    assert_eq!(objection(&who, record("a.apps"), &[]), None);
-    assert!(objection(&who, record("www"), &[]).unwrap().ends_with("the domain www.example.org"));
+    assert_eq!(authorization_error(&who, record("a.apps"), &[]), None);
+    assert!(
+        authorization_error(&who, record("www"), &[])
+            .unwrap()
+            .ends_with("the domain www.example.org")
+    );
 }
 
 #[test]
-fn only_an_admin_goes_past_a_freeze_or_a_rollout() {
+fn only_an_admin_bypasses_a_freeze_or_a_rollout() {
     for (attribute, value) in [("immediate", json!(true)), ("overridefreeze", json!("urgent"))] {
         let mut event = user("ann", "dev");
         event[attribute] = value;
-        assert!(objection(&granted(json!({"role": "publisher"})), event.clone(), &[]).is_some());
-        assert_eq!(objection(&granted(json!({"role": "admin"})), event, &[]), None);
+        assert!(
+            authorization_error(&granted(json!({"role": "publisher"})), event.clone(), &[])
+                .is_some()
+        );
+        assert_eq!(authorization_error(&granted(json!({"role": "admin"})), event, &[]), None);
     }
 }
 
 #[test]
-fn stopping_a_scope_needs_all_that_it_could_hold() {
+fn operating_on_a_scope_needs_a_grant_for_every_possible_resource() {
     let may_stop = |mut grant: Value, scope: &str| {
         grant["role"] = "approver".into();
         granted(grant).require(Right::Operate, &scope.parse::<Scope>().unwrap()).is_ok()
@@ -100,7 +113,7 @@ fn stopping_a_scope_needs_all_that_it_could_hold() {
 }
 
 #[test]
-fn a_token_counts_until_it_expires_and_its_hash_never_does() {
+fn a_token_is_valid_until_it_expires_and_its_hash_is_not_a_token() {
     let hash = Token::hash("secret");
     let tokens =
         json!({"tokens": {"ci": {"sha256": hash.to_uppercase(), "expires": "2027-03-01"}}});
@@ -112,11 +125,11 @@ fn a_token_counts_until_it_expires_and_its_hash_never_does() {
 }
 
 #[test]
-fn a_variable_reaches_nothing_that_its_sender_could_not() {
+fn a_variable_gives_no_access_that_its_sender_lacks() {
     let sent = |mut grant: Value, kind, mut spec: Value, origin: Value| {
         (grant["role"], spec["variables_from"]) = ("publisher".into(), json!({"it": origin}));
         let data = json!({"kind": kind, "name": "a", "account": "dev", "spec": spec});
-        objection(&granted(grant), json!({"data": data}), &[]).unwrap_or_default()
+        authorization_error(&granted(grant), json!({"data": data}), &[]).unwrap_or_default()
     };
     let record = || json!({"zone": "example.org", "name": "a", "type": "TXT", "values": [{"variable": "it"}]});
     let output = |account| json!({"module": "db", "account": account, "output": "password"});

@@ -1,4 +1,4 @@
-//! The AsyncAPI document, for those who speak AMQP.
+//! The AsyncAPI document, which describes the AMQP interface.
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
@@ -11,7 +11,8 @@ pub(super) fn document() -> Value {
     let mut generator = generator(SchemaSettings::draft07());
     let (event, reply) = (generator.subschema_for::<Event>(), generator.subschema_for::<Reply>());
     let message = |summary, payload| {
-        let traceparent = json!({"type": "string", "description": "As W3C Trace Context has it."});
+        let traceparent =
+            json!({"type": "string", "description": "In the W3C Trace Context format."});
         json!({"summary": summary, "headers": {"type": "object", "properties": {"traceparent": traceparent}}, "payload": payload})
     };
     let exchange = |name| json!({"amqp": {"is": "routingKey", "exchange": {"name": name, "type": "topic", "durable": true}}});

@@ -1,27 +1,29 @@
-//! Who is calling, and whether a browser is being used against them.
+//! Authenticates HTTP callers, and refuses cross-site requests.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
-use axum::http::header::{self, AsHeaderName};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::limits::Seat;
+use super::limits::StreamPermit;
 use super::problem::{Problem, Result};
-use super::{Api, sign_in};
-use crate::access::{Access, Proxy, Via};
-use crate::{Dispatcher, Principal, now};
+use super::request::{peer, text};
+use super::{Api, LOGIN, cookies};
+use crate::access::{Access, Principal, Proxy, Via};
+use crate::clock::now;
+use crate::service::Dispatcher;
+use crate::settings::is_loopback;
 
-/// The name of whoever calls a dispatcher that has no authentication.
+/// The caller's name when no authentication is configured.
 const ANONYMOUS: &str = "local";
 
-/// A request whose caller is known, and within their rate.
+/// A request whose caller is authenticated and within the rate limit.
 pub(super) struct Call {
     pub(super) api: Arc<Api>,
     pub(super) who: Principal,
@@ -35,14 +37,14 @@ impl FromRequestParts<Arc<Api>> for Call {
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let (peer, headers) = (peer(parts), parts.headers.clone());
         let who = api.identify(&headers, peer);
-        let account = who.as_ref().map_or_else(|_| peer.to_string(), account);
-        api.limits.charge(&account, Instant::now())?;
+        let limit_key = who.as_ref().map_or_else(|_| peer.to_string(), limit_key);
+        api.limits.charge(&limit_key, Instant::now())?;
         Ok(Self { api: api.clone(), who: who?, headers, peer })
     }
 }
 
 impl Call {
-    pub(super) fn fleet(&self) -> &Dispatcher {
+    pub(super) fn dispatcher(&self) -> &Dispatcher {
         &self.api.dispatcher
     }
 
@@ -50,12 +52,13 @@ impl Call {
         text(&self.headers, name)
     }
 
-    pub(super) fn seat(&self) -> Result<Seat> {
-        self.api.limits.seat(&account(&self.who))
+    pub(super) fn stream_permit(&self) -> Result<StreamPermit> {
+        self.api.limits.stream_permit(&limit_key(&self.who))
     }
 
-    /// Whether the caller still is who they were, with the same grants. A stream outlasts neither.
-    pub(super) fn still_holds(&self) -> bool {
+    /// Whether the request would still authenticate as the same caller with the same grants. A
+    /// stream ends when this becomes false.
+    pub(super) fn is_still_authenticated(&self) -> bool {
         self.api.identify(&self.headers, self.peer).is_ok_and(|who| who == self.who)
     }
 }
@@ -71,11 +74,11 @@ impl Api {
             .and_then(|it| it.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let found = match bearer {
-            // A proxy may pass on a bearer token of its own provider's.
+            // A proxy may forward a bearer token from its own identity provider.
             Some((_, token)) => {
                 access.bearer(token.trim(), now()).or_else(|| proxied(access, headers, peer))
             }
-            None => proxied(access, headers, peer).or_else(|| sign_in::session(access, headers)),
+            None => proxied(access, headers, peer).or_else(|| cookies::session(access, headers)),
         };
         found.ok_or_else(|| {
             let why = if bearer.is_some() {
@@ -84,22 +87,25 @@ impl Api {
                 "send a token, or sign in"
             };
             let mut problem = Problem::new(StatusCode::UNAUTHORIZED, why);
-            problem.sign_in = access.oidc.as_ref().map(|_| sign_in::LOGIN.into());
+            problem.sign_in = access.oidc.as_ref().map(|_| LOGIN.into());
             problem
         })
     }
 
-    /// A browser says where a request comes from, and no page can make it lie. What says nothing
-    /// is not a browser, and so has no cookie but its own.
+    /// Browsers send `Sec-Fetch-Site` or `Origin`, and a page cannot forge them. A request with
+    /// neither is not from a browser, so it cannot be using someone else's cookie.
     fn check_same_origin(&self, headers: &HeaderMap) -> Result<()> {
         let is_own = |origin: &str| {
-            self.dispatcher.http.site().is_some_and(|site| site.eq_ignore_ascii_case(origin))
+            self.dispatcher
+                .http
+                .public_url()
+                .is_some_and(|public_url| public_url.eq_ignore_ascii_case(origin))
                 || origin
                     .split_once("://")
                     .is_some_and(|(_, host)| Some(host) == text(headers, header::HOST))
         };
         let is_same = match text(headers, "sec-fetch-site") {
-            Some(site) => matches!(site, "same-origin" | "none"),
+            Some(public_url) => matches!(public_url, "same-origin" | "none"),
             None => text(headers, header::ORIGIN).is_none_or(is_own),
         };
         if is_same {
@@ -110,8 +116,12 @@ impl Api {
     }
 }
 
-/// What every request passes, also those that need no caller.
-pub(super) async fn screen(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+/// Middleware for every request, authenticated or not: origin checks and security headers.
+pub(super) async fn check_origin(
+    State(api): State<Arc<Api>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (headers, is_open) =
         (request.headers(), !api.dispatcher.rules().access.authenticates_http());
     let local = if is_open { check_local(api.dispatcher.http.listen, headers) } else { Ok(()) };
@@ -130,8 +140,8 @@ pub(super) async fn screen(State(api): State<Arc<Api>>, request: Request, next: 
     response
 }
 
-/// With no authentication, only this machine is trusted: not a proxy on it, nor a page whose
-/// own name has been made to resolve to it.
+/// With no authentication, only direct requests from this machine are served. That excludes a local
+/// proxy, and a page that reaches loopback by DNS rebinding.
 fn check_local(listen: SocketAddr, headers: &HeaderMap) -> Result<()> {
     let host = text(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok());
     let is_proxied =
@@ -160,26 +170,8 @@ fn proxied(access: &Access, headers: &HeaderMap, peer: IpAddr) -> Option<Princip
     Some(access.person(name, &Vec::from_iter(groups.map(|it| it.trim().to_owned())), Via::Proxy))
 }
 
-fn account(who: &Principal) -> String {
+fn limit_key(who: &Principal) -> String {
     format!("{:?} {}", who.via, who.name)
-}
-
-pub(super) fn peer(parts: &Parts) -> IpAddr {
-    let ConnectInfo::<SocketAddr>(address) =
-        parts.extensions.get().expect("it is served with addresses");
-    address.ip()
-}
-
-/// A header that comes twice counts as absent: one of the two may not be from whom it seems.
-pub(super) fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    let mut values = headers.get_all(name).into_iter();
-    let value = values.next().filter(|_| values.next().is_none())?;
-    std::str::from_utf8(value.as_bytes()).ok()
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]
@@ -187,7 +179,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_port_that_was_opened_for_probes_does_not_open_the_api_whatever_the_host_says() {
+    fn without_authentication_the_api_is_served_only_when_listening_on_loopback() {
         let headers =
             HeaderMap::from_iter([(header::HOST, HeaderValue::from_static("[::1]:8640"))]);
         let is_served = |listen: &str| check_local(listen.parse().unwrap(), &headers).is_ok();

@@ -1,4 +1,5 @@
-//! Events in. A route for a command only spells that command as an event, so that there is one way in.
+//! Routes for events and commands. A command's route builds an event and sends it, so commands and
+//! events are checked and stored by the same code.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -18,20 +19,21 @@ use tfleet_schemas::{
 use tokio::time::{Instant, sleep};
 
 use super::caller::Call;
-use super::limits::{self, SMALL_BODY};
-use super::openapi::{Document, Documented, response};
+use super::limits::StreamPermit;
+use super::openapi::{Document, Documented, Payload, RouteInfo, response};
 use super::problem::{Problem, Result};
-use super::table::{About, Parameters, Payload, Table};
-use crate::intake::Envelope;
+use super::request::{self, SMALL_BODY};
+use super::table::{Parameters, Table};
+use crate::service::Transport;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// An event's acceptance, and what has come of it so far.
+/// An event's acceptance, and its results so far.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     #[serde(flatten)]
     pub accepted: Accepted,
-    /// The latest of each stack that has one.
+    /// The latest result of each stack that has one.
     pub results: Vec<StackResult>,
     /// Whether every stack has the result that `until` asks for.
     pub done: bool,
@@ -39,7 +41,7 @@ pub struct Receipt {
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Patience {
+struct WaitOptions {
     #[serde(default)]
     wait: Seconds,
     #[serde(default)]
@@ -84,41 +86,45 @@ pub(super) struct OfRollout {
     rollout_id: RolloutId,
 }
 
-/// A command's answer, which is known to be a `T`.
-struct Answer<T>(Option<Value>, PhantomData<fn() -> T>);
+/// A command's response, which the OpenAPI document describes as a `T`.
+struct CommandResponse<T>(Option<Value>, PhantomData<fn() -> T>);
 
 impl Table {
-    pub(super) fn events(&mut self, about: About) {
+    pub(super) fn events(&mut self, about: RouteInfo) {
         let payload = Payload { schema: self.document.schema::<Event>(), limit: MAX_EVENT_BYTES };
-        self.add(about, Some(payload), async |call, patience, body: Bytes| {
-            send(&call, &body, patience).await
+        self.add(about, Some(payload), async |call, options, body: Bytes| {
+            send(&call, &body, options).await
         });
     }
 
-    /// The route's id is the command's type, and `P` the part of its data that is in the path.
+    /// Adds a command's route. Its id is the command's type. `P` is the part of the data that is in
+    /// the path.
     pub(super) fn command<P: Parameters + Serialize, T: JsonSchema + 'static>(
         &mut self,
-        about @ (_, name, _): About,
+        about @ (_, name, _): RouteInfo,
     ) {
         let payload = self.data_of(about);
         self.add(about, Some(payload), move |call, of_path: P, body: Bytes| async move {
-            let event = spell(&call, name, json!(of_path), &body)?;
-            let receipt =
-                send(&call, event.as_bytes(), Patience { wait: Seconds(0), until: Until::First })
-                    .await?;
-            Ok(Answer::<T>(receipt.accepted.answer, PhantomData))
+            let event = command_event(&call, name, json!(of_path), &body)?;
+            let receipt = send(
+                &call,
+                event.as_bytes(),
+                WaitOptions { wait: Seconds(0), until: Until::First },
+            )
+            .await?;
+            Ok(CommandResponse::<T>(receipt.accepted.answer, PhantomData))
         });
     }
 
-    pub(super) fn command_with_results(&mut self, about @ (_, name, _): About) {
+    pub(super) fn command_with_results(&mut self, about @ (_, name, _): RouteInfo) {
         let payload = self.data_of(about);
-        self.add(about, Some(payload), move |call, patience, body: Bytes| async move {
-            send(&call, spell(&call, name, json!({}), &body)?.as_bytes(), patience).await
+        self.add(about, Some(payload), move |call, options, body: Bytes| async move {
+            send(&call, command_event(&call, name, json!({}), &body)?.as_bytes(), options).await
         });
     }
 
-    /// The command's `data`, less what the path gives.
-    fn data_of(&mut self, (path, name, _): About) -> Payload {
+    /// The schema of the command's `data`, without the fields that are in the path.
+    fn data_of(&mut self, (path, name, _): RouteInfo) -> Payload {
         let commands = self.document.inline::<Command>();
         let mut variants =
             commands["oneOf"].as_array().into_iter().flatten().map(|it| &it["properties"]);
@@ -135,43 +141,44 @@ impl Table {
     }
 }
 
-pub(super) async fn recall(
+pub(super) async fn receipt(
     call: Call,
     OfEvent { source, id, wait, until }: OfEvent,
 ) -> Result<Receipt> {
-    let (key, patience) = (Event::key_of(&source, &id), Patience { wait, until });
-    let _seat = patience.seat(&call)?;
+    let (key, options) = (Event::key_of(&source, &id), WaitOptions { wait, until });
+    let _permit = options.stream_permit(&call)?;
     let receipt = read(&call, &key, until).await?;
     let receipt =
         receipt.ok_or_else(|| Problem::not_found("no such event is known: send it again"))?;
-    await_results(&call, &key, receipt, patience).await
+    await_results(&call, &key, receipt, options).await
 }
 
-async fn send(call: &Call, body: &[u8], patience: Patience) -> Result<Receipt> {
+async fn send(call: &Call, body: &[u8], options: WaitOptions) -> Result<Receipt> {
     let received = Received::read(body).map_err(Problem::bad_request)?;
-    let _seat = patience.seat(call)?;
+    let _permit = options.stream_permit(call)?;
     let traceparent = call.header("traceparent");
-    let arrival =
-        Envelope { who: call.who.clone(), reply_to: None, traceparent, is_patient: false };
-    let replies = call.fleet().receive(&received, arrival).await?;
-    call.fleet().stored.notify_one();
-    let receipt = Receipt::of(replies, patience.until)?.for_eyes_of(call)?;
-    await_results(call, &received.key(), receipt, patience).await
+    let transport =
+        Transport { who: call.who.clone(), reply_to: None, traceparent, retries_storage: false };
+    let replies = call.dispatcher().receive(&received, transport).await?;
+    call.dispatcher().stored.notify_one();
+    let receipt = Receipt::of(replies, options.until)?.visible_to(call)?;
+    await_results(call, &received.key(), receipt, options).await
 }
 
-/// Once the event is stored, neither the time running out nor Redis being away is an error.
+/// The event is already stored, so a timeout or a Redis outage returns the receipt so far, not an
+/// error.
 async fn await_results(
     call: &Call,
     event: &EventKey,
     mut receipt: Receipt,
-    patience: Patience,
+    options: WaitOptions,
 ) -> Result<Receipt> {
-    let (deadline, mut seen) = (Instant::now() + Duration::from_secs(patience.wait.0), None);
-    while !receipt.done && Instant::now() < deadline && call.still_holds() {
+    let (deadline, mut seen) = (Instant::now() + Duration::from_secs(options.wait.0), None);
+    while !receipt.done && Instant::now() < deadline && call.is_still_authenticated() {
         sleep(POLL).await;
-        let Ok(progress) = call.fleet().ledger.progress(event).await else { break };
+        let Ok(progress) = call.dispatcher().ledger.progress(event).await else { break };
         if seen.replace(progress) != Some(progress) {
-            let Ok(Some(newer)) = read(call, event, patience.until).await else { break };
+            let Ok(Some(newer)) = read(call, event, options.until).await else { break };
             receipt = newer;
         }
     }
@@ -181,19 +188,19 @@ async fn await_results(
 async fn read(call: &Call, event: &EventKey, until: Until) -> Result<Option<Receipt>> {
     let sender = call.who.verified_name().filter(|_| !call.who.sees_all_of(&Scope::Fleet));
     match call
-        .fleet()
+        .dispatcher()
         .ledger
         .recall(event, &EventOrigin { sender, ..EventOrigin::default() })
         .await?
     {
         KnownEvent::New => Ok(None),
         KnownEvent::Foreign => Err(Problem::forbidden("the event is another sender's")),
-        KnownEvent::Replies(replies) => Receipt::of(replies, until)?.for_eyes_of(call).map(Some),
+        KnownEvent::Replies(replies) => Receipt::of(replies, until)?.visible_to(call).map(Some),
     }
 }
 
-fn spell(call: &Call, name: &str, of_path: Value, body: &[u8]) -> Result<String> {
-    let mut data: Map<String, Value> = limits::parse(body)?;
+fn command_event(call: &Call, name: &str, of_path: Value, body: &[u8]) -> Result<String> {
+    let mut data: Map<String, Value> = request::parse(body)?;
     for (field, value) in of_path.as_object().into_iter().flatten() {
         if data.insert(field.clone(), value.clone()).is_some() {
             return Err(Problem::bad_request(format!(
@@ -201,7 +208,8 @@ fn spell(call: &Call, name: &str, of_path: Value, body: &[u8]) -> Result<String>
             )));
         }
     }
-    // One key for two different requests must not give the second the first one's answer.
+    // The id covers the request too, so that reusing a key for another request does not return the
+    // first one's response.
     let repeatable =
         call.header("idempotency-key").map(|key| EventKey::of(&(&call.who.name, key, name, &data)));
     let id = repeatable.map_or_else(|| uuid::Uuid::now_v7().to_string(), |id| id.to_string());
@@ -227,8 +235,9 @@ impl Receipt {
         Ok(Self { accepted, results, done })
     }
 
-    /// An event that came over an open queue is nobody's, and a sender's grants can shrink.
-    fn for_eyes_of(self, call: &Call) -> Result<Self> {
+    /// Checks that the caller may see every stack. The sender check is not enough: an event from an
+    /// open queue has no sender, and a sender's grants can shrink.
+    fn visible_to(self, call: &Call) -> Result<Self> {
         match self.accepted.stacks.iter().all(|stack| call.who.sees(stack)) {
             true => Ok(self),
             false => Err(Problem::forbidden("the event concerns stacks that you may not see")),
@@ -236,9 +245,9 @@ impl Receipt {
     }
 }
 
-impl Patience {
-    fn seat(self, call: &Call) -> Result<Option<limits::Seat>> {
-        (self.wait.0 > 0).then(|| call.seat()).transpose()
+impl WaitOptions {
+    fn stream_permit(self, call: &Call) -> Result<Option<StreamPermit>> {
+        (self.wait.0 > 0).then(|| call.stream_permit()).transpose()
     }
 }
 
@@ -265,17 +274,17 @@ impl IntoResponse for Receipt {
 impl Documented for Receipt {
     fn responses(document: &mut Document) -> Value {
         let mut with = |meaning| response(meaning, "application/json", document.schema::<Self>());
-        json!({"200": with("Every stack has its result."), "202": with("It is stored, and results are to come.")})
+        json!({"200": with("Every stack has its result."), "202": with("The event is stored, and more results will follow.")})
     }
 }
 
-impl<T> IntoResponse for Answer<T> {
+impl<T> IntoResponse for CommandResponse<T> {
     fn into_response(self) -> Response {
         Json(self.0).into_response()
     }
 }
 
-impl<T: JsonSchema + 'static> Documented for Answer<T> {
+impl<T: JsonSchema + 'static> Documented for CommandResponse<T> {
     fn responses(document: &mut Document) -> Value {
         json!({"200": response("Done.", "application/json", document.schema::<T>())})
     }

@@ -1,4 +1,4 @@
-//! What there is to read of a fleet, besides its stacks.
+//! Read-only routes for plans, runs, logs, history, pauses, rollouts, workers and load.
 
 use std::time::Duration;
 
@@ -15,14 +15,15 @@ use super::events::OfPlan;
 use super::page::{Limit, Page, Paging};
 use super::problem::{Problem, Result};
 use super::table::Nothing;
-use crate::load::Sample;
-use crate::{Principal, RolloutSummary};
+use crate::access::Principal;
+use crate::commands::RolloutSummary;
+use crate::service::Sample;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Me {
     #[serde(flatten)]
     who: Principal,
-    /// The dispatcher's release.
+    /// The dispatcher's version.
     version: &'static str,
 }
 
@@ -49,7 +50,7 @@ pub(super) struct OfRun {
 #[serde(deny_unknown_fields)]
 pub(super) struct OfLog {
     of: LogSource,
-    /// How many lines to leave out, having had them already.
+    /// How many lines to skip from the start of the log.
     #[serde(default)]
     skip: u32,
 }
@@ -72,24 +73,30 @@ pub(super) async fn me(call: Call, _: Nothing) -> Result<Json<Me>> {
 }
 
 pub(super) async fn plan(call: Call, OfPlan { plan_id }: OfPlan) -> Result<Json<StoredPlan>> {
-    let desk = &call.fleet().desk;
-    desk.authorise(&Command::ShowPlan { plan_id: plan_id.clone() }, &call.who).await?;
-    Ok(Json(desk.plan(&plan_id).await?))
+    let commands = &call.dispatcher().commands;
+    commands.authorize(&Command::ShowPlan { plan_id: plan_id.clone() }, &call.who).await?;
+    Ok(Json(commands.plan(&plan_id).await?))
 }
 
 pub(super) async fn run(call: Call, OfRun { run_id }: OfRun) -> Result<Json<Report>> {
-    call.fleet().desk.require_run(&run_id, &call.who).await?;
-    let report = call.fleet().ledger.report(&run_id).await?;
+    call.dispatcher().commands.require_run(&run_id, &call.who).await?;
+    let report = call.dispatcher().ledger.report(&run_id).await?;
     report.map(Json).ok_or_else(|| {
         Problem::not_found(format!("the run {run_id} has not ended, or is not known"))
     })
 }
 
 pub(super) async fn log(call: Call, OfLog { of, skip }: OfLog) -> Result<Json<LogPage>> {
-    Ok(Json(call.fleet().desk.log_for(&LogQuery { of, skip: skip as usize }, &call.who).await?))
+    Ok(Json(
+        call.dispatcher()
+            .commands
+            .log_for(&LogQuery { of, skip: skip as usize }, &call.who)
+            .await?,
+    ))
 }
 
-/// Entries can share a millisecond. So a cursor is one, and how many of its entries have been given.
+/// Entries can share a millisecond, so a cursor is a millisecond and the number of its entries that
+/// have been returned.
 pub(super) async fn history(call: Call, query: OfHistory) -> Result<Json<Page<HistoryEntry>>> {
     let OfHistory { scope, since, before, limit: Limit(limit), after } = query;
     let scope = scope.unwrap_or(Scope::Fleet);
@@ -108,7 +115,7 @@ pub(super) async fn history(call: Call, query: OfHistory) -> Result<Json<Page<Hi
         resumed.ok_or_else(|| Problem::bad_request("`after` is not the `next` of a page"))?;
 
     let query = HistoryQuery { scope, since, before, limit: given + limit + 1 };
-    let mut entries = call.fleet().desk.history(&query).await?;
+    let mut entries = call.dispatcher().commands.history(&query).await?;
     entries.reverse();
     let has_more = entries.len() > given + limit;
     entries.truncate(given + limit);
@@ -123,23 +130,23 @@ pub(super) async fn history(call: Call, query: OfHistory) -> Result<Json<Page<Hi
 }
 
 pub(super) async fn pauses(call: Call, paging: Paging) -> Result<Json<Page<Pause>>> {
-    let pauses = call.fleet().desk.pauses_for(&call.who).await?;
+    let pauses = call.dispatcher().commands.pauses_for(&call.who).await?;
     Ok(Json(paging.page(pauses, |pause| pause.scope.to_string())))
 }
 
 pub(super) async fn rollouts(call: Call, paging: Paging) -> Result<Json<Page<RolloutSummary>>> {
-    let rollouts = call.fleet().desk.rollouts_for(&call.who).await?;
+    let rollouts = call.dispatcher().commands.rollouts_for(&call.who).await?;
     Ok(Json(paging.page(rollouts, |rollout| rollout.rollout_id.to_string())))
 }
 
 pub(super) async fn workers(call: Call, _: Nothing) -> Result<Json<Workers>> {
-    let ledger = &call.fleet().ledger;
+    let ledger = &call.dispatcher().ledger;
     let mut leases = ledger.leases().await?;
     leases.retain(|lease| call.who.sees(&lease.work.stack));
     Ok(Json(Workers { workers: ledger.workers().await?, leases }))
 }
 
 pub(super) async fn load(call: Call, _: Nothing) -> Result<Json<Load>> {
-    let samples = call.fleet().samples.borrow().iter().cloned().collect();
-    Ok(Json(Load { interval_ms: call.fleet().settings.sample.as_millis() as u64, samples }))
+    let samples = call.dispatcher().samples.borrow().iter().cloned().collect();
+    Ok(Json(Load { interval_ms: call.dispatcher().settings.sample.as_millis() as u64, samples }))
 }

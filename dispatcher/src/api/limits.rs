@@ -1,40 +1,34 @@
-//! Limits on how much one caller may ask of one dispatcher.
+//! Rate and stream limits, for each caller of one dispatcher.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{HeaderMap, StatusCode, header};
-use futures::StreamExt;
-
-use super::Http;
 use super::problem::{Problem, Result};
+use crate::settings::Http;
 
-/// For any body but an event.
-pub(super) const SMALL_BODY: usize = 64 << 10;
-const BODY_TIME: Duration = Duration::from_secs(30);
-/// With more callers than this, those who have been quiet are forgotten.
+/// With more callers than this, idle callers are forgotten.
 const CALLERS: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Limits {
-    /// What one request costs, and how far ahead a caller may spend.
+    /// Each request adds `cost` to a caller's `paid_at`, which may be at most `credit` in the
+    /// future.
     cost: Duration,
     credit: Duration,
     streams: usize,
-    callers: Mutex<HashMap<String, Account>>,
+    callers: Mutex<HashMap<String, Usage>>,
 }
 
 #[derive(Debug)]
-struct Account {
-    /// When its requests so far will have been paid for.
+struct Usage {
+    /// When the caller's requests so far will have been paid for, at the configured rate.
     paid_at: Instant,
-    seats: Seat,
+    permits: StreamPermit,
 }
 
 /// Counts as one of a caller's streams for as long as it is held.
-pub(super) type Seat = Arc<()>;
+pub(super) type StreamPermit = Arc<()>;
 
 impl Limits {
     pub(super) fn new(http: &Http) -> Self {
@@ -48,22 +42,22 @@ impl Limits {
     }
 
     pub(super) fn charge(&self, caller: &str, now: Instant) -> Result<()> {
-        self.with_account(caller, now, |account| {
-            let paid_at = account.paid_at.max(now) + self.cost;
+        self.with_usage(caller, now, |usage| {
+            let paid_at = usage.paid_at.max(now) + self.cost;
             match (paid_at - now).checked_sub(self.credit).filter(|wait| !wait.is_zero()) {
                 Some(wait) => Err(Problem::too_many("too many requests: see http.rate", wait)),
                 None => {
-                    account.paid_at = paid_at;
+                    usage.paid_at = paid_at;
                     Ok(())
                 }
             }
         })
     }
 
-    pub(super) fn seat(&self, caller: &str) -> Result<Seat> {
-        self.with_account(caller, Instant::now(), |account| {
-            match Arc::strong_count(&account.seats) <= self.streams {
-                true => Ok(account.seats.clone()),
+    pub(super) fn stream_permit(&self, caller: &str) -> Result<StreamPermit> {
+        self.with_usage(caller, Instant::now(), |usage| {
+            match Arc::strong_count(&usage.permits) <= self.streams {
+                true => Ok(usage.permits.clone()),
                 false => Err(Problem::too_many(
                     "too many streams and waits: see http.streams",
                     Duration::ZERO,
@@ -72,56 +66,15 @@ impl Limits {
         })
     }
 
-    fn with_account<T>(
-        &self,
-        caller: &str,
-        now: Instant,
-        act: impl FnOnce(&mut Account) -> T,
-    ) -> T {
+    fn with_usage<T>(&self, caller: &str, now: Instant, act: impl FnOnce(&mut Usage) -> T) -> T {
         let mut callers = self.callers.lock().unwrap_or_else(PoisonError::into_inner);
         if callers.len() >= CALLERS && !callers.contains_key(caller) {
-            callers.retain(|_, it| it.paid_at > now || Arc::strong_count(&it.seats) > 1);
+            callers.retain(|_, it| it.paid_at > now || Arc::strong_count(&it.permits) > 1);
         }
         act(callers
             .entry(caller.to_owned())
-            .or_insert_with(|| Account { paid_at: now, seats: Seat::default() }))
+            .or_insert_with(|| Usage { paid_at: now, permits: StreamPermit::default() }))
     }
-}
-
-/// Insisting on JSON's media type also keeps out every form of another site.
-pub(super) async fn read_json(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes> {
-    let declared = super::caller::text(headers, header::CONTENT_TYPE).unwrap_or_default();
-    let declared = declared.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    if !matches!(declared.as_str(), "application/json" | "application/cloudevents+json") {
-        return Err(Problem::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "the Content-Type must be application/json",
-        ));
-    }
-    let too_large =
-        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body has over {limit} bytes"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let read = async {
-        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            whole.extend(chunk.map_err(Problem::bad_request)?);
-            if whole.len() > limit {
-                return Err(too_large());
-            }
-        }
-        Ok(whole.into())
-    };
-    let too_slow =
-        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {BODY_TIME:?}"));
-    tokio::time::timeout(BODY_TIME, read).await.map_err(too_slow)?
-}
-
-pub(super) fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(body)
-        .map_err(|why| Problem::bad_request(format!("the body cannot be read: {why}")))
 }
 
 #[cfg(test)]
@@ -144,11 +97,11 @@ mod tests {
     }
 
     #[test]
-    fn a_seat_is_free_again_once_its_stream_has_ended() {
+    fn a_stream_permit_is_free_again_once_its_stream_has_ended() {
         let limits = limits();
-        let seat = limits.seat("a").unwrap();
-        assert!(limits.seat("a").is_err());
-        drop(seat);
-        assert!(limits.seat("a").is_ok());
+        let stream_permit = limits.stream_permit("a").unwrap();
+        assert!(limits.stream_permit("a").is_err());
+        drop(stream_permit);
+        assert!(limits.stream_permit("a").is_ok());
     }
 }

@@ -1,93 +1,46 @@
-//! The HTTP API. `routes.rs` lists it, and both the router and the OpenAPI document come from that.
+//! The HTTP API. Both the router and the OpenAPI document are built from the list in `routes.rs`.
 
 mod asyncapi;
 mod caller;
-mod commissions;
-mod dead;
+mod cookies;
+mod dead_letters;
 mod events;
 mod fleet;
 mod limits;
 mod openapi;
 mod page;
 mod problem;
+mod request;
 mod routes;
 mod sign_in;
 mod stacks;
 mod streams;
 mod table;
+mod worker_requests;
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Router, middleware};
-use serde::Deserialize;
 use tokio::sync::Mutex;
-use url::Url;
 
-pub(crate) use self::caller::is_loopback;
 pub use self::events::Receipt;
 use self::limits::Limits;
 use self::problem::Problem;
-use crate::{Dispatcher, dashboard};
+use crate::dashboard;
+use crate::service::Dispatcher;
 
-/// What the command line reads, besides receipts and the answers to commands.
+/// The response types that the command line reads, besides receipts and the responses to commands.
 pub mod wire {
-    pub use super::commissions::{Issued, Rebuilt};
-    pub use super::dead::{Counted, Letter};
+    pub use super::dead_letters::{Counted, Letter};
     pub use super::page::Page;
     pub use super::problem::Problem;
     pub use super::stacks::NamedAccount;
+    pub use super::worker_requests::{Issued, Rebuilt};
 }
 
 const BASE: &str = "/api/v1";
-
-/// The `[http]` table of the configuration.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Http {
-    pub listen: SocketAddr,
-    /// Where browsers reach it.
-    pub public_url: Option<String>,
-    /// Requests a second, for each caller.
-    rate: NonZeroU32,
-    burst: NonZeroU32,
-    /// How many streams and waits a caller may have open.
-    streams: NonZeroU32,
-}
-
-impl Default for Http {
-    fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 8640).into(),
-            public_url: None,
-            rate: const { NonZeroU32::new(100).unwrap() },
-            burst: const { NonZeroU32::new(500).unwrap() },
-            streams: const { NonZeroU32::new(64).unwrap() },
-        }
-    }
-}
-
-impl Http {
-    pub fn check(&self) -> Result<(), String> {
-        let is_origin = |site: &str| {
-            site.parse::<Url>()
-                .is_ok_and(|url| url.origin().ascii_serialization().eq_ignore_ascii_case(site))
-        };
-        match self.site().is_none_or(is_origin) {
-            true => Ok(()),
-            false => {
-                Err("http.public_url must look like https://tfleet.example.org, with no path"
-                    .into())
-            }
-        }
-    }
-
-    pub(crate) fn site(&self) -> Option<&str> {
-        self.public_url.as_deref().map(|url| url.trim_end_matches('/'))
-    }
-}
+const LOGIN: &str = "/auth/login";
 
 #[derive(Debug)]
 struct Api {
@@ -113,6 +66,6 @@ pub fn router(dispatcher: Arc<Dispatcher>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
         })
-        .layer(middleware::from_fn_with_state(api.clone(), caller::screen))
+        .layer(middleware::from_fn_with_state(api.clone(), caller::check_origin))
         .with_state(api)
 }

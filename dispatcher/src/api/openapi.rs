@@ -10,30 +10,38 @@ use serde_json::{Value, json};
 
 use super::BASE;
 use super::problem::{self, Problem};
-use super::table::{About, Payload};
 
 const PROBLEMS: [(u16, &str); 6] = [
     (400, "A parameter or the body cannot be read."),
-    (401, "Nobody is signed in."),
+    (401, "The caller is not authenticated."),
     (403, "The caller may not do that."),
-    (404, "There is no such thing."),
+    (404, "Not found."),
     (429, "Too many requests or streams. See `Retry-After`."),
-    (503, "Redis, RabbitMQ, the bucket or every worker is away."),
+    (503, "Redis, RabbitMQ, the bucket or every worker is unreachable."),
 ];
 const PROBLEMS_WITH_A_BODY: [(u16, &str); 5] = [
     (408, "The body came too slowly."),
-    (409, "It makes no sense as things stand."),
+    (409, "The request conflicts with the current state."),
     (413, "The body is too large."),
     (415, "The body is not declared as JSON."),
-    (422, "It is invalid, and nothing was done."),
+    (422, "The request is invalid, and nothing was done."),
 ];
+
+/// A route's path, its `operationId`, and what it does.
+pub(super) type RouteInfo = (&'static str, &'static str, &'static str);
+
+/// What a route takes as its body.
+pub(super) struct Payload {
+    pub(super) schema: Value,
+    pub(super) limit: usize,
+}
 
 pub(super) struct Document {
     generator: SchemaGenerator,
     paths: Value,
 }
 
-/// What a handler can give.
+/// A handler's response, which can describe itself.
 pub(super) trait Documented: IntoResponse + 'static {
     /// OpenAPI's responses, by status.
     fn responses(document: &mut Document) -> Value;
@@ -64,7 +72,7 @@ impl Document {
     pub(super) fn describe<P: JsonSchema, R: Documented>(
         &mut self,
         method: &Method,
-        (path, id, summary): About,
+        (path, id, summary): RouteInfo,
         payload: Option<Payload>,
     ) {
         let (path, mut responses) = (path.replace("{*", "{"), R::responses(self));

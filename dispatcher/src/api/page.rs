@@ -1,5 +1,5 @@
-//! Lists, a page at a time. A cursor is the last item's key, so items that come or go meanwhile
-//! make no other be skipped or repeated.
+//! Pagination. A cursor is the last item's key, so adding or removing items between pages never
+//! skips or repeats another item.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,7 @@ impl TryFrom<usize> for Limit {
 }
 
 impl Paging {
-    /// In the order of `key`, which no two items share.
+    /// One page, in the order of `key`. Keys must be unique.
     pub(super) fn page<T>(
         &self,
         all: impl IntoIterator<Item = T>,

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{Refusal, Rejected, to_json};
 
-use crate::DeskError;
+use crate::access::Forbidden;
+use crate::commands::DeskError;
 
 pub(super) const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -100,6 +101,12 @@ impl From<Rejected> for Problem {
     fn from(Rejected { reason, errors, .. }: Rejected) -> Self {
         let first = errors.first().map(ToString::to_string).unwrap_or_default();
         Self { errors, ..Self::new(status_of(reason), first) }
+    }
+}
+
+impl From<Forbidden> for Problem {
+    fn from(error: Forbidden) -> Self {
+        Self::forbidden(error)
     }
 }
 

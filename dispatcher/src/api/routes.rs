@@ -4,18 +4,18 @@ use tfleet_ledger::{Pause, StoredPlan};
 
 use super::events::{OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
-use super::{commissions, dead, events, fleet, stacks, streams};
-use crate::Cancellation;
-use crate::answers::{Overridden, Remaining, Steered};
+use super::{dead_letters, events, fleet, stacks, streams, worker_requests};
+use crate::commands::Cancellation;
+use crate::commands::answers::{Overridden, Remaining, Steered};
 
 #[rustfmt::skip]
 pub(super) fn table() -> Table {
     let mut api = Table::default();
 
-    api.events(("/events", "send_event", "Send an event, and perhaps wait for its results"));
-    api.get(("/events", "get_receipt", "Read an earlier event's receipt"), events::recall);
+    api.events(("/events", "send_event", "Send an event, and optionally wait for its results"));
+    api.get(("/events", "get_receipt", "Read an earlier event's receipt"), events::receipt);
 
-    api.get((ME, "get_me", "Learn who is calling, and with which grants"), fleet::me);
+    api.get((ME, "get_me", "Read the caller's name and grants"), fleet::me);
     api.get(("/overview", "get_overview", "Read a summary of every stack"), stacks::overview);
     api.get(("/accounts", "list_accounts", "List accounts"), stacks::accounts);
     api.get(("/stacks", "list_stacks", "List stacks"), stacks::list);
@@ -38,26 +38,26 @@ pub(super) fn table() -> Table {
     api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/approve", "tfleet.plan.approve", "Approve a plan"));
     api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/reject", "tfleet.plan.reject", "Reject a plan"));
     api.command::<Nothing, Cancellation>(("/cancel", "tfleet.stack.cancel", "End queued and running work"));
-    api.command::<Nothing, Pause>(("/pause", "tfleet.stack.pause", "Let no run begin"));
+    api.command::<Nothing, Pause>(("/pause", "tfleet.stack.pause", "Stop new runs from starting"));
     api.command::<Nothing, Remaining>(("/resume", "tfleet.stack.resume", "End a pause"));
-    api.command::<Nothing, Overridden>(("/override", "tfleet.freeze.override", "Go ahead during a freeze"));
+    api.command::<Nothing, Overridden>(("/override", "tfleet.freeze.override", "Apply the changes that a freeze is holding"));
     api.command::<OfRollout, Steered>(("/rollouts/{rollout_id}/resume", "tfleet.rollout.resume", "Resume a rollout"));
     api.command::<OfRollout, Steered>(("/rollouts/{rollout_id}/abandon", "tfleet.rollout.abandon", "Abandon a rollout"));
     api.command_with_results(("/reconcile", "tfleet.stack.reconcile", "Check for drift, or repair it"));
 
-    api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), commissions::view);
+    api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), worker_requests::view);
     api.command_with_results(("/modules/refresh", "tfleet.module.refresh", "Bring modules' states up to date"));
     api.command_with_results(("/modules/retry", "tfleet.module.retry", "Run the steps that have not succeeded"));
 
-    api.get(("/dead", "list_dead_letters", "List dead letters"), dead::list);
-    api.get(("/dead/body", "get_dead_letter", "Read a dead letter"), dead::show);
-    api.post(("/dead/replay", "replay_dead_letters", "Take dead letters in again"), dead::replay);
-    api.post(("/dead/drop", "drop_dead_letters", "Discard dead letters"), dead::discard);
+    api.get(("/dead", "list_dead_letters", "List dead letters"), dead_letters::list);
+    api.get(("/dead/body", "get_dead_letter", "Read a dead letter"), dead_letters::show);
+    api.post(("/dead/replay", "replay_dead_letters", "Process dead letters again"), dead_letters::replay);
+    api.post(("/dead/drop", "drop_dead_letters", "Discard dead letters"), dead_letters::discard);
 
-    api.get(("/state/versions", "list_states", "List a stack's saved states"), commissions::versions);
-    api.get(("/state/config", "get_configuration", "Read a stack's terraform JSON"), commissions::configuration);
-    api.post(("/state/restore", "restore_state", "Go back to a saved state"), commissions::restore);
-    api.get(("/credentials", "get_credentials", "Read a user's encrypted secrets"), commissions::credentials);
-    api.post(("/rebuild", "rebuild", "Refill the ledger from the manifests"), commissions::rebuild);
+    api.get(("/state/versions", "list_states", "List a stack's saved states"), worker_requests::versions);
+    api.get(("/state/config", "get_configuration", "Read a stack's terraform JSON"), worker_requests::configuration);
+    api.post(("/state/restore", "restore_state", "Restore a saved state"), worker_requests::restore);
+    api.get(("/credentials", "get_credentials", "Read a user's encrypted secrets"), worker_requests::credentials);
+    api.post(("/rebuild", "rebuild", "Refill the ledger from the manifests"), worker_requests::rebuild);
     api
 }

@@ -13,19 +13,19 @@ use super::caller::Call;
 use super::page::{Limit, Page, Paging};
 use super::problem::{Problem, Result};
 use super::table::Nothing;
-use crate::RolloutSummary;
 use crate::access::Right;
-use crate::board::{Graph, Summaries, Summary};
+use crate::commands::RolloutSummary;
+use crate::status_cache::{Graph, Summaries, Summary};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Overview {
     #[serde(flatten)]
-    pub(super) fleet: Fleet,
+    pub(super) fleet: FleetInfo,
     pub(super) stacks: Vec<Summary>,
 }
 
 #[derive(PartialEq, Serialize, JsonSchema)]
-pub(super) struct Fleet {
+pub(super) struct FleetInfo {
     accounts: Vec<NamedAccount>,
     pauses: Vec<Pause>,
     rollouts: Vec<RolloutSummary>,
@@ -46,7 +46,7 @@ pub(super) struct StackDetail {
     graph: Graph,
 }
 
-/// What a stack is to hold of one resource.
+/// One resource's desired state in a stack.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct StoredResource {
     key: ResourceKey,
@@ -56,7 +56,7 @@ pub(super) struct StoredResource {
     /// When the fleet accepted this version, unless it came from `tfleet run`.
     stored: Option<Moment>,
     sent_by: Vec<String>,
-    /// This stack's part of it, or null if it is to be deleted.
+    /// This stack's part of the resource, or null if the resource is to be deleted.
     resource: Option<serde_json::Value>,
 }
 
@@ -86,7 +86,7 @@ pub(super) struct InScope {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Place {
+pub(super) struct StackPath {
     account: AccountName,
     stack: StackId,
 }
@@ -107,15 +107,15 @@ pub(super) struct InStack {
 pub(super) struct StackName(pub(super) StackRef);
 
 pub(super) async fn overview(call: Call, _: Nothing) -> Result<Json<Overview>> {
-    let all = call.fleet().board.current().await?;
+    let all = call.dispatcher().status_cache.current().await?;
     let stacks = visible(&call, &all, None)?.cloned().collect();
-    Ok(Json(Overview { fleet: fleet(&call).await?, stacks }))
+    Ok(Json(Overview { fleet: fleet_info(&call).await?, stacks }))
 }
 
-pub(super) async fn fleet(call: &Call) -> Result<Fleet> {
-    let (desk, who) = (&call.fleet().desk, &call.who);
-    let (pauses, rollouts) = (desk.pauses_for(who).await?, desk.rollouts_for(who).await?);
-    Ok(Fleet { accounts: visible_accounts(call), pauses, rollouts })
+pub(super) async fn fleet_info(call: &Call) -> Result<FleetInfo> {
+    let (commands, who) = (&call.dispatcher().commands, &call.who);
+    let (pauses, rollouts) = (commands.pauses_for(who).await?, commands.rollouts_for(who).await?);
+    Ok(FleetInfo { accounts: visible_accounts(call), pauses, rollouts })
 }
 
 pub(super) async fn accounts(call: Call, paging: Paging) -> Result<Json<Page<NamedAccount>>> {
@@ -123,7 +123,7 @@ pub(super) async fn accounts(call: Call, paging: Paging) -> Result<Json<Page<Nam
 }
 
 fn visible_accounts(call: &Call) -> Vec<NamedAccount> {
-    let rules = call.fleet().rules();
+    let rules = call.dispatcher().rules();
     let accounts = rules.accounts.iter().filter(|(name, _)| call.who.sees_account(name));
     let named = accounts.map(|(name, it)| NamedAccount {
         name: name.clone(),
@@ -136,7 +136,8 @@ fn visible_accounts(call: &Call) -> Vec<NamedAccount> {
 
 pub(super) async fn list(call: Call, filter: Filter) -> Result<Json<Page<StackStatus>>> {
     let Filter { scope, family, status, phase, search, limit, after } = filter;
-    let (all, search) = (call.fleet().board.current().await?, search.map(|it| it.to_lowercase()));
+    let (all, search) =
+        (call.dispatcher().status_cache.current().await?, search.map(|it| it.to_lowercase()));
     let found = visible(&call, &all, scope)?.filter(|it| {
         family.as_ref().is_none_or(|family| family == it.stack.stack.family())
             && status.is_none_or(|status| it.status == Some(status))
@@ -145,20 +146,24 @@ pub(super) async fn list(call: Call, filter: Filter) -> Result<Json<Page<StackSt
     });
     let Page { items, next } =
         Paging { limit, after }.page(found.map(|it| it.stack.clone()), ToString::to_string);
-    Ok(Json(Page { items: call.fleet().ledger.statuses_of(&items).await?, next }))
+    Ok(Json(Page { items: call.dispatcher().ledger.statuses_of(&items).await?, next }))
 }
 
-pub(super) async fn show(call: Call, Place { account, stack }: Place) -> Result<Json<StackDetail>> {
-    let (stack, ledger) = (StackRef { account, stack }, &call.fleet().ledger);
+pub(super) async fn show(
+    call: Call,
+    StackPath { account, stack }: StackPath,
+) -> Result<Json<StackDetail>> {
+    let (stack, ledger) = (StackRef { account, stack }, &call.dispatcher().ledger);
     find(&call, &stack, Right::View).await?;
     let status = ledger.statuses_of(std::slice::from_ref(&stack)).await?.remove(0);
-    let all = call.fleet().board.current().await?;
+    let all = call.dispatcher().status_cache.current().await?;
     let graph = Graph::around(&stack, &all, |other| call.who.sees(other));
     Ok(Json(StackDetail { status, graph }))
 }
 
 pub(super) async fn resources(call: Call, query: InStack) -> Result<Json<Page<StoredResource>>> {
-    let (InStack { stack: StackName(stack), limit, after }, ledger) = (query, &call.fleet().ledger);
+    let (InStack { stack: StackName(stack), limit, after }, ledger) =
+        (query, &call.dispatcher().ledger);
     find(&call, &stack, Right::View).await?;
     let Page { items, next } =
         Paging { limit, after }.page(ledger.resources(&stack).await?, ToString::to_string);
@@ -184,23 +189,23 @@ pub(super) async fn plans(
     call: Call,
     InScope { scope, limit, after }: InScope,
 ) -> Result<Json<Page<StoredPlan>>> {
-    let all = call.fleet().board.current().await?;
+    let all = call.dispatcher().status_cache.current().await?;
     let held =
         visible(&call, &all, scope)?.flat_map(|it| it.plans.iter().map(|id| (&it.stack, id)));
     let Page { items: held, next } =
         Paging { limit, after }.page(held, |(stack, id)| format!("{stack} {id}"));
     let mut items = Vec::new();
     for (_, id) in held {
-        items.extend(call.fleet().ledger.plan(id).await?);
+        items.extend(call.dispatcher().ledger.plan(id).await?);
     }
     Ok(Json(Page { items, next }))
 }
 
-/// Makes sure that the caller has the right over a stack, and then that it exists.
+/// Checks the caller's right first and the stack's existence second, so that a 404 reveals nothing.
 pub(super) async fn find(call: &Call, stack: &StackRef, right: Right) -> Result<()> {
     let scope = Scope::Stack(stack.clone());
     call.who.require(right, &scope)?;
-    call.fleet().desk.stacks(&scope).await.map(drop).map_err(Problem::from)
+    call.dispatcher().commands.stacks(&scope).await.map(drop).map_err(Problem::from)
 }
 
 pub(super) fn visible<'a>(

@@ -1,5 +1,5 @@
-//! Server-sent events. Each stream reads the ledger at its client's own pace, so a slow client
-//! makes nothing pile up and misses nothing.
+//! Server-sent events. Each stream reads the ledger at its client's pace, so nothing is buffered
+//! for a slow client, and the client misses nothing.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use tfleet_schemas::{LogQuery, LogSource, Scope, to_json};
 use super::caller::Call;
 use super::openapi::{Document, Documented, response};
 use super::problem::{Problem, Result};
-use super::stacks::{self, Fleet, Overview};
+use super::stacks::{self, FleetInfo, Overview};
 use super::table::Nothing;
-use crate::board::Summaries;
+use crate::status_cache::Summaries;
 
 pub(super) struct Events(Response);
 
@@ -27,7 +27,7 @@ pub(super) struct Events(Response);
 #[serde(deny_unknown_fields)]
 pub(super) struct OfResults {
     scope: Option<Scope>,
-    /// The last `id` that was received. A `Last-Event-ID` header counts first.
+    /// The last `id` that was received. A `Last-Event-ID` header takes precedence.
     after: Option<String>,
 }
 
@@ -35,17 +35,20 @@ pub(super) struct OfResults {
 #[serde(deny_unknown_fields)]
 pub(super) struct OfLog {
     of: LogSource,
-    /// The last `id` that was received. A `Last-Event-ID` header counts first.
+    /// The last `id` that was received. A `Last-Event-ID` header takes precedence.
     after: Option<String>,
 }
 
-/// A stream's place in what it follows.
+/// A stream's source of events, and its position in that source.
 trait Follower: Send + 'static {
     /// How long to wait when there is nothing new.
     const POLL: Duration;
 
-    /// What has happened since the last call, or `None` at the end. It moves on only if it succeeds.
-    fn news(&mut self, call: &Call) -> impl Future<Output = Result<Option<Vec<Event>>>> + Send;
+    /// The events since the last call, or `None` at the end. The position advances only on success.
+    fn next_events(
+        &mut self,
+        call: &Call,
+    ) -> impl Future<Output = Result<Option<Vec<Event>>>> + Send;
 }
 
 struct Results {
@@ -53,14 +56,14 @@ struct Results {
     cursor: Cursor,
 }
 
-/// Absent once the log has ended.
+/// The query for the next lines, or `None` once the log has ended.
 struct Log(Option<LogQuery>);
 
 /// What the client has been shown.
-struct Changes(Option<(Fleet, Arc<Summaries>)>);
+struct Changes(Option<(FleetInfo, Arc<Summaries>)>);
 
 pub(super) async fn results(call: Call, OfResults { scope, after }: OfResults) -> Result<Events> {
-    let (ledger, scope) = (&call.fleet().ledger, scope.unwrap_or(Scope::Fleet));
+    let (ledger, scope) = (&call.dispatcher().ledger, scope.unwrap_or(Scope::Fleet));
     call.who.require_some_of(&scope)?;
     let cursor = match last_id(&call, after) {
         Some(id) => id.parse().map_err(Problem::bad_request)?,
@@ -84,33 +87,34 @@ pub(super) async fn log(call: Call, OfLog { of, after }: OfLog) -> Result<Events
     let query = last_id(&call, after).map_or(Some(LogQuery { of, skip: 0 }), resume);
     let mut log =
         Log(Some(query.ok_or_else(|| Problem::bad_request("that is not the id of a line"))?));
-    let first = log.news(&call).await?.unwrap_or_default();
+    let first = log.next_events(&call).await?.unwrap_or_default();
     Events::open(call, first, log)
 }
 
 pub(super) async fn changes(call: Call, _: Nothing) -> Result<Events> {
     let mut changes = Changes(None);
-    let first = changes.news(&call).await?.unwrap_or_default();
+    let first = changes.next_events(&call).await?.unwrap_or_default();
     Events::open(call, first, changes)
 }
 
 impl Follower for Results {
     const POLL: Duration = Duration::from_millis(100);
 
-    async fn news(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
-        let ledger = &call.fleet().ledger;
+    async fn next_events(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
+        let ledger = &call.dispatcher().ledger;
         let batch = ledger.feed(self.cursor, StoredResult::BATCH).await?;
-        let Some(end) = batch.last().map(|posted| posted.cursor) else {
+        let Some(end) = batch.last().map(|entry| entry.cursor) else {
             return Ok(Some(Vec::new()));
         };
         let is_wanted = |stack: &_| self.scope.includes(stack) && call.who.sees(stack);
-        let wanted = batch.into_iter().filter(|posted| is_wanted(posted.answer.stack()));
-        let (cursors, answers): (Vec<_>, Vec<_>) = wanted.map(|it| (it.cursor, it.answer)).unzip();
+        let wanted = batch.into_iter().filter(|entry| is_wanted(entry.answer.stack()));
+        let (cursors, results): (Vec<_>, Vec<_>) = wanted.map(|it| (it.cursor, it.answer)).unzip();
 
-        let letters = ledger.outgoing_replies(&answers).await?.into_iter().zip(&cursors);
+        let replies = ledger.outgoing_replies(&results).await?.into_iter().zip(&cursors);
         let mut events: Vec<_> =
-            letters.map(|(it, cursor)| event("result", &it.reply).id(cursor.to_string())).collect();
-        // An id alone moves the client's place past what was left out.
+            replies.map(|(it, cursor)| event("result", &it.reply).id(cursor.to_string())).collect();
+        // An event with only an id moves the client's position past the results that were filtered
+        // out.
         events.extend((cursors.last() != Some(&end)).then(|| Event::default().id(end.to_string())));
         self.cursor = end;
         Ok(Some(events))
@@ -120,9 +124,9 @@ impl Follower for Results {
 impl Follower for Log {
     const POLL: Duration = Duration::from_millis(200);
 
-    async fn news(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
+    async fn next_events(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
         let Some(query) = &self.0 else { return Ok(None) };
-        let page = call.fleet().desk.log_for(query, &call.who).await?;
+        let page = call.dispatcher().commands.log_for(query, &call.who).await?;
         let (run, skip) = (&page.run_id, query.skip + page.lines.len());
         let lines = page.lines.iter().zip(query.skip + 1..).map(|(line, number)| {
             event("line", &json!({"run_id": run, "at": line.at, "text": line.text}))
@@ -138,8 +142,9 @@ impl Follower for Log {
 impl Follower for Changes {
     const POLL: Duration = Duration::from_millis(250);
 
-    async fn news(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
-        let (mut fleet, all) = (stacks::fleet(call).await?, call.fleet().board.current().await?);
+    async fn next_events(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
+        let (mut fleet, all) =
+            (stacks::fleet_info(call).await?, call.dispatcher().status_cache.current().await?);
         let (mut events, visible) = (Vec::new(), stacks::visible(call, &all, None)?);
         match &self.0 {
             Some((old_fleet, old))
@@ -165,14 +170,15 @@ impl Follower for Changes {
 }
 
 impl Events {
-    /// The stream outlasts Redis being away, since a browser gives up for good on an error.
+    /// The stream stays open while Redis is unreachable, because a browser does not reconnect after
+    /// an error.
     fn open<F: Follower>(call: Call, first: Vec<Event>, follower: F) -> Result<Self> {
-        let state = (call.seat()?, call, follower);
-        let rest = stream::unfold(state, |(seat, call, mut follower)| async move {
-            while call.still_holds() {
-                match follower.news(&call).await {
+        let state = (call.stream_permit()?, call, follower);
+        let rest = stream::unfold(state, |(stream_permit, call, mut follower)| async move {
+            while call.is_still_authenticated() {
+                match follower.next_events(&call).await {
                     Ok(Some(events)) if !events.is_empty() => {
-                        return Some((events, (seat, call, follower)));
+                        return Some((events, (stream_permit, call, follower)));
                     }
                     Ok(Some(_)) => {}
                     Err(problem) if problem.is_transient() => {}

@@ -1,5 +1,5 @@
-//! Adds a handler to the router and to the OpenAPI document in one step. The handler's own types
-//! say what the route takes and gives, so the two cannot drift apart.
+//! Adds a handler to the router and to the OpenAPI document in one step. The document is derived
+//! from the handler's types, so the two cannot disagree.
 
 use std::sync::Arc;
 
@@ -16,27 +16,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::caller::Call;
-use super::limits::{self, SMALL_BODY};
-use super::openapi::{Document, Documented};
+use super::openapi::{Document, Documented, Payload, RouteInfo};
 use super::problem::{Problem, Result};
+use super::request::{self, SMALL_BODY};
 use super::{Api, BASE, asyncapi};
 
-/// The one route that a caller with no role may use, to learn just that.
+/// The only route that a caller with no role may use, to find out that they have none.
 pub(super) const ME: &str = "/me";
 
 #[derive(Default)]
 pub(super) struct Table {
     router: Router<Arc<Api>>,
     pub(super) document: Document,
-}
-
-/// A route's path, its `operationId`, and what it does.
-pub(super) type About = (&'static str, &'static str, &'static str);
-
-/// What a route takes as its body.
-pub(super) struct Payload {
-    pub(super) schema: Value,
-    pub(super) limit: usize,
 }
 
 /// The parameters of a route's path and query, as one struct.
@@ -55,7 +46,7 @@ impl Table {
         F: Future<Output = Result<R>> + Send + 'static,
     >(
         &mut self,
-        about: About,
+        about: RouteInfo,
         handler: fn(Call, P) -> F,
     ) {
         self.add(about, None, move |call, parameters, _| handler(call, parameters));
@@ -67,19 +58,19 @@ impl Table {
         F: Future<Output = Result<R>> + Send + 'static,
     >(
         &mut self,
-        about: About,
+        about: RouteInfo,
         handler: fn(Call, B) -> F,
     ) {
         let payload = Payload { schema: self.document.schema::<B>(), limit: SMALL_BODY };
         self.add(about, Some(payload), move |call, Nothing {}, body| async move {
-            handler(call, limits::parse(&body)?).await
+            handler(call, request::parse(&body)?).await
         });
     }
 
-    /// With a payload it is a POST, and else a GET.
+    /// Adds a POST route if there is a payload, and otherwise a GET route.
     pub(super) fn add<P: Parameters, R: Documented, F: Future<Output = Result<R>> + Send>(
         &mut self,
-        about @ (path, ..): About,
+        about @ (path, ..): RouteInfo,
         payload: Option<Payload>,
         handler: impl Fn(Call, P, Bytes) -> F + Clone + Send + Sync + 'static,
     ) {
@@ -96,7 +87,7 @@ impl Table {
             let (mut parts, body) = request.into_parts();
             let parameters = parameters(&mut parts).await?;
             let body = match limit {
-                Some(limit) => limits::read_json(&parts.headers, body, limit).await?,
+                Some(limit) => request::read_json(&parts.headers, body, limit).await?,
                 None => Bytes::new(),
             };
             handler(call, parameters, body).await.map(IntoResponse::into_response)
@@ -105,7 +96,7 @@ impl Table {
             std::mem::take(&mut self.router).route(&format!("{BASE}{path}"), on(filter, serve));
     }
 
-    /// With the two documents, which anyone may read.
+    /// The router, with the OpenAPI and AsyncAPI documents, which need no authentication.
     pub(super) fn into_router(self) -> Router<Arc<Api>> {
         let json = |document: Value| {
             get(([(header::CONTENT_TYPE, "application/json")], Bytes::from(document.to_string())))

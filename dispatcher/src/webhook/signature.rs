@@ -1,4 +1,4 @@
-//! Signatures as Standard Webhooks has them, so that receivers can use its libraries.
+//! Signatures in the Standard Webhooks format, so that receivers can use its libraries.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

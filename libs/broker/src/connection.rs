@@ -1,4 +1,4 @@
-//! Connecting, and connecting again.
+//! Connecting and reconnecting.
 //!
 //! lapin's own recovery stays off. It would resume a consumer whose slot is still busy with a run,
 //! and it cannot move to another node.
@@ -22,18 +22,18 @@ pub struct Broker(Arc<Shared>);
 
 struct Shared {
     nodes: Vec<AMQPUri>,
-    trusted: Option<String>,
+    ca_certificates: Option<String>,
     name: String,
     timeout: Duration,
-    link: Mutex<Option<Link>>,
+    session: Mutex<Option<Session>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Link {
+pub(crate) struct Session {
     pub(crate) connection: Arc<Connection>,
     /// In confirm mode, and shared by all publishers.
     pub(crate) publisher: Channel,
-    /// Whom RabbitMQ knows the connection as, if the URL tells.
+    /// The RabbitMQ user name, if the URL has one and password authentication is used.
     pub(crate) user: Option<String>,
 }
 
@@ -56,71 +56,75 @@ impl Broker {
         };
         let broker = Self(Arc::new(Shared {
             nodes,
-            trusted: settings.ca_file.as_ref().map(read).transpose()?,
+            ca_certificates: settings.ca_file.as_ref().map(read).transpose()?,
             name: name.to_owned(),
             timeout: settings.timeout,
-            link: Mutex::new(None),
+            session: Mutex::new(None),
         }));
-        broker.link().await?;
+        broker.session().await?;
         Ok(broker)
     }
 
     /// How many messages wait in a queue, not counting those that a consumer holds.
     pub async fn depth(&self, queue: Queue) -> Result<u32, Error> {
-        let link = self.link().await?;
-        self.bounded(&link, async { queue.declare(&link.connection.create_channel().await?).await })
-            .await
+        let session = self.session().await?;
+        self.with_timeout(&session, async {
+            queue.declare(&session.connection.create_channel().await?).await
+        })
+        .await
     }
 
-    /// Closes the connection politely, so that RabbitMQ logs no warning.
+    /// Closes the connection with a handshake, so that RabbitMQ logs no warning.
     pub async fn close(&self) {
-        if let Some(link) = self.0.link.lock().await.take() {
-            self.hang_up(link).await;
+        if let Some(session) = self.0.session.lock().await.take() {
+            self.close_session(session).await;
         }
     }
 
-    pub(crate) async fn link(&self) -> Result<Link, Error> {
-        let mut slot = self.0.link.lock().await;
-        let link = match slot.take() {
-            Some(link) if link.publisher.status().connected() => link,
+    pub(crate) async fn session(&self) -> Result<Session, Error> {
+        let mut slot = self.0.session.lock().await;
+        let session = match slot.take() {
+            Some(session) if session.publisher.status().connected() => session,
             // Only the channel was closed. The consumers on this connection can carry on.
-            Some(link) if link.connection.status().connected() => {
-                within(self.0.timeout, Link::over(link.connection, link.user)).await?
+            Some(session) if session.connection.status().connected() => {
+                within(self.0.timeout, Session::over(session.connection, session.user)).await?
             }
-            _ => self.dial().await?,
+            _ => self.connect_any().await?,
         };
-        Ok(slot.insert(link).clone())
+        Ok(slot.insert(session).clone())
     }
 
-    /// Runs an operation under the timeout, and gives up on a connection that lets it expire.
-    pub(crate) async fn bounded<T>(
+    /// Runs an operation with `broker.timeout`. After a timeout, the connection is closed and
+    /// replaced.
+    pub(crate) async fn with_timeout<T>(
         &self,
-        link: &Link,
+        session: &Session,
         operation: impl Future<Output = lapin::Result<T>>,
     ) -> Result<T, Error> {
         let outcome = within(self.0.timeout, operation).await;
         if matches!(outcome, Err(Error::Timeout)) {
-            let same = |current: &mut Link| Arc::ptr_eq(&current.connection, &link.connection);
-            if let Some(stalled) = self.0.link.lock().await.take_if(same) {
+            let same =
+                |current: &mut Session| Arc::ptr_eq(&current.connection, &session.connection);
+            if let Some(stalled) = self.0.session.lock().await.take_if(same) {
                 let broker = self.clone();
-                tokio::spawn(async move { broker.hang_up(stalled).await });
+                tokio::spawn(async move { broker.close_session(stalled).await });
             }
         }
         outcome
     }
 
-    async fn hang_up(&self, link: Link) {
-        let closing = link.connection.close(REPLY_SUCCESS, "done".into());
+    async fn close_session(&self, session: Session) {
+        let closing = session.connection.close(REPLY_SUCCESS, "done".into());
         if let Err(error) = within(self.0.timeout, closing).await {
             tracing::debug!(%error, "the connection did not close cleanly");
         }
     }
 
-    async fn dial(&self) -> Result<Link, Error> {
+    async fn connect_any(&self) -> Result<Session, Error> {
         let mut first_failure = None;
         for node in &self.0.nodes {
-            match within(self.0.timeout, self.dial_node(node)).await {
-                Ok(link) => return Ok(link),
+            match within(self.0.timeout, self.connect_node(node)).await {
+                Ok(session) => return Ok(session),
                 Err(error) => first_failure.get_or_insert(Error::Connect {
                     address: format!("{}:{}", node.authority.host, node.authority.port),
                     cause: match error {
@@ -133,21 +137,24 @@ impl Broker {
         Err(first_failure.unwrap_or(Error::Url))
     }
 
-    async fn dial_node(&self, node: &AMQPUri) -> lapin::Result<Link> {
+    async fn connect_node(&self, node: &AMQPUri) -> lapin::Result<Session> {
         let name = self.0.name.as_str().into();
         let connection = DefaultConnectionBuilder::new()?
             .with_uri(node.clone())
             .with_properties(ConnectionProperties::default().with_connection_name(name))
-            .with_tls_config(OwnedTLSConfig { identity: None, cert_chain: self.0.trusted.clone() })
+            .with_tls_config(OwnedTLSConfig {
+                identity: None,
+                cert_chain: self.0.ca_certificates.clone(),
+            })
             .connect()
             .await?;
         let user = Some(node.authority.userinfo.username.clone());
         let user = user.filter(|name| !name.is_empty() && node.query.auth_mechanism.is_none());
-        Link::over(Arc::new(connection), user).await
+        Session::over(Arc::new(connection), user).await
     }
 }
 
-impl Link {
+impl Session {
     async fn over(connection: Arc<Connection>, user: Option<String>) -> lapin::Result<Self> {
         let publisher = connection.create_channel().await?;
         publisher.confirm_select(ConfirmSelectOptions::default()).await?;

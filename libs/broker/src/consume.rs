@@ -8,7 +8,7 @@ use tfleet_schemas::ReturnAddress;
 
 use crate::{Broker, Error, Queue, topology};
 
-/// A consumer on a channel of its own. Dropping it returns what was not acknowledged to the queue.
+/// A consumer on its own channel. Dropping it requeues the unacknowledged messages.
 #[derive(Debug)]
 pub struct Subscription {
     consumer: Consumer,
@@ -21,9 +21,9 @@ pub struct Delivery(pub(crate) lapin::message::Delivery);
 impl Broker {
     /// Subscribes to one of tfleet's queues, holding at most `prefetch` unacknowledged messages.
     pub async fn subscribe(&self, queue: Queue, prefetch: u16) -> Result<Subscription, Error> {
-        let link = self.link().await?;
-        self.bounded(&link, async {
-            let channel = link.connection.create_channel().await?;
+        let session = self.session().await?;
+        self.with_timeout(&session, async {
+            let channel = session.connection.create_channel().await?;
             topology::declare(&channel).await?;
             channel.basic_qos(prefetch, BasicQosOptions::default()).await?;
             Subscription::new(channel, queue.name().into()).await
@@ -33,9 +33,9 @@ impl Broker {
 
     /// Makes a private queue that lasts as long as the connection, and subscribes to it.
     pub async fn reply_queue(&self) -> Result<(String, Subscription), Error> {
-        let link = self.link().await?;
-        self.bounded(&link, async {
-            let channel = link.connection.create_channel().await?;
+        let session = self.session().await?;
+        self.with_timeout(&session, async {
+            let channel = session.connection.create_channel().await?;
             let options = QueueDeclareOptions { exclusive: true, ..Default::default() };
             let queue = channel.queue_declare("".into(), options, FieldTable::default()).await?;
             Ok((queue.name().to_string(), Subscription::new(channel, queue.name().clone()).await?))
@@ -71,7 +71,7 @@ impl Delivery {
         &self.0.data
     }
 
-    /// The user that published it. RabbitMQ refuses a message that names another.
+    /// The RabbitMQ user that published the message. RabbitMQ refuses a false `user_id`.
     pub fn user(&self) -> Option<&str> {
         self.0.properties.user_id().as_ref().map(ShortString::as_str)
     }

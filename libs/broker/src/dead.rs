@@ -26,18 +26,18 @@ impl Broker {
     pub async fn bury(&self, delivery: &Delivery, reason: &str) -> Result<(), Error> {
         let mut headers = FieldTable::default();
         headers.insert(REASON_HEADER.into(), AMQPValue::LongString(reason.into()));
-        let properties = carried_over(delivery).with_headers(headers);
+        let properties = return_address_only(delivery).with_headers(headers);
         self.deliver(DIRECT, Queue::Dead.name(), delivery.body(), properties).await
     }
 
     /// The oldest dead letters, up to 256 MiB of them.
     pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>, Error> {
-        let link = self.link().await?;
-        let channel = self.bounded(&link, link.connection.create_channel()).await?;
+        let session = self.session().await?;
+        let channel = self.with_timeout(&session, session.connection.create_channel()).await?;
         let (mut letters, mut bytes) = (Vec::new(), 0);
         while bytes < MAX_BYTES_FETCHED {
             let get = channel.basic_get(Queue::Dead.name().into(), BasicGetOptions::default());
-            let Some(message) = self.bounded(&link, get).await? else { break };
+            let Some(message) = self.with_timeout(&session, get).await? else { break };
             bytes += message.delivery.data.len();
             let delivery = Delivery(message.delivery);
             letters.push(DeadLetter { delivery, channel: channel.clone() });
@@ -45,29 +45,30 @@ impl Broker {
         Ok(letters)
     }
 
-    /// Makes sure of the acknowledgements, and returns the other letters to the queue.
-    pub async fn put_back(&self, letters: Vec<DeadLetter>) -> Result<(), Error> {
+    /// Closes the channel, which flushes the acknowledgements and requeues the other dead letters.
+    pub async fn requeue(&self, letters: Vec<DeadLetter>) -> Result<(), Error> {
         let Some(DeadLetter { channel, .. }) = letters.first() else { return Ok(()) };
-        self.bounded(&self.link().await?, channel.close(REPLY_SUCCESS, "done".into())).await
+        self.with_timeout(&self.session().await?, channel.close(REPLY_SUCCESS, "done".into())).await
     }
 
     /// Hands a dead letter to the dispatcher again.
     pub async fn replay(&self, letter: &DeadLetter) -> Result<(), Error> {
-        let properties = carried_over(&letter.delivery);
+        let properties = return_address_only(&letter.delivery);
         self.deliver(DIRECT, Queue::Events.name(), letter.body(), properties).await?;
         letter.discard().await
     }
 }
 
 impl DeadLetter {
-    /// Derived from the body, since a queue gives its messages no names.
+    /// A hash of the body, since RabbitMQ gives messages no ids.
     pub fn id(&self) -> String {
         Digest::of_bytes(self.body()).as_str()[..ID_DIGITS].to_owned()
     }
 
     pub fn reason(&self) -> String {
         self.delivery.header(REASON_HEADER).unwrap_or_else(|| {
-            "RabbitMQ set it aside: it expired or reached the delivery limit".to_owned()
+            "RabbitMQ dead-lettered the message: it expired or reached the delivery limit"
+                .to_owned()
         })
     }
 
@@ -86,7 +87,7 @@ impl DeadLetter {
 
 /// Keeps the return address and nothing else: headers may hold the publisher's credentials, an
 /// expiry would drop the copy, and RabbitMQ refuses another user's `user_id`.
-fn carried_over(delivery: &Delivery) -> BasicProperties {
+fn return_address_only(delivery: &Delivery) -> BasicProperties {
     let original = &delivery.0.properties;
     let mut properties = BasicProperties::default();
     if let Some(queue) = original.reply_to() {

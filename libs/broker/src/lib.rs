@@ -1,7 +1,7 @@
 //! The RabbitMQ topology, confirmed publishing and consuming.
 //!
-//! A [`Broker`] connects when it is needed and again after any failure, declaring the topology each
-//! time. Callers see an error for the operation that met the failure, and simply try again.
+//! A [`Broker`] connects on demand and reconnects after any failure, declaring the topology each
+//! time. The operation that met the failure returns an error, and the caller retries it.
 
 mod connection;
 mod consume;
@@ -62,8 +62,8 @@ pub enum Error {
     Amqp(#[from] lapin::Error),
     #[error("RabbitMQ did not answer within broker.timeout")]
     Timeout,
-    #[error("RabbitMQ did not take a message for {0}")]
-    NotTaken(String),
+    #[error("RabbitMQ did not accept a message for {0}")]
+    NotAccepted(String),
     #[error("RabbitMQ ended the subscription")]
     Cancelled,
 }

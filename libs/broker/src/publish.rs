@@ -18,7 +18,7 @@ impl Broker {
         reply_queue: Option<&str>,
     ) -> Result<(), Error> {
         let mut properties = properties(CLOUD_EVENT);
-        if let Some(user) = self.link().await?.user {
+        if let Some(user) = self.session().await?.user {
             properties = properties.with_user_id(ShortString::truncated(&user));
         }
         if let Some(queue) = reply_queue {
@@ -35,10 +35,10 @@ impl Broker {
             .await
     }
 
-    /// Sends a reply to those who asked for it and, if it is a result, to `tfleet.results`.
+    /// Sends a reply to each return address and, if it is a result, to `tfleet.results`.
     pub async fn announce(&self, reply: &Reply, to: &[ReturnAddress]) -> Result<(), Error> {
         if let ReplyBody::Result(result) = &reply.body {
-            // Not mandatory: it is no fault that no dashboard listens.
+            // Not mandatory: it is normal for no queue to be bound to the results exchange.
             let (key, body) = (result.routing_key(), to_json(reply));
             self.send(RESULTS_EXCHANGE, &key, body.as_bytes(), reply_properties(reply), false)
                 .await?;
@@ -49,7 +49,8 @@ impl Broker {
         Ok(())
     }
 
-    /// Sends a reply to one queue. A queue that is gone or full is its owner's affair, not an error.
+    /// Sends a reply to one queue. The queue belongs to the sender, so it is no error if it is gone
+    /// or full.
     pub async fn reply(&self, reply: &Reply, to: &ReturnAddress) -> Result<(), Error> {
         let mut properties = reply_properties(reply);
         if let Some(id) = &to.correlation_id {
@@ -73,15 +74,16 @@ impl Broker {
         if self.send(exchange, key, body, properties.clone(), true).await? {
             return Ok(());
         }
-        let link = self.link().await?;
-        self.bounded(&link, topology::declare(&link.publisher)).await?;
+        let session = self.session().await?;
+        self.with_timeout(&session, topology::declare(&session.publisher)).await?;
         if self.send(exchange, key, body, properties, true).await? {
             return Ok(());
         }
-        Err(Error::NotTaken(if exchange == DIRECT { key } else { exchange }.to_owned()))
+        Err(Error::NotAccepted(if exchange == DIRECT { key } else { exchange }.to_owned()))
     }
 
-    /// Tells whether the message was taken. RabbitMQ also confirms one that it could not route.
+    /// Returns whether a queue accepted the message. A confirm is not enough: RabbitMQ also
+    /// confirms a message that it could not route.
     async fn send(
         &self,
         exchange: &str,
@@ -90,13 +92,13 @@ impl Broker {
         properties: BasicProperties,
         mandatory: bool,
     ) -> Result<bool, Error> {
-        let link = self.link().await?;
+        let session = self.session().await?;
         let options = BasicPublishOptions { mandatory, ..Default::default() };
         let (exchange, key) = (exchange.into(), ShortString::truncated(key));
         let confirmed = async {
-            link.publisher.basic_publish(exchange, key, options, body, properties).await?.await
+            session.publisher.basic_publish(exchange, key, options, body, properties).await?.await
         };
-        Ok(matches!(self.bounded(&link, confirmed).await?, Confirmation::Ack(None)))
+        Ok(matches!(self.with_timeout(&session, confirmed).await?, Confirmation::Ack(None)))
     }
 }
 

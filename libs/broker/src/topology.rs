@@ -36,8 +36,8 @@ impl Queue {
         };
         set("x-queue-type", text("quorum"));
         match self {
-            // An event that keeps crashing dispatchers is set aside, not dropped. RabbitMQ moves it
-            // at least once only when the queue also refuses to overflow.
+            // An event that keeps crashing dispatchers is dead-lettered, not dropped. RabbitMQ's
+            // at-least-once dead-lettering requires `x-overflow: reject-publish`.
             Self::Events => {
                 set("x-single-active-consumer", AMQPValue::Boolean(true));
                 set("x-delivery-limit", AMQPValue::LongInt(100));
@@ -46,13 +46,14 @@ impl Queue {
                 set("x-dead-letter-strategy", text("at-least-once"));
                 set("x-overflow", text("reject-publish"));
             }
-            // The ledger counts a job's tries, and each look at a dead letter is a redelivery.
+            // No delivery limit: the ledger counts a job's attempts, and listing dead letters
+            // redelivers them.
             Self::Jobs | Self::Dead => set("x-delivery-limit", AMQPValue::LongInt(-1)),
         }
         table
     }
 
-    /// Declares the queue, and gives the number of messages that wait in it.
+    /// Declares the queue, and returns the number of messages that wait in it.
     pub(crate) async fn declare(self, channel: &Channel) -> lapin::Result<u32> {
         let options = QueueDeclareOptions { durable: true, ..Default::default() };
         let queue = channel.queue_declare(self.name().into(), options, self.arguments()).await?;

@@ -1,5 +1,5 @@
-//! Sending spans to a collector, from a thread of its own. Its queue is bounded and drops what does
-//! not fit, so nothing ever waits for the collector.
+//! Sends spans to a collector from a separate thread. The queue is bounded and drops spans when
+//! full, so nothing waits for the collector.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
-/// How long the last spans may hold up a process's exit.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long flushing the last spans may delay a process's exit.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The `[telemetry]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -33,7 +33,7 @@ pub struct Error;
 pub struct Exporter(SdkTracerProvider);
 
 impl Exporter {
-    /// Gives `None` if neither the settings nor OpenTelemetry's own variables name a collector.
+    /// Returns `None` if neither the settings nor OpenTelemetry's own variables name a collector.
     pub fn start(settings: &Settings, service: &'static str) -> Result<Option<Self>, Error> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let is_named = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
@@ -69,7 +69,7 @@ impl Exporter {
 
 impl Drop for Exporter {
     fn drop(&mut self) {
-        // It fails only if the collector is away, and then there is nobody to tell.
-        let _ = self.0.shutdown_with_timeout(FAREWELL);
+        // This fails only if the collector is unreachable, which must not affect the exit.
+        let _ = self.0.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
     }
 }

@@ -1,7 +1,7 @@
 //! OpenTelemetry traces and Prometheus metrics.
 //!
-//! Spans are made by hand and not from the log's, so that no log level breaks a trace and nothing
-//! that is logged reaches one.
+//! Spans are created explicitly, not derived from `tracing` spans. So the log level cannot break a
+//! trace, and logged values never reach one.
 
 mod export;
 pub mod metrics;
@@ -10,7 +10,7 @@ mod span;
 pub use export::{Error, Exporter, Settings};
 pub use span::Span;
 
-/// Notes a step of a run that began at `started` and has just ended.
+/// Records the metric and the span for a run's step that began at `started` and has just ended.
 pub fn step(name: &str, started: std::time::Instant) {
     let took = started.elapsed();
     metrics::step_took(name, took);

@@ -19,7 +19,7 @@ const SECONDS: [f64; 14] =
 type Labels = Vec<(&'static str, String)>;
 type Durations = Family<Labels, Histogram>;
 
-/// Counts by outcome. Each outcome is there from the start, so that its first rise shows.
+/// A counter for each outcome. All start at zero, so that Prometheus sees the first increase.
 #[derive(Debug)]
 pub struct Outcomes(Family<Labels, Counter>);
 
@@ -43,9 +43,9 @@ static RUNS: LazyLock<Family<Labels, Counter>> = LazyLock::new(|| {
 static RUN_DURATIONS: LazyLock<Durations> = LazyLock::new(durations);
 static STEP_DURATIONS: LazyLock<Durations> = LazyLock::new(durations);
 
-/// What the ledger shows at a scrape. Every dispatcher reports the same.
+/// The gauges that are read from the ledger at a scrape. Every dispatcher reports the same values.
 #[derive(Debug)]
-pub struct Fleet {
+pub struct FleetGauges {
     pub backlog: u64,
     pub backlog_age: Duration,
     pub running: u64,
@@ -79,22 +79,22 @@ pub(crate) fn step_took(step: &str, took: Duration) {
     STEP_DURATIONS.get_or_create(&label("step", step)).observe(took.as_secs_f64());
 }
 
-/// What cannot be read just now is left out, and not given as zero.
-pub fn of_dispatcher(fleet: Option<Fleet>, queues: Vec<(String, usize)>) -> String {
+/// A dispatcher's metrics. A gauge that cannot be read is omitted, not reported as zero.
+pub fn of_dispatcher(fleet: Option<FleetGauges>, queues: Vec<(String, usize)>) -> String {
     let mut all = Registry::with_prefix("tfleet");
-    all.register("events", "Events that this dispatcher has taken", EVENTS.0.clone());
-    all.register("leases_lapsed", "Leases that it found lapsed", LEASES_LAPSED.clone());
-    all.register("webhook_deliveries", "Its tries to deliver a result", WEBHOOKS.0.clone());
+    all.register("events", "Events that this dispatcher has received", EVENTS.0.clone());
+    all.register("leases_lapsed", "Lapsed leases found", LEASES_LAPSED.clone());
+    all.register("webhook_deliveries", "Webhook delivery attempts", WEBHOOKS.0.clone());
     all.register("queue_messages", "Messages that wait in RabbitMQ", gauges("queue", queues));
     if let Some(fleet) = fleet {
         all.register("stacks", "Stacks by their last result", gauges("status", fleet.stacks));
         for (name, help, value) in [
-            ("backlog_jobs", "Work that is due, not paused and not begun", fleet.backlog as f64),
-            ("backlog_age_seconds", "The age of the oldest", fleet.backlog_age.as_secs_f64()),
-            ("running_jobs", "Work under a lease", fleet.running as f64),
+            ("backlog_jobs", "Jobs that are due, not paused and not started", fleet.backlog as f64),
+            ("backlog_age_seconds", "Age of the oldest due job", fleet.backlog_age.as_secs_f64()),
+            ("running_jobs", "Jobs that hold a lease", fleet.running as f64),
             ("drifted_stacks", "Stacks whose last check found drift", fleet.drifted as f64),
-            ("waiting_approvals", "Plans that await a ruling", fleet.waiting_approvals as f64),
-            ("workers", "Workers that have reported lately", fleet.workers as f64),
+            ("waiting_approvals", "Plans that await approval", fleet.waiting_approvals as f64),
+            ("workers", "Workers with a recent heartbeat", fleet.workers as f64),
         ] {
             let gauge = Gauge::<f64, AtomicU64>::default();
             gauge.set(value);
@@ -107,9 +107,9 @@ pub fn of_dispatcher(fleet: Option<Fleet>, queues: Vec<(String, usize)>) -> Stri
 pub fn of_worker() -> String {
     let mut all = Registry::with_prefix("tfleet");
     all.register("runs", "Runs that this worker has ended", RUNS.clone());
-    all.register("run_duration_seconds", "How long they took", RUN_DURATIONS.clone());
-    all.register("step_duration_seconds", "How long their steps took", STEP_DURATIONS.clone());
-    all.register("leases_lost", "Runs that it gave up for a lapsed lease", LEASES_LOST.clone());
+    all.register("run_duration_seconds", "Duration of runs", RUN_DURATIONS.clone());
+    all.register("step_duration_seconds", "Duration of runs' steps", STEP_DURATIONS.clone());
+    all.register("leases_lost", "Runs stopped because their lease lapsed", LEASES_LOST.clone());
     text(all)
 }
 

@@ -12,7 +12,8 @@ use tfleet_schemas::{Reply, ReplyBody};
 
 const HEADER: &str = "traceparent";
 
-/// It ends when it is dropped. Without an exporter it records nothing, and passes its parent on.
+/// A span, which ends when dropped. Without an exporter it records nothing, and propagates its
+/// parent.
 #[derive(Debug)]
 pub struct Span {
     own: Context,
@@ -20,18 +21,18 @@ pub struct Span {
 }
 
 impl Span {
-    /// The handling of a message. It starts a trace if `parent` is absent or malformed.
+    /// A span for handling a message. It starts a trace if `parent` is absent or malformed.
     pub fn consume(name: &'static str, parent: Option<&str>) -> Self {
         Self::start(SpanBuilder::from_name(name).with_kind(SpanKind::Consumer), extract(parent))
     }
 
-    /// Something that has been going on for `length` already.
+    /// A span that started `length` ago.
     pub fn past(name: &'static str, parent: Option<&str>, length: Duration) -> Self {
         Self::start(began(SpanBuilder::from_name(name), length), extract(parent))
     }
 
-    /// The sending of a result, which from here on carries this span. A run can be in only one of
-    /// its events' traces, so the others' replies link to it.
+    /// A span for sending a result, whose `traceparent` is set to this span. A run belongs to the
+    /// trace of only one of its events, so the replies to the other events link to the run's span.
     pub fn reply(reply: &mut Reply) -> Self {
         let (run, event) = (Context::current(), extract(reply.traceparent.as_deref()));
         let trace = |context: &Context| context.span().span_context().trace_id();
@@ -60,7 +61,8 @@ impl Span {
         self.own.span().set_attribute(KeyValue::new(key, value.to_string()));
     }
 
-    /// Takes a code and no message, which might quote what a user sent.
+    /// Marks the span as failed. It takes a code and no message, since a message might quote user
+    /// input.
     pub fn fail(&self, code: impl Display) {
         self.own.span().set_status(Status::error(code.to_string()));
     }
@@ -109,7 +111,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn with_no_exporter_a_sound_parent_is_passed_on_and_a_malformed_one_is_not() {
+    fn with_no_exporter_a_valid_parent_is_propagated_and_a_malformed_one_is_not() {
         let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
         assert_eq!(Span::consume("event", Some(parent)).traceparent().as_deref(), Some(parent));
         assert_eq!(Span::consume("event", Some("00-1\r\nx: y")).traceparent(), None);

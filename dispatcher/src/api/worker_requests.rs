@@ -22,14 +22,14 @@ use super::table::Nothing;
 use crate::access::Right;
 
 const POLL: Duration = Duration::from_millis(100);
-/// For a worker to take a commission up, and then to finish it.
-const TO_BEGIN: Duration = Duration::from_secs(30);
-const TO_FINISH: Duration = Duration::from_mins(5);
+/// How long a worker has to start a request, and then to finish it.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const FINISH_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Rebuilt {
     pub stacks: usize,
-    /// Why each manifest that could not be read could not.
+    /// One error for each manifest that could not be read.
     pub skipped: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct OfVersions {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Restoration {
+pub(super) struct RestoreRequest {
     stack: StackName,
     version: String,
 }
@@ -94,14 +94,14 @@ pub(super) async fn view(
 
 pub(super) async fn restore(
     call: Call,
-    Restoration { stack: StackName(stack), version }: Restoration,
+    RestoreRequest { stack: StackName(stack), version }: RestoreRequest,
 ) -> Result<Json<Nothing>> {
     find(&call, &stack, Right::Administer).await?;
     tracing::info!(by = call.who.name, %stack, version, "restoring a state");
     send(&call, WorkerRequest::RestoreState { stack, version }).await.map(Json)
 }
 
-/// They are encrypted, and the same as in the results that a viewer sees.
+/// A viewer may read these: they are encrypted, and the same as in the results that a viewer sees.
 pub(super) async fn credentials(
     call: Call,
     OfUser { user, account }: OfUser,
@@ -112,7 +112,7 @@ pub(super) async fn credentials(
         call.who.require(Right::View, &Scope::Stack(stack(account)))?;
     }
     let user = ResourceId { kind: Kind::IamUser, account: None, name: user.to_string() }.key();
-    let known = call.fleet().ledger.look_up(std::slice::from_ref(&user)).await?;
+    let known = call.dispatcher().ledger.look_up(std::slice::from_ref(&user)).await?;
     if !known.resources.values().flat_map(|it| &it.holders).any(|holder| call.who.sees(holder)) {
         return Ok(Json(Vec::new()));
     }
@@ -127,13 +127,15 @@ pub(super) async fn rebuild(call: Call, _: Nothing) -> Result<Json<Rebuilt>> {
     send(&call, WorkerRequest::Rebuild).await.map(Json)
 }
 
-async fn send<T: DeserializeOwned>(call: &Call, commission: WorkerRequest) -> Result<T> {
-    let (ledger, _seat) = (&call.fleet().ledger, call.seat()?);
+async fn send<T: DeserializeOwned>(call: &Call, request: WorkerRequest) -> Result<T> {
+    let (ledger, _permit) = (&call.dispatcher().ledger, call.stream_permit()?);
     if ledger.workers().await?.iter().all(|worker| worker.draining) {
-        return Err(Problem::unavailable("that takes a worker, and none is running"));
+        return Err(Problem::unavailable("this request needs a worker, and none is running"));
     }
-    let (id, deadline) =
-        (ledger.send_worker_request(&commission, TO_BEGIN).await?, Instant::now() + TO_FINISH);
+    let (id, deadline) = (
+        ledger.send_worker_request(&request, START_TIMEOUT).await?,
+        Instant::now() + FINISH_TIMEOUT,
+    );
     while Instant::now() < deadline {
         sleep(POLL).await;
         match ledger.take_worker_response(&id).await? {
@@ -146,6 +148,6 @@ async fn send<T: DeserializeOwned>(call: &Call, commission: WorkerRequest) -> Re
         }
     }
     Err(Problem::unavailable(format!(
-        "no worker has answered in {TO_FINISH:?}; it may yet be done"
+        "no worker has answered in {FINISH_TIMEOUT:?}; the request may still be carried out"
     )))
 }

@@ -1,5 +1,9 @@
-//! What an operator can ask of a fleet. The command line comes here directly and a message through
-//! the dispatcher, so the two cannot differ.
+//! Operator commands. The command line calls them directly, and the queue and the API call them
+//! through the dispatcher, so all three behave alike.
+
+pub mod answers;
+mod execute;
+mod rights;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +17,12 @@ use tfleet_schemas::{
     Refusal, RolloutId, Scope, StackRef, Status,
 };
 
-use crate::{notice, now, rollout};
+pub(crate) use self::rights::is_read_only;
+use crate::access::Forbidden;
+use crate::clock::now;
+use crate::rollout;
+use crate::scope::scope_name;
+use crate::synthetic::synthetic_result;
 
 const LINES_IN_A_PAGE: usize = 5000;
 
@@ -25,20 +34,20 @@ pub struct Desk {
 
 /// Who gives a command, and why.
 #[derive(Debug, Clone, Copy)]
-pub struct Order<'a> {
-    pub actor: &'a str,
-    pub reason: Option<&'a str>,
+pub(crate) struct Actor<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) reason: Option<&'a str>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeskError {
-    /// The command makes no sense as things stand, and has changed nothing.
+    /// The command does not apply in the current state, and has changed nothing.
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]
     NotFound(String),
-    #[error("{0}")]
-    Forbidden(String),
+    #[error(transparent)]
+    Forbidden(#[from] Forbidden),
     #[error(transparent)]
     Ledger(#[from] tfleet_ledger::Error),
     #[error(transparent)]
@@ -61,7 +70,7 @@ type Result<T> = std::result::Result<T, DeskError>;
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cancellation {
     pub stacks: Vec<Cancelled>,
-    /// Those that were yet to reach the scope.
+    /// The rollouts that were halted because they had yet to reach the scope.
     pub halted_rollouts: Vec<RolloutId>,
 }
 
@@ -72,7 +81,7 @@ pub struct RolloutSummary {
     pub actor: String,
     #[serde(flatten)]
     pub state: RolloutState,
-    /// The last that was released, counted from 1.
+    /// The latest wave that has started, counted from 1.
     pub wave: usize,
     pub waves: Vec<Vec<StackRef>>,
 }
@@ -90,64 +99,77 @@ impl Desk {
         self.ledger.plan(id).await?.ok_or_else(|| unknown_plan(id))
     }
 
-    pub async fn approve(&self, id: &PlanId, order: Order<'_>) -> Result<StoredPlan> {
-        self.decide_plan(id, PlanState::Approved, AuditAction::Approve, order).await
+    async fn approve(&self, id: &PlanId, actor: Actor<'_>) -> Result<StoredPlan> {
+        self.decide_plan(id, PlanState::Approved, AuditAction::Approve, actor).await
     }
 
-    pub async fn reject(&self, id: &PlanId, order: Order<'_>) -> Result<StoredPlan> {
-        self.decide_plan(id, PlanState::Rejected, AuditAction::Reject, order).await
+    async fn reject(&self, id: &PlanId, actor: Actor<'_>) -> Result<StoredPlan> {
+        self.decide_plan(id, PlanState::Rejected, AuditAction::Reject, actor).await
     }
 
-    pub async fn cancel(&self, scope: &Scope, order: Order<'_>) -> Result<Cancellation> {
-        // First, so that no wave is released behind the back of the rest.
-        let halted = self.halt_rollouts(scope, order).await?;
+    async fn cancel(&self, scope: &Scope, actor: Actor<'_>) -> Result<Cancellation> {
+        // Halt rollouts first, so that no new wave starts while the stacks are being cancelled.
+        let halted = self.halt_rollouts(scope, actor).await?;
         let stacks = match halted.is_empty() {
             true => self.stacks(scope).await?,
             false => self.ledger.stacks(scope).await?,
         };
-        let notice = notice(Status::Cancelled, Reason::CancelledOnRequest, order.says("cancelled"));
-        let stacks =
-            self.ledger.cancel(&stacks, &notice, &order.deed(AuditAction::Cancel, scope)).await?;
+        let notice = synthetic_result(
+            Status::Cancelled,
+            Reason::CancelledOnRequest,
+            actor.describe("cancelled"),
+        );
+        let stacks = self
+            .ledger
+            .cancel(&stacks, &notice, &actor.audit_entry(AuditAction::Cancel, scope))
+            .await?;
         if stacks.is_empty() && halted.is_empty() {
-            return refuse(format!("nothing is queued or running in {}", name(scope)));
+            return refuse(format!("nothing is queued or running in {}", scope_name(scope)));
         }
         Ok(Cancellation { stacks, halted_rollouts: halted })
     }
 
-    pub async fn pause(&self, scope: &Scope, order: Order<'_>) -> Result<Pause> {
-        // An account may well be paused before its first stack, but a stack's name may be a slip.
+    async fn pause(&self, scope: &Scope, actor: Actor<'_>) -> Result<Pause> {
+        // An account can be paused before it has a stack, but an unknown stack is probably a typo.
         if let Scope::Stack(_) = scope {
             self.stacks(scope).await?;
         }
-        let (actor, reason) = (order.actor.to_owned(), order.reason.map(str::to_owned));
-        let pause = Pause { scope: scope.clone(), actor, reason, since: now() };
-        let message = order.says(&format!("{} is paused", name(scope)));
-        let notice = notice(Status::Waiting, Reason::Paused, message);
-        match self.ledger.pause(&pause, &notice, &order.deed(AuditAction::Pause, scope)).await? {
+        let (name, reason) = (actor.name.to_owned(), actor.reason.map(str::to_owned));
+        let pause = Pause { scope: scope.clone(), actor: name, reason, since: now() };
+        let message = actor.describe(&format!("{} is paused", scope_name(scope)));
+        let notice = synthetic_result(Status::Waiting, Reason::Paused, message);
+        match self
+            .ledger
+            .pause(&pause, &notice, &actor.audit_entry(AuditAction::Pause, scope))
+            .await?
+        {
             true => Ok(pause),
-            false => refuse(format!("{} is already paused", name(scope))),
+            false => refuse(format!("{} is already paused", scope_name(scope))),
         }
     }
 
-    /// Gives the other pauses that still cover some of the scope.
-    pub async fn resume(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<Pause>> {
-        let resumed = self.ledger.resume(scope, &order.deed(AuditAction::Resume, scope)).await?;
+    /// Returns the other pauses that still cover some of the scope.
+    async fn resume(&self, scope: &Scope, actor: Actor<'_>) -> Result<Vec<Pause>> {
+        let resumed =
+            self.ledger.resume(scope, &actor.audit_entry(AuditAction::Resume, scope)).await?;
         let mut others = self.ledger.pauses().await?;
         others.retain(|pause| pause.scope.overlaps(scope));
         match others.first() {
             _ if resumed => Ok(others),
             Some(other) => {
-                refuse(format!("it is {} that is paused: resume that", name(&other.scope)))
+                refuse(format!("it is {} that is paused: resume that", scope_name(&other.scope)))
             }
-            None => refuse(format!("{} is not paused", name(scope))),
+            None => refuse(format!("{} is not paused", scope_name(scope))),
         }
     }
 
-    pub async fn override_freeze(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<StackRef>> {
+    async fn override_freeze(&self, scope: &Scope, actor: Actor<'_>) -> Result<Vec<StackRef>> {
         let (stacks, deed) =
-            (self.stacks(scope).await?, order.deed(AuditAction::OverrideFreeze, scope));
-        let thawed = self.ledger.override_freeze(&stacks, &deed).await?;
-        unless_empty(thawed, || format!("no freeze is holding anything in {}", name(scope)))
+            (self.stacks(scope).await?, actor.audit_entry(AuditAction::OverrideFreeze, scope));
+        let overridden = self.ledger.override_freeze(&stacks, &deed).await?;
+        unless_empty(overridden, || {
+            format!("no freeze is holding anything in {}", scope_name(scope))
+        })
     }
 
     pub async fn rollouts(&self) -> Result<Vec<RolloutSummary>> {
@@ -158,23 +180,24 @@ impl Desk {
         Ok(self.ledger.rollouts().await?.into_iter().map(summary).collect())
     }
 
-    pub async fn resume_rollout(
+    async fn resume_rollout(
         &self,
         id: &RolloutId,
         skip_failed: bool,
-        order: Order<'_>,
+        actor: Actor<'_>,
     ) -> Result<()> {
         let resume = |it: &StoredRollout| rollout::resume(&it.rollout, &it.verdicts, skip_failed);
-        self.steer(id, AuditAction::ResumeRollout, order, resume).await
+        self.transition_rollout(id, AuditAction::ResumeRollout, actor, resume).await
     }
 
-    pub async fn abandon_rollout(&self, id: &RolloutId, order: Order<'_>) -> Result<()> {
+    async fn abandon_rollout(&self, id: &RolloutId, actor: Actor<'_>) -> Result<()> {
         let abandon = |_: &StoredRollout| {
-            let message = order.says("the rollout was abandoned");
-            let notice = Some(notice(Status::Cancelled, Reason::RolloutAbandoned, message));
+            let message = actor.describe("the rollout was abandoned");
+            let notice =
+                Some(synthetic_result(Status::Cancelled, Reason::RolloutAbandoned, message));
             Some(Transition { notice, ..Transition::default() })
         };
-        self.steer(id, AuditAction::AbandonRollout, order, abandon).await
+        self.transition_rollout(id, AuditAction::AbandonRollout, actor, abandon).await
     }
 
     pub async fn log(&self, LogQuery { of, skip }: &LogQuery) -> Result<LogPage> {
@@ -202,18 +225,18 @@ impl Desk {
     }
 
     pub async fn history(&self, query: &HistoryQuery) -> Result<Vec<HistoryEntry>> {
-        // In this order, an entry that is being moved is found in one place or both.
+        // Read Redis before the bucket: an entry that is being archived is then in at least one.
         let recent = self.ledger.unarchived(None).await?;
         Ok(self.bucket()?.history(query, recent).await?)
     }
 
-    /// At least one.
+    /// The stacks in the scope. It is an error if there are none.
     pub(crate) async fn stacks(&self, scope: &Scope) -> Result<Vec<StackRef>> {
         match (self.ledger.stacks(scope).await?, scope) {
             (stacks, Scope::Stack(stack)) if stacks.is_empty() => {
                 not_found(format!("there is no stack {stack}: `tfleet status` lists them"))
             }
-            (stacks, _) => unless_empty(stacks, || format!("{} has no stacks", name(scope))),
+            (stacks, _) => unless_empty(stacks, || format!("{} has no stacks", scope_name(scope))),
         }
     }
 
@@ -222,10 +245,10 @@ impl Desk {
         id: &PlanId,
         state: PlanState,
         action: AuditAction,
-        order: Order<'_>,
+        actor: Actor<'_>,
     ) -> Result<StoredPlan> {
         let plan = self.plan(id).await?;
-        let deed = order.explain(plan.deed(order.actor, action));
+        let deed = actor.with_reason(plan.deed(actor.name, action));
         match self.ledger.decide_plan(id, state, &deed).await? {
             Some(PlanState::Pending) => Ok(StoredPlan { state, expires: None, ..plan }),
             Some(earlier) => refuse(format!("plan {id} is already {}", earlier.as_str())),
@@ -233,14 +256,14 @@ impl Desk {
         }
     }
 
-    async fn halt_rollouts(&self, scope: &Scope, order: Order<'_>) -> Result<Vec<RolloutId>> {
+    async fn halt_rollouts(&self, scope: &Scope, actor: Actor<'_>) -> Result<Vec<RolloutId>> {
         let is_coming = |StoredRollout { rollout, .. }: &StoredRollout| {
             !matches!(rollout.state, RolloutState::Halted { .. })
                 && rollout.unreached().any(|stack| scope.includes(stack))
         };
         let mut halted = Vec::new();
         while let Some(stored) = self.ledger.rollouts().await?.into_iter().find(is_coming) {
-            let halt = rollout::halt(&stored.rollout, order.actor, order.says("a cancellation"));
+            let halt = rollout::halt(&stored.rollout, actor.name, actor.describe("a cancellation"));
             if self.ledger.roll(&stored, &halt).await? {
                 halted.push(stored.rollout.id);
             }
@@ -248,11 +271,11 @@ impl Desk {
         Ok(halted)
     }
 
-    async fn steer(
+    async fn transition_rollout(
         &self,
         id: &RolloutId,
         action: AuditAction,
-        order: Order<'_>,
+        actor: Actor<'_>,
         decide: impl Fn(&StoredRollout) -> Option<Transition>,
     ) -> Result<()> {
         loop {
@@ -264,10 +287,11 @@ impl Desk {
             };
             let Some(step) = decide(&stored) else {
                 return refuse(format!(
-                    "rollout {id} has not halted: its wave is at work, or waiting"
+                    "rollout {id} has not halted: its current wave is still running or waiting"
                 ));
             };
-            let deed = Some(order.explain(rollout::deed(&stored.rollout, order.actor, action)));
+            let deed =
+                Some(actor.with_reason(rollout::audit_entry(&stored.rollout, actor.name, action)));
             if self.ledger.roll(&stored, &Transition { deed, ..step }).await? {
                 return Ok(());
             }
@@ -279,23 +303,19 @@ impl Desk {
     }
 }
 
-impl Order<'_> {
-    pub(crate) fn deed(self, action: AuditAction, scope: &Scope) -> AuditEntry {
-        self.explain(AuditEntry::new(self.actor, action, [scope.clone()]))
+impl Actor<'_> {
+    pub(crate) fn audit_entry(self, action: AuditAction, scope: &Scope) -> AuditEntry {
+        self.with_reason(AuditEntry::new(self.name, action, [scope.clone()]))
     }
 
-    fn explain(self, deed: AuditEntry) -> AuditEntry {
+    fn with_reason(self, deed: AuditEntry) -> AuditEntry {
         AuditEntry { detail: self.reason.map(str::to_owned), ..deed }
     }
 
-    fn says(self, what: &str) -> String {
+    fn describe(self, what: &str) -> String {
         let reason = self.reason.map(|reason| format!(": {reason}"));
-        format!("{what} by {}{}", self.actor, reason.unwrap_or_default())
+        format!("{what} by {}{}", self.name, reason.unwrap_or_default())
     }
-}
-
-pub(crate) fn name(scope: &Scope) -> String {
-    if *scope == Scope::Fleet { "the fleet".to_owned() } else { scope.to_string() }
 }
 
 fn refuse<T>(why: String) -> Result<T> {

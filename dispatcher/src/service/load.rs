@@ -13,36 +13,40 @@ use tfleet_telemetry::metrics;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::{Dispatcher, now};
+use super::Dispatcher;
+use crate::clock::now;
 
 const SAMPLES_KEPT: usize = 720;
 const RESULTS_AT_ONCE: usize = 500;
 /// A scrape is answered within this time, with whatever could be read.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) type Samples = watch::Sender<VecDeque<Sample>>;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(crate) struct Sample {
     at: Moment,
-    /// Work that is due, not paused and not begun.
+    /// Jobs that are due, not paused and not started.
     backlog: u64,
     backlog_age_ms: u64,
     running: u64,
-    /// The depth of `tfleet.events`, unless RabbitMQ was away.
+    /// The depth of `tfleet.events`, or null if RabbitMQ was unreachable.
     events: Option<usize>,
-    /// First results since the sample before. The latencies are theirs, from their events' acceptance.
+    /// How many first results came since the previous sample. The latencies below run from each
+    /// event's acceptance to that result.
     results: usize,
     latency_p50_ms: Option<u64>,
     latency_p95_ms: Option<u64>,
 }
 
 impl Dispatcher {
-    /// In Prometheus's format.
+    /// The dispatcher's metrics, in Prometheus's text format.
     pub async fn metrics(&self) -> String {
         let depth = async |queue: Queue| Some((queue.name().to_owned(), self.depth(queue).await?));
-        let (fleet, queues) =
-            tokio::join!(timeout(PATIENCE, self.survey()), join_all(Queue::ALL.map(depth)));
+        let (fleet, queues) = tokio::join!(
+            timeout(SCRAPE_TIMEOUT, self.fleet_gauges()),
+            join_all(Queue::ALL.map(depth))
+        );
         metrics::of_dispatcher(
             fleet.ok().and_then(Result::ok),
             queues.into_iter().flatten().collect(),
@@ -57,7 +61,7 @@ impl Dispatcher {
                     samples.drain(..(samples.len() + 1).saturating_sub(SAMPLES_KEPT));
                     samples.push_back(sample);
                 }),
-                // The sweep has warned of that already.
+                // The sweep already warns when Redis is unreachable.
                 Err(error) => tracing::debug!(%error, "cannot sample the load"),
             }
             tokio::time::sleep(self.settings.sample).await;
@@ -71,7 +75,7 @@ impl Dispatcher {
         };
         let mut latencies = Vec::new();
         while let batch @ [.., last] = &self.ledger.feed(*cursor, RESULTS_AT_ONCE).await?[..] {
-            latencies.extend(batch.iter().filter_map(|posted| posted.took));
+            latencies.extend(batch.iter().filter_map(|entry| entry.took));
             *cursor = last.cursor;
         }
         latencies.sort();
@@ -93,13 +97,13 @@ impl Dispatcher {
         })
     }
 
-    async fn survey(&self) -> Result<metrics::Fleet, Error> {
-        let (load, stacks) = (self.ledger.load().await?, self.board.current().await?);
+    async fn fleet_gauges(&self) -> Result<metrics::FleetGauges, Error> {
+        let (load, stacks) = (self.ledger.load().await?, self.status_cache.current().await?);
         let with = |status: Option<Status>| {
             let name = status.map_or("none".to_owned(), |status| status.to_string());
             (name, stacks.values().filter(|stack| stack.status == status).count())
         };
-        Ok(metrics::Fleet {
+        Ok(metrics::FleetGauges {
             backlog: load.backlog,
             backlog_age: load.backlog_age,
             running: load.running,
@@ -111,6 +115,6 @@ impl Dispatcher {
     }
 
     async fn depth(&self, queue: Queue) -> Option<usize> {
-        Some(timeout(PATIENCE, self.broker.depth(queue)).await.ok()?.ok()? as usize)
+        Some(timeout(SCRAPE_TIMEOUT, self.broker.depth(queue)).await.ok()?.ok()? as usize)
     }
 }

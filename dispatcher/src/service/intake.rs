@@ -1,4 +1,4 @@
-//! Takes events in. One from the queue is stored, replied to, and only then acknowledged.
+//! Receives events. An event from the queue is stored, replied to, and only then acknowledged.
 
 use std::sync::atomic::Ordering;
 
@@ -6,26 +6,32 @@ use futures::future::try_join_all;
 use tfleet_broker::{Delivery, Queue};
 use tfleet_ledger::{EventOrigin, KnownEvent, Settle};
 use tfleet_schemas::{
-    Event, MAX_EVENT_BYTES, Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request,
-    ReturnAddress, ValidationContext, to_json,
+    Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, MAX_EVENT_BYTES, Mode,
+    Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request, ReturnAddress, Scope,
+    ValidationContext, to_json,
 };
 use tfleet_telemetry::{Span, metrics};
 use tracing::Instrument;
 
-use crate::fan_out::{deeds, fan_out};
-use crate::{DeskError, Dispatcher, Error, Principal, clashes, now};
+use super::{Dispatcher, Error};
+use crate::access::Principal;
+use crate::clock::now;
+use crate::commands::{Actor, DeskError, is_read_only};
+use crate::conflicts;
+use crate::fan_out::{audit_entries, fan_out};
 
-/// Events are stored one by one, in order, but a batch waits for its replies' confirms together.
+/// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
+/// replies.
 const BATCH: u16 = 64;
 
-/// How an event has come.
-pub(crate) struct Envelope<'a> {
+/// What the transport knows about an event.
+pub(crate) struct Transport<'a> {
     pub(crate) who: Principal,
     pub(crate) reply_to: Option<ReturnAddress>,
-    /// From a header. The event's own attribute counts first.
+    /// From a header. The event's own `traceparent` attribute takes precedence.
     pub(crate) traceparent: Option<&'a str>,
-    /// Whether to wait for Redis with the event in hand, in place of failing.
-    pub(crate) is_patient: bool,
+    /// Whether to retry while Redis is unreachable, instead of failing.
+    pub(crate) retries_storage: bool,
 }
 
 impl Dispatcher {
@@ -50,13 +56,16 @@ impl Dispatcher {
             }
             self.stored.notify_one();
             try_join_all(
-                batch.iter().zip(replies).map(|(delivery, replies)| self.answer(delivery, replies)),
+                batch
+                    .iter()
+                    .zip(replies)
+                    .map(|(delivery, replies)| self.reply_and_ack(delivery, replies)),
             )
             .await?;
         }
     }
 
-    pub(crate) async fn answer(
+    pub(crate) async fn reply_and_ack(
         &self,
         delivery: &Delivery,
         replies: Vec<Reply>,
@@ -80,12 +89,12 @@ impl Dispatcher {
             }
         };
         let traceparent = delivery.header("traceparent");
-        let arrival = Envelope {
+        let transport = Transport {
             who: self.rules().access.publisher(delivery.user()),
             reply_to: delivery.return_address(),
             traceparent: traceparent.as_deref(),
-            // Giving the event back would use up its deliveries.
-            is_patient: true,
+            // Requeueing the event would count towards the queue's delivery limit.
+            retries_storage: true,
         };
         let fit = |reply: Reply| match &reply.body {
             ReplyBody::Accepted(it) if to_json(&it.answer).len() > MAX_EVENT_BYTES => {
@@ -95,14 +104,14 @@ impl Dispatcher {
             }
             _ => reply,
         };
-        Ok(self.receive(&received, arrival).await?.into_iter().map(fit).collect())
+        Ok(self.receive(&received, transport).await?.into_iter().map(fit).collect())
     }
 
-    /// Gives the event's acceptance or rejection and, if it is a repeat, its results so far.
+    /// Returns the event's acceptance or rejection and, for a repeated event, its results so far.
     pub(crate) async fn receive(
         &self,
         received: &Received<'_>,
-        Envelope { who, reply_to, traceparent, is_patient }: Envelope<'_>,
+        Transport { who, reply_to, traceparent, retries_storage }: Transport<'_>,
     ) -> Result<Vec<Reply>, tfleet_ledger::Error> {
         let span = Span::consume("event", received.traceparent().as_deref().or(traceparent));
         span.set("cloudevents.event_id", &received.id);
@@ -114,7 +123,7 @@ impl Dispatcher {
                 match self.store(received, &who, &origin).await {
                     Ok(Some(stored)) => return Ok(stored),
                     Ok(None) => {}
-                    // Waiting would not help, and would hold up every event behind this one.
+                    // A retry cannot fix unreadable data, and would block every later event.
                     Err(error @ tfleet_ledger::Error::Unreadable(_)) => {
                         return Ok(Stored::New(refuse(
                             received,
@@ -122,7 +131,7 @@ impl Dispatcher {
                             error.to_string(),
                         )));
                     }
-                    Err(error) if is_patient => {
+                    Err(error) if retries_storage => {
                         tracing::warn!(%error, "cannot store the event; trying again");
                         tokio::time::sleep(self.settings.sweep).await;
                     }
@@ -148,7 +157,7 @@ impl Dispatcher {
         })
     }
 
-    /// Gives `None` if another writer came between the read and the write.
+    /// Returns `None` if another writer changed the ledger between the read and the write.
     async fn store(
         &self,
         received: &Received<'_>,
@@ -180,11 +189,13 @@ impl Dispatcher {
 
         let who = &who.clone().sending(&event);
         let reply = match &event.request {
-            Request::Command(command) => match self.obey(&event, command, who, origin).await {
-                Ok(accepted) => accepted.map(|it| Reply::new(&key, ReplyBody::Accepted(it))),
-                Err(DeskError::Ledger(error)) => return Err(error),
-                Err(error) => Some(refuse(received, error.refusal(), error.to_string())),
-            },
+            Request::Command(command) => {
+                match self.execute_command(&event, command, who, origin).await {
+                    Ok(accepted) => accepted.map(|it| Reply::new(&key, ReplyBody::Accepted(it))),
+                    Err(DeskError::Ledger(error)) => return Err(error),
+                    Err(error) => Some(refuse(received, error.refusal(), error.to_string())),
+                }
+            }
             _ => self.admit(received, &event, who, origin).await?,
         };
         Ok(reply.map(Stored::New))
@@ -199,15 +210,15 @@ impl Dispatcher {
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
         let requests = event.request.requests();
         let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
-        let _turn = self.admitting.lock().await;
+        let _lock = self.intake_lock.lock().await;
         let known = self.ledger.look_up(&resources).await?;
-        let forbidden = who.objections(event, &requests, &known);
+        let forbidden = who.authorize_event(event, &requests, &known);
         if !forbidden.is_empty() {
             return Ok(Some(reject(received, Refusal::Forbidden, forbidden)));
         }
 
-        let mut admission = match fan_out(event, &requests, &known, &who.signatories()) {
-            Ok(admission) => admission,
+        let mut accepted = match fan_out(event, &requests, &known, &who.authors()) {
+            Ok(accepted) => accepted,
             Err(conflicts) => {
                 let problems = conflicts.iter().map(|(index, conflict)| {
                     let path = format!("{}/{}", event.pointer(*index), conflict.field());
@@ -217,25 +228,79 @@ impl Dispatcher {
             }
         };
 
-        let clashes = clashes::find(&self.ledger, &requests, &known, &admission).await?;
-        if !clashes.is_empty() {
-            let problems = clashes
+        let conflicts = conflicts::find(&self.ledger, &requests, &known, &accepted).await?;
+        if !conflicts.is_empty() {
+            let problems = conflicts
                 .into_iter()
                 .map(|(index, message)| Problem::new(event.pointer(index), message));
             return Ok(Some(reject(received, Refusal::Invalid, problems.collect())));
         }
 
         let (rules, actor) = (self.rules(), &who.actor());
-        let rollout = rules.staging.stage(&admission, actor, &rules.accounts);
-        admission.deeds = deeds(event, actor, &admission, event.immediate && rollout.is_some());
-        admission.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
+        let rollout = rules.staging.stage(&accepted, actor, &rules.accounts);
+        accepted.deeds =
+            audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
+        accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
 
         let settle = Settle { quiet: self.settings.settle, limit: self.settings.settle_max };
-        if !self.ledger.admit(&known, &admission, origin, settle).await? {
+        if !self.ledger.admit(&known, &accepted, origin, settle).await? {
             return Ok(None);
         }
-        tracing::info!(stacks = admission.stacks.len(), dry_run = event.dryrun, "event accepted");
-        Ok(Some(Reply::new(&admission.event, ReplyBody::Accepted(admission.accepted()))))
+        tracing::info!(stacks = accepted.stacks.len(), dry_run = event.dryrun, "event accepted");
+        Ok(Some(Reply::new(&accepted.event, ReplyBody::Accepted(accepted.accepted()))))
+    }
+
+    /// Returns `None` if another dispatcher has stored the same event meanwhile.
+    async fn execute_command(
+        &self,
+        event: &Event,
+        command: &Command,
+        who: &Principal,
+        origin: &EventOrigin,
+    ) -> Result<Option<Accepted>, DeskError> {
+        if let Some((scope, mode)) = command.check() {
+            self.commands.authorize(command, who).await?;
+            return self.reconcile(event, scope, mode, who, origin).await;
+        }
+        let answer = Some(self.commands.answer(command, who).await?);
+        let accepted = Accepted { event_id: event.id.clone(), stacks: Vec::new(), answer };
+        // A read-only command is not recorded, so that a repeat gets a fresh response. A failure to
+        // record is not returned, because the caller would retry and execute the command twice.
+        if !is_read_only(command)
+            && let Err(error) = self.ledger.acknowledge(&event.key(), &accepted, origin).await
+        {
+            tracing::warn!(%error, "a repeat of this command will not be recognised");
+        }
+        Ok(Some(accepted))
+    }
+
+    async fn reconcile(
+        &self,
+        event: &Event,
+        scope: &Scope,
+        mode: Mode,
+        who: &Principal,
+        origin: &EventOrigin,
+    ) -> Result<Option<Accepted>, DeskError> {
+        let (word, modules_only) = match mode {
+            Mode::Report => ("report", false),
+            Mode::Repair => ("repair", false),
+            Mode::Refresh => ("refresh", true),
+            Mode::Steps => ("retry the steps", true),
+        };
+        let check = Check { mode, coverage: Coverage::ALL, scheduled: false };
+        let mut stacks = self.commands.stacks(scope).await?;
+        stacks.retain(|stack| !modules_only || stack.module().is_some());
+        if stacks.is_empty() {
+            return Err(DeskError::Refused(format!("{scope} has no module or cluster")));
+        }
+        let accepted = Accepted { event_id: event.id.clone(), stacks, answer: None };
+        let deed = Actor { name: &who.actor(), reason: Some(word) }
+            .audit_entry(AuditAction::Reconcile, scope);
+        let deed = AuditEntry { event_id: Some(event.id.clone()), ..deed };
+        let stored =
+            self.ledger.ask_for_check((&event.key(), &accepted), check, origin, &deed).await?;
+        Ok(stored.then_some(accepted))
     }
 }
 
@@ -262,7 +327,7 @@ fn refuse(received: &Received<'_>, reason: Refusal, why: String) -> Reply {
 }
 
 fn reject(received: &Received<'_>, reason: Refusal, errors: Vec<Problem>) -> Reply {
-    // The messages may quote the event, so only their places are logged.
+    // The messages may quote the event, so only the path of the first error is logged.
     let first = errors.first().map(|problem| problem.path.as_str());
     tracing::warn!(?reason, errors = errors.len(), first, "event rejected");
     let rejected = Rejected { event_id: received.id.clone(), reason, errors };

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Not;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -12,41 +11,39 @@ use tfleet_ledger::{Error, Ledger, Phase, StackStatus};
 use tfleet_schemas::{PlanId, Reason, RunId, Scope, StackRef, Status};
 use tokio::sync::Mutex;
 
-/// How often all is read again, for the changes that a worker of an earlier release does not announce.
-const TRUSTED_FOR: Duration = Duration::from_mins(1);
 const STACKS_AT_ONCE: usize = 500;
 const MESSAGE_CHARS: usize = 200;
 const MAX_NODES: usize = 500;
 
 pub(crate) type Summaries = BTreeMap<StackRef, Arc<Summary>>;
 
-/// What a glance at a stack shows. What is null, false or empty is left out.
+/// A stack's status in brief. Fields that are null, false or empty are left out.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub(crate) struct Summary {
     #[serde(flatten)]
     pub(crate) stack: StackRef,
     pub(crate) phase: Phase,
     generation: u64,
-    /// The last result's, or `drifted` if a check has found drift since.
+    /// The status of the last result, or `drifted` if a check has found drift since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
-    /// The start of why it waits, or of what went wrong.
+    /// The first line of the reason for waiting, or of the error.
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
-    /// Its current run, or the last that has a log.
+    /// The current run, or else the last run that has a log.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<RunId>,
-    /// Those that await approval.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The plans that await approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) plans: Vec<PlanId>,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     paused: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     frozen: bool,
-    /// It needs a person.
-    #[serde(default, skip_serializing_if = "Not::not")]
+    /// Whether the stack needs an operator's attention.
+    #[serde(skip_serializing_if = "Not::not")]
     attention: bool,
     #[serde(skip)]
     pub(crate) has_drifted: bool,
@@ -54,14 +51,14 @@ pub(crate) struct Summary {
     needs: Vec<StackRef>,
 }
 
-/// A stack, with all that it needs or is needed by, directly or not.
+/// A stack, with its dependencies and dependants, direct and indirect.
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Graph {
     nodes: Vec<Summary>,
     edges: Vec<Edge>,
 }
 
-/// `from` needs `to`. Each is `<account>/<stack>`; a `to` that does not exist has no node.
+/// `from` depends on `to`. Each is `<account>/<stack>`. A `to` that does not exist has no node.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 struct Edge {
     from: String,
@@ -69,55 +66,50 @@ struct Edge {
 }
 
 #[derive(Debug)]
-pub(crate) struct Board {
+pub(crate) struct StatusCache {
     ledger: Ledger,
-    seen: Mutex<Seen>,
+    cached: Mutex<Cached>,
 }
 
 #[derive(Debug, Default)]
-struct Seen {
+struct Cached {
     summaries: Arc<Summaries>,
     paused: Vec<Scope>,
-    /// On Redis's clock.
+    /// The time of the last refresh, in milliseconds on Redis's clock.
     until: u64,
-    read_whole: Option<Instant>,
 }
 
-impl Board {
+impl StatusCache {
     pub(crate) fn new(ledger: Ledger) -> Self {
-        Self { ledger, seen: Mutex::default() }
+        Self { ledger, cached: Mutex::default() }
     }
 
-    /// Brings it up to date. It gives the very same `Arc` if nothing has changed.
+    /// Refreshes the cache. Returns the same `Arc` as before if no summary has changed.
     pub(crate) async fn current(&self) -> Result<Arc<Summaries>, Error> {
-        let mut seen = self.seen.lock().await;
-        let touched = self.ledger.touched(seen.until).await?;
+        let mut cached = self.cached.lock().await;
+        let touched = self.ledger.touched(cached.until).await?;
         let paused: Vec<_> = self.ledger.pauses().await?.into_iter().map(|it| it.scope).collect();
-        let added = touched.stacks.iter().filter(|it| !seen.summaries.contains_key(it)).count();
+        let added = touched.stacks.iter().filter(|it| !cached.summaries.contains_key(it)).count();
 
-        let is_trusted = seen.read_whole.is_some_and(|at| at.elapsed() < TRUSTED_FOR);
-        // The count is off if Redis has lost data.
-        if is_trusted
-            && seen.summaries.len() + added == touched.total
-            && seen.until <= touched.until
-        {
+        // If the count is wrong or the clock went back, Redis has lost data: read every stack
+        // again.
+        if cached.summaries.len() + added == touched.total && cached.until <= touched.until {
             let is_paused = |stack| paused.iter().any(|scope| scope.includes(stack));
-            let repaused = seen
+            let repaused = cached
                 .summaries
                 .values()
-                .filter(|it| seen.paused != paused && it.paused != is_paused(&it.stack));
+                .filter(|it| cached.paused != paused && it.paused != is_paused(&it.stack));
             let stale: Vec<_> = repaused.map(|it| it.stack.clone()).chain(touched.stacks).collect();
             for (stack, summary) in self.read(&stale).await? {
-                if seen.summaries.get(&stack) != Some(&summary) {
-                    Arc::make_mut(&mut seen.summaries).insert(stack, summary);
+                if cached.summaries.get(&stack) != Some(&summary) {
+                    Arc::make_mut(&mut cached.summaries).insert(stack, summary);
                 }
             }
         } else {
-            seen.summaries = self.read(&self.ledger.stacks(&Scope::Fleet).await?).await?.into();
-            seen.read_whole = Some(Instant::now());
+            cached.summaries = self.read(&self.ledger.stacks(&Scope::Fleet).await?).await?.into();
         }
-        (seen.paused, seen.until) = (paused, touched.until);
-        Ok(seen.summaries.clone())
+        (cached.paused, cached.until) = (paused, touched.until);
+        Ok(cached.summaries.clone())
     }
 
     async fn read(&self, stacks: &[StackRef]) -> Result<Summaries, Error> {
@@ -159,7 +151,7 @@ impl From<StackStatus> for Summary {
 }
 
 impl Graph {
-    /// It stops at the stacks that are not `visible`.
+    /// The graph around `centre`. The search stops at stacks that are not `visible`.
     pub(crate) fn around(
         centre: &StackRef,
         all: &Summaries,
@@ -202,7 +194,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_graph_has_what_a_stack_needs_and_is_needed_by_but_no_sibling_and_nothing_unseen() {
+    fn a_graph_has_dependencies_and_dependants_but_no_siblings_or_hidden_stacks() {
         let stack = |name: &str| format!("prod/module/{name}").parse::<StackRef>().unwrap();
         let needs = [
             ("net", vec![]),

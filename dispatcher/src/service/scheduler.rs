@@ -1,29 +1,32 @@
-//! Publishes jobs for due work, and picks up whatever a crash has dropped.
+//! Publishes jobs for due work, fires timers, and recovers jobs and results that a crash dropped.
 
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
 use tfleet_ledger::StoredResult;
-use tfleet_schemas::{AccountName, Job, Work};
+use tfleet_schemas::{AccountName, Drift, Job, Moment, Work};
 use tfleet_telemetry::{Span, metrics};
 
-use crate::{Dispatcher, Error};
+use super::{Dispatcher, Error};
+use crate::clock::now;
+use crate::drift::Schedules;
+use crate::rollout;
 
 impl Dispatcher {
     pub(crate) async fn schedule(&self) {
         loop {
-            let pause = match self.release().await {
+            let pause = match self.dispatch().await {
                 Ok(()) => self.settings.tick,
                 Err(error) => {
                     tracing::warn!(%error, "cannot publish jobs; trying again");
                     self.settings.sweep
                 }
             };
-            // Either ends the wait, so it does not matter which did.
+            // Wait for a new event or for the next tick, whichever comes first.
             let _ = tokio::time::timeout(pause, self.stored.notified()).await;
         }
     }
 
-    /// Sending many results takes a while, and leases and timers do not wait for it.
+    /// The sweeps run concurrently, so that sending many results does not delay leases and timers.
     pub(crate) async fn sweep(&self) {
         let drift = |_| async {
             while let Err(error) = self.ledger.rewind_drift_timers().await {
@@ -36,7 +39,7 @@ impl Dispatcher {
             self.repeat(|| self.sweep_once()),
             self.repeat(|| self.send_unsent()),
             self.repeat(|| self.advance_rollouts()),
-            self.under_each_rules(drift),
+            self.restart_on_reload(drift),
         );
     }
 
@@ -49,8 +52,9 @@ impl Dispatcher {
         }
     }
 
-    async fn release(&self) -> Result<(), Error> {
-        // Work of an account that has left the configuration still runs, in order to fail.
+    async fn dispatch(&self) -> Result<(), Error> {
+        // Work for an account that is no longer configured still runs, so that it gets a failed
+        // result.
         let rules = self.rules();
         let limit = |name: &AccountName| {
             rules.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())
@@ -66,21 +70,21 @@ impl Dispatcher {
         self.ledger.expire_plans().await?;
         self.ledger.fire_timers(self.settings.expiry_retry).await?;
 
-        let patience = match self.broker.depth(Queue::Jobs).await? {
+        let resend_after = match self.broker.depth(Queue::Jobs).await? {
             0 => self.settings.resend_after,
             _ => self.settings.backlog_resend_after,
         };
-        self.publish(self.ledger.overdue_offers(patience).await?).await
+        self.publish(self.ledger.overdue_offers(resend_after).await?).await
     }
 
     async fn send_unsent(&self) -> Result<(), Error> {
         for batch in
             self.ledger.unsent(self.settings.resend_after).await?.chunks(StoredResult::BATCH)
         {
-            let mut letters = self.ledger.outgoing_replies(batch).await?;
-            let _spans: Vec<_> = letters.iter_mut().map(|it| Span::reply(&mut it.reply)).collect();
+            let mut replies = self.ledger.outgoing_replies(batch).await?;
+            let _spans: Vec<_> = replies.iter_mut().map(|it| Span::reply(&mut it.reply)).collect();
             try_join_all(
-                letters.iter().map(|letter| self.broker.announce(&letter.reply, &letter.to)),
+                replies.iter().map(|outgoing| self.broker.announce(&outgoing.reply, &outgoing.to)),
             )
             .await?;
             self.ledger.mark_sent(batch).await?;
@@ -92,6 +96,38 @@ impl Dispatcher {
         let job = |work: Work| Job { new_account: self.is_new(&work.stack.account), ..work.into() };
         let jobs: Vec<_> = work.into_iter().map(job).collect();
         try_join_all(jobs.iter().map(|job| self.broker.publish_job(job))).await?;
+        Ok(())
+    }
+
+    async fn fire_drift_timers(&self) -> Result<(), Error> {
+        let (now, rules, unconfigured) = (now(), self.rules(), Drift::default());
+        for timer in self.ledger.due_drift_timers(now).await? {
+            let account = rules.accounts.get(&timer.stack.account).map(|account| &account.drift);
+            let account = account.unwrap_or(&unconfigured);
+            let schedules = Schedules { stack: &timer.stack, account, own: &timer.own };
+            let checks = schedules.due(timer.planned.filter(|_| !timer.is_empty), now);
+            self.ledger.set_drift_timer(&timer, checks, schedules.next(now)).await?;
+        }
+        Ok(())
+    }
+
+    async fn advance_rollouts(&self) -> Result<(), Error> {
+        let wait = self.rules().staging.wait;
+        for stored in self.ledger.rollouts().await? {
+            let rollout = &stored.rollout;
+            let baked_at = stored.changed_at.and_then(|at| at.0.checked_add(wait).ok());
+            let step = match self.ledger.is_overtaken(rollout).await? {
+                true => Some(rollout::supersede()),
+                false => rollout::step(rollout, &stored.verdicts, baked_at.map(Moment), now()),
+            };
+            if let Some(step) = step
+                && self.ledger.roll(&stored, &step).await?
+            {
+                let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
+                tracing::info!(event = rollout.event_id, ?state, "rollout moved");
+                self.stored.notify_one();
+            }
+        }
         Ok(())
     }
 }

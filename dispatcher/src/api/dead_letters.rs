@@ -1,4 +1,5 @@
-//! Dead letters. They can be anyone's and say anything, so they are for those who administer all.
+//! Dead letters. They can come from any sender and contain anything, so only an admin of the whole
+//! fleet may use these routes.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +23,7 @@ const OCTETS: &str = "application/octet-stream";
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Letter {
-    /// Letters with the same body share it.
+    /// Dead letters with the same body have the same id.
     pub id: String,
     pub reason: String,
     pub bytes: usize,
@@ -42,7 +43,7 @@ pub(super) struct OfLetter {
 /// Either `id`, or `all`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Which {
+pub(super) struct Selection {
     id: Option<String>,
     #[serde(default)]
     all: bool,
@@ -51,58 +52,60 @@ pub(super) struct Which {
 pub(super) struct Octets(Vec<u8>);
 
 pub(super) async fn list(call: Call, paging: Paging) -> Result<Json<Page<Letter>>> {
-    let tray = Tray::fetch(&call, None).await?;
+    let batch = DeadLetterBatch::fetch(&call, None).await?;
     let mut copies = BTreeMap::<_, usize>::new();
-    let numbered = tray.chosen().map(Letter::from).map(|letter| {
+    let numbered = batch.chosen().map(Letter::from).map(|letter| {
         (*copies.entry(letter.id.clone()).and_modify(|copy| *copy += 1).or_default(), letter)
     });
     let Page { items, next } = paging.page(numbered, |(copy, it)| format!("{}-{copy:09}", it.id));
-    tray.close().await?;
+    batch.close().await?;
     Ok(Json(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), next }))
 }
 
 pub(super) async fn show(call: Call, OfLetter { id }: OfLetter) -> Result<Octets> {
-    let tray = Tray::fetch(&call, Some(id)).await?;
-    let body = tray.chosen().take(1).flat_map(DeadLetter::body).copied().collect();
-    tray.close().await.map(|_| Octets(body))
+    let batch = DeadLetterBatch::fetch(&call, Some(id)).await?;
+    let body = batch.chosen().take(1).flat_map(DeadLetter::body).copied().collect();
+    batch.close().await.map(|_| Octets(body))
 }
 
-/// A letter is taken in as its own publisher's, whose `user_id` would be lost by publishing it again.
-pub(super) async fn replay(call: Call, which: Which) -> Result<Json<Counted>> {
-    let (tray, fleet) = (Tray::fetch(&call, which.id()?).await?, call.fleet());
-    for delivery in Vec::from_iter(tray.chosen().map(DeadLetter::delivery)) {
-        let replies = fleet.take(delivery).await.map_err(Problem::unavailable)?;
-        fleet.answer(delivery, replies).await.map_err(Problem::unavailable)?;
+/// Each dead letter is processed here, as its original publisher. Publishing it again would lose
+/// that publisher's `user_id`.
+pub(super) async fn replay(call: Call, which: Selection) -> Result<Json<Counted>> {
+    let (batch, dispatcher) =
+        (DeadLetterBatch::fetch(&call, which.id()?).await?, call.dispatcher());
+    for delivery in Vec::from_iter(batch.chosen().map(DeadLetter::delivery)) {
+        let replies = dispatcher.take(delivery).await.map_err(Problem::unavailable)?;
+        dispatcher.reply_and_ack(delivery, replies).await.map_err(Problem::unavailable)?;
     }
-    tray.close().await.map(Json)
+    batch.close().await.map(Json)
 }
 
-pub(super) async fn discard(call: Call, which: Which) -> Result<Json<Counted>> {
-    let tray = Tray::fetch(&call, which.id()?).await?;
-    for letter in Vec::from_iter(tray.chosen()) {
+pub(super) async fn discard(call: Call, which: Selection) -> Result<Json<Counted>> {
+    let batch = DeadLetterBatch::fetch(&call, which.id()?).await?;
+    for letter in Vec::from_iter(batch.chosen()) {
         letter.discard().await?;
     }
-    tray.close().await.map(Json)
+    batch.close().await.map(Json)
 }
 
-/// The letters, which no other request can see while they are here.
-struct Tray<'a> {
+/// Fetched dead letters. RabbitMQ hides them from other requests until the batch is closed.
+struct DeadLetterBatch<'a> {
     broker: &'a Broker,
     letters: Vec<DeadLetter>,
     id: Option<String>,
-    _turn: MutexGuard<'a, ()>,
+    _lock: MutexGuard<'a, ()>,
 }
 
-impl<'a> Tray<'a> {
-    /// With an id, at least one letter has it.
+impl<'a> DeadLetterBatch<'a> {
+    /// Fetches the dead letters. It is an error if `id` is given and none has it.
     async fn fetch(call: &'a Call, id: Option<String>) -> Result<Self> {
         call.who.require(Right::Administer, &Scope::Fleet)?;
-        let (broker, _turn) = (&call.fleet().broker, call.api.dead_letters.lock().await);
-        let tray = Self { broker, letters: broker.dead_letters().await?, id, _turn };
-        let Some(id) = tray.id.clone().filter(|_| tray.chosen().next().is_none()) else {
-            return Ok(tray);
+        let (broker, _lock) = (&call.dispatcher().broker, call.api.dead_letters.lock().await);
+        let batch = Self { broker, letters: broker.dead_letters().await?, id, _lock };
+        let Some(id) = batch.id.clone().filter(|_| batch.chosen().next().is_none()) else {
+            return Ok(batch);
         };
-        tray.close().await?;
+        batch.close().await?;
         Err(Problem::not_found(format!("no dead letter has the id {id}: see `tfleet dead list`")))
     }
 
@@ -112,12 +115,12 @@ impl<'a> Tray<'a> {
 
     async fn close(self) -> Result<Counted> {
         let count = self.chosen().count();
-        self.broker.put_back(self.letters).await?;
+        self.broker.requeue(self.letters).await?;
         Ok(Counted { count })
     }
 }
 
-impl Which {
+impl Selection {
     fn id(self) -> Result<Option<String>> {
         match self.all == self.id.is_none() {
             true => Ok(self.id),

@@ -1,0 +1,136 @@
+//! Whether a principal may send a change, or approve or reject a plan.
+
+use std::collections::BTreeSet;
+
+use tfleet_ledger::{Known, StoredPlan};
+use tfleet_schemas::{
+    AccountName, ChangeRequest, DnsName, Event, Kind, Origin, Problem, Resource, Scope, StackRef,
+};
+
+use super::grant::Right;
+use super::principal::{Forbidden, Principal};
+
+impl Principal {
+    /// The authorization errors for an event's changes. Empty if the principal may send them all.
+    pub(crate) fn authorize_event(
+        &self,
+        event: &Event,
+        requests: &[ChangeRequest],
+        known: &Known,
+    ) -> Vec<Problem> {
+        let skips_safeguard = event.overridefreeze.is_some() || event.immediate;
+        let (right, manner) = match skips_safeguard {
+            true => (Right::Administer, " with `overridefreeze` or `immediate`"),
+            false => (Right::Publish, ""),
+        };
+        let authorization_error = |(index, request): (usize, &ChangeRequest)| {
+            let why = match self.missing_grant(right, request, known) {
+                Some(what) => self.lacks(right, &format!("sending {what}{manner}")),
+                None => self.lacks(Right::View, &self.hidden_dependency(request)?),
+            };
+            Some(Problem::new(event.pointer(index), why))
+        };
+        requests.iter().enumerate().filter_map(authorization_error).collect()
+    }
+
+    fn missing_grant(
+        &self,
+        right: Right,
+        request: &ChangeRequest,
+        known: &Known,
+    ) -> Option<String> {
+        let (kind, name) = (request.id.kind, &request.id.name);
+        let parts = || request.placements.values().flatten();
+        let grants: Vec<_> = self.with(right).filter(|it| it.has_resource(kind, name)).collect();
+
+        let Some(accounts) = accounts(request, known).or_else(|| {
+            let is_unlimited = grants.iter().any(|grant| grant.has_every_account());
+            is_unlimited.then(|| request.placements.keys().map(|it| it.account.clone()).collect())
+        }) else {
+            return Some(format!("{kind} {name} to every account"));
+        };
+        if grants.is_empty() && accounts.is_empty() {
+            return Some(format!("{kind} {name}"));
+        }
+        accounts.iter().find_map(|account| {
+            let grants: Vec<_> = grants.iter().filter(|grant| grant.has_account(account)).collect();
+            let is_foreign = |domain: &&DnsName| !grants.iter().any(|it| it.has_domain(domain));
+            // A variable could resolve to any domain name.
+            let is_open_ended = kind.family() == Kind::Route53Zone.family()
+                && parts().any(|part| matches!(part, Resource::Template(_)));
+            if grants.is_empty() {
+                Some(format!("{kind} {name} to {account}"))
+            } else if is_open_ended && !grants.iter().any(|grant| grant.has_every_domain()) {
+                Some(format!("{kind} {name} with any domain"))
+            } else {
+                let domain = parts().flat_map(domains).find(is_foreign)?;
+                Some(format!("{kind} {name} with the domain {domain}"))
+            }
+        })
+    }
+
+    /// A dependency of the resource that the sender may not view, if there is one.
+    fn hidden_dependency(&self, request: &ChangeRequest) -> Option<String> {
+        let needs = &request.version.controls.needs;
+        let sees = |account: &AccountName, kind| {
+            self.with(Right::View).any(|it| it.has_account(account) && it.has_family_of(kind))
+        };
+        let reads_store = needs.origins().any(|origin| matches!(origin, Origin::Stored(_)));
+        request.placements.keys().find_map(|StackRef { account, .. }| {
+            // A module can read Vault and Consul, so the right to view an account's modules covers
+            // those reads too.
+            if reads_store && !sees(account, Kind::Module) {
+                return Some(format!("the modules of {account}, to read from Vault or Consul"));
+            }
+            let mut needed = needs.resources(account).into_iter();
+            needed.find(|it| !sees(&it.account, it.key.kind())).map(|it| it.to_string())
+        })
+    }
+
+    pub(crate) fn require_over(&self, right: Right, plan: &StoredPlan) -> Result<(), Forbidden> {
+        if right == Right::View || plan.requested_by.is_empty() {
+            return self.require(right, &Scope::Stack(plan.stack.clone()));
+        }
+        let account = &plan.stack.account;
+        let beyond = plan.requested_by.iter().find(|key| {
+            !self
+                .with(right)
+                .any(|it| it.has_account(account) && it.has_resource(key.kind(), key.name()))
+        });
+        beyond.map_or(Ok(()), |key| {
+            Err(Forbidden(
+                self.lacks(right, &format!("{} {} in {account}", key.kind(), key.name())),
+            ))
+        })
+    }
+
+    pub(crate) fn require_other_approver(&self, plan: &StoredPlan) -> Result<(), Forbidden> {
+        let has_sent = |name: &String| plan.sent_by.iter().any(|it| it.eq_ignore_ascii_case(name));
+        match self.authors().into_iter().find(has_sent).filter(|_| self.four_eyes) {
+            Some(name) => {
+                Err(Forbidden(format!("{name} sent this change, so someone else must approve it")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The accounts that a request changes, or `None` if it could change any account.
+fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountName>> {
+    // Sending a user without one of its current accounts deletes the user in that account.
+    let before = known.resources.get(&request.id.key());
+    let stacks = request.placements.keys().chain(before.iter().flat_map(|it| &it.holders));
+    let mut accounts: BTreeSet<_> = stacks.map(|stack| stack.account.clone()).collect();
+    accounts.extend(request.id.account.clone());
+    for part in request.placements.values().flatten() {
+        accounts.extend(part.other_accounts()?);
+    }
+    // A user that the ledger does not know may still be in any account's manifest.
+    let is_gone = before.and_then(|it| it.version.as_ref()).is_some_and(|it| it.content.is_none());
+    (is_gone || !accounts.is_empty()).then_some(accounts)
+}
+
+fn domains(resource: &Resource) -> impl Iterator<Item = &DnsName> {
+    let zone = if let Resource::Route53Zone(zone) = resource { Some(zone.domain()) } else { None };
+    zone.into_iter().chain(resource.records().iter().map(|set| &set.name))
+}

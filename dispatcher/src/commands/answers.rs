@@ -1,0 +1,41 @@
+//! The responses to commands, other than a plan, a pause, a cancellation or a page of a log.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tfleet_ledger::{Pause, StackStatus};
+use tfleet_schemas::{HistoryEntry, RolloutId, StackRef};
+
+use super::RolloutSummary;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Statuses {
+    pub stacks: Vec<StackStatus>,
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rollouts {
+    pub rollouts: Vec<RolloutSummary>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entries {
+    pub entries: Vec<HistoryEntry>,
+}
+
+/// The other pauses that still cover some of the scope.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Remaining {
+    pub pauses: Vec<Pause>,
+}
+
+/// The stacks whose changes may now run despite the freeze.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Overridden {
+    pub stacks: Vec<StackRef>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Steered {
+    pub rollout_id: RolloutId,
+}

@@ -1,0 +1,63 @@
+//! Executes commands, whether they come from the command line, the queue or the API.
+
+use serde_json::{Value, json};
+use tfleet_schemas::Command;
+
+use super::answers::{Entries, Overridden, Remaining, Rollouts, Statuses, Steered};
+use super::{Actor, Desk, DeskError};
+use crate::access::Principal;
+
+impl Desk {
+    /// Authorizes and executes a command that starts no run, and returns its response.
+    pub async fn answer(&self, command: &Command, who: &Principal) -> Result<Value, DeskError> {
+        self.authorize(command, who).await?;
+        let name = &who.actor();
+        let by = |reason| Actor { name, reason };
+        Ok(match command {
+            Command::ShowPlan { plan_id } => json!(self.plan(plan_id).await?),
+            Command::Status { scope } => {
+                let mut stacks = self.ledger().stacks(scope).await?;
+                stacks.retain(|stack| who.sees(stack));
+                let stacks = self.ledger().statuses_of(&stacks).await?;
+                json!(Statuses { stacks, pauses: self.pauses_for(who).await? })
+            }
+            Command::Rollouts {} => json!(Rollouts { rollouts: self.rollouts_for(who).await? }),
+            Command::Log(query) => json!(self.log_for(query, who).await?),
+            Command::History(query) => {
+                let entries = self.history(query).await?.into_iter();
+                json!(Entries { entries: entries.filter_map(|it| who.redact(it)).collect() })
+            }
+            Command::Approve { plan_id, reason } => {
+                json!(self.approve(plan_id, by(reason.as_deref())).await?)
+            }
+            Command::Reject { plan_id, reason } => {
+                json!(self.reject(plan_id, by(reason.as_deref())).await?)
+            }
+            Command::Cancel { scope, reason } => {
+                json!(self.cancel(scope, by(reason.as_deref())).await?)
+            }
+            Command::Pause { scope, reason } => {
+                json!(self.pause(scope, by(reason.as_deref())).await?)
+            }
+            Command::Resume { scope, reason } => {
+                json!(Remaining { pauses: self.resume(scope, by(reason.as_deref())).await? })
+            }
+            Command::OverrideFreeze { scope, reason } => {
+                json!(Overridden { stacks: self.override_freeze(scope, by(Some(reason))).await? })
+            }
+            Command::ResumeRollout { rollout_id, skip_failed, reason } => {
+                self.resume_rollout(rollout_id, *skip_failed, by(reason.as_deref())).await?;
+                json!(Steered { rollout_id: rollout_id.clone() })
+            }
+            Command::AbandonRollout { rollout_id, reason } => {
+                self.abandon_rollout(rollout_id, by(reason.as_deref())).await?;
+                json!(Steered { rollout_id: rollout_id.clone() })
+            }
+            Command::Reconcile { .. } | Command::Refresh { .. } | Command::RetrySteps { .. } => {
+                return Err(DeskError::Refused(
+                    "this command starts runs: send it as an event".into(),
+                ));
+            }
+        })
+    }
+}

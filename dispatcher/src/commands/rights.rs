@@ -1,0 +1,122 @@
+//! Which right each command requires, and the reads that are filtered by the caller's grants.
+
+use tfleet_ledger::{LogPage, Pause};
+use tfleet_schemas::{Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope};
+
+use super::{Desk, DeskError, RolloutSummary};
+use crate::access::{Principal, Right};
+
+/// What a command is about.
+enum Object<'a> {
+    /// A list, from which the response omits what the caller may not see.
+    Listing(&'a Scope),
+    Scope(&'a Scope),
+    Plan(&'a PlanId),
+    Rollout(&'a RolloutId),
+    /// A log, whose stack is known only once it has been read.
+    Log,
+}
+
+fn requirement(command: &Command) -> (Right, Object<'_>) {
+    match command {
+        Command::Status { scope } => (Right::View, Object::Listing(scope)),
+        Command::History(query) => (Right::View, Object::Listing(&query.scope)),
+        Command::Rollouts {} => (Right::View, Object::Listing(&Scope::Fleet)),
+        Command::ShowPlan { plan_id } => (Right::View, Object::Plan(plan_id)),
+        Command::Log(_) => (Right::View, Object::Log),
+        Command::Reconcile { scope, repair: false } => (Right::Check, Object::Scope(scope)),
+        Command::Reconcile { scope, repair: true }
+        | Command::Refresh { scope }
+        | Command::RetrySteps { scope }
+        | Command::Cancel { scope, .. }
+        | Command::Pause { scope, .. }
+        | Command::Resume { scope, .. } => (Right::Operate, Object::Scope(scope)),
+        Command::Approve { plan_id, .. } | Command::Reject { plan_id, .. } => {
+            (Right::Operate, Object::Plan(plan_id))
+        }
+        Command::ResumeRollout { rollout_id, .. } | Command::AbandonRollout { rollout_id, .. } => {
+            (Right::Operate, Object::Rollout(rollout_id))
+        }
+        Command::OverrideFreeze { scope, .. } => (Right::Administer, Object::Scope(scope)),
+    }
+}
+
+/// Whether the command changes nothing.
+pub(crate) fn is_read_only(command: &Command) -> bool {
+    requirement(command).0 == Right::View
+}
+
+impl Desk {
+    pub(crate) async fn authorize(
+        &self,
+        command: &Command,
+        who: &Principal,
+    ) -> Result<(), DeskError> {
+        let (right, object) = requirement(command);
+        who.require_any(right)?;
+        match object {
+            Object::Listing(scope) => who.require_some_of(scope)?,
+            Object::Scope(scope) => who.require(right, scope)?,
+            Object::Log => {}
+            Object::Plan(id) => {
+                let plan = self.plan(id).await?;
+                who.require_over(right, &plan)?;
+                if let Command::Approve { .. } = command {
+                    who.require_other_approver(&plan)?;
+                }
+            }
+            Object::Rollout(id) => {
+                let rollouts = self.rollouts().await?.into_iter().filter(|it| it.rollout_id == *id);
+                let mut stacks = rollouts.flat_map(|it| it.waves).flatten();
+                stacks.try_for_each(|stack| who.require(right, &Scope::Stack(stack)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn pauses_for(&self, who: &Principal) -> Result<Vec<Pause>, DeskError> {
+        let mut pauses = self.ledger().pauses().await?;
+        pauses.retain(|pause| who.sees_some_of(&pause.scope));
+        Ok(pauses)
+    }
+
+    /// The rollouts that reach a stack that `who` may see, with all other stacks removed from their
+    /// waves.
+    pub(crate) async fn rollouts_for(
+        &self,
+        who: &Principal,
+    ) -> Result<Vec<RolloutSummary>, DeskError> {
+        let mut rollouts = self.rollouts().await?;
+        for wave in rollouts.iter_mut().flat_map(|rollout| &mut rollout.waves) {
+            wave.retain(|stack| who.sees(stack));
+        }
+        rollouts.retain(|rollout| rollout.waves.iter().any(|wave| !wave.is_empty()));
+        Ok(rollouts)
+    }
+
+    pub(crate) async fn log_for(
+        &self,
+        query: &LogQuery,
+        who: &Principal,
+    ) -> Result<LogPage, DeskError> {
+        if let LogSource::Stack(stack) = &query.of {
+            who.require(Right::View, &Scope::Stack(stack.clone()))?;
+        }
+        let page = self.log(query).await?;
+        if !page.lines.is_empty() {
+            self.require_run(&page.run_id, who).await?;
+        }
+        Ok(page)
+    }
+
+    /// Requires the right to view a run's stack. The log is the longest-lived record of which stack
+    /// that is.
+    pub(crate) async fn require_run(&self, run: &RunId, who: &Principal) -> Result<(), DeskError> {
+        if who.sees_all_of(&Scope::Fleet) {
+            return Ok(());
+        }
+        let log = self.log(&LogQuery { of: LogSource::Run(run.clone()), skip: 0 }).await?;
+        let stack = log.lines.first().and_then(|line| line.subject(run));
+        Ok(who.require(Right::View, &stack.map_or(Scope::Fleet, Scope::Stack))?)
+    }
+}

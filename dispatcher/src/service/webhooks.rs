@@ -1,0 +1,95 @@
+//! Delivers results to webhooks: in order, and at least once.
+//!
+//! Each webhook has its own cursor in the ledger's feed of results. So a webhook that is down delays
+//! nothing else, and any dispatcher can continue where another stopped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use reqwest::Client;
+use tfleet_ledger::{Error, FeedEntry, StoredResult};
+use tfleet_telemetry::metrics;
+
+use super::{Dispatcher, Rules};
+use crate::clock::now;
+use crate::webhook::{DeliveryError, Webhook};
+
+impl Dispatcher {
+    pub(crate) async fn call_webhooks(&self) {
+        let call_all = |rules: Arc<Rules>| async move {
+            join_all(rules.webhooks.iter().map(|(name, hook)| self.call(name, hook))).await
+        };
+        self.restart_on_reload(call_all).await;
+    }
+
+    async fn call(&self, name: &str, hook: &Webhook) {
+        let client = match Client::builder().redirect(reqwest::redirect::Policy::none()).build() {
+            Ok(client) => client,
+            Err(error) => {
+                return tracing::error!(webhook = name, %error, "the webhook cannot be called");
+            }
+        };
+        let mut failures = 0;
+        loop {
+            if let Err(error) = self.catch_up(name, hook, &client, &mut failures).await {
+                tracing::warn!(webhook = name, %error, "cannot read the results; trying again");
+            }
+            let backoff = |doublings| {
+                hook.retry_initial
+                    .saturating_mul(2_u32.saturating_pow(doublings))
+                    .min(hook.retry_max)
+            };
+            tokio::time::sleep(failures.checked_sub(1).map_or(self.settings.sweep, backoff)).await;
+        }
+    }
+
+    /// Delivers results until there are no more, or one fails. `failures` counts consecutive
+    /// failures.
+    async fn catch_up(
+        &self,
+        name: &str,
+        hook: &Webhook,
+        client: &Client,
+        failures: &mut u32,
+    ) -> Result<(), Error> {
+        let (ttl, mut reached) = (hook.timeout.saturating_mul(2), None);
+        while let Some(cursor) = self.ledger.take_turn(name, reached, ttl).await? {
+            let batch = self.ledger.feed(cursor, StoredResult::BATCH).await?;
+            let wanted = batch.iter().find(|entry| hook.wants(&entry.answer));
+            reached = wanted.or(batch.last()).map(|entry| entry.cursor);
+            let Some(entry) = wanted else { continue };
+            match self.deliver(hook, client, entry).await? {
+                Ok(()) => metrics::WEBHOOKS.count("delivered"),
+                Err(DeliveryError::Refused(cause)) => {
+                    metrics::WEBHOOKS.count("dropped");
+                    tracing::error!(webhook = name, stack = %entry.answer.stack(), cause, "result not delivered");
+                }
+                Err(DeliveryError::Transient(cause)) => {
+                    metrics::WEBHOOKS.count("failed");
+                    tracing::warn!(webhook = name, cause, "the webhook failed; trying again");
+                    *failures = failures.saturating_add(1);
+                    return Ok(());
+                }
+            }
+            *failures = 0;
+        }
+        *failures = 0;
+        Ok(())
+    }
+
+    async fn deliver(
+        &self,
+        hook: &Webhook,
+        client: &Client,
+        entry: &FeedEntry,
+    ) -> Result<Result<(), DeliveryError>, Error> {
+        let age = now().0.as_millisecond().unsigned_abs().saturating_sub(entry.cursor.millis);
+        if Duration::from_millis(age) > hook.give_up_after {
+            return Ok(Err(DeliveryError::Refused("it is older than give_up_after".into())));
+        }
+        let outgoing =
+            self.ledger.outgoing_replies(std::slice::from_ref(&entry.answer)).await?.remove(0);
+        Ok(hook.send(client, &outgoing.reply, self.http.public_url()).await)
+    }
+}
