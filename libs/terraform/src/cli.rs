@@ -7,9 +7,11 @@ use tfleet_schemas::Redactor;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::install::REGISTRIES;
-use crate::process::{Finished, Group, Limits};
-use crate::{Diagnostic, Doing, Ending, Environment, Error, Settings};
+use crate::error::IoContext;
+use crate::process::{Finished, Limits, ProcessGroup};
+use crate::{Diagnostic, Ending, Environment, Error, Settings};
+
+pub(crate) const REGISTRIES: [&str; 2] = ["registry.opentofu.org", "registry.terraform.io"];
 
 #[derive(Debug)]
 pub(crate) struct Cli {
@@ -49,7 +51,7 @@ impl Cli {
         Limits { timeout: self.timeout, grace: self.grace, interrupt }
     }
 
-    /// Runs a command that changes nothing in the cloud, and gives what it printed.
+    /// Runs a command that changes nothing in the cloud, and returns its standard output.
     pub(crate) async fn output(
         &self,
         name: &'static str,
@@ -59,12 +61,13 @@ impl Cli {
     ) -> Result<Vec<u8>, Error> {
         let (never, redactor) = Default::default();
         let (printed, outcome) =
-            self.attempt((name, args), folder, environment, &never, &redactor).await;
+            self.run((name, args), folder, environment, &never, &redactor).await;
         outcome.map(|()| printed)
     }
 
-    /// The same for one that can be interrupted, or may quote a secret when it fails.
-    pub(crate) async fn attempt(
+    /// Like [`Self::output`], for a command that can be interrupted or may quote a secret in its
+    /// error. The output is returned even if the command fails.
+    pub(crate) async fn run(
         &self,
         (name, args): (&'static str, &[&str]),
         folder: &Path,
@@ -75,7 +78,7 @@ impl Cli {
         let (mut command, mut printed) = (self.command(name, folder, environment), Vec::new());
         let outcome = async {
             let on_line = |line: &[u8]| printed.extend(line.iter().chain(b"\n"));
-            let group = Group::new().doing("start /bin/sh")?;
+            let group = ProcessGroup::new().doing("start /bin/sh")?;
             let finished = group.run(command.args(args), self.limits(interrupt), on_line).await;
             let summary = match finished.at("run", &self.binary)? {
                 Finished { ending: Ending::Succeeded, .. } => return Ok(()),
@@ -94,7 +97,7 @@ impl Cli {
         (printed, outcome)
     }
 
-    /// The registry that it takes a provider to come from, and the other CLI's.
+    /// This CLI's default registry, and then the other CLI's.
     pub(crate) fn registries(&self) -> [&'static str; 2] {
         let [opentofu, terraform] = REGISTRIES;
         if self.version.starts_with("OpenTofu") {

@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Doing, Error};
+use crate::Error;
+use crate::error::IoContext;
 
 /// A socket's whole path must fit in 104 bytes, and a provider's own name for one takes 30.
 const MAX_SOCKET_FOLDER_BYTES: usize = 64;
@@ -23,17 +24,17 @@ const SOCKETS_LINK: &str = "sockets";
 pub struct DataDir {
     root: PathBuf,
     own: TempDir,
-    /// Where `own` is too deep for sockets.
+    /// Used if the path of `own` is too long for sockets.
     sockets: Option<TempDir>,
     _alive: File,
 }
 
 impl DataDir {
-    /// Opens the folder, and clears away what dead processes have left in it.
+    /// Opens the folder, and deletes the folders of dead processes.
     pub fn open(root: &Path) -> Result<Self, Error> {
         let root = std::path::absolute(root).at("find", root)?;
         let work = create_private(root.join("work"))?;
-        let _turn = lock(&work)?;
+        let _lock = lock(&work)?;
         reclaim(&work);
 
         let own = private_folder("", &work)?;
@@ -51,15 +52,15 @@ impl DataDir {
         create_private(self.root.join(name))
     }
 
-    /// Clears away the folders of processes that have died since.
+    /// Deletes the folders of processes that have died since it was opened.
     pub fn reclaim(&self) {
         let work = self.root.join("work");
-        if let Some(_turn) = lock_if_free(&work) {
+        if let Some(_lock) = lock_if_free(&work) {
             reclaim(&work);
         }
     }
 
-    /// A private folder, which goes when it is dropped or this process dies.
+    /// A private folder, which is deleted when it is dropped or this process dies.
     pub fn working_folder(&self) -> Result<TempDir, Error> {
         private_folder("run-", self.own.path())
     }
@@ -86,11 +87,11 @@ pub(crate) fn lock(folder: &Path) -> Result<File, Error> {
     File::open(folder).and_then(|handle| handle.lock().map(|()| handle)).at("lock", folder)
 }
 
-/// The same, without holding up the runtime.
+/// Like [`lock`], without blocking the runtime.
 pub(crate) async fn wait_for_lock(folder: &Path) -> Result<File, Error> {
     let waiting = folder.to_owned();
-    let turn = tokio::task::spawn_blocking(move || lock(&waiting)).await;
-    turn.map_err(std::io::Error::other).at("lock", folder)?
+    let lock_file = tokio::task::spawn_blocking(move || lock(&waiting)).await;
+    lock_file.map_err(std::io::Error::other).at("lock", folder)?
 }
 
 pub(crate) fn lock_if_free(folder: &Path) -> Option<File> {

@@ -17,8 +17,9 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::excerpt::Remainder;
-use crate::{Doing, Environment, Error, State};
+use crate::error::IoContext;
+use crate::subset::ExcludedState;
+use crate::{Environment, Error, State};
 
 const USER: &str = "tfleet";
 const MAX_STATE_BYTES: usize = 1 << 30;
@@ -47,8 +48,8 @@ pub(crate) struct Gateway {
 #[derive(Clone, Default)]
 struct Served {
     state: Bytes,
-    /// What terraform is not shown, and what each of its writes is completed with.
-    remainder: Arc<Remainder>,
+    /// Hidden from terraform, and added back to each state that it writes.
+    excluded: Arc<ExcludedState>,
     /// Weak, so that the receiver ends with the apply, and all other commands are read-only.
     writes: Option<mpsc::WeakSender<StateWrite>>,
 }
@@ -92,9 +93,9 @@ impl Gateway {
         &self.environment
     }
 
-    pub(crate) fn serve(&self, state: Bytes, remainder: Remainder) {
+    pub(crate) fn serve(&self, state: Bytes, excluded: ExcludedState) {
         self.served
-            .send_modify(|served| (served.state, served.remainder) = (state, remainder.into()));
+            .send_modify(|served| (served.state, served.excluded) = (state, excluded.into()));
     }
 
     /// Passes writes to `writes` for as long as that sender lives.
@@ -126,9 +127,9 @@ async fn write(
     Shared(served): Shared<watch::Sender<Served>>,
     body: Bytes,
 ) -> Result<(), StatusCode> {
-    let Served { remainder, writes, .. } = served.borrow().clone();
+    let Served { excluded, writes, .. } = served.borrow().clone();
     let writes = writes.and_then(|writes| writes.upgrade());
-    let state = remainder
+    let state = excluded
         .rejoin(body.clone())
         .and_then(State::parse)
         .map_err(|_| StatusCode::BAD_REQUEST)?;

@@ -9,20 +9,20 @@ use std::time::SystemTime;
 use serde_json::json;
 use tfleet_schemas::Digest;
 
-use crate::cli::Cli;
+use crate::cli::{Cli, REGISTRIES};
 use crate::data_dir::{lock_if_free, wait_for_lock};
+use crate::error::IoContext;
 use crate::gateway::Gateway;
-use crate::{Doing, Environment, Error};
+use crate::{Environment, Error};
 
-pub(crate) const REGISTRIES: [&str; 2] = ["registry.opentofu.org", "registry.terraform.io"];
 const BACKEND: (&str, &str) = ("backend.tf.json", r#"{"terraform": {"backend": {"http": {}}}}"#);
-const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+const BACKEND_STATE: &str = ".terraform/terraform.tfstate";
 pub(crate) const PROVIDERS: &str = ".terraform/providers";
 pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
-/// Written last, so that a folder without it is the wreck of a crash or a full disk.
+/// Written last, so that a folder without it is known to be incomplete.
 const READY: &str = "ready";
-/// Installations that no process uses are kept in case a roll-back wants them.
-const SPARES_KEPT: usize = 2;
+/// How many unused installations are kept, in case tfleet or terraform is rolled back.
+const UNUSED_KEPT: usize = 2;
 
 #[derive(Debug, Clone, Copy)]
 pub struct ProviderRequirement {
@@ -52,7 +52,7 @@ pub(crate) struct Installation {
 }
 
 impl Installation {
-    /// Finds or makes the installation. The second value keeps other processes out of the cache.
+    /// Finds or makes the installation. The file is the cache's lock.
     pub(crate) async fn open(
         cache: PathBuf,
         cli: &Cli,
@@ -60,11 +60,11 @@ impl Installation {
         mirror: Option<&Path>,
     ) -> Result<(Self, File), Error> {
         let mirrored = mirror.map(|mirror| Mirrored::find(mirror, provider)).transpose()?;
-        let stamps = mirrored.as_ref().map(Mirrored::stamps).transpose()?;
-        let key = Digest::of(&(&cli.version, provider.source, provider.version, stamps));
+        let fingerprints = mirrored.as_ref().map(Mirrored::fingerprints).transpose()?;
+        let key = Digest::of(&(&cli.version, provider.source, provider.version, fingerprints));
         let folder = cache.join(key.as_str());
 
-        let turn = wait_for_lock(&cache).await?;
+        let lock_file = wait_for_lock(&cache).await?;
         if !folder.join(READY).exists() {
             tracing::info!(provider = provider.source, "installing the provider");
             let installed = install(&folder, cli, provider, mirror).await;
@@ -82,23 +82,23 @@ impl Installation {
             executables(&folder.join(PROVIDERS)).at("read", &folder)?.pop().ok_or_else(|| {
                 Error::Provider(format!("is missing from {}: remove that folder", folder.display()))
             })?;
-        Ok((Self { folder, provider_binary, _in_use: in_use }, turn))
+        Ok((Self { folder, provider_binary, _in_use: in_use }, lock_file))
     }
 
-    /// Makes `work` look initialised. Behind the gate terraform must not see the provider, or it
+    /// Makes `work` look initialised. With the proxy, terraform must not see the provider, or it
     /// hashes a gigabyte at the start of every command.
-    pub(crate) fn furnish(&self, work: &Path, with_provider: bool) -> Result<(), Error> {
-        let furnish = || {
+    pub(crate) fn link_providers(&self, work: &Path, with_provider: bool) -> Result<(), Error> {
+        let link = || {
             fs::create_dir(work.join(".terraform"))?;
             fs::write(work.join(BACKEND.0), BACKEND.1)?;
-            fs::copy(self.folder.join(BACKEND_RECORD), work.join(BACKEND_RECORD))?;
+            fs::copy(self.folder.join(BACKEND_STATE), work.join(BACKEND_STATE))?;
             if with_provider {
                 fs::copy(self.folder.join(LOCK_FILE), work.join(LOCK_FILE))?;
                 symlink(self.folder.join(PROVIDERS), work.join(PROVIDERS))?;
             }
             Ok(())
         };
-        furnish().at("write in", work)
+        link().at("write in", work)
     }
 }
 
@@ -110,7 +110,7 @@ async fn install(
 ) -> Result<(), Error> {
     let gateway = Gateway::open().await?;
     let mut environment = gateway.environment().clone();
-    let mut lay_out = || {
+    let mut write_files = || {
         if folder.exists() {
             fs::remove_dir_all(folder)?;
         }
@@ -122,29 +122,29 @@ async fn install(
         }
         Ok(())
     };
-    lay_out().at("write in", folder)?;
+    write_files().at("write in", folder)?;
 
     cli.output("init", &["-no-color"], folder, &environment).await?;
-    let seal = || {
-        // Only what is here for good: the mirror's own files are none of tfleet's business.
+    let mark_ready = || {
+        // Links lead to the mirror's files, which tfleet did not write.
         for file in files_under(folder)?.into_iter().filter(|file| !file.is_symlink()) {
             File::open(file)?.sync_all()?;
         }
         fs::write(folder.join(READY), &cli.version)
     };
-    seal().at("write in", folder)
+    mark_ready().at("write in", folder)
 }
 
 fn evict(cache: &Path) {
     let folders = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut spares: Vec<_> = folders
+    let mut unused: Vec<_> = folders
         .filter_map(|folder| {
             Some((lock_if_free(&folder)?.metadata().ok()?.modified().ok()?, folder))
         })
         .collect();
-    spares.sort();
-    for (_, folder) in spares.iter().rev().skip(SPARES_KEPT) {
-        // Unsealed first, so that a removal which is cut short leaves nothing that looks whole.
+    unused.sort();
+    for (_, folder) in unused.iter().rev().skip(UNUSED_KEPT) {
+        // The marker goes first, so that a half-removed folder does not look complete.
         drop(fs::remove_file(folder.join(READY)));
         drop(fs::remove_dir_all(folder));
     }
@@ -168,18 +168,18 @@ impl Mirrored {
     }
 
     /// Changes whenever the mirror's contents do.
-    fn stamps(&self) -> Result<Vec<(String, u64, SystemTime)>, Error> {
-        let mut stamps = Vec::new();
+    fn fingerprints(&self) -> Result<Vec<(String, u64, SystemTime)>, Error> {
+        let mut fingerprints = Vec::new();
         for folder in &self.0 {
             for file in files_under(folder).at("read", folder)? {
                 let (size, time) = file
                     .metadata()
                     .and_then(|it| Ok((it.len(), it.modified()?)))
                     .at("read", &file)?;
-                stamps.push((file.display().to_string(), size, time));
+                fingerprints.push((file.display().to_string(), size, time));
             }
         }
-        Ok(stamps)
+        Ok(fingerprints)
     }
 }
 
@@ -222,7 +222,7 @@ pub(crate) fn executables(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// In order, following links.
+/// Sorted. Links are followed.
 fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {

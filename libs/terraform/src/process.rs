@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 /// A plan's JSON is one line, of about 3 kB an object.
 const MAX_LINE_BYTES: usize = 256 << 20;
 const STDERR_KEPT_BYTES: usize = 4096;
-/// How long to read pipes that are still open once the group is dead: something has left the group.
+/// How long to read pipes that are still open after the group is killed. A process that has left
+/// the group may keep them open for ever.
 const DRAIN: Duration = Duration::from_secs(2);
 
 /// A process group that is killed when this value is dropped or this process dies, however it dies.
@@ -23,16 +24,16 @@ const DRAIN: Duration = Duration::from_secs(2);
 /// Its leader is a shell that reads a pipe from this process and kills the group when the pipe
 /// closes. Linux's parent-death signal would reach terraform, but not the providers that it starts.
 #[derive(Debug)]
-pub(crate) struct Group {
+pub(crate) struct ProcessGroup {
     id: Pid,
     /// Not waited for until it is dropped, so that the group's id cannot pass to another process.
-    _keeper: Child,
+    _leader: Child,
     input: Option<File>,
 }
 
-impl Group {
+impl ProcessGroup {
     pub(crate) fn new() -> io::Result<Self> {
-        let keeper = Command::new("/bin/sh")
+        let leader = Command::new("/bin/sh")
             .args(["-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"])
             .env_clear()
             .stdin(Stdio::piped())
@@ -41,14 +42,14 @@ impl Group {
             .process_group(0)
             .spawn()?;
         Ok(Self {
-            id: pid_of(&keeper).ok_or(io::ErrorKind::NotFound)?,
-            _keeper: keeper,
+            id: pid_of(&leader).ok_or(io::ErrorKind::NotFound)?,
+            _leader: leader,
             input: None,
         })
     }
 
-    /// Gives its commands a file as their standard input.
-    pub(crate) fn fed(mut self, input: File) -> Self {
+    /// Sets the standard input of the group's commands.
+    pub(crate) fn with_stdin(mut self, input: File) -> Self {
         self.input = Some(input);
         self
     }
@@ -82,7 +83,7 @@ impl Group {
         let mut child = self.spawn(command)?;
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut complaints = Vec::new();
+        let mut stderr_start = Vec::new();
         let dead = CancellationToken::new();
 
         let supervise = async {
@@ -101,14 +102,14 @@ impl Group {
                 }
             };
             tokio::select! {
-                _ = async { tokio::join!(output, keep_start(stderr, &mut complaints)) } => {}
+                _ = async { tokio::join!(output, read_start(stderr, &mut stderr_start)) } => {}
                 () = async { dead.cancelled().await; tokio::time::sleep(DRAIN).await } => {}
             }
         };
         let (ending, ()) = tokio::join!(supervise, read);
         Ok(Finished {
             ending: ending?,
-            stderr: String::from_utf8_lossy(&complaints).trim().to_owned(),
+            stderr: String::from_utf8_lossy(&stderr_start).trim().to_owned(),
         })
     }
 
@@ -118,7 +119,7 @@ impl Group {
             () = limits.interrupt.cancelled() => Ending::Interrupted,
             () = tokio::time::sleep(limits.timeout) => Ending::TimedOut,
         };
-        // One signal, to terraform alone: at a second it gives up without saving its state.
+        // One signal, to terraform alone: on a second signal it exits without saving its state.
         if let Some(pid) = pid_of(child) {
             kill_process(pid, Signal::INT)?;
         }
@@ -130,7 +131,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
     }
@@ -154,9 +155,9 @@ pub(crate) struct Finished {
 pub enum Ending {
     #[default]
     Succeeded,
-    /// It reported an error and ended in good order.
+    /// It reported an error and exited normally.
     Failed,
-    /// It panicked or was killed, for instance for its memory.
+    /// It panicked or was killed, for instance for using too much memory.
     Crashed,
     TimedOut,
     Interrupted,
@@ -173,7 +174,7 @@ impl From<ExitStatus> for Ending {
 }
 
 /// Reads a pipe to its end and keeps the start, which is where a Go panic says what it is.
-pub(crate) async fn keep_start(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
+pub(crate) async fn read_start(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
     let mut chunk = vec![0; STDERR_KEPT_BYTES];
     while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
         kept.extend(&chunk[..read.min(STDERR_KEPT_BYTES - kept.len())]);
@@ -202,7 +203,8 @@ mod tests {
         };
         let mut command = Command::new("/bin/sh");
         let limits = Limits { timeout, grace, interrupt: &interrupt };
-        let running = Group::new().unwrap().run(command.args(["-c", script]), limits, on_line);
+        let running =
+            ProcessGroup::new().unwrap().run(command.args(["-c", script]), limits, on_line);
         (tokio::time::timeout(LONG, running).await.unwrap().unwrap(), lines)
     }
 

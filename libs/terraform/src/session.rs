@@ -4,7 +4,6 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use serde_json::Value;
 use tempfile::TempDir;
 use tfleet_schemas::Redactor;
@@ -12,55 +11,35 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::Cli;
-use crate::excerpt::{Aside, split};
-use crate::gate::{Gate, Passage, Schema, reattach};
+use crate::controls::Controls;
+use crate::error::IoContext;
 use crate::gateway::Gateway;
 use crate::install::Installation;
-use crate::module::{Package, Workshop};
-use crate::process::Group;
+use crate::module_runtime::ModuleRuntime;
+use crate::package::Package;
+use crate::process::ProcessGroup;
+use crate::proxy::{ProviderProxy, ProxySession, Schema, reattach};
+use crate::subset::{Aside, split};
 use crate::transcript::narration;
 use crate::{
-    DataDir, Doing, Environment, Error, PlanDetail, ProviderRequirement, Settings, State,
-    StateWrite, Transcript,
+    DataDir, Environment, Error, PlanDetail, ProviderRequirement, Settings, State, StateWrite,
+    Transcript,
 };
 
-/// Marks an installation whose CLI has been seen to work through the gate.
-const GATE_PROVEN: &str = "gate-proven";
-
-/// Asked before each change in the cloud, behind the gate: may the run still make one?
-pub type Permit = Arc<dyn Fn() -> bool + Send + Sync>;
-
-/// Awaited, behind the gate, before an object of that type is read or, with `true`, changed.
-pub type Pace = Arc<dyn Fn(&str, bool) -> BoxFuture<'static, ()> + Send + Sync>;
-
-/// Is given each thing that terraform says and that may be shown.
-pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// What a run lends to its session.
-pub struct Controls {
-    /// Gives the provider its credentials. Runs share a provider process only if this is equal.
-    pub credentials: Environment,
-    pub permit: Permit,
-    pub pace: Pace,
-    pub log: Log,
-    /// Is applied to all that terraform says.
-    pub redactor: Redactor,
-    /// Makes the running command stop in good order.
-    pub interrupt: CancellationToken,
-    pub parallelism: NonZeroU32,
-}
+/// A file that marks an installation whose CLI has been seen to work through the proxy.
+const PROXY_TESTED: &str = "proxy-tested";
 
 #[derive(Debug)]
 pub struct Terraform {
     pub(crate) cli: Cli,
     installation: Installation,
-    gate: Option<Gate>,
-    pub(crate) workshop: Workshop,
+    proxy: Option<ProviderProxy>,
+    pub(crate) module_runtime: ModuleRuntime,
     pub(crate) data: Arc<DataDir>,
 }
 
 impl Terraform {
-    /// Finds the binary, installs the provider unless the cache has it, and tries the gate.
+    /// Finds the binary, installs the provider unless the cache has it, and tests the proxy.
     pub async fn prepare(
         settings: &Settings,
         provider: ProviderRequirement,
@@ -68,16 +47,16 @@ impl Terraform {
     ) -> Result<Self, Error> {
         let cli = Cli::find(settings).await?;
         let mirror = settings.provider_mirror.as_deref();
-        let (installation, _turn) =
+        let (installation, _lock) =
             Installation::open(data.lasting("cache")?, &cli, provider, mirror).await?;
-        let workshop = Workshop::new(settings, data.clone());
-        let mut terraform = Self { cli, installation, gate: None, workshop, data };
+        let module_runtime = ModuleRuntime::new(settings, data.clone());
+        let mut terraform = Self { cli, installation, proxy: None, module_runtime, data };
 
         if settings.provider_gate {
-            match terraform.open_gate(settings, provider).await {
+            match terraform.open_proxy(settings, provider).await {
                 Err(error @ (Error::Provider(_) | Error::Command { .. })) => {
-                    tracing::warn!(%error, "the provider gate cannot be used; taking the slower plain path");
-                    terraform.gate = None;
+                    tracing::warn!(%error, "the provider proxy (terraform.provider_gate) cannot be used, so runs will be slower");
+                    terraform.proxy = None;
                 }
                 opened => opened?,
             }
@@ -91,22 +70,27 @@ impl Terraform {
     }
 
     pub fn is_gated(&self) -> bool {
-        self.gate.is_some()
+        self.proxy.is_some()
     }
 
-    /// A session for a configuration of tfleet's own.
+    /// The first configured binary that matches a version such as `1.11` or `terraform 1.15`.
+    pub(crate) async fn cli_for(&self, version: Option<&str>) -> Result<&Cli, Error> {
+        self.module_runtime.choose_cli(&self.cli, version).await
+    }
+
+    /// A session for a configuration that tfleet generates.
     pub async fn session(&self, controls: Controls) -> Result<Session<'_>, Error> {
         let mut session = self.bare_session(controls).await?;
-        self.installation.furnish(&session.root, self.gate.is_none())?;
-        let way = match &self.gate {
-            Some(gate) => {
-                let socket = session.sockets.path().join("gate");
-                session.passages.push(gate.admit(&socket, &session.controls)?);
-                reattach(&session.passages)
+        self.installation.link_providers(&session.root, self.proxy.is_none())?;
+        let provider = match &self.proxy {
+            Some(proxy) => {
+                let socket = session.sockets.path().join("proxy");
+                session.proxy_sessions.push(proxy.open(&socket, &session.controls)?);
+                reattach(&session.proxy_sessions)
             }
             None => session.controls.credentials.clone(),
         };
-        session.environment = way.and(&session.environment);
+        session.environment = provider.and(&session.environment);
         Ok(session)
     }
 
@@ -119,7 +103,7 @@ impl Terraform {
             cli: &self.cli,
             controls,
             environment: gateway.environment().clone().with("TMPDIR", sockets.path().display()),
-            passages: Vec::new(),
+            proxy_sessions: Vec::new(),
             gateway,
             root: folder.path().to_owned(),
             package: None,
@@ -128,7 +112,7 @@ impl Terraform {
         })
     }
 
-    async fn open_gate(
+    async fn open_proxy(
         &mut self,
         settings: &Settings,
         provider: ProviderRequirement,
@@ -136,13 +120,15 @@ impl Terraform {
         let Installation { folder, provider_binary, .. } = &self.installation;
         let schema = Schema::load(folder, provider_binary, &self.data).await?;
         let source = provider.source.to_owned();
-        self.gate = Some(Gate::new(settings, source, provider_binary, schema, self.data.clone()));
+        self.proxy =
+            Some(ProviderProxy::new(settings, source, provider_binary, schema, self.data.clone()));
 
-        let proven = folder.join(GATE_PROVEN);
-        if !proven.exists() {
+        let tested = folder.join(PROXY_TESTED);
+        if !tested.exists() {
             let controls = Controls {
                 credentials: Environment::default(),
-                permit: Arc::new(|| false),
+                // Without credentials nothing can change, and a newer CLI may make unknown calls.
+                permit: Arc::new(|| true),
                 pace: Arc::new(|_, _| Box::pin(async {})),
                 log: Arc::new(|_| {}),
                 redactor: Redactor::default(),
@@ -152,7 +138,7 @@ impl Terraform {
             let session = self.session(controls).await?;
             session.load(&provider.configuration(), &State::empty(), &Aside::default())?;
             session.output("validate", &["-no-color"]).await?;
-            std::fs::write(&proven, "").at("write", &proven)?;
+            std::fs::write(&tested, "").at("write", &tested)?;
         }
         Ok(())
     }
@@ -164,7 +150,7 @@ pub struct Session<'a> {
     pub(crate) cli: &'a Cli,
     pub(crate) controls: Controls,
     pub(crate) environment: Environment,
-    pub(crate) passages: Vec<Passage>,
+    pub(crate) proxy_sessions: Vec<ProxySession>,
     pub(crate) gateway: Gateway,
     /// Where terraform runs: in `folder`, or in `package`.
     pub(crate) root: PathBuf,
@@ -174,7 +160,7 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Plans as if the state lacked what is set aside, and saves the plan.
+    /// Plans without the objects and outputs in `aside`, and saves the plan.
     pub async fn plan(
         &self,
         configuration: &Value,
@@ -198,20 +184,20 @@ impl Session<'_> {
         progress: impl Fn(&Transcript),
     ) -> Result<Transcript, Error> {
         self.gateway.accept_writes(&writes);
-        self.transcribe("apply", &[self.plan_file()], progress).await
+        self.run_json("apply", &[self.plan_file()], progress).await
     }
 
-    /// Ends a session that ran to its end, so that its provider can serve another. A session that
-    /// is just dropped may have calls in flight, and takes its provider with it.
+    /// Returns the provider process to the pool. Dropping a session kills the process instead,
+    /// since it may have calls in flight.
     pub async fn close(self) {
-        for passage in self.passages.into_iter().filter(|_| self.package.is_none()) {
-            passage.close().await;
+        for proxy_session in self.proxy_sessions.into_iter().filter(|_| self.package.is_none()) {
+            proxy_session.close().await;
         }
     }
 
     pub(crate) async fn save_plan(&self, arguments: &[String]) -> Result<Transcript, Error> {
         let out = [format!("-out={}", self.plan_file())];
-        self.transcribe("plan", &[arguments, &out].concat(), |_| {}).await
+        self.run_json("plan", &[arguments, &out].concat(), |_| {}).await
     }
 
     fn plan_file(&self) -> String {
@@ -222,29 +208,27 @@ impl Session<'_> {
         let file = self.folder.path().join("main.tf.json");
         std::fs::write(&file, configuration.to_string()).at("write", &file)?;
         let [own_registry, other_registry] = self.cli.registries();
-        let (shown, remainder) = split(state.bytes_for(own_registry, other_registry)?, aside)?;
-        self.gateway.serve(shown, remainder);
+        let (shown, excluded) = split(state.bytes_for(own_registry, other_registry)?, aside)?;
+        self.gateway.serve(shown, excluded);
 
-        for passage in &self.passages {
+        for proxy_session in &self.proxy_sessions {
             let declared = ["resource", "data"]
                 .into_iter()
                 .filter_map(|block| configuration[block].as_object());
             let declared = declared.flat_map(|types| types.keys()).map(String::as_str);
-            passage.cover(&declared.chain(state.possible_types()).collect());
+            proxy_session.trim_schema(&declared.chain(state.possible_types()).collect());
         }
         Ok(())
     }
 
     pub(crate) async fn output(&self, name: &'static str, args: &[&str]) -> Result<Vec<u8>, Error> {
         let Controls { interrupt, redactor, .. } = &self.controls;
-        let (printed, outcome) = self
-            .cli
-            .attempt((name, args), &self.root, &self.environment, interrupt, redactor)
-            .await;
+        let (printed, outcome) =
+            self.cli.run((name, args), &self.root, &self.environment, interrupt, redactor).await;
         outcome.map(|()| printed)
     }
 
-    async fn transcribe(
+    async fn run_json(
         &self,
         name: &str,
         arguments: &[String],
@@ -264,7 +248,7 @@ impl Session<'_> {
             }
             progress(&transcript);
         };
-        let running = Group::new().doing("start /bin/sh")?.run(
+        let running = ProcessGroup::new().doing("start /bin/sh")?.run(
             &mut command,
             cli.limits(&self.controls.interrupt),
             on_line,
@@ -273,11 +257,5 @@ impl Session<'_> {
         transcript.close(finished);
         transcript.errors.iter_mut().for_each(|error| error.redact(redactor));
         Ok(transcript)
-    }
-}
-
-impl std::fmt::Debug for Controls {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Controls").field("parallelism", &self.parallelism).finish_non_exhaustive()
     }
 }

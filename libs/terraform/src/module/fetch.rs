@@ -1,4 +1,4 @@
-//! Fetching a module and those that it calls.
+//! Fetching a module and the modules that it calls.
 //!
 //! Terraform does the downloading, in a process of its own that runs none of the module's code. Only
 //! that process is given the keys and tokens for sources.
@@ -14,14 +14,10 @@ use tempfile::TempDir;
 use tfleet_schemas::{Redactor, Source};
 use tokio_util::sync::CancellationToken;
 
-use super::Package;
 use crate::cli::Cli;
-use crate::install::REGISTRIES;
-use crate::{DataDir, Doing, Environment, Error, Terraform};
-
-/// Where terraform notes the modules that it has installed.
-pub(super) const RECORD: &str = ".terraform/modules/modules.json";
-pub(super) const DOWNLOADS: &str = ".terraform/modules";
+use crate::error::IoContext;
+use crate::package::{DOWNLOADS, Package};
+use crate::{DataDir, Environment, Error, Terraform};
 
 /// One `[modules.hosts."NAME"]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -32,7 +28,7 @@ pub struct Login {
     pub known_hosts_file: Option<PathBuf>,
     /// For git over HTTPS, for archives, and for a registry.
     pub token_file: Option<PathBuf>,
-    /// Goes with the token.
+    /// The user name that is sent with the token.
     pub user: Option<String>,
 }
 
@@ -42,17 +38,9 @@ pub struct Fetcher<'a> {
     data: &'a DataDir,
     environment: Environment,
     interrupt: &'a CancellationToken,
-    /// Knows the tokens.
+    /// Masks the tokens.
     redactor: Redactor,
     home: TempDir,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Installed {
-    #[serde(default)]
-    source: String,
-    dir: PathBuf,
 }
 
 impl Terraform {
@@ -63,49 +51,10 @@ impl Terraform {
         interrupt: &'a CancellationToken,
     ) -> Result<Fetcher<'a>, Error> {
         let (home, redactor) = (self.data.working_folder()?, Redactor::default());
-        let environment = log_in(logins, home.path(), &redactor)?;
-        let cli = self.choose(version).await?;
+        let environment = write_credentials(logins, home.path(), &redactor)?;
+        let cli = self.cli_for(version).await?;
         Ok(Fetcher { cli, data: &self.data, environment, interrupt, redactor, home })
     }
-}
-
-impl Package {
-    /// The source of each module that it calls and that is not a part of it.
-    pub fn calls(&self) -> Result<Vec<String>, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Record {
-            modules: Vec<Installed>,
-        }
-        let root = self.root();
-        let Ok(record) = fs::read(root.join(RECORD)) else { return Ok(Vec::new()) };
-        let record: Record = serde_json::from_slice(&record)
-            .map_err(std::io::Error::from)
-            .doing("read modules.json")?;
-        let files = self.files().canonicalize().at("read", &root)?;
-
-        let (local, others): (Vec<_>, Vec<_>) = record
-            .modules
-            .into_iter()
-            .partition(|it| it.source.is_empty() || it.source.starts_with('.'));
-        match local
-            .iter()
-            .find(|it| !root.join(&it.dir).canonicalize().is_ok_and(|it| it.starts_with(&files)))
-        {
-            Some(Installed { source, .. }) => Err(Error::Module(format!(
-                "the module calls {source}, which is outside its source: put // where the package ends"
-            ))),
-            // Terraform writes its own registry's name in front of an address that has none.
-            None => Ok(others.iter().map(|it| without_registry(&it.source).to_owned()).collect()),
-        }
-    }
-}
-
-fn without_registry(source: &str) -> &str {
-    REGISTRIES
-        .iter()
-        .find_map(|host| source.strip_prefix(host)?.strip_prefix('/'))
-        .unwrap_or(source)
 }
 
 impl Fetcher<'_> {
@@ -119,20 +68,22 @@ impl Fetcher<'_> {
         let mut call = json!({"source": source});
         version.iter().for_each(|version| call["version"] = json!(version));
         let caller = self.home.path().join("caller");
-        let lay_out = || {
+        let write_files = || {
             fs::create_dir(&caller)?;
             fs::write(caller.join("main.tf.json"), json!({"module": {"source": call}}).to_string())
         };
-        lay_out().at("write in", &caller)?;
+        write_files().at("write in", &caller)?;
 
-        // Terraform goes on to complain that the call gives no variables, so its status says nothing.
-        // It prints this line once the download is whole.
-        let (said, outcome) = self.get(&caller).await;
+        // Terraform goes on to complain that the call gives no variables, so it always fails.
+        // It prints this line once the download is complete.
+        let (printed, outcome) = self.get(&caller).await;
         let download = Path::new(DOWNLOADS).join("source");
-        let inner = said.lines().find_map(|line| line.strip_prefix("- source in "));
+        let inner = printed.lines().find_map(|line| line.strip_prefix("- source in "));
         match inner.and_then(|folder| Path::new(folder).strip_prefix(&download).ok()) {
             Some(inner) => Package::copy(self.data, &caller.join(download), inner),
-            None => outcome.and(Err(Error::Fetch("terraform did not say where it is".to_owned()))),
+            None => outcome.and(Err(Error::Fetch(
+                "terraform did not print the folder of the download".to_owned(),
+            ))),
         }
     }
 
@@ -149,7 +100,8 @@ impl Fetcher<'_> {
         self.copy_linked(&root.join(DOWNLOADS))
     }
 
-    /// A package must not change when a folder that it calls does.
+    /// Terraform links a called module that is a local folder. A copy keeps the package from
+    /// changing when that folder does.
     fn copy_linked(&self, downloads: &Path) -> Result<(), Error> {
         for link in fs::read_dir(downloads).into_iter().flatten().flatten().map(|it| it.path()) {
             if link.is_symlink() {
@@ -164,8 +116,8 @@ impl Fetcher<'_> {
 
     async fn get(&self, folder: &Path) -> (String, Result<(), Error>) {
         let call = ("get", &["-no-color"][..]);
-        let (said, outcome) =
-            self.cli.attempt(call, folder, &self.environment, self.interrupt, &self.redactor).await;
+        let (printed, outcome) =
+            self.cli.run(call, folder, &self.environment, self.interrupt, &self.redactor).await;
         let outcome = outcome.map_err(|error| match error {
             Error::Command { cause, .. }
                 if cause.contains("download") || cause.contains("registry") =>
@@ -175,12 +127,12 @@ impl Fetcher<'_> {
             Error::Command { cause, .. } => Error::Module(cause),
             other => other,
         });
-        (String::from_utf8_lossy(&said).into_owned(), outcome)
+        (String::from_utf8_lossy(&printed).into_owned(), outcome)
     }
 }
 
-/// Writes what git, ssh and terraform read, so that no token is in an argument or a URL.
-fn log_in(
+/// Writes the credential files of git, ssh and terraform, so that no token is in an argument or a URL.
+fn write_credentials(
     logins: &BTreeMap<String, Login>,
     home: &Path,
     redactor: &Redactor,

@@ -7,17 +7,19 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tfleet_schemas::{Digest, to_json};
 
-use super::Package;
-use crate::excerpt::Remainder;
-use crate::gate::{Gate, reattach};
+use crate::controls::Controls;
+use crate::error::IoContext;
 use crate::install::{LOCK_FILE, PROVIDERS};
-use crate::{Doing, Environment, Error, Session, State, Transcript};
+use crate::package::Package;
+use crate::proxy::{ProviderProxy, reattach};
+use crate::subset::ExcludedState;
+use crate::{Environment, Error, Session, State, Transcript};
 
 /// Terraform merges `_override` files last, and in the order of their names.
 const OVERRIDES: &str = "zz_tfleet_override.tf.json";
 const VARIABLES: &str = "variables.tfvars.json";
 
-/// What a module is given.
+/// A module's variables and environment.
 #[derive(Default)]
 pub struct Inputs {
     pub variables: BTreeMap<String, Value>,
@@ -50,7 +52,7 @@ impl Session<'_> {
         inputs: &Inputs,
         state: &State,
     ) -> Result<(), Error> {
-        self.cli = self.terraform.choose(version).await?;
+        self.cli = self.terraform.cli_for(version).await?;
         self.root = package.root();
         let (words, scratch) = (package.words()?, self.folder.path());
         package.write(OVERRIDES, &overrides(&inputs.sensitive, &BTreeSet::new()))?;
@@ -67,11 +69,12 @@ impl Session<'_> {
         self.environment = self.controls.credentials.clone().and(&self.environment);
 
         let [own_registry, other_registry] = self.cli.registries();
-        self.gateway.serve(state.bytes_for(own_registry, other_registry)?, Remainder::default());
-        let gates = self.install(Digest::of(&(id, &self.cli.version, state.providers()))).await?;
+        self.gateway
+            .serve(state.bytes_for(own_registry, other_registry)?, ExcludedState::default());
+        let proxies = self.install(Digest::of(&(id, &self.cli.version, state.providers()))).await?;
         let types = words.iter().map(String::as_str).chain(state.possible_types()).collect();
-        self.passages.iter().for_each(|passage| passage.cover(&types));
-        tracing::debug!(gates, terraform = self.cli.version, "module installed");
+        self.proxy_sessions.iter().for_each(|proxy_session| proxy_session.trim_schema(&types));
+        tracing::debug!(gates = proxies, terraform = self.cli.version, "module installed");
         Ok(())
     }
 
@@ -86,8 +89,8 @@ impl Session<'_> {
             Goal::Destroy => Some("-destroy".to_owned()),
         });
 
-        // Only a root module has to say which of its outputs are sensitive, so one that was written
-        // to be called does not. Terraform tells which they are by refusing them.
+        // Only a root module has to mark its sensitive outputs, so a child module may not have.
+        // Terraform names them in its errors: mark those, and plan again.
         let mut outputs = BTreeSet::new();
         loop {
             let mut transcript = self.save_plan(&arguments).await?;
@@ -110,51 +113,57 @@ impl Session<'_> {
         Ok([objects, graph].map(|it| self.controls.redactor.redact(&String::from_utf8_lossy(&it))))
     }
 
-    /// Gives how many providers are behind gates. Terraform hashes each provider that it knows of
-    /// at every command, so once they all are, it is made to forget them.
+    /// Runs `init`, and returns how many providers are proxied. Terraform hashes each installed
+    /// provider at every command, so if all are proxied they are removed from the working folder.
     async fn install(&mut self, configuration: Digest) -> Result<usize, Error> {
-        let providers = &self.terraform.workshop.providers;
-        if let Some(gates) = providers.recall(&configuration) {
-            self.pass_through(&gates, true)?;
+        let providers = &self.terraform.module_runtime.providers;
+        if let Some(proxies) = providers.cached(&configuration) {
+            self.use_proxies(&proxies, true)?;
             self.init(&Environment::default()).await?;
-            return Ok(gates.len());
+            return Ok(proxies.len());
         }
-        let (supply, turn) = providers.supply(self.folder.path()).await?;
-        self.init(&supply).await?;
-        drop(turn);
+        let (provider_source, lock_file) = providers.provider_source(self.folder.path()).await?;
+        self.init(&provider_source).await?;
+        drop(lock_file);
         if !self.terraform.is_gated() {
             return Ok(0);
         }
-        let found = providers.gates(&self.root).await?;
-        let gates: Vec<_> = found.iter().flatten().cloned().collect();
-        self.pass_through(&gates, gates.len() == found.len())?;
-        if gates.len() == found.len() {
-            providers.remember(configuration, &gates);
+        let found = providers.proxies(&self.root).await?;
+        let proxies: Vec<_> = found.iter().flatten().cloned().collect();
+        self.use_proxies(&proxies, proxies.len() == found.len())?;
+        if proxies.len() == found.len() {
+            providers.cache(configuration, &proxies);
         }
-        Ok(gates.len())
+        Ok(proxies.len())
     }
 
-    fn pass_through(&mut self, gates: &[Arc<Gate>], are_all: bool) -> Result<(), Error> {
-        if are_all {
-            // Neither need exist.
+    fn use_proxies(
+        &mut self,
+        proxies: &[Arc<ProviderProxy>],
+        all_proxied: bool,
+    ) -> Result<(), Error> {
+        if all_proxied {
+            // Either may be absent.
             let _ = (
                 fs::remove_file(self.root.join(LOCK_FILE)),
                 fs::remove_dir_all(self.root.join(PROVIDERS)),
             );
         }
-        for (number, gate) in gates.iter().enumerate() {
-            let socket = self.sockets.path().join(format!("gate{number}"));
-            self.passages.push(gate.admit(&socket, &self.controls)?);
+        for (number, proxy) in proxies.iter().enumerate() {
+            let socket = self.sockets.path().join(format!("proxy{number}"));
+            self.proxy_sessions.push(proxy.open(&socket, &self.controls)?);
         }
-        self.environment = self.environment.clone().and(&reattach(&self.passages));
+        self.environment = self.environment.clone().and(&reattach(&self.proxy_sessions));
         Ok(())
     }
 
-    async fn init(&self, supply: &Environment) -> Result<(), Error> {
-        let (environment, call) =
-            (self.environment.clone().and(supply), ("init", &["-no-color", "-get=false"][..]));
-        let crate::Controls { interrupt, redactor, .. } = &self.controls;
-        match self.cli.attempt(call, &self.root, &environment, interrupt, redactor).await.1 {
+    async fn init(&self, provider_source: &Environment) -> Result<(), Error> {
+        let (environment, call) = (
+            self.environment.clone().and(provider_source),
+            ("init", &["-no-color", "-get=false"][..]),
+        );
+        let Controls { interrupt, redactor, .. } = &self.controls;
+        match self.cli.run(call, &self.root, &environment, interrupt, redactor).await.1 {
             Err(Error::Command { cause, .. }) => {
                 Err(Error::Module(format!("terraform init failed: {cause}")))
             }

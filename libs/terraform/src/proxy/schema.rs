@@ -9,7 +9,8 @@ use prost::Message;
 
 use super::grpc::Status;
 use super::provider::Provider;
-use crate::{DataDir, Doing, Environment, Error};
+use crate::error::IoContext;
+use crate::{DataDir, Environment, Error};
 
 const FILE: &str = "schema-2.pb";
 
@@ -24,8 +25,8 @@ pub(crate) struct Schema {
     identities: Identities,
 }
 
-/// `GetProviderSchema.Response`, with each schema left as bytes. Decoding drops what is not listed
-/// here, which no plan uses.
+/// `GetProviderSchema.Response`, with each schema left as bytes. Decoding drops the schemas of
+/// list resources and state stores: tfleet runs no `terraform query`, and sets the backend itself.
 #[derive(Message)]
 struct Types {
     #[prost(bytes = "bytes", optional, tag = "1")]
@@ -62,7 +63,7 @@ struct Identities {
     resources: BTreeMap<String, Bytes>,
 }
 
-/// The two answers for one run.
+/// The two schema responses for one run.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Trimmed {
     pub(super) types: Bytes,
@@ -105,10 +106,9 @@ impl Schema {
             types: Types::decode(types).map_err(|error| unusable(&error))?,
             identities: Identities::decode(identities).map_err(|error| unusable(&error))?,
         };
-        schema
-            .is_usable()
-            .then_some(schema)
-            .ok_or_else(|| unusable(&"it must be asked for it in every process"))
+        schema.is_usable().then_some(schema).ok_or_else(|| {
+            unusable(&"the provider needs GetProviderSchema to be called in every process")
+        })
     }
 
     fn is_usable(&self) -> bool {
@@ -138,5 +138,25 @@ impl Schema {
             types: types.encode_to_vec().into(),
             identities: identities.encode_to_vec().into(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_sort_of_schema_is_trimmed_to_the_names_in_use() {
+        // The numbers of resources, data sources, functions, ephemeral resources and actions in
+        // the protocol's `GetProviderSchema.Response`.
+        let encode = |names: &[u8]| -> Vec<u8> {
+            let entry = |field: u8, name: u8| [field << 3 | 2, 6, 0x0a, 1, name, 0x12, 1, 0];
+            let entries = |field| names.iter().flat_map(move |name| entry(field, *name));
+            [2, 3, 7, 8, 11].into_iter().flat_map(entries).collect()
+        };
+        let types = Types::decode(&encode(b"ab")[..]).unwrap();
+        let schema = Schema { types, ..Schema::default() };
+
+        assert_eq!(schema.trim(&["b", "c"].into()).types, encode(b"b"));
     }
 }

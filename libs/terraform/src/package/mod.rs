@@ -1,5 +1,7 @@
 //! A module's files, in a scratch folder or packed for the bucket.
 
+mod moved;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -10,47 +12,61 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use serde::Deserialize;
 use tempfile::TempDir;
 use tfleet_schemas::Digest;
 
-use super::fetch::{DOWNLOADS, RECORD};
-use super::moved::without_moved;
-use crate::{DataDir, Doing, Error};
+use self::moved::without_moved;
+use crate::cli::REGISTRIES;
+use crate::error::IoContext;
+use crate::{DataDir, Error};
 
+/// Where terraform lists the modules that it has installed.
+const MODULES_JSON: &str = ".terraform/modules/modules.json";
+pub(crate) const DOWNLOADS: &str = ".terraform/modules";
 const MAX_MIB: u64 = 256;
 const MAX_FILES: usize = 50_000;
-/// Under it lies the source's whole package: a module may call `../others`.
+/// Holds the whole source, since a module may call `../others`.
 const FILES: &str = "files";
 /// A link to the module's own folder.
 const ROOT: &str = "root";
-/// What a run by hand leaves behind.
-const LEFT_OUT: [&str; 4] =
+/// What running terraform by hand leaves in a module's folder.
+const IGNORED: [&str; 4] =
     [".terraform", "terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d"];
 
-/// A scratch copy, which goes when this is dropped. It holds no variable's value until it is run.
+/// A scratch copy of a module, which is deleted on drop. It holds no values of variables.
 #[derive(Debug)]
 pub struct Package {
     folder: TempDir,
 }
 
+/// An entry of `modules.json`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Installed {
+    #[serde(default)]
+    source: String,
+    dir: PathBuf,
+}
+
 impl Package {
     pub fn empty(data: &DataDir) -> Result<Self, Error> {
         let package = Self { folder: data.working_folder()? };
-        let lay_out =
-            || fs::create_dir(package.files()).and_then(|()| package.enter(Path::new("")));
-        lay_out().at("write in", package.folder.path())?;
+        let create =
+            || fs::create_dir(package.files()).and_then(|()| package.link_root(Path::new("")));
+        create().at("write in", package.folder.path())?;
         Ok(package)
     }
 
     /// A copy of `from`, whose module is in its folder `inner`.
-    pub(super) fn copy(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
-        tokio::task::block_in_place(|| Self::copy_now(data, from, inner))
+    pub(crate) fn copy(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
+        tokio::task::block_in_place(|| Self::copy_blocking(data, from, inner))
     }
 
-    fn copy_now(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
+    fn copy_blocking(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
         let package = Self { folder: data.working_folder()? };
         let from = from.canonicalize().at("read", from)?;
-        let is_wanted = |path: &Path| !LEFT_OUT.iter().any(|name| path.ends_with(name));
+        let is_wanted = |path: &Path| !IGNORED.iter().any(|name| path.ends_with(name));
         for (path, kind) in
             [(PathBuf::new(), Entry::Folder)].into_iter().chain(list(&from, is_wanted)?)
         {
@@ -59,8 +75,8 @@ impl Package {
                 Entry::Folder => fs::create_dir(&copy),
                 Entry::File => fs::copy(&original, &copy).map(drop),
                 Entry::Link(target) => {
-                    let stays = original.canonicalize().is_ok_and(|it| it.starts_with(&from));
-                    if !stays || target.is_absolute() {
+                    let is_inside = original.canonicalize().is_ok_and(|it| it.starts_with(&from));
+                    if !is_inside || target.is_absolute() {
                         let path = path.display();
                         return Err(Error::Module(format!(
                             "the link {path} leads out of the source"
@@ -74,7 +90,7 @@ impl Package {
         if !package.files().join(inner).is_dir() {
             return Err(Error::Module(format!("the source has no folder {}", inner.display())));
         }
-        package.enter(inner).at("write in", package.folder.path())?;
+        package.link_root(inner).at("write in", package.folder.path())?;
         Ok(package)
     }
 
@@ -99,14 +115,44 @@ impl Package {
         Ok(pack().doing("pack the module")?.into())
     }
 
-    /// Of the files' names and contents, and of nothing that differs from one fetch to the next.
+    /// A digest of the files' names and contents, which is equal for two fetches of one source.
     pub fn digest(&self) -> Result<Digest, Error> {
         digest(self.folder.path())
     }
 
-    /// The same of the modules that it calls from other sources, if there are any.
+    /// The digest of the modules that it calls from other sources, if there are any.
     pub fn digest_of_called(&self) -> Result<Option<Digest>, Error> {
         (!self.calls()?.is_empty()).then(|| digest(&self.root().join(DOWNLOADS))).transpose()
+    }
+
+    /// The source of each module that it calls and that is not a part of it.
+    pub fn calls(&self) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct ModulesJson {
+            modules: Vec<Installed>,
+        }
+        let root = self.root();
+        let Ok(listed) = fs::read(root.join(MODULES_JSON)) else { return Ok(Vec::new()) };
+        let listed: ModulesJson = serde_json::from_slice(&listed)
+            .map_err(std::io::Error::from)
+            .doing("read modules.json")?;
+        let files = self.files().canonicalize().at("read", &root)?;
+
+        let (local, others): (Vec<_>, Vec<_>) = listed
+            .modules
+            .into_iter()
+            .partition(|it| it.source.is_empty() || it.source.starts_with('.'));
+        match local
+            .iter()
+            .find(|it| !root.join(&it.dir).canonicalize().is_ok_and(|it| it.starts_with(&files)))
+        {
+            Some(Installed { source, .. }) => Err(Error::Module(format!(
+                "the module calls {source}, which is outside its source: put // where the package ends"
+            ))),
+            // Terraform writes its own registry's name in front of an address that has none.
+            None => Ok(others.iter().map(|it| without_registry(&it.source).to_owned()).collect()),
+        }
     }
 
     /// Puts a file in the module's folder, in place of any that has its name.
@@ -148,12 +194,12 @@ impl Package {
         link.canonicalize().unwrap_or(link)
     }
 
-    pub(super) fn files(&self) -> PathBuf {
+    pub(crate) fn files(&self) -> PathBuf {
         self.folder.path().join(FILES)
     }
 
     /// Every word of its code. The types among them are what a provider's schema must cover.
-    pub(super) fn words(&self) -> Result<BTreeSet<String>, Error> {
+    pub(crate) fn words(&self) -> Result<BTreeSet<String>, Error> {
         let mut words = BTreeSet::new();
         for (path, _) in list(&self.files(), |_| true)?.iter().filter(|(path, _)| is_code(path)) {
             let mut code = Vec::new();
@@ -167,20 +213,27 @@ impl Package {
         Ok(words)
     }
 
-    /// Without any, terraform would plan to delete everything.
-    pub(super) fn has_code(&self) -> bool {
+    /// Given no `.tf` file, terraform would plan to delete everything.
+    pub(crate) fn has_code(&self) -> bool {
         fs::read_dir(self.root()).into_iter().flatten().flatten().any(|it| is_code(&it.path()))
     }
 
-    fn enter(&self, inner: &Path) -> io::Result<()> {
+    fn link_root(&self, inner: &Path) -> io::Result<()> {
         symlink(Path::new(FILES).join(inner), self.folder.path().join(ROOT))
     }
+}
+
+fn without_registry(source: &str) -> &str {
+    REGISTRIES
+        .iter()
+        .find_map(|host| source.strip_prefix(host)?.strip_prefix('/'))
+        .unwrap_or(source)
 }
 
 fn digest(top: &Path) -> Result<Digest, Error> {
     let mut digests = Vec::new();
     // Terraform writes its record of modules in no fixed order.
-    for (path, kind) in list(top, |path| !top.join(path).ends_with(RECORD))? {
+    for (path, kind) in list(top, |path| !top.join(path).ends_with(MODULES_JSON))? {
         let file = top.join(&path);
         let content = match kind {
             Entry::Folder => continue,
@@ -203,24 +256,24 @@ enum Entry {
     Link(PathBuf),
 }
 
-/// What lies under `top`, each folder before its contents, and following no link.
+/// Everything under `top`, each folder before its contents. Links are not followed.
 fn list(top: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<(PathBuf, Entry)>, Error> {
     let (mut found, mut folders, mut bytes) = (Vec::new(), vec![PathBuf::new()], 0);
     while let Some(folder) = folders.pop() {
         let mut read = || {
             for entry in fs::read_dir(top.join(&folder))? {
                 let entry = entry?;
-                let (path, about) = (folder.join(entry.file_name()), entry.metadata()?);
+                let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
                 if !is_wanted(&path) || path.ends_with(".git") {
                     continue;
                 }
-                if about.is_symlink() {
+                if metadata.is_symlink() {
                     found.push((path, Entry::Link(fs::read_link(entry.path())?)));
-                } else if about.is_dir() {
+                } else if metadata.is_dir() {
                     folders.push(path.clone());
                     found.push((path, Entry::Folder));
-                } else if about.is_file() {
-                    bytes += about.len();
+                } else if metadata.is_file() {
+                    bytes += metadata.len();
                     found.push((path, Entry::File));
                 }
             }

@@ -16,7 +16,7 @@ use crate::state::{Name, unreadable};
 
 type Members = BTreeMap<String, Box<RawValue>>;
 
-/// What terraform is not to see of the state, and so leaves as it is.
+/// The objects and outputs that are hidden from terraform, which so leaves them unchanged.
 #[derive(Debug, Default)]
 pub struct Aside<'a> {
     pub objects: BTreeSet<&'a Address>,
@@ -25,45 +25,45 @@ pub struct Aside<'a> {
 
 /// What was taken out of a state, byte for byte.
 #[derive(Default)]
-pub(crate) struct Remainder {
+pub(crate) struct ExcludedState {
     resources: BTreeMap<Address, Box<RawValue>>,
     outputs: Members,
 }
 
 /// A state file, parsed no further than its objects.
-struct Loose {
+struct RawState {
     others: Members,
-    contents: Remainder,
+    contents: ExcludedState,
 }
 
-/// Gives the state that terraform is to see, and the rest.
-pub(crate) fn split(state: Bytes, aside: &Aside<'_>) -> Result<(Bytes, Remainder), Error> {
+/// Returns the state that terraform is to see, and the excluded part.
+pub(crate) fn split(state: Bytes, aside: &Aside<'_>) -> Result<(Bytes, ExcludedState), Error> {
     if aside.objects.is_empty() && aside.outputs.is_empty() {
-        return Ok((state, Remainder::default()));
+        return Ok((state, ExcludedState::default()));
     }
-    let mut file = Loose::parse(&state)?;
-    let Remainder { resources, outputs } = &mut file.contents;
-    let remainder = Remainder {
+    let mut file = RawState::parse(&state)?;
+    let ExcludedState { resources, outputs } = &mut file.contents;
+    let excluded = ExcludedState {
         resources: resources.extract_if(.., |address, _| aside.objects.contains(address)).collect(),
         outputs: outputs.extract_if(.., |name, _| aside.outputs.contains(name.as_str())).collect(),
     };
-    Ok((file.into_bytes()?, remainder))
+    Ok((file.into_bytes()?, excluded))
 }
 
-impl Remainder {
-    /// Adds this to a state that terraform has written.
+impl ExcludedState {
+    /// Adds the excluded part back to a state that terraform has written.
     pub(crate) fn rejoin(&self, part: Bytes) -> Result<Bytes, Error> {
         if self.resources.is_empty() && self.outputs.is_empty() {
             return Ok(part);
         }
-        let mut file = Loose::parse(&part)?;
+        let mut file = RawState::parse(&part)?;
         file.contents.resources.extend(self.resources.clone());
         file.contents.outputs.extend(self.outputs.clone());
         file.into_bytes()
     }
 }
 
-impl Loose {
+impl RawState {
     fn parse(bytes: &[u8]) -> Result<Self, Error> {
         fn take<T: DeserializeOwned + Default>(
             members: &mut Members,
@@ -80,7 +80,7 @@ impl Loose {
             Ok((serde_json::from_str::<Name>(raw.get()).map_err(unreadable)?.address(), raw))
         };
         let resources = take::<Vec<_>>(&mut others, "resources")?.into_iter().map(named);
-        let contents = Remainder {
+        let contents = ExcludedState {
             resources: resources.collect::<Result<_, Error>>()?,
             outputs: take(&mut others, "outputs")?,
         };
@@ -111,18 +111,18 @@ mod tests {
     }
 
     #[test]
-    fn what_is_set_aside_is_hidden_and_then_comes_back_untouched() {
+    fn excluded_objects_are_hidden_and_then_restored_unchanged() {
         let whole = state(1, &[("a", 1), ("b", 1), ("c", 1)], json!({"hidden": 1, "shown": 1}));
         let b = Address::new("t", "b");
         let aside = Aside { objects: [&b].into(), outputs: ["hidden"].into() };
         let parse = |bytes: Bytes| serde_json::from_slice::<Value>(&bytes).unwrap();
 
-        let (part, remainder) = split(whole.to_string().into(), &aside).unwrap();
+        let (part, excluded) = split(whole.to_string().into(), &aside).unwrap();
         assert_eq!(parse(part), state(1, &[("a", 1), ("c", 1)], json!({"shown": 1})));
 
         let written = state(2, &[("a", 2), ("d", 2)], json!({}));
         assert_eq!(
-            parse(remainder.rejoin(written.to_string().into()).unwrap()),
+            parse(excluded.rejoin(written.to_string().into()).unwrap()),
             state(2, &[("a", 2), ("b", 1), ("d", 2)], json!({"hidden": 1}))
         );
     }

@@ -20,19 +20,19 @@ pub(super) struct Pool {
     max_idle: Duration,
     max_runs: u32,
     /// Least recently used first, each with the time at which it is to be ended.
-    idle: Mutex<VecDeque<(Instant, Member)>>,
-    /// Each member holds a clone, so its count is the number of processes.
-    census: Arc<()>,
+    idle: Mutex<VecDeque<(Instant, PooledProvider)>>,
+    /// Each process holds a clone, so its count is the number of processes.
+    process_count: Arc<()>,
 }
 
 /// A process, which is killed when this is dropped even if calls to it are in flight.
 #[derive(Debug)]
-pub(super) struct Member {
+pub(super) struct PooledProvider {
     pub(super) provider: Arc<Provider>,
     _counted: Arc<()>,
 }
 
-impl Drop for Member {
+impl Drop for PooledProvider {
     fn drop(&mut self) {
         self.provider.kill();
     }
@@ -47,7 +47,7 @@ impl Pool {
             max_idle: settings.pool_idle,
             max_runs: settings.pool_max_runs,
             idle: Mutex::default(),
-            census: Arc::default(),
+            process_count: Arc::default(),
         })
     }
 
@@ -56,7 +56,7 @@ impl Pool {
         &self,
         credentials: &Environment,
         configuration: Option<&Digest>,
-    ) -> Result<Member, Error> {
+    ) -> Result<PooledProvider, Error> {
         let environment = credentials.digest();
         let suits = |provider: &Provider| {
             provider.environment == environment
@@ -64,12 +64,12 @@ impl Pool {
         };
         let counted = {
             let mut idle = self.idle();
-            idle.retain(|(_, member)| member.provider.is_reusable());
-            let found = idle.iter().rposition(|(_, member)| suits(&member.provider));
-            if let Some((_, member)) = found.and_then(|index| idle.remove(index)) {
-                return Ok(member);
+            idle.retain(|(_, pooled)| pooled.provider.is_reusable());
+            let found = idle.iter().rposition(|(_, pooled)| suits(&pooled.provider));
+            if let Some((_, pooled)) = found.and_then(|index| idle.remove(index)) {
+                return Ok(pooled);
             }
-            let counted = self.census.clone();
+            let counted = self.process_count.clone();
             self.shrink(&mut idle);
             counted
         };
@@ -77,28 +77,28 @@ impl Pool {
         if let Some(wanted) = configuration {
             provider.reserve(wanted);
         }
-        Ok(Member { provider: Arc::new(provider), _counted: counted })
+        Ok(PooledProvider { provider: Arc::new(provider), _counted: counted })
     }
 
-    pub(super) fn give_back(self: &Arc<Self>, member: Member) {
-        let runs = member.provider.runs.fetch_add(1, Ordering::Relaxed) + 1;
-        if runs >= self.max_runs || !member.provider.is_reusable() {
+    pub(super) fn give_back(self: &Arc<Self>, pooled: PooledProvider) {
+        let runs = pooled.provider.runs.fetch_add(1, Ordering::Relaxed) + 1;
+        if runs >= self.max_runs || !pooled.provider.is_reusable() {
             return;
         }
         let end = Instant::now() + self.max_idle;
         let mut idle = self.idle();
-        idle.push_back((end, member));
+        idle.push_back((end, pooled));
         self.shrink(&mut idle);
         tokio::spawn(end_idle(Arc::downgrade(self), end));
     }
 
-    fn shrink(&self, idle: &mut VecDeque<(Instant, Member)>) {
-        let processes = Arc::strong_count(&self.census) - 1;
+    fn shrink(&self, idle: &mut VecDeque<(Instant, PooledProvider)>) {
+        let processes = Arc::strong_count(&self.process_count) - 1;
         let excess = processes.saturating_sub(self.size).min(idle.len());
         idle.drain(..excess);
     }
 
-    fn idle(&self) -> MutexGuard<'_, VecDeque<(Instant, Member)>> {
+    fn idle(&self) -> MutexGuard<'_, VecDeque<(Instant, PooledProvider)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 const BLOCK: &str = "moved";
 
-/// The code without them, if it has any. What cannot be parsed is left for terraform to judge.
+/// The code without its `moved` blocks, if it has any. Terraform reports code that does not parse.
 pub(super) fn without_moved(code: &str) -> Option<String> {
     let code = code.trim_start_matches('\u{feff}');
     if !code.contains(BLOCK) {
@@ -23,7 +23,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_blocks_go_and_not_what_looks_like_one() {
+    fn moved_blocks_are_removed_and_text_that_looks_like_one_is_kept() {
         let rest = "locals {\n  moved = <<-TEXT\n    moved {\n    }\n  TEXT\n}\n";
         let code = format!("{rest}moved {{\n  from = a.b[\"x\"]\n  to = a.c\n}}\n");
         assert_eq!(without_moved(&code).as_deref(), Some(rest));
@@ -34,7 +34,7 @@ mod tests {
     }
 
     #[test]
-    fn they_go_from_json_too() {
+    fn moved_blocks_are_removed_from_json() {
         let code = r#"{"moved": [{"from": "a.b", "to": "a.c"}], "locals": {"moved": 1}}"#;
         assert_eq!(without_moved(code).as_deref(), Some(r#"{"locals":{"moved":1}}"#));
     }

@@ -9,7 +9,7 @@ use tfleet_schemas::Redactor;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::process::{Group, Limits};
+use crate::process::{Limits, ProcessGroup};
 use crate::{Ending, Environment};
 
 const MAX_MESSAGE_BYTES: usize = 2000;
@@ -19,13 +19,14 @@ pub struct Helper<'a> {
     /// The program and its arguments. No shell reads them.
     pub command: &'a [String],
     pub folder: &'a Path,
-    /// Beyond what any program needs.
+    /// Added to the base environment.
     pub environment: Environment,
     pub timeout: Duration,
 }
 
 impl Helper<'_> {
-    /// Gives it `input` on its standard input. Tells how it ended, and the start of what it said.
+    /// Runs the command with `input` on its standard input. Returns how it exited, and the start
+    /// of its output.
     pub async fn run(
         self,
         input: &Value,
@@ -39,19 +40,20 @@ impl Helper<'_> {
         Environment::base().with("NO_COLOR", 1).and(&self.environment).apply_to(&mut command);
         command.args(arguments).current_dir(self.folder);
 
-        let mut said = String::new();
+        let mut output = String::new();
         let on_line = |line: &[u8]| {
-            if said.len() < MAX_MESSAGE_BYTES {
-                said.extend([&String::from_utf8_lossy(line), "\n"]);
+            if output.len() < MAX_MESSAGE_BYTES {
+                output.extend([&String::from_utf8_lossy(line), "\n"]);
             }
         };
         let mut file = tempfile::tempfile()?;
         file.write_all(input.to_string().as_bytes()).and_then(|()| file.rewind())?;
         let limits = Limits { timeout: self.timeout, grace: Duration::ZERO, interrupt };
-        let finished = Group::new()?.fed(file).run(&mut command, limits, on_line).await?;
+        let finished =
+            ProcessGroup::new()?.with_stdin(file).run(&mut command, limits, on_line).await?;
 
-        let mut said = redactor.redact(format!("{said}{}", finished.stderr).trim());
-        said.truncate(said.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Ok((finished.ending, said))
+        let mut output = redactor.redact(format!("{output}{}", finished.stderr).trim());
+        output.truncate(output.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Ok((finished.ending, output))
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper::header::{CONTENT_TYPE, TE};
@@ -22,9 +22,10 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::grpc::{self, Answer, Status};
-use crate::process::{Group, keep_start};
-use crate::{DataDir, Doing, Environment, Error};
+use super::grpc::{self, Reply, RequestBody, Status};
+use crate::error::IoContext;
+use crate::process::{ProcessGroup, read_start};
+use crate::{DataDir, Environment, Error};
 
 /// Tells a provider that terraform started it. It is public, and no secret.
 const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
@@ -38,13 +39,13 @@ pub(super) struct Provider {
     pub(super) environment: Digest,
     /// The digest of the one `Configure` request that it may be sent.
     configuration: OnceLock<Digest>,
-    configured: OnceCell<Answer>,
+    configured: OnceCell<Reply>,
     /// By the digest of the request.
     validated: Mutex<BTreeMap<Digest, Bytes>>,
     pub(super) runs: AtomicU32,
     retired: AtomicBool,
-    sender: SendRequest<Full<Bytes>>,
-    group: Group,
+    sender: SendRequest<RequestBody>,
+    group: ProcessGroup,
     _child: Child,
     _sockets: TempDir,
 }
@@ -74,11 +75,11 @@ impl Provider {
             .with("TF_LOG_PROVIDER_AWS", "off")
             .with("TF_LOG_SDK", "off")
             .apply_to(&mut command);
-        let group = Group::new().doing("start /bin/sh")?;
+        let group = ProcessGroup::new().doing("start /bin/sh")?;
         let folder = credentials.get("PWD").map_or(sockets.path(), Path::new);
         let mut child = group.spawn(command.current_dir(folder)).at("run", binary)?;
         if let Some(stderr) = child.stderr.take() {
-            tokio::spawn(async move { keep_start(stderr, &mut Vec::new()).await });
+            tokio::spawn(async move { read_start(stderr, &mut Vec::new()).await });
         }
 
         let connected = tokio::time::timeout(START_TIMEOUT, connect(&mut child)).await;
@@ -101,14 +102,23 @@ impl Provider {
         Ok(provider)
     }
 
-    pub(super) async fn call(&self, method: &str, message: &[u8]) -> Answer {
+    pub(super) async fn call(&self, method: &str, message: &[u8]) -> Reply {
+        grpc::read_response(self.stream(method, grpc::request(message)).await?).await
+    }
+
+    /// Starts a call whose request and response may each be any number of messages.
+    pub(super) async fn stream(
+        &self,
+        method: &str,
+        body: RequestBody,
+    ) -> Result<Response<Incoming>, Status> {
         let path = format!("/tfplugin{}.Provider/{method}", self.protocol);
-        grpc::read_response(send(self.sender.clone(), &path, message).await?).await
+        send(self.sender.clone(), &path, body).await
     }
 
     /// Validates a provider block, once. The AWS provider checks every schema that it has in the
     /// same call, and terraform makes it three times a run.
-    pub(super) async fn validate(&self, method: &str, message: &[u8]) -> Answer {
+    pub(super) async fn validate(&self, method: &str, message: &[u8]) -> Reply {
         Ok(match self.validated.lock().await.entry(Digest::of_bytes(message)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(slot) => slot.insert(self.call(method, message).await?).clone(),
@@ -120,17 +130,17 @@ impl Provider {
         self.configuration.get_or_init(|| configuration.clone()) == configuration
     }
 
-    /// Sends the configuration the first time, and repeats that answer from then on.
-    pub(super) async fn configure(&self, method: &str, message: &[u8]) -> Answer {
-        let answer = self.configured.get_or_init(|| self.call(method, message)).await.clone();
-        // A complaint may be about the moment, such as AWS being unreachable, so it is not kept.
+    /// Sends the configuration the first time, and repeats that reply from then on.
+    pub(super) async fn configure(&self, method: &str, message: &[u8]) -> Reply {
+        let reply = self.configured.get_or_init(|| self.call(method, message)).await.clone();
+        // A diagnostic may be temporary, such as AWS being unreachable, so no later run gets it.
         let clean = |message: &Bytes| {
             Diagnostics::decode(message.clone()).is_ok_and(|it| it.diagnostics.is_empty())
         };
-        if !answer.as_ref().is_ok_and(clean) {
+        if !reply.as_ref().is_ok_and(clean) {
             self.retire();
         }
-        answer
+        reply
     }
 
     /// Keeps the process from serving any further run.
@@ -149,7 +159,7 @@ impl Provider {
 
     /// A plugin's own printing goes to a stream, and blocks the plugin if nobody reads it.
     fn discard_output(&self) {
-        let opened = send(self.sender.clone(), "/plugin.GRPCStdio/StreamStdio", &[]);
+        let opened = send(self.sender.clone(), "/plugin.GRPCStdio/StreamStdio", grpc::request(&[]));
         tokio::spawn(async move {
             if let Ok(mut stream) = opened.await {
                 while let Some(Ok(_)) = stream.frame().await {}
@@ -159,7 +169,7 @@ impl Provider {
 }
 
 /// Reads the line in which a plugin says where it listens, and connects.
-async fn connect(child: &mut Child) -> Result<(u32, SendRequest<Full<Bytes>>), Error> {
+async fn connect(child: &mut Child) -> Result<(u32, SendRequest<RequestBody>), Error> {
     let mut handshake = String::new();
     if let Some(stdout) = child.stdout.as_mut() {
         BufReader::new(stdout.take(4096))
@@ -186,14 +196,14 @@ async fn connect(child: &mut Child) -> Result<(u32, SendRequest<Full<Bytes>>), E
 }
 
 fn send(
-    mut sender: SendRequest<Full<Bytes>>,
+    mut sender: SendRequest<RequestBody>,
     path: &str,
-    message: &[u8],
+    body: RequestBody,
 ) -> impl Future<Output = Result<Response<Incoming>, Status>> + use<> {
     let request = Request::post(format!("http://provider{path}"))
         .header(CONTENT_TYPE, grpc::MEDIA_TYPE)
         .header(TE, "trailers")
-        .body(Full::new(grpc::frame(message)));
+        .body(body);
     async move {
         sender
             .send_request(request.map_err(Status::unavailable)?)

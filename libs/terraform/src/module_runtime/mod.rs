@@ -1,0 +1,78 @@
+//! What the modules of one process share: the terraform binaries and the providers.
+
+mod providers;
+
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use self::providers::Providers;
+use crate::cli::Cli;
+use crate::{DataDir, Error, Settings};
+
+#[derive(Debug)]
+pub(crate) struct ModuleRuntime {
+    settings: Settings,
+    /// `terraform.binaries`, looked up when a module first asks for a version.
+    others: OnceCell<Vec<Cli>>,
+    pub(crate) providers: Providers,
+}
+
+impl ModuleRuntime {
+    pub(crate) fn new(settings: &Settings, data: Arc<DataDir>) -> Self {
+        let providers = Providers::new(settings, data);
+        Self { settings: settings.clone(), others: OnceCell::new(), providers }
+    }
+
+    /// The first of `default` and `terraform.binaries` that matches the wanted version.
+    pub(crate) async fn choose_cli<'a>(
+        &'a self,
+        default: &'a Cli,
+        wanted: Option<&str>,
+    ) -> Result<&'a Cli, Error> {
+        let Some(wanted) = wanted else { return Ok(default) };
+        let Self { settings, others, .. } = self;
+        let find = async || {
+            let mut found = Vec::new();
+            for binary in settings.binaries.iter().cloned() {
+                found.push(Cli::find(&Settings { binary, ..settings.clone() }).await?);
+            }
+            Ok::<_, Error>(found)
+        };
+        let all = [default].into_iter().chain(others.get_or_try_init(find).await?);
+        all.clone().find(|cli| matches_version(&cli.version, wanted)).ok_or_else(|| {
+            let known: Vec<_> = all.map(|cli| cli.version.as_str()).collect();
+            Error::Module(format!(
+                "no binary is version {wanted}; terraform.binary and terraform.binaries have: {}",
+                known.join(", ")
+            ))
+        })
+    }
+}
+
+/// Each word of `wanted` is the product's name, or the first numbers of its version.
+fn matches_version(version: &str, wanted: &str) -> bool {
+    let (version, wanted) = (version.to_ascii_lowercase(), wanted.to_ascii_lowercase());
+    let (product, number) = version.split_once(" v").unwrap_or(("", &version));
+    wanted.split_whitespace().all(|word| {
+        let rest = number.strip_prefix(word.trim_start_matches('v'));
+        word == product
+            || (word, product) == ("tofu", "opentofu")
+            || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_matched_by_whole_numbers() {
+        for wanted in ["1", "1.11", "v1.11.5", "tofu", "OpenTofu 1.11"] {
+            assert!(matches_version("OpenTofu v1.11.5", wanted), "{wanted}");
+        }
+        for wanted in ["1.1", "1.11.50", "terraform 1.11", "11"] {
+            assert!(!matches_version("OpenTofu v1.11.5", wanted), "{wanted}");
+        }
+    }
+}
