@@ -5,8 +5,10 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::text_type;
-use crate::{Approval, Drift, Freeze, Kind, Labels, ManagedPolicy, StandingApproval, StoredValue};
+use crate::{
+    AccountId, AccountName, Approval, Drift, Freeze, Frozen, Kind, Labels, ManagedPolicy, Moment,
+    Region, ResourceKey, RoleArn, StandingApproval, StoredValue,
+};
 
 /// The configured accounts, by the names that resources use for them.
 pub type Accounts = BTreeMap<AccountName, Account>;
@@ -18,12 +20,12 @@ pub struct Account {
     pub id: AccountId,
     pub region: Region,
     pub assume_role: Option<RoleArn>,
-    /// Keys in Vault or Consul, in place of the worker's own.
+    /// Access keys in Vault or Consul, used instead of the worker's own credentials.
     pub credentials_from: Option<StoredValue>,
     #[serde(default)]
     pub deletion: DeletionPolicy,
     pub(crate) approval: Option<Approval>,
-    /// A resource's own `approval` counts even where it is laxer.
+    /// Lets a resource's own `approval` be less strict than the account's.
     #[serde(default)]
     pub(crate) allow_waivers: bool,
     #[serde(default)]
@@ -32,7 +34,7 @@ pub struct Account {
     pub labels: Labels,
     #[serde(default)]
     pub drift: Drift,
-    /// Those of the fleet's freezes that concern it.
+    /// The fleet's freezes that apply to this account.
     #[serde(skip)]
     pub freezes: Vec<Freeze>,
     #[serde(default = "positive::<2>")]
@@ -41,20 +43,20 @@ pub struct Account {
     pub disabled_kinds: Vec<Kind>,
     #[serde(default)]
     pub default_tags: BTreeMap<String, String>,
-    /// People sign in some other way, so the account takes no IAM users.
+    /// People sign in through SSO, so IAM users cannot be created here.
     #[serde(default)]
     pub sso: bool,
     #[serde(default)]
     pub mandatory_policies: Vec<ManagedPolicy>,
     pub permissions_boundary: Option<ManagedPolicy>,
     console_url: Option<String>,
-    /// Calls a second, for the whole fleet.
+    /// Route 53 calls a second, shared by the whole fleet.
     #[serde(default = "positive::<10>")]
     pub route53_rate: NonZeroU32,
-    /// The share of a zone's record sets that no run changes without approval. Zero is no limit.
+    /// A run that changes this share of a zone's record sets needs approval. Zero is no limit.
     #[serde(default = "number::<30>")]
     pub large_change_percent: u32,
-    /// The size from which a zone has that protection.
+    /// The smallest zone, in record sets, to which `large_change_percent` applies.
     #[serde(default = "number::<10>")]
     pub large_change_minimum: u32,
 }
@@ -74,7 +76,7 @@ impl Account {
             .expect("only the id and the region are required")
     }
 
-    /// Where its users sign in.
+    /// The URL at which the account's users sign in.
     pub fn console_url(&self) -> String {
         let domain = match self.region.partition() {
             "aws-cn" => "amazonaws.cn",
@@ -97,68 +99,82 @@ pub enum DeletionPolicy {
     Deny,
 }
 
-text_type! {
-    /// The name of an account in tfleet's configuration.
-    // It is one word of a routing key and one segment of a ledger key, so it has no `.` or `/`.
-    AccountName, |text| {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-        if (1..=64).contains(&text.len()) && text.chars().all(allowed) {
-            Ok(text.to_owned())
-        } else {
-            Err(format!("{text:?} is not an account name: use 1 to 64 letters, digits, `-` or `_`"))
+impl Account {
+    /// What needs approval in this account, for a resource that does not set `approval`.
+    pub fn approval(&self) -> Approval {
+        self.approval.unwrap_or(match self.deletion {
+            DeletionPolicy::Allow => Approval::Never,
+            DeletionPolicy::Approve | DeletionPolicy::Deny => Approval::Deletions,
+        })
+    }
+
+    /// What needs approval for one resource, whose own setting is `requested`. That can be less
+    /// strict than the account's only with `allow_waivers`.
+    pub fn approval_for(
+        &self,
+        resource: &ResourceKey,
+        requested: Option<Approval>,
+        now: Moment,
+    ) -> Approval {
+        match requested {
+            _ if self.standing_approvals.iter().any(|it| it.covers(resource, now)) => {
+                Approval::Never
+            }
+            Some(requested) if self.allow_waivers => requested,
+            Some(requested) => requested.max(self.approval()),
+            None => self.approval(),
         }
     }
-}
 
-text_type! {
-    /// An AWS account's twelve digits.
-    AccountId, |text| {
-        if text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            Ok(text.to_owned())
-        } else {
-            Err(format!("{text:?} is not an AWS account id, which has twelve digits"))
-        }
+    /// The active freeze that ends last.
+    pub fn frozen(&self, now: Moment) -> Option<Frozen> {
+        self.freezes.iter().filter_map(|freeze| freeze.at(now)).max()
     }
 }
 
-text_type! {
-    /// An AWS region, such as `eu-west-2`.
-    Region, |text| {
-        let region = text.to_ascii_lowercase();
-        let word = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric());
-        let parts: Vec<_> = region.split('-').collect();
-        if parts.len() >= 3 && parts.into_iter().all(word) {
-            Ok(region)
-        } else {
-            Err(format!("{text:?} is not an AWS region such as eu-west-2"))
-        }
+impl Freeze {
+    /// Whether the freeze applies to an account. With neither accounts nor labels, it applies to
+    /// all.
+    pub fn concerns(&self, name: &AccountName, account: &Account) -> bool {
+        let by_label = self.accounts().is_empty() || !self.labels.0.is_empty();
+        self.accounts().contains(name) || (by_label && self.labels.select(&account.labels))
     }
 }
 
-impl Region {
-    /// The partition, as the second field of an ARN spells it.
-    pub fn partition(&self) -> &'static str {
-        const PREFIXES: [(&str, &str); 7] = [
-            ("cn-", "aws-cn"),
-            ("eu-isoe-", "aws-iso-e"),
-            ("eusc-", "aws-eusc"),
-            ("us-gov-", "aws-us-gov"),
-            ("us-iso-", "aws-iso"),
-            ("us-isob-", "aws-iso-b"),
-            ("us-isof-", "aws-iso-f"),
-        ];
-        PREFIXES
-            .iter()
-            .find(|(prefix, _)| self.0.starts_with(prefix))
-            .map_or("aws", |found| found.1)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
 
-text_type! {
-    /// The ARN of an IAM role.
-    RoleArn, |text| match text.splitn(6, ':').collect::<Vec<_>>()[..] {
-        ["arn", _, "iam", "", account, role]
-            if account.parse::<AccountId>().is_ok() && role.starts_with("role/") => Ok(text.to_owned()),
-        _ => Err(format!("{text:?} is not a role ARN such as arn:aws:iam::111111111111:role/tfleet")),
+    use super::*;
+
+    fn approval(
+        mut account: Value,
+        resource: &str,
+        requested: Option<Approval>,
+        now: &str,
+    ) -> Approval {
+        (account["id"], account["region"]) = ("111111111111".into(), "eu-west-2".into());
+        let account: Account = serde_json::from_value(account).unwrap();
+        account.approval_for(&resource.parse().unwrap(), requested, now.parse().unwrap())
+    }
+
+    #[test]
+    fn a_resource_may_be_stricter_than_its_account_and_less_strict_only_with_waivers() {
+        let of =
+            |account, requested| approval(account, "iam_user/ann", Some(requested), "2027-01-01");
+        assert_eq!(of(json!({"deletion": "allow"}), Approval::Changes), Approval::Changes);
+        assert_eq!(of(json!({}), Approval::Never), Approval::Deletions);
+        assert_eq!(of(json!({"allow_waivers": true}), Approval::Never), Approval::Never);
+    }
+
+    #[test]
+    fn a_standing_approval_covers_its_own_resource_to_the_end_of_its_last_day() {
+        let standing =
+            json!({"kind": "route53_zone", "name": "Old.example.", "until": "2027-03-01"});
+        let of = |key, now| approval(json!({"standing_approvals": [standing]}), key, None, now);
+        let zone = "route53_zone/prod/old.example";
+        assert_eq!(of(zone, "2027-03-01T23:59:59Z"), Approval::Never);
+        assert_eq!(of(zone, "2027-03-02"), Approval::Deletions);
+        assert_eq!(of("iam_user/old.example", "2027-01-01"), Approval::Deletions);
     }
 }

@@ -18,7 +18,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// This entry, unless `other` wins by [`Version::prevail_over`].
+    /// This entry, unless `other` wins by [`Version::merge_newer`].
     pub fn merge_newer(&self, other: &Self) -> Option<Self> {
         let version = self.version.merge_newer(&other.version)?;
         Some(Self { version, resource: self.resource.clone() })
@@ -28,28 +28,28 @@ impl Entry {
 /// Identifies one version of a resource, and orders it among the others.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
-    /// The name with its letter case, which keys fold away.
+    /// The name with its letter case. Keys are in lower case.
     pub name: String,
     /// The digest of the whole resource, or `None` for a deletion.
     pub content: Option<Digest>,
     pub revision: Option<u64>,
     /// Whether the sender gave `revision`, as opposed to it being kept from an earlier version.
     pub explicit: bool,
-    /// When a ledger accepted it, in microseconds, or zero if none did. A counter would start
-    /// again when Redis is emptied; a time does not.
+    /// When the ledger accepted this version, in microseconds, or zero for `tfleet run`. A counter
+    /// would start again when Redis is emptied; a time does not.
     pub stamp: u64,
-    /// Of a deletion: the objects leave the state, and stay in AWS.
+    /// For a deletion: the objects are removed from the state, and stay in AWS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forget: bool,
-    /// The resource's own. A deletion keeps those of the version that it follows.
+    /// The resource's controls. A deletion keeps those of the previous version.
     #[serde(default, skip_serializing_if = "Controls::is_default")]
     pub controls: Controls,
-    /// Who sent it, and for whom. Empty unless the fleet has access control.
+    /// Who sent this version, and on whose behalf. Empty unless the fleet has access control.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sent_by: Vec<String>,
 }
 
-/// Why a version cannot follow the one that is known.
+/// Why a new version conflicts with the known one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Conflict {
     #[error("revision {0} is already known with other content: raise the revision")]
@@ -59,7 +59,7 @@ pub enum Conflict {
 }
 
 impl Conflict {
-    /// The field of the resource that is at fault.
+    /// The field of the resource that causes the conflict.
     pub fn field(&self) -> &'static str {
         match self {
             Self::Revision(_) => "revision",
@@ -69,7 +69,8 @@ impl Conflict {
 }
 
 impl Version {
-    /// Judges a version that has just arrived. `Ok(None)` means that a higher revision is known.
+    /// Checks a new version against the known one. `Ok(None)` means that a higher revision is
+    /// known.
     pub fn admit(&self, known: Option<&Self>) -> Result<Option<Self>, Conflict> {
         let Some(known) = known else { return Ok(Some(self.clone())) };
         let Some(next) = self.follow(known) else { return Ok(None) };
@@ -84,8 +85,8 @@ impl Version {
         }
     }
 
-    /// Compares two versions that were admitted without knowing of each other, as happens when
-    /// Redis loses data. Gives this one, with the revision that it inherits, unless `other` wins.
+    /// Compares two versions that were accepted independently, as happens when Redis loses data.
+    /// Returns this one, with the revision that it inherits, unless `other` wins.
     pub fn merge_newer(&self, other: &Self) -> Option<Self> {
         if self.stamp >= other.stamp {
             self.follow(other)
@@ -96,10 +97,11 @@ impl Version {
 
     fn follow(&self, earlier: &Self) -> Option<Self> {
         let stale = self.explicit && self.revision < earlier.revision;
-        // A deletion that met no version in the ledger takes them from the manifest's.
+        // A deletion that found no version in the ledger takes the controls of the manifest's
+        // version.
         let inherits = self.content.is_none() && self.controls.is_default();
         let mut controls = if inherits { &earlier.controls } else { &self.controls }.clone();
-        // Protection is lifted only by a version that the stack has taken up.
+        // Only a put can lift protection: a deletion always inherits it.
         controls.protect |= self.content.is_none() && earlier.controls.protect;
         let revision = self.revision.max(earlier.revision);
         (!stale).then(|| Self { revision, controls, ..self.clone() })
@@ -111,7 +113,7 @@ impl Version {
 pub struct ChangeRequest {
     pub id: ResourceId,
     pub version: Version,
-    /// The stacks that it names, with what each should hold.
+    /// The stacks that the request affects, with what each should hold.
     pub placements: BTreeMap<StackRef, Option<Resource>>,
 }
 
@@ -137,7 +139,7 @@ impl ChangeRequest {
         Self { id, version, placements: placements.into_iter().collect() }
     }
 
-    /// What `stack` should hold at `version`: a tombstone, if the proposal does not name it.
+    /// What `stack` should hold at `version`: a tombstone, if the request does not name the stack.
     pub fn entry(&self, stack: &StackRef, version: &Version) -> Entry {
         Entry { version: version.clone(), resource: self.placements.get(stack).cloned().flatten() }
     }
@@ -155,8 +157,8 @@ impl From<&Resource> for ChangeRequest {
 
 impl From<&Deletion> for ChangeRequest {
     fn from(deletion: &Deletion) -> Self {
-        let home = deletion.id.stack().map(|stack| (stack, None));
-        let mut request = Self::new(deletion.id.clone(), None, deletion.revision, home);
+        let placement = deletion.id.stack().map(|stack| (stack, None));
+        let mut request = Self::new(deletion.id.clone(), None, deletion.revision, placement);
         request.version.forget = deletion.forget;
         request
     }
@@ -213,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn a_deletion_is_bound_by_the_controls_of_what_it_deletes_and_a_put_is_not() {
+    fn a_deletion_inherits_protection_and_a_put_does_not() {
         let controls = Controls { protect: true, ..Controls::default() };
         let known = Version { controls, ..put("a", None, 0) };
         let protects = |next: Version| next.admit(Some(&known)).unwrap().unwrap().controls.protect;
@@ -223,7 +225,7 @@ mod tests {
     }
 
     #[test]
-    fn of_two_versions_that_never_met_exactly_one_prevails() {
+    fn of_two_versions_accepted_independently_exactly_one_wins() {
         let cases = [
             (put("later", None, 2), put("earlier", Some(7), 1)),
             (put("higher", Some(7), 1), put("lower but later", Some(3), 2)),

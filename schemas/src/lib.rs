@@ -4,13 +4,17 @@
 //! hold a wrong value.
 
 mod account;
+mod account_id;
 mod address;
 mod control;
 mod desired;
 mod digest;
 mod dns;
-mod findings;
+mod graph;
 mod history;
+mod iam_name;
+mod id;
+mod lookups;
 mod message;
 mod moment;
 mod network;
@@ -19,16 +23,21 @@ mod redactor;
 mod resource;
 mod secret;
 mod stack;
+mod store;
 mod text;
 
-pub use account::{Account, AccountId, AccountName, Accounts, DeletionPolicy, Region, RoleArn};
+pub use account::{Account, Accounts, DeletionPolicy};
+pub use account_id::{AccountId, AccountName, Region, RoleArn};
 pub use address::Address;
 pub use control::*;
 pub use desired::{ChangeRequest, Conflict, Desired, Entry, Version};
 pub use digest::{Digest, to_json};
 pub use dns::{DnsName, RecordType, txt};
-pub use findings::{Gateway, KeyStage, Lookups, Network, Peer};
+pub use graph::Graph;
 pub use history::{AuditAction, AuditEntry, HistoryEntry, LogLine};
+pub use iam_name::{AccessKeyId, GroupName, ManagedPolicy, PolicyName, UserName};
+pub use id::{Kind, Label, ResourceId, ResourceKey};
+pub use lookups::{Gateway, Lookups, Network, Peer};
 pub use message::*;
 pub use moment::Moment;
 pub use network::{Cidr, GatewayId, GatewayTableId, RouteTableId, SubnetId, VpcId, ZoneId};
@@ -37,4 +46,5 @@ pub use redactor::Redactor;
 pub use resource::*;
 pub use secret::Secret;
 pub use stack::{Scope, StackId, StackRef};
+pub use store::{Store, StorePath, StoredValue};
 pub use text::InvalidText;

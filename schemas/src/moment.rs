@@ -42,7 +42,7 @@ impl Moment {
     }
 }
 
-/// With the year last, nobody can tell the day from the month.
+/// The year must come first: with the year last, day and month are ambiguous.
 fn date(text: &str) -> Option<Date> {
     let [year, month, day] = text.split(['-', '/', '.']).collect::<Vec<_>>()[..] else {
         return None;
@@ -71,10 +71,10 @@ mod tests {
 
     #[test]
     fn an_ambiguous_spelling_says_what_it_lacks() {
-        let complaint = |text: &str| text.parse::<Moment>().unwrap_err().to_string();
-        assert!(complaint("2027-03-01T09:00").contains("no time zone"));
-        assert!(complaint("01/03/2027").contains("year first"));
-        assert!(complaint("27-03-01").contains("year first"));
-        assert!(complaint("2027-02-30").contains("not a date"));
+        let error = |text: &str| text.parse::<Moment>().unwrap_err().to_string();
+        assert!(error("2027-03-01T09:00").contains("no time zone"));
+        assert!(error("01/03/2027").contains("year first"));
+        assert!(error("27-03-01").contains("year first"));
+        assert!(error("2027-02-30").contains("not a date"));
     }
 }

@@ -1,4 +1,4 @@
-//! The names of things in a VPC.
+//! The ids of network objects and hosted zones, and CIDR blocks.
 
 use ipnet::IpNet;
 

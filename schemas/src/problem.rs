@@ -5,10 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// One fault in a document.
+/// One error in a document.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
-    /// A JSON Pointer to the value at fault. It is empty for the whole document.
+    /// A JSON Pointer to the invalid value. It is empty for the whole document.
     pub path: String,
     pub message: String,
 }
@@ -45,7 +45,7 @@ pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
-/// The sentence for a word that is none of the known ones.
+/// The error message for an unknown word, with a suggestion if there is one.
 pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     const MAX_LISTED: usize = 10;
     match suggest(word, known.iter().copied()) {
@@ -62,7 +62,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_of_the_finger_gets_a_suggestion() {
+    fn a_typo_gets_a_suggestion() {
         let known = ["name", "type", "ttl", "values"];
         assert_eq!(suggest("value", known), Some("values"));
         assert_eq!(suggest("nmae", known), Some("name"));

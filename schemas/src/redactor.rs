@@ -1,4 +1,4 @@
-//! Keeps a run's secrets out of the text that leaves it.
+//! Masks a run's secrets in logs, results and other output.
 //!
 //! Terraform masks what it knows to be sensitive. This is for the rest: a provider's error that
 //! quotes a value, a diagnostic, a step's output.
@@ -14,20 +14,21 @@ use serde_json::Value;
 use crate::stack::ENCODED;
 use crate::to_json;
 
-/// To hide every `1` or `on` would show what it was, and leave nothing readable.
+/// Shorter secrets are not masked: masking every `1` or `on` would reveal it, and make text
+/// unreadable.
 const MIN_BYTES: usize = 4;
 
-/// Clones share what they know.
+/// Clones share the set of secrets.
 #[derive(Clone, Default)]
-pub struct Redactor(Arc<RwLock<Spellings>>);
+pub struct Redactor(Arc<RwLock<Encodings>>);
 
-/// Longest first, so that a secret which holds another goes whole.
-type Spellings = BTreeSet<(Reverse<usize>, String)>;
+/// Longest first, so that a secret that contains another is masked whole.
+type Encodings = BTreeSet<(Reverse<usize>, String)>;
 
 impl Redactor {
     pub const MASK: &str = "(sensitive)";
 
-    /// Learns each text and number in a value.
+    /// Adds each string and number in a value as a secret.
     pub fn learn(&self, secret: &Value) {
         match secret {
             Value::String(text) => self.learn_text(text),
@@ -38,12 +39,12 @@ impl Redactor {
         }
     }
 
-    /// Learns it whole and line by line, as it is and as it is commonly encoded.
+    /// Adds a secret, whole and line by line, in plain form and in its common encodings.
     pub fn learn_text(&self, secret: &str) {
         let is_long = |part: &&str| part.len() >= MIN_BYTES;
         let parts = secret.lines().map(str::trim).chain([secret]).filter(is_long);
-        let spellings = parts.flat_map(spell).map(|it| (Reverse(it.len()), it));
-        self.0.write().unwrap_or_else(PoisonError::into_inner).extend(spellings);
+        let encoded = parts.flat_map(encodings).map(|it| (Reverse(it.len()), it));
+        self.0.write().unwrap_or_else(PoisonError::into_inner).extend(encoded);
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -58,7 +59,7 @@ impl Redactor {
     }
 }
 
-fn spell(text: &str) -> impl Iterator<Item = String> {
+fn encodings(text: &str) -> impl Iterator<Item = String> {
     let escaped = escape(text);
     // As `jsonencode` and every provider write it.
     let by_go = escaped.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
@@ -74,8 +75,9 @@ fn escape(text: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// How a text shows in the base64 of a longer one, such as `user:password`. That depends on where
-/// it starts, and the characters at its ends depend on its neighbours too.
+/// The forms that a text takes inside the base64 of a longer one, such as `user:password`. They
+/// depend on its offset. The first and last characters depend on the neighbouring bytes, and are
+/// left out.
 fn within_base64(text: &str) -> impl Iterator<Item = String> {
     let from = |offset: usize| {
         let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(offset) + text);
@@ -97,14 +99,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_is_hidden_in_each_spelling_and_line_by_line() {
+    fn a_secret_is_hidden_in_each_encoding_and_line_by_line() {
         let redactor = Redactor::default();
         redactor.learn(
             &json!({"password": "pa\"ss word", "key": ["first line\nsecond line"], "on": "1"}),
         );
-        let said = r#"1: pa"ss word, "pa\"ss word", pa%22ss%20word, cGEic3Mgd29yZA; second line"#;
+        let text = r#"1: pa"ss word, "pa\"ss word", pa%22ss%20word, cGEic3Mgd29yZA; second line"#;
         let hidden = r#"1: *, "*", *, *; *"#.replace('*', Redactor::MASK);
-        assert_eq!(redactor.redact(said), hidden);
+        assert_eq!(redactor.redact(text), hidden);
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl StackId {
     }
 
     /// One module or cluster.
-    pub(crate) fn of_module(kind: Kind, name: &str) -> Self {
+    fn of_module(kind: Kind, name: &str) -> Self {
         Self(format!("{kind}/{}", utf8_percent_encode(&name.to_ascii_lowercase(), ENCODED)))
     }
 
@@ -64,11 +64,26 @@ pub struct StackRef {
 }
 
 impl StackRef {
-    /// The module or cluster that is all of this stack, if it is one's.
+    /// The key of the module or cluster, if this is the stack of one.
     pub fn module(&self) -> Option<ResourceKey> {
         let (family, name) = self.stack.0.split_once('/')?;
         let kind = family.parse().ok().filter(|kind: &Kind| kind.is_module())?;
         Some(ResourceId { kind, account: Some(self.account.clone()), name: name.to_owned() }.key())
+    }
+}
+
+impl ResourceId {
+    /// The stack that holds the resource. `None` for a user or a record, whose id does not
+    /// determine it.
+    pub fn stack(&self) -> Option<StackRef> {
+        let stack = match self.kind {
+            Kind::Route53Zone => StackId::route53(&self.name),
+            Kind::Route53Record | Kind::IamUser => return None,
+            Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
+            Kind::TgwAttachment => StackId::tgw(&self.name.to_ascii_lowercase()),
+            Kind::Module | Kind::Cluster => StackId::of_module(self.kind, &self.name),
+        };
+        Some(StackRef { account: self.account.clone()?, stack })
     }
 }
 
@@ -89,7 +104,7 @@ impl FromStr for StackRef {
     }
 }
 
-/// What an operator's command is about: `*` for the fleet, an account, or `<account>/<stack>`.
+/// The target of an operator's command: `*` for the fleet, an account, or `<account>/<stack>`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub enum Scope {

@@ -1,4 +1,7 @@
 //! Declares string types that can only be built by parsing.
+//!
+//! Stored values are parsed too, so a type's syntax can be widened but never narrowed. A new
+//! restriction belongs in the resource's reader, as an input rule.
 
 /// Text that is not a valid value of the type that it was parsed as.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

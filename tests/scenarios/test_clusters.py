@@ -115,7 +115,7 @@ def test_bare_metal_keeps_its_roles_and_its_text_when_hosts_are_added(sandbox):
     assert variables["n1"] == {"ansible_host": "192.0.2.11", "rack": 7, **notes}
 
     for wrong, cause in [
-        ({"nodes": {"hosts": ["a[x={{ lookup('pipe', 'id') }}]"]}}, "Ansible would run"),
+        ({"nodes": {"hosts": ["a[x={{ lookup('pipe', 'id') }}]"]}}, "Ansible would evaluate"),
         ({"nodes": {"hosts": ["a"]}, "etcd": {"hosts": ["a", "b"]}}, "odd number"),
         ({"nodes": {"hosts": ["a\n[etcd]"]}}, "is not a host"),
     ]:

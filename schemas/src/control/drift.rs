@@ -1,4 +1,4 @@
-//! Checks for what has changed in AWS behind tfleet's back.
+//! Drift checks: finding what was changed in AWS outside tfleet.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,20 +11,20 @@ use crate::{Digest, Moment, ResourceKey, StackRef};
 
 const DEFAULT_SPREAD: Duration = Duration::from_mins(5);
 
-/// When to check. A resource takes what it leaves out from its account, and that from the fleet.
+/// When to check for drift. An absent field is taken from the account, or else from the fleet.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drift {
-    /// When to plan, and report what differs.
+    /// When to check for drift and report it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Schedule>,
-    /// When to plan, and apply what differs.
+    /// When to check for drift and repair it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<Schedule>,
-    /// For cron schedules. UTC if absent.
+    /// The time zone of cron schedules. UTC if absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<ZoneName>,
-    /// How long after a cron schedule's time a stack's check may come.
+    /// The longest delay after a cron schedule's time. Each stack gets a fixed delay within it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Interval>,
 }
@@ -33,15 +33,15 @@ pub struct Drift {
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     Report,
-    /// Of a module or a cluster: bring the state up to date, and change nothing.
+    /// For a module or a cluster: refresh the state, and change nothing in the cloud.
     Refresh,
-    /// Of a module or a cluster: run the steps that have yet to follow its last apply.
+    /// For a module or a cluster: run the `after_apply` steps that are pending from the last apply.
     Steps,
     Repair,
 }
 
 impl Mode {
-    /// Whether it is about what was last applied, and takes up no newer version.
+    /// Whether the run uses the last applied version, and ignores any newer one.
     pub fn is_aside(self) -> bool {
         self != Self::Repair
     }
@@ -52,7 +52,7 @@ impl Mode {
 pub struct Check {
     pub mode: Mode,
     pub coverage: Coverage,
-    /// Nobody asked for it, so it is answered only if it finds something.
+    /// A scheduled check gives a result only if it finds something.
     pub scheduled: bool,
 }
 
@@ -76,14 +76,14 @@ impl Coverage {
 }
 
 impl Drift {
-    /// These settings, with `wider`'s where they are silent.
-    pub fn or(&self, wider: &Self) -> Self {
-        let (own, wider) = (self.clone(), wider.clone());
+    /// These settings, with absent fields taken from `defaults`.
+    pub fn or(&self, defaults: &Self) -> Self {
+        let (own, defaults) = (self.clone(), defaults.clone());
         Self {
-            report: own.report.or(wider.report),
-            repair: own.repair.or(wider.repair),
-            time_zone: own.time_zone.or(wider.time_zone),
-            spread: own.spread.or(wider.spread),
+            report: own.report.or(defaults.report),
+            repair: own.repair.or(defaults.repair),
+            time_zone: own.time_zone.or(defaults.time_zone),
+            spread: own.spread.or(defaults.spread),
         }
     }
 
@@ -95,7 +95,8 @@ impl Drift {
         }
     }
 
-    /// A stack's first check after `after`. Each stack has its own place within the spread.
+    /// The time of a stack's first check after `after`. Each stack has a fixed delay within the
+    /// spread.
     pub fn next(&self, mode: Mode, stack: &StackRef, after: Moment) -> Option<Moment> {
         let seed = u32::from_str_radix(&Digest::of(stack).as_str()[..8], 16).ok()?;
         let spread = self.spread.map_or(DEFAULT_SPREAD, |Interval(spread)| spread);

@@ -1,19 +1,19 @@
-//! Times at which nothing is to change.
+//! Change freezes: periods in which nothing is applied.
 
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::{Cron, Labels, ZoneName};
-use crate::{Account, AccountName, Moment};
+use crate::{AccountName, Moment};
 
 /// One `[[freezes]]` table of the configuration.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "FreezeTable")]
 pub struct Freeze {
     name: String,
     window: Window,
     accounts: Vec<AccountName>,
-    labels: Labels,
+    pub(crate) labels: Labels,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +24,7 @@ enum Window {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct FreezeTable {
     name: String,
     from: String,
     until: String,
@@ -35,13 +35,13 @@ struct Written {
     labels: Labels,
 }
 
-impl TryFrom<Written> for Freeze {
+impl TryFrom<FreezeTable> for Freeze {
     type Error = Box<dyn std::error::Error>;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { name, from, until, time_zone, accounts, labels } = written;
+    fn try_from(table: FreezeTable) -> Result<Self, Self::Error> {
+        let FreezeTable { name, from, until, time_zone, accounts, labels } = table;
         let zone = ZoneName::or_utc(time_zone.as_ref());
-        let window = match (Cron::is_meant(&from), Cron::is_meant(&until)) {
+        let window = match (Cron::looks_like(&from), Cron::looks_like(&until)) {
             (true, true) => Window::Recurring { from: from.parse()?, until: until.parse()?, zone },
             (false, false) => {
                 match (Moment::in_zone(&from, &zone)?, Moment::in_zone(&until, &zone)?) {
@@ -55,7 +55,7 @@ impl TryFrom<Written> for Freeze {
     }
 }
 
-/// A freeze that is in force.
+/// An active freeze.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frozen {
     pub until: Moment,
@@ -67,18 +67,12 @@ impl Freeze {
         &self.name
     }
 
-    /// The accounts that it lists.
+    /// The accounts that the freeze lists by name.
     pub fn accounts(&self) -> &[AccountName] {
         &self.accounts
     }
 
-    /// With neither accounts nor labels, it is for the whole fleet.
-    pub fn concerns(&self, name: &AccountName, account: &Account) -> bool {
-        let by_label = self.accounts.is_empty() || !self.labels.0.is_empty();
-        self.accounts.contains(name) || (by_label && self.labels.select(&account.labels))
-    }
-
-    fn at(&self, now: Moment) -> Option<Frozen> {
+    pub(crate) fn at(&self, now: Moment) -> Option<Frozen> {
         let (from, until) = match &self.window {
             Window::Once { from, until } => (*from, *until),
             Window::Recurring { from, until, zone } => {
@@ -90,13 +84,6 @@ impl Freeze {
     }
 }
 
-impl Account {
-    /// Of the freezes that are in force, the one that ends last.
-    pub fn frozen(&self, now: Moment) -> Option<Frozen> {
-        self.freezes.iter().filter_map(|freeze| freeze.at(now)).max()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -104,9 +91,9 @@ mod tests {
     use super::*;
 
     fn freeze(from: &str, until: &str) -> Result<Freeze, String> {
-        let written =
+        let table =
             json!({"name": "n", "from": from, "until": until, "time_zone": "Europe/Berlin"});
-        serde_json::from_value(written).map_err(|error| error.to_string())
+        serde_json::from_value(table).map_err(|error| error.to_string())
     }
 
     fn end(freeze: &Freeze, now: &str) -> Option<String> {
@@ -131,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn a_window_that_could_never_hold_is_refused() {
+    fn an_empty_or_mixed_window_is_refused() {
         assert!(freeze("2027-01-04", "2026-12-20").unwrap_err().contains("must come after"));
         assert!(freeze("0 16 * * FRI", "2027-01-04").unwrap_err().contains("two cron schedules"));
     }

@@ -6,14 +6,15 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What an account carries, or what an account must carry in order to be selected.
+/// An account's labels, or a selector: the labels that an account must have.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Labels(pub BTreeMap<String, String>);
 
 impl Labels {
-    /// No labels select every account.
-    pub fn select(&self, carried: &Self) -> bool {
-        self.0.iter().all(|(name, value)| carried.0.get(name) == Some(value))
+    /// Whether an account with the labels `actual` matches this selector. An empty selector matches
+    /// all.
+    pub fn select(&self, actual: &Self) -> bool {
+        self.0.iter().all(|(name, value)| actual.0.get(name) == Some(value))
     }
 }
 

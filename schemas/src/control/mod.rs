@@ -1,4 +1,4 @@
-//! The rules by which people keep control: what needs approval, and what may happen when.
+//! Approvals, drift checks, freezes and their schedules.
 
 mod approval;
 mod drift;

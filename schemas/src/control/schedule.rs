@@ -1,4 +1,4 @@
-//! Times that recur.
+//! Schedules: intervals and cron expressions.
 
 use std::fmt;
 use std::str::FromStr;
@@ -59,7 +59,10 @@ impl FromStr for Schedule {
     fn from_str(text: &str) -> Result<Self, InvalidText> {
         match text.trim() {
             never if never.eq_ignore_ascii_case("never") => Ok(Self::Never),
-            cron if Cron::is_meant(cron) => cron.parse().map(Self::At),
+            // An interval can have five words too: 45d is stored as `1month 14days 13h 26m 24s`.
+            cron if Cron::looks_like(cron) && humantime::parse_duration(cron).is_err() => {
+                cron.parse().map(Self::At)
+            }
             interval => match interval.parse() {
                 Ok(Interval(period)) if period < Duration::from_secs(1) => Err(InvalidText(
                     format!("{text:?} is less than a second: for no checks, say never"),
@@ -125,15 +128,16 @@ text_type! {
     }
 }
 
-/// A set time that the clocks skip comes once they have, and one that they repeat comes once.
+/// With daylight saving, a fixed time that is skipped runs right after the change, and a fixed time
+/// that is repeated runs once.
 fn compile(pattern: &str) -> Result<croner::Cron, croner::CronError> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
     parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(pattern)
 }
 
 impl Cron {
-    /// Whether text was meant as cron, be it valid or not.
-    pub(super) fn is_meant(text: &str) -> bool {
+    /// Whether the text looks like a cron expression, valid or not.
+    pub(super) fn looks_like(text: &str) -> bool {
         text.contains(['*', '@']) || text.split_whitespace().count() >= 5
     }
 
@@ -184,18 +188,18 @@ mod tests {
     }
 
     #[test]
-    fn a_time_that_the_clocks_skip_comes_as_soon_as_they_have() {
+    fn a_time_that_daylight_saving_skips_runs_right_after_the_change() {
         assert_eq!(ticks("30 1 * * *", "2027-03-27"), ["27 01:30", "28 01:00", "29 00:30"]);
     }
 
     #[test]
-    fn a_time_that_the_clocks_repeat_comes_once() {
+    fn a_time_that_daylight_saving_repeats_runs_once() {
         assert_eq!(ticks("30 1 * * *", "2027-10-30"), ["30 00:30", "31 00:30", "01 01:30"]);
         assert_eq!(ticks("30 1 * * *", "2027-10-31T01:10:00Z")[0], "01 01:30");
     }
 
     #[test]
-    fn an_hourly_schedule_and_an_interval_take_no_notice_of_the_clocks_change() {
+    fn an_hourly_schedule_and_an_interval_ignore_daylight_saving() {
         for schedule in ["0 * * * *", "1h"] {
             let expected = ["31 00:00", "31 01:00", "31 02:00"];
             assert_eq!(ticks(schedule, "2027-10-30T23:00:00.5Z"), expected);
@@ -215,7 +219,7 @@ mod tests {
 
     #[test]
     fn bad_text_says_what_is_wrong_with_it() {
-        for (text, complaint) in [
+        for (text, expected) in [
             ("0 2 * *", "it takes minute, hour, day, month and weekday"),
             ("0 25 * * *", "is not a cron schedule"),
             ("0 0 30 2 *", "there is no such day"),
@@ -223,8 +227,8 @@ mod tests {
             ("2y", "longer than a year"),
             ("daily", "neither never"),
         ] {
-            let said = text.parse::<Schedule>().unwrap_err().to_string();
-            assert!(said.contains(complaint), "{said}");
+            let error = text.parse::<Schedule>().unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! DNS names and record data, each in one spelling.
 
+mod field;
 mod name;
 mod record_type;
 mod structured;

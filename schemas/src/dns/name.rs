@@ -52,7 +52,7 @@ impl DnsName {
         self.0.starts_with('*')
     }
 
-    /// With the final dot, which no reader can take for a relative name.
+    /// The name with its final dot, so that it cannot be read as a relative name.
     pub fn absolute(&self) -> String {
         format!("{self}.")
     }

@@ -1,16 +1,31 @@
 //! The record types that Route 53 has.
 
-use std::fmt;
-use std::str::FromStr;
-
 use schemars::JsonSchema;
 use serde::Serialize;
+use strum::VariantNames;
 
 use crate::InvalidText;
 
 // Record sets are stored in this order, so it stays alphabetical.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    VariantNames,
+)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+#[strum(parse_err_ty = InvalidText, parse_err_fn = unknown_type)]
 pub enum RecordType {
     A,
     Aaaa,
@@ -32,17 +47,8 @@ pub enum RecordType {
 }
 
 impl RecordType {
-    const ALL: [Self; 17] = {
-        use RecordType::*;
-        [A, Aaaa, Caa, Cname, Ds, Https, Mx, Naptr, Ns, Ptr, Soa, Spf, Srv, Sshfp, Svcb, Tlsa, Txt]
-    };
-    const NAMES: [&str; 17] = [
-        "A", "AAAA", "CAA", "CNAME", "DS", "HTTPS", "MX", "NAPTR", "NS", "PTR", "SOA", "SPF",
-        "SRV", "SSHFP", "SVCB", "TLSA", "TXT",
-    ];
-
     pub fn as_str(self) -> &'static str {
-        Self::NAMES[self as usize]
+        self.into()
     }
 
     /// Whether a value is plain text, which Route 53 takes as quoted strings.
@@ -58,24 +64,8 @@ impl RecordType {
     }
 }
 
-impl FromStr for RecordType {
-    type Err = InvalidText;
-
-    fn from_str(text: &str) -> Result<Self, InvalidText> {
-        Self::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(text)).ok_or_else(
-            || {
-                // The names are too short for the nearest one to mean anything.
-                InvalidText(format!(
-                    "Route 53 has no record type {text:?}; it has {}",
-                    Self::NAMES.join(", ")
-                ))
-            },
-        )
-    }
-}
-
-impl fmt::Display for RecordType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
+/// Lists every type, since the names are too short for a useful suggestion.
+fn unknown_type(text: &str) -> InvalidText {
+    let known = RecordType::VARIANTS.join(", ");
+    InvalidText(format!("Route 53 has no record type {text:?}; it has {known}"))
 }

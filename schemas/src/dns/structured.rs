@@ -3,8 +3,8 @@
 //! Their canonical text is stored, so it must not change.
 
 use super::DnsName;
+use super::field::{full_target, number};
 use super::txt;
-use super::value::{full_target, number};
 
 const MAX_STRING_BYTES: usize = 255;
 

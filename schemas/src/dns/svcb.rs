@@ -7,12 +7,13 @@ use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::field::{full_target, number};
 use super::structured::unquote;
-use super::value::{full_target, number};
 use super::{DnsName, txt};
 use crate::problem::unknown;
 
-/// Each at the index that is its number. Route 53 does not take the generic form, `key65000`.
+/// Each key's index is its number in the RFC. Route 53 does not accept the generic form,
+/// `key65000`.
 const KEYS: [&str; 9] = [
     "mandatory",
     "alpn",
@@ -43,7 +44,8 @@ pub(super) fn canonical(words: &[&str], zone: &DnsName) -> Result<String, String
     let mut text = format!("{priority} {target}");
     for (key, value) in &given {
         let name = KEYS[*key];
-        let value = spell(name, value, &given).map_err(|cause| format!("{name}: {cause}"))?;
+        let value =
+            canonical_parameter(name, value, &given).map_err(|cause| format!("{name}: {cause}"))?;
         text.extend([" ", name, if value.is_empty() { "" } else { "=" }, &value]);
     }
     Ok(text)
@@ -54,7 +56,11 @@ fn key(name: &str) -> Result<usize, String> {
     position.ok_or_else(|| unknown("parameter", name, &KEYS))
 }
 
-fn spell(name: &str, value: &str, given: &BTreeMap<usize, String>) -> Result<String, String> {
+fn canonical_parameter(
+    name: &str,
+    value: &str,
+    given: &BTreeMap<usize, String>,
+) -> Result<String, String> {
     let text = match (name, value) {
         ("no-default-alpn" | "ohttp", "") => return Ok(String::new()),
         ("no-default-alpn" | "ohttp", _) => return Err("it takes no value".to_owned()),
@@ -81,7 +87,9 @@ fn mandatory(list: &str, given: &BTreeMap<usize, String>) -> Result<String, Stri
 
 /// Hints are an unordered collection (section 7.3).
 fn addresses<A: FromStr + Ord + Display>(list: &str) -> Result<String, String> {
-    let parse = |text: &str| text.parse().map_err(|_| format!("{text:?} is not such an address"));
+    let parse = |text: &str| {
+        text.parse().map_err(|_| format!("{text:?} is not an address of this IP version"))
+    };
     let addresses = list.split(',').map(parse).collect::<Result<BTreeSet<A>, _>>()?;
     Ok(addresses.iter().map(A::to_string).collect::<Vec<_>>().join(","))
 }

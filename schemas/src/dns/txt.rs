@@ -1,4 +1,4 @@
-//! Plain text, and the quoted strings in which Route 53 holds it.
+//! Converts between plain text and the quoted strings of Route 53's TXT values.
 
 const MAX_STRING_BYTES: usize = 255;
 const BREAK: &str = r#"" ""#;
@@ -73,7 +73,7 @@ mod tests {
     }
 
     #[test]
-    fn escapes_are_octal_and_breaks_are_no_part_of_the_text() {
+    fn escapes_are_octal_and_breaks_are_not_part_of_the_text() {
         assert_eq!(encode("é\"\\"), r#""\303\251\"\\""#);
         assert_eq!(decode(r#""a\073""b" "\;""#).unwrap(), "a;b;");
         assert_eq!([decode("bare"), decode("\"open")], [None, None]);

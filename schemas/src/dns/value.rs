@@ -2,17 +2,18 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use super::field::{number, target, target_or_root};
 use super::{DnsName, RecordType, structured, svcb};
 
 const MAX_VALUE_BYTES: usize = 4000;
 
 impl RecordType {
-    /// What a value that Route 53 holds means: equal to [`Self::dotted`] of the same value as a
-    /// resource has it, however each was spelt.
-    pub fn meaning(self, held: &str, zone: &DnsName) -> Option<String> {
+    /// The canonical form of a value from Route 53. It equals [`Self::dotted`] of the same value in
+    /// a resource, however each was written.
+    pub fn meaning(self, live: &str, zone: &DnsName) -> Option<String> {
         match self.is_text() {
-            true => super::txt::decode(held),
-            false => canonical_value(self, held, zone).ok().map(|value| self.dotted(&value)),
+            true => super::txt::decode(live),
+            false => canonical_value(self, live, zone).ok().map(|value| self.dotted(&value)),
         }
     }
 }
@@ -60,39 +61,6 @@ pub(crate) fn canonical_value(
         (RecordType::Srv, _) => {
             Err(not("PRIORITY WEIGHT PORT HOST, such as 10 5 443 sip.example.org."))
         }
-    }
-}
-
-pub(super) fn number(word: &str) -> Result<u16, String> {
-    word.parse().map_err(|_| format!("{word:?} is not a number from 0 to 65535"))
-}
-
-/// The root or a host, always with its final dot.
-pub(super) fn full_target(word: &str, zone: &DnsName) -> Result<String, String> {
-    target_or_root(word, zone).map(|host| RecordType::Cname.dotted(&host))
-}
-
-/// A lone dot says that the service does not exist (RFC 7505, RFC 2782).
-fn target_or_root(word: &str, zone: &DnsName) -> Result<String, String> {
-    if word == "." { Ok(word.to_owned()) } else { target(word, zone) }
-}
-
-/// Route 53 takes a target as a full name with or without its final dot, but stores the text that
-/// it was given, and other tools compare that text. So the dot is kept, for a new value to be sent
-/// as it was typed. Everything else goes by [`RecordType::dotted`].
-fn target(word: &str, zone: &DnsName) -> Result<String, String> {
-    if word == "@" {
-        return Ok(zone.absolute());
-    }
-    let name = DnsName::host(word).map_err(|error| error.to_string())?;
-    if name.as_str().parse::<Ipv4Addr>().is_ok() {
-        Err(format!("{word:?} is an address, where a host name is needed"))
-    } else if word.ends_with('.') {
-        Ok(name.absolute())
-    } else if name.as_str().contains('.') {
-        Ok(name.to_string())
-    } else {
-        Err(format!("{word:?} is not a full host name; did you mean \"{name}.{zone}.\"?"))
     }
 }
 

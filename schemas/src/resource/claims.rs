@@ -1,17 +1,17 @@
-//! What two resources cannot both have.
+//! Conflicts between resources that declare the same record set, zone, route or attachment.
 
 use std::collections::BTreeMap;
 
-use super::{GatewaySelector, Kind, Record, Resource, ResourceId, VpcSelector};
-use crate::RouteTableId;
+use super::{GatewaySelector, Record, Resource, VpcSelector};
+use crate::{Kind, ResourceId, RouteTableId};
 
-/// What some resources lay claim to, by a description of each thing.
+/// The objects that some resources declare, keyed by a description of each object.
 #[derive(Debug, Default)]
-pub struct Claims<'a>(BTreeMap<String, Vec<(&'a Resource, Share<'a>)>>);
+pub struct Claims<'a>(BTreeMap<String, Vec<(&'a Resource, Part<'a>)>>);
 
-/// How much of a thing is claimed.
+/// Which part of an object a resource declares.
 #[derive(Debug, Clone, Copy)]
-enum Share<'a> {
+enum Part<'a> {
     Whole,
     /// One record set of a name.
     Set(&'a Record),
@@ -20,13 +20,14 @@ enum Share<'a> {
 }
 
 impl<'a> Claims<'a> {
-    /// Adds a resource's claims. If one is another's already, it adds none, and names both.
+    /// Adds a resource. If it conflicts with an earlier one, adds nothing, and returns an error
+    /// that names both.
     pub fn admit(&mut self, resource: &'a Resource) -> Result<(), String> {
-        for (thing, share) in resource.claims() {
-            for (holder, held) in self.0.get(&thing).into_iter().flatten() {
-                if let Some(detail) = share.overlap(*held) {
-                    let (new, old) = (resource.id(), holder.id());
-                    return Err(format!("{new} and {old} both claim {thing}{detail}"));
+        for (object, part) in resource.claims() {
+            for (owner, owned_part) in self.0.get(&object).into_iter().flatten() {
+                if let Some(detail) = part.overlap(*owned_part) {
+                    let (new, old) = (resource.id(), owner.id());
+                    return Err(format!("{new} and {old} both claim {object}{detail}"));
                 }
             }
         }
@@ -34,16 +35,16 @@ impl<'a> Claims<'a> {
         Ok(())
     }
 
-    /// Refuses the deletion of a zone in which others still own records.
+    /// Refuses the deletion of a zone that still has `route53_record` resources.
     pub fn release(&self, zone: &ResourceId) -> Result<(), String> {
-        let Some(home) = zone.stack().filter(|_| zone.kind == Kind::Route53Zone) else {
+        let Some(stack) = zone.stack().filter(|_| zone.kind == Kind::Route53Zone) else {
             return Ok(());
         };
-        let tenant = self.0.values().flatten().find(
-            |(holder, _)| matches!(holder.outline(), Resource::Route53Record(owned) if owned.stack() == home),
+        let record = self.0.values().flatten().find(
+            |(owner, _)| matches!(owner.outline(), Resource::Route53Record(owned) if owned.stack() == stack),
         );
-        tenant.map_or(Ok(()), |(tenant, _)| {
-            Err(format!("{zone} still holds {}: delete that first", tenant.id()))
+        record.map_or(Ok(()), |(record, _)| {
+            Err(format!("{zone} still holds {}: delete that first", record.id()))
         })
     }
 }
@@ -51,14 +52,14 @@ impl<'a> Claims<'a> {
 impl<'a> Extend<&'a Resource> for Claims<'a> {
     fn extend<I: IntoIterator<Item = &'a Resource>>(&mut self, resources: I) {
         for resource in resources {
-            for (thing, share) in resource.claims() {
-                self.0.entry(thing).or_default().push((resource, share));
+            for (object, part) in resource.claims() {
+                self.0.entry(object).or_default().push((resource, part));
             }
         }
     }
 }
 
-impl Share<'_> {
+impl Part<'_> {
     fn overlap(self, other: Self) -> Option<String> {
         match (self, other) {
             (Self::Set(one), Self::Set(other)) => one.conflict(other).map(|why| format!(": {why}")),
@@ -71,7 +72,8 @@ impl Share<'_> {
 }
 
 impl Resource {
-    /// What it has in common with every resource of another stack that it could clash with.
+    /// A key that the resource shares with every resource of another stack that it could conflict
+    /// with.
     pub fn conflict_key(&self) -> Option<String> {
         match self {
             Self::TgwAttachment(attachment) => match &attachment.spec.vpc.selector {
@@ -82,33 +84,34 @@ impl Resource {
         }
     }
 
-    fn claims(&self) -> Vec<(String, Share<'_>)> {
+    fn claims(&self) -> Vec<(String, Part<'_>)> {
         let zone = match self.outline() {
             Self::Route53Zone(zone) => format!("{} of {}", zone.name, zone.account),
             Self::Route53Record(owned) => format!("{} of {}", owned.spec.zone, owned.account),
             _ => return self.network_claims(),
         };
         let sets = self.records().iter();
-        sets.map(|set| (format!("{} in the zone {zone}", set.name), Share::Set(set)))
-            .chain(self.delegation_target().map(|zone| (zone.to_string(), Share::Whole)))
+        sets.map(|set| (format!("{} in the zone {zone}", set.name), Part::Set(set)))
+            .chain(self.delegation_target().map(|zone| (zone.to_string(), Part::Whole)))
             .collect()
     }
 
-    /// Only what is given by id. The rest is checked against AWS, once it has been looked up.
-    fn network_claims(&self) -> Vec<(String, Share<'_>)> {
+    /// Covers only objects that are given by id. The others are checked against AWS after their
+    /// look-up.
+    fn network_claims(&self) -> Vec<(String, Part<'_>)> {
         let (Self::TgwAttachment(attachment), Some(vpc)) = (self, self.conflict_key()) else {
             return Vec::new();
         };
         let spec = &attachment.spec;
         let tables = if spec.route_tables.is_empty() {
-            Share::Whole
+            Part::Whole
         } else {
-            Share::Tables(&spec.route_tables)
+            Part::Tables(&spec.route_tables)
         };
         let routes = spec.routes.iter().map(|to| (format!("the route from {vpc} to {to}"), tables));
         let link = match &spec.transit_gateway {
             GatewaySelector::Id(id) => {
-                Some((format!("the attachment of {vpc} to {id}"), Share::Whole))
+                Some((format!("the attachment of {vpc} to {id}"), Part::Whole))
             }
             GatewaySelector::Tags(_) => None,
         };

@@ -1,4 +1,4 @@
-//! What a resource of any kind can say about how it is to be handled.
+//! The fields, common to all kinds, that control how a resource is applied.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,10 +10,11 @@ use crate::{Approval, Dependencies, Drift, Kind};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Controls {
-    /// Refuse to delete or replace it, whatever the account's policy.
+    /// Refuse to delete or replace the resource, whatever the account's policy.
     #[serde(skip_serializing_if = "is_default")]
     pub protect: bool,
-    /// Which of its changes need approval. The account's rule holds where that is stricter.
+    /// Which changes to the resource need approval. The account's setting applies if it is
+    /// stricter.
     #[serde(skip_serializing_if = "is_default")]
     pub approval: Option<Approval>,
     #[serde(skip_serializing_if = "is_default")]
@@ -30,13 +31,7 @@ impl Controls {
     }
 
     pub(super) fn read(fields: &Fields, kind: Option<Kind>) -> Self {
-        let approval = fields.optional("approval").and_then(|node| {
-            Some(match node.word("approval", &["never", "deletions", "changes"])? {
-                "never" => Approval::Never,
-                "deletions" => Approval::Deletions,
-                _ => Approval::Changes,
-            })
-        });
+        let approval = fields.optional("approval").and_then(|node| node.choice("approval"));
         let drift = fields.optional("drift").and_then(|node| read_drift(&node));
         let (drift, needs) = (drift.unwrap_or_default(), Dependencies::read(fields, kind));
         Self { protect: fields.flag("protect"), approval, drift, needs }

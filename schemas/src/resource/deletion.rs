@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::header::{Header, MAX_REVISION};
-use super::{ResourceId, ValidationContext, is_default, reader};
-use crate::Problem;
+use super::{ValidationContext, is_default, reader};
+use crate::{Problem, ResourceId};
 
 /// The `data` of a `tfleet.resource.delete` event.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]

@@ -3,14 +3,14 @@
 use schemars::Schema;
 use serde_json::json;
 
+use super::Controls;
 use super::reader::{Fields, Node};
-use super::{Controls, Kind};
-use crate::AccountName;
+use crate::{AccountName, Kind};
 
 /// The largest integer that JavaScript, and Lua in Redis, hold exactly.
 pub(super) const MAX_REVISION: u64 = (1 << 53) - 1;
 
-/// Each part is `None` if it is absent or at fault, so that the spec can be checked regardless.
+/// Each field is `None` if it is absent or invalid, so that the spec can still be checked.
 #[derive(Clone)]
 pub(super) struct Header<'a> {
     pub(super) kind: Option<Kind>,
@@ -32,7 +32,7 @@ impl<'a> Header<'a> {
             Some(kind) => {
                 fields.optional("account").or(fields.optional("accounts")).and_then(|account| {
                     account.refuse(format!(
-                        "an {kind} has no account of its own: spec.access lists them"
+                        "an {kind} has no account of its own: list its accounts in spec.access"
                     ))
                 })
             }
@@ -43,8 +43,8 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Adds `accounts` to a schema, as what may stand in place of `account`. No type has that field,
-/// since a selection is resolved as it is read.
+/// Adds `accounts` to a schema, as the alternative to `account`. No type has that field, since a
+/// selection is resolved as it is read.
 pub(super) fn selectable(schema: &mut Schema) {
     if let Some(required) = schema.get_mut("required").and_then(|it| it.as_array_mut()) {
         required.retain(|field| field != "account");

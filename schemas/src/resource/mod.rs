@@ -7,14 +7,16 @@ mod claims;
 mod cluster;
 mod controls;
 mod deletion;
+mod dependencies;
 mod expiry;
+mod grant;
 mod header;
 mod iam;
-mod id;
 mod module;
-mod needs;
+mod names;
 pub(crate) mod reader;
 mod route53;
+mod storable;
 mod tags;
 mod template;
 #[cfg(test)]
@@ -32,22 +34,20 @@ pub use self::claims::Claims;
 pub use self::cluster::*;
 pub use self::controls::Controls;
 pub use self::deletion::{Deletion, parse_deletion};
-pub use self::expiry::{Expiry, Grant};
+pub use self::dependencies::*;
+pub use self::expiry::Expiry;
+pub use self::grant::Grant;
 use self::header::Header;
 pub use self::iam::*;
-pub use self::id::{Kind, Label, ResourceId, ResourceKey};
 pub use self::module::*;
-pub use self::needs::*;
 pub use self::reader::ValidationContext;
-use self::reader::{Fields, Node, deserialize_with_reader};
+use self::reader::{Fields, MAX_FANNED_OUT_BYTES, Node, deserialize_with_reader};
 pub use self::route53::*;
 pub use self::template::Template;
 pub use self::tgw::*;
-use crate::{AccountName, Digest, Problem, StackId, StackRef};
+use crate::{AccountName, Digest, Kind, Problem, ResourceId, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;
-/// Redis stores an event in one step, and serves nobody else meanwhile.
-pub(crate) const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
 
 /// One document of desired state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -90,7 +90,7 @@ pub fn parse_resources(
     Ok(parse_placed(data, intake)?.into_iter().map(|(_, resource)| resource).collect())
 }
 
-/// The same, each with a JSON Pointer to its document.
+/// Like [`parse_resources`], with a JSON Pointer to each resource's document.
 pub(crate) fn parse_placed(
     data: &Value,
     intake: ValidationContext<'_>,
@@ -104,11 +104,12 @@ pub(crate) fn parse_placed(
             Value::Array(_) => node.items("resources", MAX_RESOURCES)?,
             _ => return node.expected("a resource or a list of them"),
         };
-        let (mut places, mut resources) = (BTreeMap::new(), Vec::new());
+        let (mut paths, mut resources) = (BTreeMap::new(), Vec::new());
         for node in &nodes {
+            storable::check_keys(node);
             for resource in Resource::read_each(node) {
                 let id = resource.id();
-                if let Some(earlier) = places.insert(id.key(), node.path()) {
+                if let Some(earlier) = paths.insert(id.key(), node.path()) {
                     node.report(format!("duplicate resource: {id} is also at {earlier}"));
                 }
                 resources.push((node.path().to_owned(), resource));
@@ -156,27 +157,27 @@ impl Resource {
         for_any_kind!(self, it => &it.controls)
     }
 
-    /// The whole resource again, given the controls that [`Self::placements`] took from it.
+    /// The resource with these controls, which [`Self::placements`] removes.
     pub fn with_controls(mut self, controls: Controls) -> Self {
         for_any_kind!(&mut self, it => it.controls = controls);
         self
     }
 
-    /// The digest of what the resource means, which neither its revision nor a final dot is part of.
+    /// The digest of the resource, ignoring its revision and the final dots of host names.
     pub fn digest(&self) -> Digest {
-        let mut meaning = self.without_revision();
-        match &mut meaning {
+        let mut canonical = self.without_revision();
+        match &mut canonical {
             Self::Route53Zone(zone) => zone.spec.records.iter_mut().for_each(Record::add_dots),
             Self::Route53Record(owned) => owned.spec.record.add_dots(),
             _ => {}
         }
-        Digest::of(&meaning)
+        Digest::of(&canonical)
     }
 
-    /// Each stack that the resource feeds, with only what that stack needs of it. A change that
-    /// concerns one account thus leaves the digests in all the others as they were.
+    /// Each stack that the resource affects, with only the part that the stack needs. So a change
+    /// in one account leaves the digests in all other accounts unchanged.
     pub fn placements(&self) -> Vec<(StackRef, Self)> {
-        let home = match self {
+        let stack = match self {
             Self::IamUser(user) => {
                 let place = |access: &Access| {
                     let stack = StackRef { account: access.account.clone(), stack: StackId::iam() };
@@ -189,18 +190,20 @@ impl Resource {
             _ => self.id().stack(),
         };
         let part = self.without_revision().with_controls(Controls::default());
-        home.map(|home| (home, part)).into_iter().collect()
+        stack.map(|stack| (stack, part)).into_iter().collect()
     }
 
-    /// As much of it as is known without its variables.
+    /// For a template of a zone or a record, the part that is known without its variables.
+    /// Otherwise, the resource itself.
     pub fn outline(&self) -> &Self {
         match self {
-            Self::Template(template) => template.outline.as_ref().unwrap_or(self),
+            Self::Template(template) => template.partial.as_ref().unwrap_or(self),
             _ => self,
         }
     }
 
-    /// The accounts that it changes besides those of its own stacks, unless only a run can tell.
+    /// The accounts that the resource changes besides those of its stacks. `None` if that depends
+    /// on a variable.
     pub fn other_accounts(&self) -> Option<Vec<AccountName>> {
         match self {
             Self::TgwAttachment(it) => Some(it.spec.vpc.account.iter().cloned().collect()),
@@ -209,7 +212,7 @@ impl Resource {
         }
     }
 
-    /// The record sets that it declares.
+    /// The record sets that the resource declares.
     pub fn records(&self) -> &[Record] {
         match self.outline() {
             Self::Route53Zone(zone) => &zone.spec.records,
@@ -218,13 +221,13 @@ impl Resource {
         }
     }
 
-    /// The zones whose name servers it takes.
+    /// The zones that the resource's `name_servers_of` records refer to.
     pub fn delegation_sources(&self) -> impl Iterator<Item = ZoneRef> {
         let account = self.id().account;
         self.records().iter().filter_map(move |set| set.delegation(account.as_ref()?))
     }
 
-    /// The name by which other zones can follow this one.
+    /// For a public zone, the reference by which `name_servers_of` finds it.
     pub fn delegation_target(&self) -> Option<ZoneRef> {
         match self.outline() {
             Self::Route53Zone(zone) if zone.spec.vpcs.is_empty() => {
@@ -257,7 +260,7 @@ impl Resource {
         let own = ["kind", "name", "account", "accounts", "revision", "spec"];
         let known = [&own[..], &Controls::FIELDS, &Dependencies::FIELDS].concat();
         let header = Header::read(&node.fields(&known)?, selected);
-        let document = without_needs(node.value());
+        let document = without_dependencies(node.value());
         let node = node.with(&document);
         let fields = &node.unchecked_fields()?;
         if header.kind == Some(Kind::Module) || header.controls.needs.variables_from.is_empty() {
@@ -281,12 +284,11 @@ impl Resource {
     }
 }
 
-// So a release refuses a field that it does not know instead of dropping it. The price is that a rule
-// may be tightened only where AWS would never have accepted the resource.
+// An unknown field fails the read. Dropping it would apply part of what a newer release accepted.
 deserialize_with_reader!(Resource, |node| Resource::read(node, None));
 
-/// A document without the needs in its `spec`, which no kind's own reader knows.
-fn without_needs(document: &Value) -> Cow<'_, Value> {
+/// The document without the dependency fields in its `spec`, which the kinds' readers do not know.
+fn without_dependencies(document: &Value) -> Cow<'_, Value> {
     let mut document = Cow::Borrowed(document);
     for field in Dependencies::FIELDS {
         if document["spec"].get(field).is_some() {

@@ -1,69 +1,96 @@
-//! Walks a JSON document, noting each fault at its JSON Pointer.
+//! Reads a JSON document, and records each problem with its JSON Pointer.
 //!
-//! Serde stops at the first fault, and a sender should learn of them all at once. So a method here
-//! that returns `None` has already reported why, and the caller carries on with whatever it can
-//! still check. One report fails the whole read, so a partial value never gets out.
+//! Serde stops at the first problem, and a sender should learn of them all at once. So a method
+//! that returns `None` has already recorded why, and the caller goes on to check what it still can.
+//! One problem fails the whole read, so a partial value is never returned.
+//!
+//! New and stored documents go through the same code, and there are two sorts of problem:
+//!
+//! - **A broken input rule**: a size, a count, a conflict, a reserved name. The value can still be
+//!   built. [`Node::report`], [`Node::checked_text`] and every `max` argument apply at intake only,
+//!   so a release can tighten a rule, and what was stored before still reads.
+//! - **A malformed document**: an unknown field, a wrong type, text that does not parse. No value
+//!   can be built, so [`Node::refuse`] and [`Node::parse`] fail a stored document too. What they
+//!   accept is the stored format: it can be widened, and never narrowed.
 
 use std::cell::{Cell, RefCell};
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+use strum::VariantNames;
 
-use super::MAX_FANNED_OUT_BYTES;
 use crate::problem::unknown;
 use crate::{Account, AccountName, Accounts, Labels, Moment, Problem};
 
-// These two bound the size of a rejection, which has to fit in a message.
+/// Redis stores an event in one step, and serves no other client meanwhile.
+pub(super) const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
+// These two limit the size of a rejection, which has to fit in a message.
 const MAX_PROBLEMS: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 600;
 
-/// What a new document is checked against. A stored one is read with neither.
+/// What a new document is checked against, besides the rules that need no context.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ValidationContext<'a> {
-    /// Without them, any account name passes.
+    /// If `None`, any account name passes.
     pub accounts: Option<&'a Accounts>,
-    /// Without it, PGP keys are not examined.
+    /// If `None`, PGP keys are decoded but not checked.
     pub now: Option<Moment>,
 }
 
+/// Reads a new document, with every input rule.
 pub(crate) fn read<T>(
     value: &Value,
     intake: ValidationContext<'_>,
     read: impl FnOnce(&Node) -> Option<T>,
 ) -> Result<T, Vec<Problem>> {
-    let (problems, copied, excused) = Default::default();
-    let context = Context { intake, problems, copied, excused };
-    let result = read(&Node { value, path: String::new(), context: &context });
-    let problems = context.problems.into_inner();
-    result.filter(|_| problems.is_empty()).ok_or(problems)
+    Context { intake: Some(intake), ..Context::default() }.read(value, read)
 }
 
+/// Reads a document that was accepted earlier, with no input rule.
+pub(crate) fn read_stored<T>(
+    value: &Value,
+    read: impl FnOnce(&Node) -> Option<T>,
+) -> Result<T, Vec<Problem>> {
+    Context::default().read(value, read)
+}
+
+#[derive(Default)]
 struct Context<'a> {
-    intake: ValidationContext<'a>,
+    /// `None` for a stored document.
+    intake: Option<ValidationContext<'a>>,
     problems: RefCell<Vec<Problem>>,
-    /// How many bytes the selections so far stand for.
+    /// The size of the copies that selecting accounts by label has made so far.
     copied: Cell<usize>,
-    /// The places at and under which nothing is reported.
-    excused: RefCell<BTreeSet<String>>,
+    /// The paths at and under which problems are ignored.
+    ignored: RefCell<BTreeSet<String>>,
 }
 
 impl Context<'_> {
-    fn is_excused(&self, path: &str) -> bool {
-        let (excused, ends) = (self.excused.borrow(), path.match_indices('/').map(|(end, _)| end));
-        ends.chain([path.len()]).any(|end| excused.contains(&path[..end]))
+    fn read<T>(
+        self,
+        value: &Value,
+        read: impl FnOnce(&Node) -> Option<T>,
+    ) -> Result<T, Vec<Problem>> {
+        let result = read(&Node { value, path: String::new(), context: &self });
+        let problems = self.problems.into_inner();
+        result.filter(|_| problems.is_empty()).ok_or(problems)
+    }
+
+    fn is_ignored(&self, path: &str) -> bool {
+        let (ignored, ends) = (self.ignored.borrow(), path.match_indices('/').map(|(end, _)| end));
+        ends.chain([path.len()]).any(|end| ignored.contains(&path[..end]))
     }
 }
 
-/// Lets stored values pass through the same reader as new ones.
+/// Implements `Deserialize` with [`read_stored`].
 macro_rules! deserialize_with_reader {
     ($name:ty, $read:expr) => {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let stored = serde_json::Value::deserialize(deserializer)?;
-                let read = $crate::resource::reader::read(&stored, Default::default(), $read);
+                let read = $crate::resource::reader::read_stored(&stored, $read);
                 read.map_err(|problems| {
                     let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
                     serde::de::Error::custom(problems.join("; "))
@@ -74,7 +101,7 @@ macro_rules! deserialize_with_reader {
 }
 pub(crate) use deserialize_with_reader;
 
-/// A value and its place in the document.
+/// A value and its path in the document.
 #[derive(Clone)]
 pub(crate) struct Node<'a> {
     value: &'a Value,
@@ -91,14 +118,27 @@ impl<'a> Node<'a> {
         &self.path
     }
 
+    /// Whether the document is new, so that input rules apply.
+    pub(crate) fn is_input(&self) -> bool {
+        self.context.intake.is_some()
+    }
+
+    /// Reports a broken input rule. It does nothing for a stored document.
     pub(crate) fn report(&self, message: impl Display) {
+        if self.is_input() {
+            self.record(message);
+        }
+    }
+
+    fn record(&self, message: impl Display) {
         let mut problems = self.context.problems.borrow_mut();
-        if self.context.is_excused(&self.path) {
+        if self.context.is_ignored(&self.path) {
             return;
         }
         if problems.len() < MAX_PROBLEMS {
-            let problem = Problem::new(&self.path, abridge(message.to_string()));
-            // What selects accounts is read once for each of them, and parts of a template twice.
+            let problem = Problem::new(&self.path, shorten(message.to_string()));
+            // A document is read once for each selected account, and parts of a template are read
+            // twice.
             if !problems.contains(&problem) {
                 problems.push(problem);
             }
@@ -116,15 +156,15 @@ impl<'a> Node<'a> {
         Self { path: path.to_owned(), ..*self }.report(message);
     }
 
-    /// Reads without reporting what is wrong at some places, where the value is not known yet.
-    pub(crate) fn excusing<T>(&self, places: &[String], read: impl FnOnce() -> T) -> T {
-        self.context.excused.replace(places.iter().cloned().collect());
+    /// Calls `read`, ignoring problems at and under `paths`, where the values are not known yet.
+    pub(crate) fn ignoring<T>(&self, paths: &[String], read: impl FnOnce() -> T) -> T {
+        self.context.ignored.replace(paths.iter().cloned().collect());
         let outcome = read();
-        self.context.excused.take();
+        self.context.ignored.take();
         outcome
     }
 
-    /// Another value at the same place.
+    /// Another value at the same path.
     pub(crate) fn with<'b>(&self, value: &'b Value) -> Node<'b>
     where
         'a: 'b,
@@ -137,8 +177,9 @@ impl<'a> Node<'a> {
         self.child(key, &self.value[key])
     }
 
+    /// Fails the read because no value can be built, for a stored document too.
     pub(crate) fn refuse<T>(&self, message: impl Display) -> Option<T> {
-        self.report(message);
+        self.record(message);
         None
     }
 
@@ -170,19 +211,47 @@ impl<'a> Node<'a> {
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Option<T> {
-        parse(&self.text()?).map_err(|cause| self.report(cause)).ok()
+        parse(&self.text()?).map_err(|cause| self.record(cause)).ok()
     }
 
-    /// YAML's `True` and `TRUE` arrive as text, because elsewhere their spelling matters.
+    /// Text with an input rule. `check` returns the canonical form, which it must leave unchanged.
+    pub(crate) fn checked_text<E: Display>(
+        &self,
+        check: impl FnOnce(&str) -> Result<String, E>,
+    ) -> Option<String> {
+        self.checked(self.text()?, check)
+    }
+
+    fn checked<E: Display>(
+        &self,
+        text: String,
+        check: impl FnOnce(&str) -> Result<String, E>,
+    ) -> Option<String> {
+        match check(&text) {
+            Ok(canonical) => Some(canonical),
+            Err(cause) if self.is_input() => self.refuse(cause),
+            Err(_) => Some(text),
+        }
+    }
+
+    /// Accepts text too: the file reader passes YAML's `True` and `TRUE` on as text.
     pub(crate) fn boolean(&self) -> Option<bool> {
         let spelled = || self.value.as_str()?.to_ascii_lowercase().parse().ok();
         self.value.as_bool().or_else(spelled).or_else(|| self.expected("true or false"))
     }
 
-    /// It may be in quotes, but not have a leading zero, which some would read as octal.
+    /// A number from 0 to `max`. It may be in quotes, but not with a leading zero, which YAML 1.1
+    /// reads as octal.
     pub(crate) fn integer(&self, max: u64) -> Option<u64> {
+        self.integer_as(max)
+    }
+
+    /// Like [`Self::integer`], for a narrower type.
+    pub(crate) fn integer_as<T: TryFrom<u64>>(&self, max: u64) -> Option<T> {
         let quoted = || serde_json::from_str(self.value.as_str()?).ok();
-        let number = self.value.as_u64().or_else(quoted).filter(|number| *number <= max);
+        let number = self.value.as_u64().or_else(quoted);
+        let number = number.filter(|number| *number <= max || !self.is_input());
+        let number = number.and_then(|number| number.try_into().ok());
         number.or_else(|| self.expected(&format!("a whole number from 0 to {max}")))
     }
 
@@ -192,9 +261,7 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn check_account(&self, name: &AccountName) {
-        if let Some(accounts) =
-            self.context.intake.accounts.filter(|known| !known.contains_key(name))
-        {
+        if let Some(accounts) = self.accounts().filter(|known| !known.contains_key(name)) {
             let known: Vec<_> = accounts.keys().map(AccountName::as_str).collect();
             self.report(unknown("account", name.as_str(), &known));
         }
@@ -205,7 +272,7 @@ impl<'a> Node<'a> {
         !self.value["accounts"].is_null()
     }
 
-    /// The configured accounts that have those labels.
+    /// The configured accounts that have the labels under `accounts`.
     pub(crate) fn selection(&self) -> Vec<AccountName> {
         let node = self.child("accounts", &self.value["accounts"]);
         let select = || {
@@ -215,7 +282,7 @@ impl<'a> Node<'a> {
             let labels = node.entries()?.into_iter();
             let labels = labels.map(|(name, value)| Some((name.to_owned(), value.text()?)));
             let labels = Labels(labels.collect::<Option<_>>()?);
-            let accounts = self.context.intake.accounts.or_else(|| {
+            let accounts = self.accounts().or_else(|| {
                 node.refuse("selecting by label needs a configuration that has the accounts")
             })?;
             let selected = accounts.iter().filter(|(_, account)| labels.select(&account.labels));
@@ -223,7 +290,7 @@ impl<'a> Node<'a> {
             let copied = &self.context.copied;
             copied.set(copied.get() + selected.len() * self.value.to_string().len());
             match copied.get() {
-                // A slip here would otherwise take a user out of every account.
+                // A typo in a label would otherwise remove a user from every account.
                 _ if selected.is_empty() => node.refuse(format!("no account has the labels {labels}")),
                 0..=MAX_FANNED_OUT_BYTES => Some(selected),
                 _ => node.refuse(format!(
@@ -235,11 +302,15 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
-        self.context.intake.accounts?.get(account)
+        self.accounts()?.get(account)
     }
 
     pub(crate) fn now(&self) -> Option<Moment> {
-        self.context.intake.now
+        self.context.intake?.now
+    }
+
+    fn accounts(&self) -> Option<&'a Accounts> {
+        self.context.intake?.accounts
     }
 
     /// One of `known`, in any letter case and with `-` for `_`.
@@ -249,17 +320,16 @@ impl<'a> Node<'a> {
         found.copied().or_else(|| self.refuse(unknown(what, &word, known)))
     }
 
-    /// The same, as what the word stands for.
-    pub(crate) fn choice<T: Copy>(&self, what: &str, known: &[(&'static str, T)]) -> Option<T> {
-        let word = self.word(what, &known.iter().map(|(word, _)| *word).collect::<Vec<_>>())?;
-        known.iter().find(|(known, _)| *known == word).map(|(_, meaning)| *meaning)
+    /// One of an enum's variants, spelled as for [`Self::word`].
+    pub(crate) fn choice<T: VariantNames + FromStr>(&self, what: &str) -> Option<T> {
+        self.word(what, T::VARIANTS)?.parse().ok()
     }
 
     /// The items of a list of at most `max` of `what`.
     pub(crate) fn items(&self, what: &str, max: usize) -> Option<Vec<Self>> {
         let items =
             self.value.as_array().or_else(|| self.expected(&format!("a list of {what}")))?;
-        if items.len() > max {
+        if items.len() > max && self.is_input() {
             return self.refuse(format!("there are {} {what}; the limit is {max}", items.len()));
         }
         Some(items.iter().enumerate().map(|(i, item)| self.child(&i.to_string(), item)).collect())
@@ -271,34 +341,36 @@ impl<'a> Node<'a> {
         Some(entries.map(|(key, value)| (key.as_str(), self.child(key, value))).collect())
     }
 
-    /// The same for at most `max` of `what`, whose keys have rules.
-    pub(crate) fn named<K>(
+    /// Like [`Self::entries`], for at most `max` of `what`.
+    pub(crate) fn entries_up_to(&self, what: &str, max: usize) -> Option<Vec<(&'a str, Self)>> {
+        let entries = self.entries()?;
+        if entries.len() > max && self.is_input() {
+            return self.refuse(format!("there are {} {what}; the limit is {max}", entries.len()));
+        }
+        Some(entries)
+    }
+
+    /// Like [`Self::entries_up_to`], with an input rule for the keys.
+    pub(crate) fn named(
         &self,
         what: &str,
         max: usize,
-        read_key: fn(&str) -> Result<K, String>,
-    ) -> Option<Vec<(K, Self)>> {
-        let entries = self.entries()?;
-        if entries.len() > max {
-            return self.refuse(format!("there are {} {what}; the limit is {max}", entries.len()));
-        }
-        let read = |(key, node): (_, Self)| match read_key(key) {
-            Ok(key) => Some((key, node)),
-            Err(cause) => node.refuse(cause),
-        };
-        Some(entries.into_iter().filter_map(read).collect())
+        check_key: fn(&str) -> Result<String, String>,
+    ) -> Option<Vec<(String, Self)>> {
+        let check = |(key, node): (&str, Self)| Some((node.checked(key.into(), check_key)?, node));
+        Some(self.entries_up_to(what, max)?.into_iter().filter_map(check).collect())
     }
 
     /// A mapping with only `known` fields.
     pub(crate) fn fields(&self, known: &[&str]) -> Option<Fields<'a>> {
         let map = self.mapping()?;
         for (key, value) in map.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-            self.child(key, value).report(unknown("field", key, known));
+            self.child(key, value).record(unknown("field", key, known));
         }
         Some(Fields { node: self.clone(), map })
     }
 
-    /// The same for a mapping whose fields have been checked.
+    /// Like [`Self::fields`], for a mapping whose field names have already been checked.
     pub(crate) fn unchecked_fields(&self) -> Option<Fields<'a>> {
         Some(Fields { node: self.clone(), map: self.mapping()? })
     }
@@ -349,7 +421,7 @@ impl<'a> Fields<'a> {
         self.optional(key)?.integer(max)
     }
 
-    /// Whichever of some exclusive fields is there.
+    /// The one field that is present, of several that exclude each other.
     pub(crate) fn one_of(&self, keys: &[&'static str]) -> Option<(&'static str, Node<'a>)> {
         let mut given = keys.iter().filter_map(|key| Some((*key, self.optional(key)?)));
         match (given.next(), given.next()) {
@@ -366,7 +438,7 @@ impl<'a> Fields<'a> {
         read_set(&self.list(key, what, max), Node::parse, T::clone)
     }
 
-    /// The same where the order counts.
+    /// Like [`Self::set`], for a list whose order matters.
     pub(crate) fn sequence<T: FromStr<Err: Display>>(
         &self,
         key: &str,
@@ -388,21 +460,22 @@ pub(crate) fn read_set<'a, T, K: Ord + Display>(
     mut read: impl FnMut(&Node<'a>) -> Option<T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<T> {
-    let mut set = BTreeMap::new();
+    let (mut keys, mut items) = (BTreeSet::new(), Vec::new());
     for node in nodes {
         let Some(item) = read(node) else { continue };
-        match set.entry(key(&item)) {
-            Entry::Vacant(slot) => drop(slot.insert(item)),
-            Entry::Occupied(first) => {
-                node.report(format!("duplicate: {} is listed twice", first.key()))
+        match keys.replace(key(&item)) {
+            Some(key) if node.is_input() => {
+                node.report(format!("duplicate: {key} is listed twice"))
             }
+            _ => items.push(item),
         }
     }
-    set.into_values().collect()
+    items.sort_by_cached_key(key);
+    items
 }
 
-/// Cuts out the middle, which is where a message quotes the user's text.
-fn abridge(mut message: String) -> String {
+/// Shortens a long message in the middle, which is where it quotes the user's text.
+fn shorten(mut message: String) -> String {
     if message.len() > MAX_MESSAGE_BYTES {
         let start = message.floor_char_boundary(MAX_MESSAGE_BYTES / 2);
         let end = message.ceil_char_boundary(message.len() - MAX_MESSAGE_BYTES / 2);

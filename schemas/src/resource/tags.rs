@@ -9,10 +9,7 @@ const MAX_KEY_CHARACTERS: usize = 128;
 const MAX_VALUE_CHARACTERS: usize = 256;
 
 pub(super) fn read(node: &Node) -> Option<BTreeMap<String, String>> {
-    let entries = node.entries()?;
-    if entries.len() > MAX_TAGS {
-        return node.refuse(format!("there are {} tags; the limit is {MAX_TAGS}", entries.len()));
-    }
+    let entries = node.entries_up_to("tags", MAX_TAGS)?;
     let mut folded_keys = BTreeSet::new();
     let tags = entries.into_iter().filter_map(|(key, value)| {
         if let Err(cause) = check_key(key) {
@@ -20,7 +17,7 @@ pub(super) fn read(node: &Node) -> Option<BTreeMap<String, String>> {
         } else if !folded_keys.insert(key.to_lowercase()) {
             value.report(format!("duplicate: IAM ignores the case of the tag key {key:?}"));
         }
-        Some((key.to_owned(), value.parse_with(check_value)?))
+        Some((key.to_owned(), value.checked_text(check_value)?))
     });
     Some(tags.collect())
 }

@@ -1,6 +1,7 @@
 //! A resource with `{variable: NAME}` in place of some of its values.
 //!
-//! It is checked as far as it can be when it is sent, and in full once a run has filled it in.
+//! A template is checked as far as possible at intake, and in full once a run has filled in the
+//! values.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +10,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::header::{Header, selectable};
+use super::names::read_zone_name;
 use super::reader::{self, Node};
-use super::route53::read_zone_name;
-use super::{Controls, Kind, Origin, Record, Resource, ResourceId, is_default};
+use super::{Controls, Origin, Record, Resource, is_default, storable};
 use crate::problem::unknown;
-use crate::{AccountName, Problem, StackId, StackRef, ValidationContext, to_json};
+use crate::{
+    AccountName, Kind, Problem, ResourceId, StackId, StackRef, ValidationContext, to_json,
+};
 
 /// A resource of any kind whose `spec` has `variables_from` or `depends_on`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(transform = selectable, transform = has_needs)]
+#[schemars(transform = selectable, transform = with_dependencies)]
 pub struct Template {
     pub(super) kind: Kind,
     pub(super) name: String,
@@ -30,33 +33,37 @@ pub struct Template {
     pub(super) controls: Controls,
     spec: Value,
     #[serde(skip)]
-    homes: Vec<StackRef>,
-    /// The resource without those values, if it can be read without them.
+    stacks: Vec<StackRef>,
+    /// The zone or record without the variables' values, if it can be read without them.
     #[serde(skip)]
-    pub(super) outline: Option<Resource>,
+    pub(super) partial: Option<Resource>,
 }
 
-/// The place of a variable, as a JSON Pointer into `spec`, and its name.
-type Hole = (String, String);
+/// A variable's path, as a JSON Pointer into `spec`, and its name.
+type Placeholder = (String, String);
 
 impl Template {
-    /// The resource, with each variable's value. A list that stands in a list is spread out there.
+    /// The resource, with each variable replaced by its value. A list inside a list is flattened.
+    /// The values are new input, so the input rules apply.
     pub fn fill(&self, values: &BTreeMap<String, Value>) -> Result<Resource, Vec<Problem>> {
         let (Self { kind, name, account, .. }, spec) = (self, filled(&self.spec, values));
         let document = json!({"kind": kind, "name": name, "account": account, "spec": spec});
         reader::read(&document, ValidationContext::default(), |node| Resource::read(node, None))
     }
 
-    /// Whether a variable is only used for records' values, which alone can be kept from view.
+    /// Whether a variable is used only in Route 53 records' `values`, the one field that can be
+    /// masked.
     pub fn can_conceal(&self, variable: &str) -> bool {
-        let is_value = |place: &str| place.split('/').any(|field| field == "values");
+        let is_value = |path: &str| path.split('/').any(|field| field == "values");
         matches!(self.kind, Kind::Route53Zone | Kind::Route53Record)
-            && holes(&self.spec).iter().all(|(place, name)| name != variable || is_value(place))
+            && placeholders(&self.spec)
+                .iter()
+                .all(|(path, name)| name != variable || is_value(path))
     }
 
-    /// The record sets of what [`Self::fill`] gave that have a variable's value in them.
+    /// The record sets of `filled`, the result of [`Self::fill`], that contain a variable's value.
     pub fn varying<'a>(&self, filled: &'a Resource) -> impl Iterator<Item = &'a Record> {
-        let fixed = self.outline.as_ref().map_or(&[][..], Resource::records);
+        let fixed = self.partial.as_ref().map_or(&[][..], Resource::records);
         let fixed: BTreeMap<_, _> = fixed.iter().map(|set| (set.identity(), &set.values)).collect();
         filled.records().iter().filter(move |set| fixed.get(&set.identity()) != Some(&&set.values))
     }
@@ -66,14 +73,14 @@ impl Template {
         let controls = Controls { needs: self.controls.needs.clone(), ..Controls::default() };
         let mut whole = Self { revision: None, controls, ..self.clone() };
         let access = whole.spec.get_mut("access").map(Value::take);
-        let place = |(index, home): (usize, &StackRef)| {
-            let mut part = Self { homes: vec![home.clone()], ..whole.clone() };
+        let part_for = |(index, stack): (usize, &StackRef)| {
+            let mut part = Self { stacks: vec![stack.clone()], ..whole.clone() };
             if let Some(access) = &access {
                 part.spec["access"] = json!([access[index]]);
             }
-            (home.clone(), Resource::Template(part.into()))
+            (stack.clone(), Resource::Template(part.into()))
         };
-        self.homes.iter().enumerate().map(place).collect()
+        self.stacks.iter().enumerate().map(part_for).collect()
     }
 
     pub(super) fn other_accounts(&self) -> Option<Vec<AccountName>> {
@@ -81,7 +88,7 @@ impl Template {
         match &vpc["account"] {
             _ if self.kind != Kind::TgwAttachment => Some(Vec::new()),
             Value::String(account) => account.parse().ok().map(|account| vec![account]),
-            Value::Null if holes(&self.spec).iter().all(|(place, _)| place != "/vpc") => {
+            Value::Null if placeholders(&self.spec).iter().all(|(path, _)| path != "/vpc") => {
                 Some(Vec::new())
             }
             _ => None,
@@ -90,19 +97,23 @@ impl Template {
 
     pub(super) fn fanned_out_bytes(&self) -> usize {
         let shared = to_json(&self.spec).len().saturating_sub(to_json(&self.spec["access"]).len());
-        (shared + to_json(&self.controls).len()) * self.homes.len().saturating_sub(1)
+        (shared + to_json(&self.controls).len()) * self.stacks.len().saturating_sub(1)
     }
 
-    /// `node` is the document, and `read` reads it as its kind would.
+    /// `node` is the document, and `read` is its kind's reader.
     pub(super) fn read<'a>(
         node: &Node<'a>,
         header: Header<'a>,
         read: impl FnOnce(Header<'a>) -> Option<Resource>,
     ) -> Option<Self> {
         let (kind, spec) = (header.kind?, node.member("spec"));
-        let (holes, origins) = (holes(spec.value()), &header.controls.needs.variables_from);
-        let places: Vec<_> = holes.iter().map(|(at, _)| format!("{}{at}", spec.path())).collect();
-        let outline = node.excusing(&places, || read(header.clone()));
+        // A kind's reader may stop at a variable, and so leave the rest unchecked.
+        storable::check_depth(&spec);
+        let (placeholders, origins) =
+            (placeholders(spec.value()), &header.controls.needs.variables_from);
+        let paths: Vec<_> =
+            placeholders.iter().map(|(at, _)| format!("{}{at}", spec.path())).collect();
+        let partial = node.ignoring(&paths, || read(header.clone()));
 
         let id = ResourceId {
             kind,
@@ -110,8 +121,10 @@ impl Template {
             name: kind.read_name(header.name.as_ref()?)?,
         };
         let template = Self {
-            homes: homes(&id, &spec)?,
-            outline: outline.filter(|it| !it.records().is_empty()),
+            stacks: stacks(&id, &spec)?,
+            partial: partial
+                .filter(|it| !it.records().is_empty())
+                .map(|it| it.without_revision().with_controls(Controls::default())),
             kind,
             name: id.name,
             account: id.account,
@@ -119,15 +132,15 @@ impl Template {
             controls: header.controls.clone(),
             spec: spec.value().clone(),
         };
-        for (place, (_, name)) in places.iter().zip(&holes) {
+        for (path, (_, name)) in paths.iter().zip(&placeholders) {
             match origins.get(name) {
                 None => {
                     let known: Vec<_> = origins.keys().map(String::as_str).collect();
-                    node.report_in(place, unknown("variable", name, &known));
+                    node.report_in(path, unknown("variable", name, &known));
                 }
                 Some(Origin::Stored(it)) if it.sensitive && !template.can_conceal(name) => {
-                    let why = "is secret, and of this kind's values only a record's can be";
-                    node.report_in(place, format!("the variable {name} {why}"));
+                    let why = "is secret, and secret variables are allowed only in a Route 53 record's `values`";
+                    node.report_in(path, format!("the variable {name} {why}"));
                 }
                 Some(_) => {}
             }
@@ -135,21 +148,23 @@ impl Template {
         Some(template)
     }
 
-    /// For a new document only, since one account's part of a user need not use every variable.
+    /// Called only at intake, since one account's part of a user need not use every variable.
     pub(super) fn report_unused(&self, node: &Node) {
-        let (holes, names) = (holes(&self.spec), self.controls.needs.variables_from.keys());
-        for unused in names.filter(|name| holes.iter().all(|(_, used)| used != *name)) {
-            let advice = format!("nothing uses {unused}: put {{variable: {unused}}} for a value");
+        let (placeholders, names) =
+            (placeholders(&self.spec), self.controls.needs.variables_from.keys());
+        for unused in names.filter(|name| placeholders.iter().all(|(_, used)| used != *name)) {
+            let advice =
+                format!("nothing uses {unused}: write {{variable: {unused}}} in place of a value");
             node.member("spec").report(advice);
         }
     }
 }
 
-/// Its stacks have to be known before any variable is.
-fn homes(id: &ResourceId, spec: &Node) -> Option<Vec<StackRef>> {
+/// The template's stacks, which must not depend on any variable.
+fn stacks(id: &ResourceId, spec: &Node) -> Option<Vec<StackRef>> {
     let fixed = |node: &Node| match node.value() {
         Value::Null | Value::Object(_) => {
-            node.refuse("with variables_from, this has to be given, and cannot be a variable")
+            node.refuse("with variables_from, this field is required, and cannot be a variable")
         }
         _ => Some(()),
     };
@@ -176,12 +191,12 @@ fn variable(value: &Value) -> Option<&str> {
     value.as_object().filter(|fields| fields.len() == 1)?.get("variable")?.as_str()
 }
 
-fn holes(spec: &Value) -> Vec<Hole> {
+fn placeholders(spec: &Value) -> Vec<Placeholder> {
     let (mut found, mut pending) = (Vec::new(), vec![(String::new(), spec)]);
-    while let Some((place, value)) = pending.pop() {
-        let inside = |key: &str| reader::pointer(&place, key);
+    while let Some((path, value)) = pending.pop() {
+        let inside = |key: &str| reader::pointer(&path, key);
         match (variable(value), value) {
-            (Some(name), _) => found.push((place, name.to_owned())),
+            (Some(name), _) => found.push((path, name.to_owned())),
             (_, Value::Array(items)) => {
                 pending
                     .extend(items.iter().enumerate().map(|(i, it)| (inside(&i.to_string()), it)));
@@ -212,8 +227,9 @@ fn filled(value: &Value, values: &BTreeMap<String, Value>) -> Value {
     })
 }
 
-/// Any other document is left to its own kind's schema. A user has no account.
-fn has_needs(schema: &mut schemars::Schema) {
+/// Limits the schema to documents with dependency fields. `account` is optional, since a user has
+/// none.
+fn with_dependencies(schema: &mut schemars::Schema) {
     let fields = crate::Dependencies::FIELDS.map(|field| json!({"required": [field]}));
     let in_spec = json!({"properties": {"spec": {"type": "object", "anyOf": fields}}});
     schema.remove("oneOf");

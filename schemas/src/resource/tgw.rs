@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::header::{Header, MAX_REVISION, selectable};
 use super::reader::{Fields, Node, read_set};
-use super::{Label, is_default, tags};
+use super::{is_default, tags};
 use crate::{
-    AccountName, Cidr, Controls, GatewayId, GatewayTableId, Region, RouteTableId, SubnetId, VpcId,
-    ZoneId,
+    AccountName, Cidr, Controls, GatewayId, GatewayTableId, Label, Region, RouteTableId, SubnetId,
+    VpcId, ZoneId,
 };
 
-/// No list's quota in AWS can be raised beyond this.
+/// No AWS quota for these lists can be raised beyond this.
 const MAX_ITEMS: usize = 1000;
 
 /// Connects one VPC to transit gateways of `account`.
@@ -23,7 +23,7 @@ const MAX_ITEMS: usize = 1000;
 #[non_exhaustive]
 pub struct Attachment {
     pub name: Label,
-    /// The owner of the gateways.
+    /// The account that owns the gateways.
     pub account: AccountName,
     /// Orders the versions of this resource.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -38,7 +38,7 @@ pub struct Attachment {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AttachmentSpec {
-    /// The account's if absent.
+    /// The account's region if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub region: Option<Region>,
     pub transit_gateway: GatewaySelector,
@@ -46,22 +46,24 @@ pub struct AttachmentSpec {
     /// One in each availability zone if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subnets: Vec<SubnetId>,
-    /// What the VPC sends through the gateway.
+    /// The destinations that the VPC routes through the gateway.
     #[serde(default, skip_serializing_if = "is_default")]
     pub routes: Vec<Cidr>,
-    /// The tables that get `routes`: all of the VPC's if absent.
+    /// The VPC route tables that get `routes`. All of the VPC's tables if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub route_tables: Vec<RouteTableId>,
-    /// The table that the attachment uses: the gateway's default if absent.
+    /// The gateway route table that the attachment is associated with. The gateway's default if
+    /// absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub association: Option<GatewayTableId>,
-    /// The tables that learn the VPC's addresses: the gateway's default if absent.
+    /// The gateway route tables that the attachment propagates to. The gateway's default if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub propagations: Option<Vec<GatewayTableId>>,
-    /// Route the VPC's addresses back from peered gateways of other regions.
+    /// Add return routes to the VPC on peered gateways in other regions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub peer_routes: bool,
-    /// Admit the VPC to the default security groups of the account's other attached VPCs.
+    /// Allow traffic from the VPC in the default security groups of the account's other attached
+    /// VPCs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub open_default_groups: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -77,14 +79,14 @@ pub struct AttachmentSpec {
 #[serde(rename_all = "snake_case")]
 pub enum GatewaySelector {
     Id(GatewayId),
-    /// Every gateway that has all of these.
+    /// Every gateway that has all of these tags.
     Tags(BTreeMap<String, String>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Vpc {
-    /// The gateways' if absent.
+    /// The VPC's account. The gateways' account if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub account: Option<AccountName>,
     #[serde(flatten)]
@@ -95,7 +97,7 @@ pub struct Vpc {
 #[serde(rename_all = "snake_case")]
 pub enum VpcSelector {
     Id(VpcId),
-    /// Its primary block.
+    /// The VPC's primary CIDR block.
     Cidr(Cidr),
 }
 
@@ -104,7 +106,7 @@ pub enum VpcSelector {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Ingress {
-    /// Its name or id.
+    /// The security group's name or id.
     pub group: String,
     pub port: u16,
     /// `tcp`, the default, or `udp`.
@@ -182,7 +184,9 @@ impl AttachmentSpec {
             for table in
                 ["association", "propagations"].iter().filter_map(|key| fields.optional(key))
             {
-                table.report("a route table is one gateway's: give transit_gateway.id");
+                table.report(
+                    "a route table belongs to one gateway: give transit_gateway.id instead of tags",
+                );
             }
         }
         let private_zones =
@@ -214,7 +218,7 @@ impl GatewaySelector {
     fn read(node: &Node) -> Option<Self> {
         match node.fields(&["id", "tags"])?.one_of(&["id", "tags"])? {
             ("id", id) => id.parse().map(Self::Id),
-            // These are only compared, so AWS's own keys are as good as any.
+            // These tags are only compared, never written, so `aws:` keys are allowed.
             (_, tags) => {
                 let tags = tags.entries()?.into_iter();
                 tags.map(|(key, value)| Some((key.to_owned(), value.text()?)))
@@ -241,13 +245,12 @@ impl Ingress {
     fn read(node: &Node, routes: &[Cidr]) -> Option<Self> {
         let fields = node.fields(&["group", "port", "protocol", "from"])?;
         let group = fields.required("group").and_then(|group| group.text());
-        let port =
-            fields.required("port").and_then(|port| port.integer(u16::MAX.into())?.try_into().ok());
+        let port = fields.required("port").and_then(|port| port.integer_as(u16::MAX.into()));
         let protocol =
             fields.optional("protocol").and_then(|word| word.word("protocol", &["tcp", "udp"]));
         let from = fields.set("from", "CIDR blocks", MAX_ITEMS);
         if from.is_empty() && routes.is_empty() {
-            node.report("the rule admits nobody: give it `from`, or the attachment `routes`");
+            node.report("the rule has no source: set its `from`, or the attachment's `routes`");
         }
         Some(Self { group: group?, port: port?, protocol: protocol.unwrap_or("tcp"), from })
     }

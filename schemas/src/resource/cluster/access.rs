@@ -1,4 +1,4 @@
-//! Who can reach a cluster's machines, and how.
+//! Network access to a cluster's machines: addresses, firewall rules and SSH.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,8 +14,20 @@ use crate::{Cidr, InvalidText, Label};
 const MAX_LISTED: usize = 50;
 const MAX_WAIT_SECONDS: u64 = 3600;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Addresses {
     #[default]
     Private,
@@ -25,7 +37,7 @@ pub enum Addresses {
     Floating,
 }
 
-/// Lets some sources reach some ports. The machines can always reach each other.
+/// A firewall rule that opens ports to some sources. The machines can always reach each other.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -60,18 +72,11 @@ pub struct Ssh {
     pub user: Option<Label>,
     #[serde(skip_serializing_if = "is_default")]
     pub port: Option<u16>,
-    /// How long the machines have to answer: seconds, or as in `10m`. Zero is not to wait.
+    /// How long to wait for SSH on the machines: seconds, or a duration such as `10m`. Zero skips
+    /// the wait.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Option<serde_json::Value>")]
     pub wait: Option<u64>,
-}
-
-impl Addresses {
-    pub(super) fn read(node: &Node) -> Option<Self> {
-        let all =
-            [("private", Self::Private), ("public", Self::Public), ("floating", Self::Floating)];
-        node.choice("kind of address", &all)
-    }
 }
 
 impl Opening {
@@ -90,14 +95,18 @@ impl Ssh {
     pub(super) fn read(node: &Node) -> Option<Self> {
         let fields = node.fields(&["user", "port", "wait"])?;
         let seconds = |text: &str| {
-            let spelt =
+            let with_unit =
                 || Some(humantime_serde::re::humantime::parse_duration(text).ok()?.as_secs());
-            let seconds = text.parse().ok().or_else(spelt).filter(|it| *it <= MAX_WAIT_SECONDS);
+            let seconds = text
+                .parse()
+                .ok()
+                .or_else(with_unit)
+                .filter(|it| *it <= MAX_WAIT_SECONDS || !node.is_input());
             seconds.ok_or(format!("{text:?} is not a time of up to an hour, such as 10m"))
         };
         Some(Self {
             user: fields.parse("user"),
-            port: fields.integer("port", u16::MAX.into()).map(|port| port as u16),
+            port: fields.optional("port").and_then(|port| port.integer_as(u16::MAX.into())),
             wait: fields.optional("wait").and_then(|wait| wait.parse_with(seconds)),
         })
     }

@@ -11,7 +11,7 @@ use crate::InvalidText;
 use crate::text::as_text;
 
 const MAX_BYTES: usize = 2000;
-/// Ansible takes a host of such a name for the group.
+/// Ansible would confuse a host of one of these names with the group.
 const GROUPS: [&str; 6] =
     ["all", "etcd", "k8s_cluster", "kube_control_plane", "kube_node", "ungrouped"];
 
@@ -25,7 +25,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// Where SSH reaches it. Ansible has two spellings of each setting.
+    /// The host and port for SSH. Ansible has two names for each setting.
     pub fn endpoint(&self) -> (&str, Option<u16>) {
         let setting = |name: &str| {
             let get = |start: &str| self.variables.get(&format!("{start}_{name}"));
@@ -65,7 +65,7 @@ impl FromStr for Host {
                 .ok_or_else(|| refuse("each variable is NAME=VALUE, with commas between them"))?;
             if is_code(value) {
                 return Err(refuse(
-                    "Ansible would run `{{`, `{%` or `{#`, and a value has one line",
+                    "a value must be one line, without `{{`, `{%` or `{#`, which Ansible would evaluate",
                 ));
             } else if variables.insert(key.to_owned(), value.to_owned()).is_some() {
                 return Err(refuse(&format!("{key} is given twice")));
@@ -75,7 +75,8 @@ impl FromStr for Host {
     }
 }
 
-/// An INI inventory has no way to keep these as text.
+/// Whether Ansible would evaluate the value, or read it as several lines. An INI inventory cannot
+/// escape either.
 fn is_code(value: &str) -> bool {
     let ends_line = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
     ["{{", "{%", "{#"].iter().any(|start| value.contains(start)) || value.contains(ends_line)

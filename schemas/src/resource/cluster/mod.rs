@@ -43,8 +43,11 @@ pub struct Cluster {
     pub spec: ClusterSpec,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Cloud {
     Aws,
     Gce,
@@ -57,7 +60,7 @@ pub enum Cloud {
 #[non_exhaustive]
 pub struct ClusterSpec {
     pub cloud: Cloud,
-    /// The workers.
+    /// The worker nodes.
     pub nodes: Pool,
     /// The first two nodes if absent.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -70,16 +73,16 @@ pub struct ClusterSpec {
     /// The name of a key pair, or on GCE a public key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
-    /// GCE's or OpenStack's. On AWS the subnets tell the VPC.
+    /// The network, on GCE and OpenStack. On AWS the subnets determine the VPC.
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: Option<String>,
-    /// On AWS, machines take these in turn. GCE takes one.
+    /// On AWS, machines are spread over these subnets in turn. GCE takes one subnet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subnets: Vec<String>,
-    /// On GCE and OpenStack, machines take these in turn.
+    /// On GCE and OpenStack, machines are spread over these zones in turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub zones: Vec<String>,
-    /// GCE's.
+    /// The GCE project.
     #[serde(default, skip_serializing_if = "is_default")]
     pub project: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -87,7 +90,7 @@ pub struct ClusterSpec {
     /// OpenStack's network of floating addresses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub floating_pool: Option<String>,
-    /// The pods' addresses, which OpenStack's ports have to let through. Kubespray's if absent.
+    /// The pod network, which OpenStack's ports must allow. Kubespray's default if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_network: Option<Cidr>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -98,7 +101,7 @@ pub struct ClusterSpec {
     pub user_data: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ssh: Ssh,
-    /// For the provider, as in `OS_AUTH_URL`.
+    /// Environment variables for the provider, such as `OS_AUTH_URL`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub environment: BTreeMap<String, String>,
     /// The configured steps that follow each apply, in order.
@@ -107,14 +110,7 @@ pub struct ClusterSpec {
 }
 
 impl Cloud {
-    const ALL: [(&str, Self); 4] = [
-        ("aws", Self::Aws),
-        ("gce", Self::Gce),
-        ("openstack", Self::Openstack),
-        ("metal", Self::Metal),
-    ];
-
-    /// The fields that it requires, and the others that only it takes.
+    /// The cloud's required fields, and its optional fields beyond the common ones.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Aws => (&["image", "subnets"], &[]),
@@ -127,7 +123,8 @@ impl Cloud {
 
 impl Cluster {
     pub(super) fn read(header: Header, fields: &Fields) -> Option<Self> {
-        let name = header.name.and_then(|name| name.parse_with(read_name));
+        let name =
+            header.name.and_then(|name| name.checked_text(read_name).and_then(|_| name.parse()));
         let spec = ClusterSpec::read(&fields.required("spec")?)?;
         let Header { account, revision, controls, .. } = header;
         Some(Self { name: name?, account: account?, revision, controls, spec })
@@ -147,13 +144,13 @@ impl ClusterSpec {
         const IN_CLOUDS: [&str; 6] =
             ["key", "addresses", "firewall", "tags", "user_data", "environment"];
         node.entries()?;
-        let cloud = node.member("cloud").choice("cloud", &Cloud::ALL)?;
+        let cloud: Cloud = node.member("cloud").choice("cloud")?;
         let (required, own) = cloud.fields();
         let shared = if cloud == Cloud::Metal { &[][..] } else { &IN_CLOUDS };
         let fields = node.fields(&[&ANYWHERE[..], shared, required, own].concat())?;
         required.iter().for_each(|name| drop(fields.required(name)));
 
-        let text = |name| fields.optional(name)?.parse_with(read_reference);
+        let text = |name| fields.optional(name)?.checked_text(read_reference);
         let pool = |node: Node| Pool::read(&node, cloud);
         let openings = fields.list("firewall", "rules", MAX_LISTED);
         let spec = Self {
@@ -163,28 +160,30 @@ impl ClusterSpec {
             image: text("image"),
             key: text("key"),
             network: text("network"),
-            subnets: read_places(
+            subnets: read_references(
                 &fields,
                 "subnets",
                 if cloud == Cloud::Gce { 1 } else { MAX_LISTED },
             ),
-            zones: read_places(&fields, "zones", MAX_LISTED),
+            zones: read_references(&fields, "zones", MAX_LISTED),
             project: text("project"),
             addresses: fields
                 .optional("addresses")
-                .and_then(|it| Addresses::read(&it))
+                .and_then(|it| it.choice("kind of address"))
                 .unwrap_or_default(),
             floating_pool: text("floating_pool"),
             pod_network: fields.parse("pod_network"),
             firewall: openings.iter().filter_map(Opening::read).collect(),
             tags: fields.optional("tags").and_then(|it| tags::read(&it)).unwrap_or_default(),
-            user_data: fields.optional("user_data").and_then(|it| it.parse_with(read_user_data)),
+            user_data: fields.optional("user_data").and_then(|it| it.checked_text(read_user_data)),
             ssh: fields.optional("ssh").and_then(|it| Ssh::read(&it)).unwrap_or_default(),
             environment: read_environment(&fields),
             after_apply: fields.sequence("after_apply", "steps", MAX_LISTED),
             nodes: fields.required("nodes").and_then(pool)?,
         };
-        spec.check(node, &fields);
+        if node.is_input() {
+            spec.check(node, &fields);
+        }
         Some(spec)
     }
 
@@ -197,13 +196,13 @@ impl ClusterSpec {
             fields.required("floating_pool");
         }
         if self.cloud == Cloud::Gce && self.key.is_some() && self.ssh.user.is_none() {
-            node.report_at("key", "GCE gives a key to a user: name one in ssh.user");
+            node.report_at("key", "on GCE, a key needs ssh.user");
         }
         let is_label = |text: &str| {
             text.len() <= 63 && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-'))
         };
         if self.cloud == Cloud::Gce && !self.tags.iter().all(|(k, v)| is_label(k) && is_label(v)) {
-            node.report_at("tags", "GCE's labels have up to 63 small letters, digits, _ or -");
+            node.report_at("tags", "GCE's labels have up to 63 lower-case letters, digits, _ or -");
         }
         let mut settings = BTreeMap::new();
         for Host { name, variables } in self.pools().flat_map(|(_, pool)| &pool.hosts) {
@@ -216,12 +215,12 @@ impl ClusterSpec {
     }
 }
 
-fn read_name(text: &str) -> Result<Label, String> {
-    let is_sound = text.len() <= MAX_NAME_BYTES
+fn read_name(text: &str) -> Result<String, String> {
+    let is_valid = text.len() <= MAX_NAME_BYTES
         && text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    text.parse().ok().filter(|_| is_sound).ok_or(format!(
-        "{text:?} cannot start a host's name: use up to {MAX_NAME_BYTES} letters, digits or -, and a letter first"
+    is_valid.then(|| text.to_owned()).ok_or(format!(
+        "{text:?} is not a cluster name, which starts each host's name: use up to {MAX_NAME_BYTES} letters, digits or -, and a letter first"
     ))
 }
 
@@ -235,18 +234,26 @@ fn read_reference(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn read_places(fields: &Fields, name: &str, max: usize) -> Vec<String> {
+fn read_references(fields: &Fields, name: &str, max: usize) -> Vec<String> {
     let Some(list) = fields.optional(name) else { return Vec::new() };
     let items = list.items(name, max);
     if items.as_ref().is_some_and(Vec::is_empty) {
         list.report("the list is empty");
     }
-    items.iter().flatten().filter_map(|item| item.parse_with(read_reference)).collect()
+    items.iter().flatten().filter_map(|item| item.checked_text(read_reference)).collect()
 }
 
-/// A script does not start with a byte order mark, and its first line does not end in CR.
+/// Removes a byte order mark and CRLF line endings, either of which would break a script's `#!`
+/// line.
 fn read_user_data(text: &str) -> Result<String, String> {
-    match text.trim_start_matches('\u{feff}').replace("\r\n", "\n") {
+    // Every CR before a line's end goes, so that a second reading changes nothing.
+    let lines = text.trim_start_matches('\u{feff}').split_inclusive('\n').map(|line| {
+        match line.strip_suffix('\n') {
+            Some(content) => format!("{}\n", content.trim_end_matches('\r')),
+            None => line.to_owned(),
+        }
+    });
+    match lines.collect::<String>() {
         data if data.len() <= MAX_USER_DATA_BYTES => Ok(data),
         _ => Err(format!("user data has at most {MAX_USER_DATA_BYTES} bytes")),
     }

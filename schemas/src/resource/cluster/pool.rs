@@ -17,10 +17,10 @@ const MAX_VOLUMES: usize = 10;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Pool {
-    /// How many machines to make.
+    /// How many machines to create.
     #[serde(skip_serializing_if = "is_default")]
     pub count: usize,
-    /// On bare metal, the machines that there are.
+    /// On bare metal, the existing machines.
     #[serde(skip_serializing_if = "is_default")]
     pub hosts: Vec<Host>,
     /// The instance type, machine type or flavor.
@@ -49,12 +49,12 @@ impl Pool {
         let known = ["count", "size", "root_volume", "volumes", "identity"];
         let fields = node.fields(&known[..if cloud == Cloud::Openstack { 4 } else { 5 }])?;
         let positive = |node: &Node, max| match node.integer(max)? {
-            0 => node.refuse("it has to be at least 1"),
+            0 if node.is_input() => node.refuse("the number has to be at least 1"),
             number => Some(number),
         };
-        let text = |node: Node| node.parse_with(read_reference);
+        let text = |node: Node| node.checked_text(read_reference);
         let volumes = fields.list("volumes", "volumes", MAX_VOLUMES);
-        // OpenStack's flavors are each site's own, so there is no default.
+        // OpenStack's flavors differ between installations, so there is no default.
         let size = if cloud == Cloud::Openstack {
             fields.required("size")
         } else {
@@ -70,14 +70,14 @@ impl Pool {
         })
     }
 
-    /// Their order counts: roles are filled from the first.
+    /// The hosts' order matters: roles go to the first ones.
     fn read_hosts(list: &Node) -> Option<Self> {
         let (items, mut names) = (list.items("hosts", MAX_MACHINES)?, BTreeSet::new());
-        if items.is_empty() {
+        if items.is_empty() && list.is_input() {
             return list.refuse("the list has no hosts");
         }
         let read = |item: &Node| match item.parse::<Host>()? {
-            host if names.insert(host.name.clone()) => Some(host),
+            host if names.insert(host.name.clone()) || !item.is_input() => Some(host),
             host => item.refuse(format!("duplicate: {} is listed twice", host.name)),
         };
         let hosts: Vec<_> = items.iter().filter_map(read).collect();

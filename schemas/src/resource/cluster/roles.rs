@@ -4,15 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, Host, Pool};
 
-/// Names of machines. The manifest keeps those that were applied.
+/// The machines that have each role, by name. The manifest keeps the roles that were applied.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roles {
     pub control_plane: Vec<String>,
     pub etcd: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
+    #[strum(serialize = "control")]
     ControlPlane,
     Node,
     Etcd,
@@ -21,23 +23,19 @@ pub enum Role {
 #[derive(Debug, Clone)]
 pub struct Machine<'a> {
     pub name: String,
-    /// The pool that lists or counts it.
+    /// The role of the machine's pool.
     pub role: Role,
     pub pool: &'a Pool,
-    /// Its place in that pool, from 0.
+    /// The machine's index in its pool.
     pub index: usize,
     /// Present on bare metal.
     pub host: Option<&'a Host>,
 }
 
 impl Role {
-    /// A part of machines' names and addresses, and so a stored format.
+    /// Part of machines' names and terraform addresses, so it must not change.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ControlPlane => "control",
-            Self::Node => "node",
-            Self::Etcd => "etcd",
-        }
+        self.into()
     }
 }
 
@@ -57,8 +55,8 @@ impl Cluster {
         machines
     }
 
-    /// A role that has no pool is filled from the nodes. Those that had it `earlier` keep it, so
-    /// that adding nodes moves neither the control plane nor etcd.
+    /// A role that has no pool is given to some of the nodes. Nodes that had it `earlier` keep it,
+    /// so that adding nodes moves neither the control plane nor etcd.
     pub fn roles(&self, earlier: &Roles) -> Roles {
         let machines = self.machines();
         let names = |role| {

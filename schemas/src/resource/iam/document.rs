@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::problem::unknown;
 use crate::resource::reader::{Fields, Node, read_set};
 
-/// More than fit within any size quota.
+/// More items than fit within any of IAM's size quotas.
 const MAX_ITEMS: usize = 1000;
 
 const STATEMENT_FIELDS: [&str; 7] =
@@ -26,7 +26,7 @@ impl PolicyDocument {
         self.0.to_string()
     }
 
-    /// Whether it has no statement, and so neither allows nor denies anything.
+    /// Whether the policy has no statement, and so neither allows nor denies anything.
     pub fn is_empty(&self) -> bool {
         self.0["Statement"].as_array().is_some_and(Vec::is_empty)
     }
@@ -37,6 +37,9 @@ impl PolicyDocument {
     }
 
     pub(super) fn read(node: &Node) -> Option<Self> {
+        if !node.is_input() {
+            return Some(Self(node.value().clone()));
+        }
         let fields = node.fields(&["Version", "Id", "Statement"])?;
         if let Some(version) = fields.optional("Version") {
             check_word(&version, "policy version", &["2012-10-17", "2008-10-17"]);
@@ -101,7 +104,7 @@ fn one_or_many<'a>(node: &Node<'a>, what: &str) -> Vec<Node<'a>> {
     }
 }
 
-/// Nothing else in a resource can nest at will, and what is stored must stay shallow enough to read.
+/// Refusing lists and mappings here limits the policy's depth, so that it can be read back.
 fn check_scalar(node: &Node) {
     if node.value().is_array() || node.value().is_object() {
         node.expected::<()>("text");
@@ -120,8 +123,8 @@ fn check_text(node: &Node, what: &str, valid: impl Fn(&str) -> bool) {
     }
 }
 
-/// To IAM a number or a boolean is the same as its text, so only text is kept. It takes no null,
-/// and no character beyond Latin-1.
+/// Converts numbers and booleans to text, which IAM treats as the same. IAM refuses null, and
+/// characters beyond Latin-1.
 fn canonical(node: &Node) -> Value {
     let latin1 = |node: &Node, text: &str| {
         if let Some(odd) = text.chars().find(|c| *c > '\u{ff}') {

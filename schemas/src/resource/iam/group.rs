@@ -3,16 +3,16 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Permissions;
 use super::permissions::Quotas;
-use super::{GroupName, Permissions};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
-use crate::{AccountName, Controls};
+use crate::{AccountName, Controls, GroupName};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 10, inline_characters: 5120 };
 
-/// An IAM group in one account. Its members name it in their own documents.
+/// An IAM group in one account. Membership is declared in each `iam_user`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = selectable)]
@@ -34,7 +34,7 @@ pub struct Group {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GroupSpec {
-    /// Take over the group if it already exists.
+    /// Adopt the group if it already exists in AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
     #[serde(flatten)]

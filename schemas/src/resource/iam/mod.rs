@@ -2,7 +2,6 @@
 
 mod document;
 mod group;
-mod name;
 mod permissions;
 mod pgp_key;
 mod retired_key;
@@ -10,8 +9,7 @@ mod user;
 
 pub use document::PolicyDocument;
 pub use group::{Group, GroupSpec};
-pub use name::{AccessKeyId, GroupName, ManagedPolicy, PolicyName, UserName};
 pub use permissions::{InlinePolicy, Permissions};
 pub use pgp_key::PgpKey;
-pub use retired_key::{RetiredKey, Retirement};
+pub use retired_key::{KeyStage, RetiredKey, Retirement};
 pub use user::{Access, User, UserSpec};

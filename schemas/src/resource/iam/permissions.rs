@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ManagedPolicy, PolicyDocument, PolicyName};
+use super::PolicyDocument;
 use crate::resource::is_default;
 use crate::resource::reader::{Fields, Node, read_set};
-use crate::{AccountName, Grant, Moment};
+use crate::{AccountName, Grant, ManagedPolicy, Moment, PolicyName};
 
-/// More than fit within any size quota.
+/// More policies than fit within any of IAM's size quotas.
 const MAX_INLINE_POLICIES: usize = 100;
 
 /// IAM's quotas for one user or group, at the most that AWS will raise them to.

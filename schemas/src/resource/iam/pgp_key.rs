@@ -30,15 +30,16 @@ impl PgpKey {
     }
 
     pub(super) fn read(node: &Node) -> Option<Self> {
-        node.parse_with(|text| {
+        let checked = node.checked_text(|text| {
             if text.len() > MAX_TEXT_BYTES {
                 let advice = "export it with `--export-options export-minimal`";
                 return Err(format!("the key has more than {MAX_TEXT_BYTES} bytes: {advice}"));
             }
             let bytes = decode(text).ok_or(MALFORMED)?;
             node.now().map_or(Ok(()), |now| check(&bytes, now))?;
-            Ok(Self(BASE64_STANDARD.encode(bytes)))
-        })
+            Ok(BASE64_STANDARD.encode(bytes))
+        });
+        checked.map(Self)
     }
 }
 
@@ -82,7 +83,7 @@ fn check(bytes: &[u8], now: Moment) -> Result<(), String> {
     for subkey in &key.public_subkeys {
         let own =
             |signature: &&Signature| signature.verify_subkey_binding(primary, &subkey.key).is_ok();
-        // The newest is the subkey's revocation, if it has one, and that allows no use.
+        // If the subkey is revoked, `newest` returns the revocation, which has no key flags.
         if let Some(binding) = newest(subkey.signatures.iter().filter(own)) {
             candidates
                 .push((encrypts(&subkey.key, binding), check_expiry(&subkey.key, binding, now)));

@@ -1,15 +1,14 @@
 //! The `iam_retired_key` kind.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::AccessKeyId;
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
-use crate::{AccountName, Controls, KeyStage, Moment};
+use crate::{AccessKeyId, AccountName, Controls, Moment};
 
-/// An access key that is to be deactivated and then deleted, whoever made it.
+/// An access key to deactivate and then delete. It need not have been created by tfleet.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = selectable)]
@@ -31,16 +30,24 @@ pub struct RetiredKey {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Retirement {
-    /// At once if absent.
+    /// When to delete the key. At once if absent.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_at: Option<Moment>,
-    /// Never delete it.
+    /// Deactivate the key, but never delete it.
     #[serde(skip_serializing_if = "is_default")]
     pub keep: bool,
 }
 
+/// The stage of an access key's retirement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyStage {
+    Inactive,
+    Gone,
+}
+
 impl RetiredKey {
-    /// How far the retirement should have come.
+    /// The stage that the retirement should have reached at `now`.
     pub fn stage_at(&self, now: Moment) -> KeyStage {
         let too_soon = self.spec.delete_at.is_some_and(|at| now < at);
         if self.spec.keep || too_soon { KeyStage::Inactive } else { KeyStage::Gone }
@@ -53,7 +60,7 @@ impl RetiredKey {
             let fields = node.fields(&["delete_at", "keep"])?;
             spec = Retirement { delete_at: fields.parse("delete_at"), keep: fields.flag("keep") };
             if spec.keep && spec.delete_at.is_some() {
-                node.report("a key that is kept has no delete_at");
+                node.report("give keep or delete_at, not both");
             }
         }
         Some(Self {

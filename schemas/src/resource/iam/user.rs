@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::permissions::{Quotas, read_managed};
-use super::{GroupName, ManagedPolicy, Permissions, PgpKey, UserName};
+use super::{Permissions, PgpKey};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::resource::{is_default, tags};
-use crate::{Account, AccountName, Controls, Grant, Label, Moment};
+use crate::{
+    Account, AccountName, Controls, Grant, GroupName, Label, ManagedPolicy, Moment, UserName,
+};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 20, inline_characters: 2048 };
 const MAX_GROUPS: usize = 10;
@@ -36,14 +38,15 @@ pub struct User {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct UserSpec {
-    /// Take over the user if it already exists.
+    /// Adopt the user if it already exists in AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pgp_key: Option<PgpKey>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
-    /// One entry for each account. An empty list removes the user everywhere, so it is no default.
+    /// One entry for each account. It is required, because an empty list removes the user from all
+    /// accounts.
     pub access: Vec<Access>,
 }
 
@@ -74,7 +77,7 @@ impl User {
     /// IAM's quota, which AWS does not raise.
     pub const MAX_IN_ACCOUNT: usize = 5000;
 
-    /// About how much is stored for it beyond its own size, since each account gets a copy.
+    /// Estimates the extra bytes that are stored because each account gets a copy of the user.
     pub(in crate::resource) fn fanned_out_bytes(&self) -> usize {
         const ENTRY_BYTES: usize = 300;
         let UserSpec { pgp_key, tags, access, .. } = &self.spec;
@@ -102,12 +105,14 @@ impl User {
         let read = |node: &Node, selected: Option<AccountName>| {
             let access = Access::read(node, selected)?;
             if access.has_secrets() && spec.optional("pgp_key").is_none() {
-                node.report("a password or an access key needs spec.pgp_key, to be encrypted to");
+                node.report(
+                    "a password or an access key needs spec.pgp_key, with which it is encrypted",
+                );
             }
             if let Some(rules) = node.configured(&access.account)
-                && let Err((field, fault)) = access.obeys(rules, &tags)
+                && let Err((field, cause)) = access.check_against(rules, &tags)
             {
-                node.report_at(field, fault);
+                node.report_at(field, cause);
             }
             if header.controls.protect && access.expires.is_some() {
                 node.report_at("expires", "a user that is protected from deletion cannot expire");
@@ -125,8 +130,9 @@ impl Access {
         self.console || !self.access_keys.is_empty()
     }
 
-    /// Whether there is room for what the account gives all its users. If not, which field is at fault.
-    fn obeys(
+    /// Checks the entry against the account's boundary, mandatory policies and default tags. An
+    /// error names the field.
+    fn check_against(
         &self,
         account: &Account,
         tags: &BTreeMap<String, String>,

@@ -1,7 +1,7 @@
 //! The `module` kind.
 
-mod names;
 mod outputs;
+mod paths;
 mod source;
 
 use std::collections::BTreeMap;
@@ -10,20 +10,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::names::{FileName, StateAddress};
-pub(super) use self::names::{read_environment_name, read_identifier};
 pub use self::outputs::{Output, Shape};
+pub use self::paths::{FileName, StateAddress};
 pub use self::source::Source;
 use super::header::{Header, MAX_REVISION, selectable};
-use super::is_default;
+use super::names::{read_environment_name, read_identifier};
 use super::reader::{Fields, Node, read_set};
-use crate::{AccountName, Controls, Digest, InvalidText, Label, to_json};
+use super::{is_default, storable};
+use crate::{AccountName, Controls, Digest, Label, to_json};
 
 /// Larger code belongs in a source.
 const MAX_SPEC_BYTES: usize = 1 << 20;
 const MAX_ENTRIES: usize = 1000;
-const MAX_DEPTH: usize = 24;
-/// Linux takes no longer a variable than 128 KiB.
+const MAX_SOURCE_BYTES: usize = 2000;
+/// Linux limits an environment variable to 128 KiB.
 const MAX_ENVIRONMENT_BYTES: usize = 100_000;
 
 /// One named instance of a terraform module, which runs as the root module of its own stack.
@@ -50,11 +50,13 @@ pub struct ModuleSpec {
     /// For a source in a registry: a version, or a constraint.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<String>,
-    /// Files beside the source's, or in place of a source. One that ends in `.json` may be a mapping.
+    /// Files that are added to the source's, or used without a source. A file whose name ends in
+    /// `.json` may be given as a mapping.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, Value>")]
     pub files: BTreeMap<FileName, String>,
-    /// Files that were kept from an earlier apply, to be used in place of fetching the source.
+    /// The digest of a package kept from an earlier apply. It is used instead of fetching the
+    /// source.
     #[serde(skip_serializing_if = "is_default")]
     pub package: Option<Digest>,
     /// Picks one of the configured binaries, as in `1.11` or `terraform 1.15`.
@@ -62,14 +64,14 @@ pub struct ModuleSpec {
     pub terraform_version: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub variables: BTreeMap<String, Value>,
-    /// Later ones win, and `variables` over all.
+    /// Later files override earlier ones, and `variables` overrides them all.
     #[serde(skip_serializing_if = "is_default")]
     pub variable_files: Vec<FileName>,
     #[serde(skip_serializing_if = "is_default")]
     pub environment: BTreeMap<String, String>,
-    /// With any, these are required and no others are given out.
+    /// If any are listed, the module must have these outputs, and no others are published.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(with = "outputs::Written")]
+    #[schemars(with = "outputs::OutputsSchema")]
     pub outputs: BTreeMap<String, Output>,
     #[serde(skip_serializing_if = "is_default")]
     pub moves: Vec<Move>,
@@ -93,8 +95,8 @@ impl Module {
         let (spec, needs) = (ModuleSpec::read(&node)?, &header.controls.needs);
         let variables = needs.variables_from.keys().filter(|it| spec.variables.contains_key(*it));
         let environment = needs.environment_from.keys();
-        for twice in variables.chain(environment.filter(|it| spec.environment.contains_key(*it))) {
-            node.report(format!("{twice} has a value, and is also taken from elsewhere"));
+        for name in variables.chain(environment.filter(|it| spec.environment.contains_key(*it))) {
+            node.report(format!("{name} is set twice: it has a value, and is also in variables_from or environment_from"));
         }
         let Header { account, revision, controls, .. } = header;
         Some(Self { name: name?, account: account?, revision, controls, spec })
@@ -118,22 +120,17 @@ impl ModuleSpec {
 
     fn read(node: &Node) -> Option<Self> {
         let fields = node.fields(&Self::FIELDS)?;
-        if to_json(node.value()).len() > MAX_SPEC_BYTES {
-            return node.refuse(format!("it has over {MAX_SPEC_BYTES} bytes: use a source"));
+        if node.is_input() && spec_bytes(node.value()) > MAX_SPEC_BYTES {
+            return node.refuse(format!("the spec has over {MAX_SPEC_BYTES} bytes: use a source"));
         }
-        let line = |name| fields.optional(name)?.parse_with(read_version);
+        let line = |name| fields.optional(name)?.checked_text(read_version);
         let spec = Self {
-            source: fields.parse("source"),
+            source: fields.optional("source").and_then(|it| read_source(&it)),
             version: line("version"),
-            files: read_map(
-                &fields,
-                "files",
-                |name| name.parse().map_err(|InvalidText(why)| why),
-                read_file,
-            ),
+            files: fields.optional("files").and_then(|it| read_files(&it)).unwrap_or_default(),
             package: fields.parse("package"),
             terraform_version: line("terraform_version"),
-            variables: read_map(&fields, "variables", read_identifier, |_, it| read_variable(it)),
+            variables: read_map(&fields, "variables", read_identifier, read_variable),
             variable_files: fields.sequence("variable_files", "files", MAX_ENTRIES),
             environment: read_environment(&fields),
             outputs: fields
@@ -158,7 +155,10 @@ impl ModuleSpec {
         for name in spec.files.keys() {
             let inside = format!("{name}/");
             if let Some(other) = spec.files.keys().find(|it| it.as_str().starts_with(&inside)) {
-                node.report_at("files", format!("{name} is a file, so there can be no {other}"));
+                node.report_at(
+                    "files",
+                    format!("{name} is a file, so it cannot be the folder of {other}"),
+                );
             }
         }
         Some(spec)
@@ -170,7 +170,10 @@ impl Move {
         let fields = node.fields(&["from", "to"])?;
         let [from, to] = ["from", "to"].map(|end| fields.required(end)?.parse());
         let (from, to) = from.zip(to)?;
-        if from == to { node.refuse("from and to are the same") } else { Some(Self { from, to }) }
+        if from == to {
+            node.report("from and to are the same");
+        }
+        Some(Self { from, to })
     }
 }
 
@@ -179,18 +182,47 @@ pub(super) fn read_environment(fields: &Fields) -> BTreeMap<String, String> {
         true => Ok(text.to_owned()),
         false => Err(format!("a value has at most {MAX_ENVIRONMENT_BYTES} bytes, and no NUL")),
     };
-    read_map(fields, "environment", read_environment_name, |_, value| value.parse_with(check))
+    read_map(fields, "environment", read_environment_name, |value| value.checked_text(check))
 }
 
-fn read_map<K: Ord, V>(
+fn read_map<V>(
     fields: &Fields,
     name: &str,
-    read_key: fn(&str) -> Result<K, String>,
-    read_value: impl Fn(&K, &Node) -> Option<V>,
-) -> BTreeMap<K, V> {
-    let entries = fields.optional(name).and_then(|it| it.named(name, MAX_ENTRIES, read_key));
+    check_key: fn(&str) -> Result<String, String>,
+    read_value: impl Fn(&Node) -> Option<V>,
+) -> BTreeMap<String, V> {
+    let entries = fields.optional(name).and_then(|it| it.named(name, MAX_ENTRIES, check_key));
     let entries = entries.into_iter().flatten();
-    entries.filter_map(|(key, node)| read_value(&key, &node).map(|value| (key, value))).collect()
+    entries.filter_map(|(key, node)| Some((key, read_value(&node)?))).collect()
+}
+
+/// A file counts as its content, without JSON's escapes. `tfleet submit` sends a mapping as text,
+/// and that must not take a file over the limit.
+fn spec_bytes(spec: &Value) -> usize {
+    let files = spec["files"].as_object().into_iter().flat_map(|files| files.values());
+    let escapes = files.filter_map(Value::as_str).map(|text| to_json(text).len() - text.len());
+    to_json(spec).len() - escapes.sum::<usize>()
+}
+
+fn read_source(node: &Node) -> Option<Source> {
+    if node.text()?.trim().len() > MAX_SOURCE_BYTES {
+        node.report(format!("the source has more than {MAX_SOURCE_BYTES} bytes"));
+    }
+    node.parse()
+}
+
+fn read_files(node: &Node) -> Option<BTreeMap<FileName, String>> {
+    let mut files = BTreeMap::new();
+    for (name, file) in node.entries_up_to("files", MAX_ENTRIES)? {
+        let Some(name) = name.parse().map_or_else(|cause| file.refuse(cause), Some) else {
+            continue;
+        };
+        let Some(content) = read_file(&name, &file) else { continue };
+        if files.insert(name.clone(), content).is_some() {
+            file.report(format!("duplicate: {name} is listed twice"));
+        }
+    }
+    Some(files)
 }
 
 fn read_file(name: &FileName, content: &Node) -> Option<String> {
@@ -202,17 +234,8 @@ fn read_file(name: &FileName, content: &Node) -> Option<String> {
 }
 
 fn read_variable(node: &Node) -> Option<Value> {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    match depth(node.value()) {
-        0..=MAX_DEPTH => Some(node.value().clone()),
-        _ => node.refuse(format!("it is nested more than {MAX_DEPTH} deep")),
-    }
+    storable::check_depth(node);
+    Some(node.value().clone())
 }
 
 fn read_version(text: &str) -> Result<String, String> {

@@ -1,4 +1,4 @@
-//! The outputs that a module has to have, and gives to others.
+//! The outputs that a module must have, and publishes to other resources.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::names::read_identifier;
 use crate::resource::is_default;
+use crate::resource::names::read_identifier;
 use crate::resource::reader::Node;
 
 const MAX_OUTPUTS: usize = 500;
@@ -15,16 +15,29 @@ const MAX_OUTPUTS: usize = 500;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
-    /// Its name in the module, if that is another.
+    /// The output's name in the module, if it is published under another name.
     #[serde(skip_serializing_if = "is_default")]
     pub from: Option<String>,
     #[serde(rename = "type", skip_serializing_if = "is_default")]
     pub shape: Shape,
 }
 
-/// A set counts as a list, and an object as a map.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+/// An output's type. A set counts as a list, and an object as a map.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Shape {
     #[default]
     Any,
@@ -37,32 +50,23 @@ pub enum Shape {
 
 /// The ways to write `outputs`.
 #[derive(JsonSchema)]
-#[serde(untagged)]
+#[serde(untagged, rename = "Written")]
 #[expect(dead_code, reason = "it only describes what `read` reads")]
-pub(super) enum Written {
+pub(super) enum OutputsSchema {
     Names(Vec<String>),
-    Described(BTreeMap<String, Described>),
+    Map(BTreeMap<String, OutputSchema>),
 }
 
 #[derive(JsonSchema)]
-#[serde(untagged)]
+#[serde(untagged, rename = "Described")]
 #[expect(dead_code, reason = "it only describes what `read` reads")]
-pub(super) enum Described {
+pub(super) enum OutputSchema {
     Shape(Shape),
     Whole(Output),
 }
 
 impl Shape {
-    const ALL: [(&str, Self); 6] = [
-        ("any", Self::Any),
-        ("string", Self::String),
-        ("number", Self::Number),
-        ("bool", Self::Bool),
-        ("list", Self::List),
-        ("map", Self::Map),
-    ];
-
-    /// What is wrong with a value, without quoting it.
+    /// The error if the value has another type. It does not quote the value, which may be secret.
     pub fn mismatch(self, value: &Value) -> Option<String> {
         let found = match value {
             Value::Null => None,
@@ -72,20 +76,19 @@ impl Shape {
             Value::Array(_) => Some(Self::List),
             Value::Object(_) => Some(Self::Map),
         };
-        let name =
-            |shape| Self::ALL.iter().find(|it| Some(it.1) == shape).map_or("null", |it| it.0);
+        let name = found.map_or_else(|| "null".to_owned(), |found| found.to_string());
         (self != Self::Any && found != Some(self))
-            .then(|| format!("has the type {}, and not {}", name(found), name(Some(self))))
+            .then(|| format!("has the type {name}, and not {self}"))
     }
 
     fn read(node: &Node) -> Option<Self> {
-        node.choice("type", &Self::ALL)
+        node.choice("type")
     }
 }
 
 pub(super) fn read(node: &Node) -> Option<BTreeMap<String, Output>> {
     if node.value().is_array() {
-        let named = |name: &Node| Some((name.parse_with(read_identifier)?, Output::default()));
+        let named = |name: &Node| Some((name.checked_text(read_identifier)?, Output::default()));
         return Some(node.items("outputs", MAX_OUTPUTS)?.iter().filter_map(named).collect());
     }
     let described = |(name, node): (String, Node)| {
@@ -93,7 +96,7 @@ pub(super) fn read(node: &Node) -> Option<BTreeMap<String, Output>> {
             Value::Null => Output::default(),
             Value::Object(_) => {
                 let fields = node.fields(&["from", "type"])?;
-                let from = fields.optional("from").and_then(|it| it.parse_with(read_identifier));
+                let from = fields.optional("from").and_then(|it| it.checked_text(read_identifier));
                 let shape = fields.optional("type").and_then(|it| Shape::read(&it));
                 Output { from: from.filter(|it| *it != name), shape: shape.unwrap_or_default() }
             }

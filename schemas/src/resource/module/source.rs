@@ -1,12 +1,11 @@
-//! Where a module's code comes from, and whether a listed prefix covers that.
+//! A module's source, and whether an allowed prefix covers it.
 //!
-//! Terraform is given the spelling that was compared, and never the one that was typed.
+//! Terraform gets the canonical form that was compared, never the text that was typed.
 
 use std::path::{Component, Path, PathBuf};
 
 use crate::text::text_type;
 
-const MAX_BYTES: usize = 2000;
 const ARCHIVES: [&str; 7] = [".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"];
 
 text_type! {
@@ -18,7 +17,7 @@ text_type! {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum SourceType {
     Git,
     Archive,
     Folder,
@@ -27,7 +26,7 @@ enum Way {
 
 #[derive(Debug)]
 struct Parts {
-    way: Way,
+    source_type: SourceType,
     /// As in `git::ssh://`.
     scheme: String,
     user: Option<String>,
@@ -39,16 +38,19 @@ struct Parts {
 }
 
 impl Source {
-    /// Whether it lies under a prefix, segment by segment. A prefix that cannot be read covers nothing.
+    /// Whether the source is under a prefix, by whole segments. An invalid prefix covers nothing.
     pub fn is_under(&self, prefix: &str) -> bool {
         let (Ok(own), Ok(prefix)) = (Parts::of(&self.0), Parts::of(prefix)) else { return false };
-        (own.way, &own.scheme, &own.host) == (prefix.way, &prefix.scheme, &prefix.host)
-            && !(prefix.host.is_empty() && prefix.path.is_empty() && own.way == Way::Registry)
+        (own.source_type, &own.scheme, &own.host)
+            == (prefix.source_type, &prefix.scheme, &prefix.host)
+            && !(prefix.host.is_empty()
+                && prefix.path.is_empty()
+                && own.source_type == SourceType::Registry)
             && own.segments().starts_with(&prefix.segments())
             && (prefix.query.is_none() || prefix.query == own.query)
     }
 
-    /// Spells a folder that is relative to `base` as an absolute one, without following any link.
+    /// Makes a folder that is relative to `base` absolute, without following any link.
     pub fn absolute(relative: &str, base: &Path) -> String {
         let (package, inner) = relative.split_at(relative.find("//").unwrap_or(relative.len()));
         let mut path = PathBuf::new();
@@ -59,7 +61,7 @@ impl Source {
     }
 
     pub fn is_registry(&self) -> bool {
-        Parts::of(&self.0).is_ok_and(|parts| parts.way == Way::Registry)
+        Parts::of(&self.0).is_ok_and(|parts| parts.source_type == SourceType::Registry)
     }
 
     /// For a folder: its package, and the module's folder within that.
@@ -69,17 +71,17 @@ impl Source {
 }
 
 impl Parts {
-    /// Also reads what is only the start of a source. No message quotes it: it may hold a password.
+    /// Parses a source, or a prefix of one. No error quotes the text, which may hold a password.
     fn of(text: &str) -> Result<Self, &'static str> {
         let text = text.trim();
-        if text.len() > MAX_BYTES || text.contains(|c: char| c.is_control() || "\\#*".contains(c)) {
-            return Err("it is too long, or has a control character or one of \\#*");
+        if text.contains(|c: char| c.is_control() || "\\#*".contains(c)) {
+            return Err("it has a control character or one of \\#*");
         }
-        let (place, query) = text.split_once('?').map_or((text, None), |(a, b)| (a, Some(b)));
-        let (way, scheme, rest) = way_of(place)?;
+        let (location, query) = text.split_once('?').map_or((text, None), |(a, b)| (a, Some(b)));
+        let (source_type, scheme, rest) = type_of(location)?;
         let (authority, path) = rest.split_once('/').unwrap_or((&rest, ""));
-        let (authority, path) = match way {
-            Way::Registry if !authority.contains(['.', ':']) => ("", rest.as_str()),
+        let (authority, path) = match source_type {
+            SourceType::Registry if !authority.contains(['.', ':']) => ("", rest.as_str()),
             _ => (authority, path),
         };
         let (user, host) =
@@ -87,28 +89,32 @@ impl Parts {
         if user.is_some_and(|user| scheme != "git::ssh://" || !is_word(user, "._-")) {
             return Err("it has a user or a password in it: those go in [modules.hosts]");
         }
-        let is_local = way == Way::Folder || scheme == "git::file://";
-        let is_sound = if host.is_empty() { is_local || way == Way::Registry } else { !is_local };
-        if !is_sound || !(host.is_empty() || is_word(host, ".-:[]")) {
+        let is_local = source_type == SourceType::Folder || scheme == "git::file://";
+        let is_valid = if host.is_empty() {
+            is_local || source_type == SourceType::Registry
+        } else {
+            !is_local
+        };
+        if !is_valid || !(host.is_empty() || is_word(host, ".-:[]")) {
             return Err("its host is missing or malformed");
         }
         let (path, inner) = path.split_once("//").unwrap_or((path, ""));
         Ok(Self {
-            way,
+            source_type,
             scheme,
             user: user.map(str::to_owned),
             host: host.to_ascii_lowercase(),
-            path: segments(path, way)?,
-            inner: segments(inner, way)?,
+            path: segments(path, source_type)?,
+            inner: segments(inner, source_type)?,
             query: query.map(str::to_owned),
         })
     }
 
     fn complete(self) -> Result<Self, &'static str> {
-        let options: &[&str] = match self.way {
-            Way::Git => &["ref", "depth"],
-            Way::Archive => &["archive", "checksum"],
-            Way::Folder | Way::Registry => &[],
+        let options: &[&str] = match self.source_type {
+            SourceType::Git => &["ref", "depth"],
+            SourceType::Archive => &["archive", "checksum"],
+            SourceType::Folder | SourceType::Registry => &[],
         };
         let given: Vec<_> = self.query.iter().flat_map(|query| query.split('&')).collect();
         let is_known = |option: &&str| {
@@ -119,18 +125,18 @@ impl Parts {
         let is_archive = given.iter().any(|option| option.starts_with("archive="))
             || self.path.last().is_some_and(|name| ARCHIVES.iter().any(|it| name.ends_with(it)));
         let is_address = self.path.len() == 3 && self.path.iter().all(|it| is_word(it, "_-"));
-        Err(match self.way {
+        Err(match self.source_type {
             _ if !given.iter().all(is_known) => {
                 "git takes only ?ref= and depth=, and an archive ?archive= and checksum="
             }
             _ if self.path.is_empty() => "it has no path",
-            Way::Archive if !is_archive => {
-                "a URL starts with git:: or ends as an archive does, as in .zip"
+            SourceType::Archive if !is_archive => {
+                "a URL must start with git::, or end with an archive's extension such as .zip"
             }
-            Way::Registry
+            SourceType::Registry
                 if !is_address || ["github.com", "bitbucket.org"].contains(&&*self.host) =>
             {
-                "it is no URL, no absolute path and no registry's NAMESPACE/NAME/PROVIDER"
+                "expected a URL, an absolute path or a registry's NAMESPACE/NAME/PROVIDER"
             }
             _ => return Ok(self),
         })
@@ -139,7 +145,7 @@ impl Parts {
     /// A repository is the same with `.git` and without.
     fn segments(&self) -> Vec<&str> {
         let mut all: Vec<_> = self.path.iter().map(String::as_str).collect();
-        if let (Way::Git, Some(last)) = (self.way, all.last_mut()) {
+        if let (SourceType::Git, Some(last)) = (self.source_type, all.last_mut()) {
             *last = last.strip_suffix(".git").unwrap_or(last);
         }
         all.extend((!self.inner.is_empty()).then_some("/"));
@@ -151,7 +157,8 @@ impl Parts {
 impl std::fmt::Display for Parts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let user = self.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
-        let slash = if self.way == Way::Registry && self.host.is_empty() { "" } else { "/" };
+        let slash =
+            if self.source_type == SourceType::Registry && self.host.is_empty() { "" } else { "/" };
         write!(f, "{}{user}{}{slash}{}", self.scheme, self.host, self.path.join("/"))?;
         if !self.inner.is_empty() {
             write!(f, "//{}", self.inner.join("/"))?;
@@ -160,41 +167,43 @@ impl std::fmt::Display for Parts {
     }
 }
 
-/// Gives the way, the scheme, and `host/path`.
-fn way_of(place: &str) -> Result<(Way, String, String), &'static str> {
-    let (is_git, url) = place.strip_prefix("git::").map_or((false, place), |url| (true, url));
-    let git = |scheme: &str, rest| Ok((Way::Git, format!("git::{scheme}://"), rest));
+/// Returns the source's type, its scheme, and `host/path`.
+fn type_of(location: &str) -> Result<(SourceType, String, String), &'static str> {
+    let (is_git, url) = location.strip_prefix("git::").map_or((false, location), |url| (true, url));
+    let git = |scheme: &str, rest| Ok((SourceType::Git, format!("git::{scheme}://"), rest));
     let Some((scheme, rest)) = url.split_once("://") else {
         return match url.split_once(':') {
             _ if url.starts_with('/') && is_git => git("file", url.to_owned()),
-            _ if url.starts_with('/') => Ok((Way::Folder, String::new(), url.to_owned())),
-            _ if url.starts_with('.') => Err("in an event, a folder's path is absolute"),
+            _ if url.starts_with('/') => Ok((SourceType::Folder, String::new(), url.to_owned())),
+            _ if url.starts_with('.') => Err("in an event, a folder's path must be absolute"),
             Some((host, path)) if host.contains('@') => {
                 git("ssh", format!("{host}/{}", path.trim_start_matches('/')))
             }
             _ if url.starts_with("github.com/") => git("https", url.to_owned()),
-            _ => Ok((Way::Registry, String::new(), place.to_owned())),
+            _ => Ok((SourceType::Registry, String::new(), location.to_owned())),
         };
     };
     match (is_git, scheme.to_ascii_lowercase().as_str()) {
         (true, scheme @ ("https" | "http" | "ssh" | "file")) => git(scheme, rest.to_owned()),
-        (false, "file") => Ok((Way::Folder, String::new(), rest.to_owned())),
-        (false, web @ ("https" | "http")) => Ok((Way::Archive, format!("{web}://"), rest.into())),
+        (false, "file") => Ok((SourceType::Folder, String::new(), rest.to_owned())),
+        (false, web @ ("https" | "http")) => {
+            Ok((SourceType::Archive, format!("{web}://"), rest.into()))
+        }
         _ => Err(
-            "its scheme is none of git::https, git::ssh, git::http, git::file, https, http, file",
+            "its scheme must be one of git::https, git::ssh, git::http, git::file, https, http, file",
         ),
     }
 }
 
-fn segments(path: &str, way: Way) -> Result<Vec<String>, &'static str> {
+fn segments(path: &str, source_type: SourceType) -> Result<Vec<String>, &'static str> {
     let path = path.strip_suffix('/').unwrap_or(path);
     // A server may decode `%2e%2e`, or take `..;` for `..`.
-    let is_sound = |part: &str| {
-        let is_plain = way == Way::Folder || !part.contains(['%', ';', ' ']);
+    let is_valid = |part: &str| {
+        let is_plain = source_type == SourceType::Folder || !part.contains(['%', ';', ' ']);
         is_plain && !part.chars().all(|c| c == '.')
     };
     let parts = path.split('/').filter(|_| !path.is_empty());
-    let parts = parts.map(|part| is_sound(part).then(|| part.to_owned()));
+    let parts = parts.map(|part| is_valid(part).then(|| part.to_owned()));
     parts
         .collect::<Option<_>>()
         .ok_or("its path has `..`, `.`, an empty segment, or `%`, `;` or a space")
@@ -258,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn dots_and_look_alikes_get_nowhere() {
+    fn dot_segments_and_similar_names_do_not_match_a_prefix() {
         for source in [
             "git::https://git.example.org/infra/../other/app.git",
             "git::https://git.example.org/infra/%2e%2e/other/app.git",

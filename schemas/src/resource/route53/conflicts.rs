@@ -6,10 +6,10 @@ use super::{Policy, Record};
 use crate::RecordType;
 use crate::resource::reader::Node;
 
-/// Route 53's quota for one name and type. Geolocation has more places than this, but not by much.
+/// Route 53's quota of record sets for one name and type.
 const MAX_SIBLINGS: usize = 400;
 
-type ResourceRef<'a> = (&'a Node<'a>, Record);
+type RecordNode<'a> = (&'a Node<'a>, Record);
 
 impl Record {
     /// Why this record set cannot exist beside another of the same name.
@@ -47,15 +47,17 @@ impl Record {
 }
 
 /// Puts the record sets in their stored order, and reports those that cannot exist together.
-pub(super) fn sort_and_check(mut records: Vec<ResourceRef>) -> Vec<Record> {
+pub(super) fn sort_and_check(mut records: Vec<RecordNode>) -> Vec<Record> {
     // The sort is stable, so of two duplicates it is the later one that is reported.
     records.sort_by(|(_, a), (_, b)| a.identity().cmp(&b.identity()));
-    records.chunk_by(|(_, a), (_, b)| a.name == b.name).for_each(check_name);
-    check_alias_loops(&records);
+    if records.first().is_some_and(|(node, _)| node.is_input()) {
+        records.chunk_by(|(_, a), (_, b)| a.name == b.name).for_each(check_name);
+        check_alias_loops(&records);
+    }
     records.into_iter().map(|(_, record)| record).collect()
 }
 
-fn check_name(records: &[ResourceRef]) {
+fn check_name(records: &[RecordNode]) {
     let other_data = records.iter().find(|(_, set)| set.record_type != RecordType::Cname);
     for siblings in records.chunk_by(|(_, a), (_, b)| a.record_type == b.record_type) {
         if let Some((node, Record { name, record_type, .. })) = siblings.get(MAX_SIBLINGS) {
@@ -74,13 +76,14 @@ fn check_name(records: &[ResourceRef]) {
 }
 
 /// Terraform creates an alias after its targets, and would refuse the whole zone over a loop.
-fn check_alias_loops(records: &[ResourceRef]) {
+fn check_alias_loops(records: &[RecordNode]) {
     let mut edges = BTreeMap::<_, Vec<_>>::new();
     for (node, set) in records {
         let target = set.local_target().map(|name| (*node, (name, set.record_type)));
         edges.entry((&set.name, set.record_type)).or_default().extend(target);
     }
-    // A depth-first walk that uses each edge once. `path` has the edge by which each name was left.
+    // A depth-first walk that uses each edge once. `path` maps each name on the current path to its
+    // outgoing edge.
     let starts: Vec<_> = edges.keys().copied().collect();
     for start in starts {
         let (mut stack, mut path) = (vec![start], BTreeMap::new());

@@ -12,7 +12,7 @@ use crate::resource::reader::Node;
 const TYPES: [&str; 5] = ["HTTP", "HTTPS", "HTTP_STR_MATCH", "HTTPS_STR_MATCH", "TCP"];
 const MAX_TEXT_BYTES: usize = 255;
 
-/// It needs `fqdn`, `ip_address` or both.
+/// A Route 53 health check. It needs `fqdn`, `ip_address` or both.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -52,13 +52,10 @@ impl HealthCheck {
             "failure_threshold",
         ])?;
         let text = |key| {
-            let node = fields.optional(key)?;
-            let short = node.text()?.len() <= MAX_TEXT_BYTES;
-            if short {
-                node.text()
-            } else {
-                node.refuse(format!("the limit is {MAX_TEXT_BYTES} bytes"))
-            }
+            fields.optional(key)?.checked_text(|text| match text.len() {
+                ..=MAX_TEXT_BYTES => Ok(text.to_owned()),
+                _ => Err(format!("the limit is {MAX_TEXT_BYTES} bytes")),
+            })
         };
         let protocol = fields.required("type")?.word("type of health check", &TYPES)?;
         let usual_port = if protocol.starts_with("HTTPS") { 443 } else { 80 };
@@ -73,23 +70,23 @@ impl HealthCheck {
             failure_threshold: fields.integer("failure_threshold", 10).unwrap_or(3),
         };
         let has = |key| fields.optional(key).is_some();
-        let faults = [
+        let rules = [
             (!has("fqdn") && !has("ip_address"), "a health check needs fqdn or ip_address"),
             (
                 protocol == "TCP" && (!has("port") || has("resource_path")),
-                "a TCP check has a port and no resource_path",
+                "a TCP check needs a port, and cannot have a resource_path",
             ),
             (
                 protocol.ends_with("MATCH") != has("search_string"),
-                "search_string goes with the STR_MATCH types",
+                "search_string is required for the STR_MATCH types, and not allowed for others",
             ),
-            (![10, 30].contains(&check.request_interval), "request_interval is 10 or 30"),
+            (![10, 30].contains(&check.request_interval), "request_interval must be 10 or 30"),
             (
                 check.port == 0 || check.failure_threshold == 0,
-                "port and failure_threshold start at 1",
+                "port and failure_threshold must be at least 1",
             ),
         ];
-        faults.iter().filter(|(found, _)| *found).for_each(|(_, fault)| node.report(fault));
+        rules.iter().filter(|(found, _)| *found).for_each(|(_, rule)| node.report(rule));
         Some(check)
     }
 }

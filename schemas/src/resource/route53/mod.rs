@@ -6,10 +6,11 @@ mod owned;
 mod record;
 mod routing;
 mod zone;
+mod zone_ref;
 
 pub use health_check::HealthCheck;
 pub use owned::{OwnedRecord, OwnedRecordSpec};
 pub use record::{Alias, Delegation, Record};
 pub use routing::{Geolocation, Policy, Routing};
-pub(super) use zone::read_zone_name;
-pub use zone::{Undeclared, Zone, ZoneRef, ZoneSpec, ZoneVpc};
+pub use zone::{Undeclared, Zone, ZoneSpec, ZoneVpc};
+pub use zone_ref::ZoneRef;

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Record, read_zone_name};
+use super::Record;
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
+use crate::resource::names::read_zone_name;
 use crate::resource::reader::Fields;
 use crate::{AccountName, Controls, DnsName, Label, StackId, StackRef};
 
@@ -33,10 +34,10 @@ pub struct OwnedRecord {
 pub struct OwnedRecordSpec {
     /// The name of the `route53_zone`.
     pub zone: DnsName,
-    /// That zone's domain, if it is not its name.
+    /// The zone's domain, if it differs from the zone resource's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub domain: Option<DnsName>,
-    /// Take over the record set if it already exists.
+    /// Adopt the record set if it already exists in AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
     #[serde(flatten)]
@@ -61,8 +62,11 @@ impl OwnedRecord {
             .optional("domain")
             .map_or(Some(zone.clone()), |domain| read_zone_name(&domain))?;
         let record = Record::read(&node, &fields, &domain)?;
-        if record.is_route53s_own(&domain) {
-            node.report(format!("the {} at a zone's apex is Route 53's own", record.record_type));
+        if record.is_managed_by_route53(&domain) {
+            node.report(format!(
+                "the {} at a zone's apex is managed by Route 53",
+                record.record_type
+            ));
         } else if record.local_target() == Some(&record.name) {
             node.report("the alias leads back to itself");
         }

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{HealthCheck, Policy, Routing, ZoneRef, read_zone_name};
+use super::{HealthCheck, Policy, Routing, ZoneRef};
 use crate::dns::canonical_value;
 use crate::resource::is_default;
+use crate::resource::names::read_zone_name;
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::{AccountName, DnsName, RecordType, ZoneId};
 
@@ -45,7 +46,8 @@ pub struct Record {
     pub health_check_id: Option<String>,
 }
 
-/// The public zone whose name servers an NS record takes, and follows.
+/// The public zone whose name servers are an NS record's values. The record is updated when they
+/// change.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Delegation {
@@ -103,12 +105,13 @@ impl Record {
         self.routing.as_ref().map(|routing| routing.set_identifier.as_str())
     }
 
-    /// What tells it from the zone's other record sets.
+    /// The name, type and set identifier, which are unique within a zone.
     pub fn identity(&self) -> (&DnsName, RecordType, Option<&str>) {
         (&self.name, self.record_type, self.set_identifier())
     }
 
-    /// The zone whose name servers are its values. `account` is that of its own zone.
+    /// The zone that `name_servers_of` refers to. `account` is the account of the record's own
+    /// zone.
     pub fn delegation(&self, account: &AccountName) -> Option<ZoneRef> {
         let Delegation { zone, account: other } = self.name_servers_of.as_ref()?;
         let (account, domain) =
@@ -145,13 +148,13 @@ impl Record {
             alias,
             name_servers_of,
         };
-        if let Some(fault) = record.misuse(zone) {
-            node.report(fault);
+        if let Some(rule) = record.broken_rule(zone) {
+            node.report(rule);
         }
         Some(record)
     }
 
-    fn misuse(&self, zone: &DnsName) -> Option<&'static str> {
+    fn broken_rule(&self, zone: &DnsName) -> Option<&'static str> {
         use RecordType::{Cname, Ns, Soa};
         let policy = self.routing.as_ref().map(|routing| &routing.policy);
         let multivalue = matches!(policy, Some(Policy::Multivalue(_)));
@@ -159,7 +162,7 @@ impl Record {
             Cname if self.name == *zone => {
                 "a CNAME cannot be at the apex of a zone; use an A or AAAA alias"
             }
-            Cname if self.values.len() > 1 => "a CNAME has exactly one value",
+            Cname if self.values.len() > 1 => "a CNAME must have exactly one value",
             Cname if multivalue => "a CNAME cannot have multivalue routing",
             Soa if self.name != *zone => "an SOA belongs at the apex of its zone",
             Ns if self.name.is_wildcard() => "an NS record cannot be a wildcard",
@@ -190,9 +193,9 @@ impl Delegation {
 fn read_values(node: &Node, record_type: RecordType, zone: &DnsName) -> Option<Vec<String>> {
     let items = node.items("values", MAX_VALUES)?;
     if items.is_empty() {
-        return node.refuse("a record set needs at least one value");
+        node.report("a record set needs at least one value");
     }
-    let read = |item: &Node| item.parse_with(|text| canonical_value(record_type, text, zone));
+    let read = |item: &Node| item.checked_text(|text| canonical_value(record_type, text, zone));
     // With and without its final dot, a target is the same value.
     let values = read_set(&items, read, |value| record_type.dotted(value));
     let bytes: usize = values.iter().map(String::len).sum();

@@ -19,11 +19,14 @@ pub struct Routing {
     pub policy: Policy,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Policy {
+    #[strum(serialize = "weighted")]
     Weight(u8),
     /// Latency routing.
+    #[strum(serialize = "latency")]
     Region(Region),
     Geolocation(Geolocation),
     /// `PRIMARY` or `SECONDARY`.
@@ -31,7 +34,7 @@ pub enum Policy {
     Multivalue(bool),
 }
 
-/// A continent, or a country and perhaps a part of it. The country `*` is everywhere else.
+/// A continent, or a country with an optional subdivision. The country `*` is the default location.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Geolocation {
@@ -45,13 +48,7 @@ pub struct Geolocation {
 
 impl Policy {
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Weight(_) => "weighted",
-            Self::Region(_) => "latency",
-            Self::Geolocation(_) => "geolocation",
-            Self::Failover(_) => "failover",
-            Self::Multivalue(_) => "multivalue",
-        }
+        self.into()
     }
 }
 
@@ -67,9 +64,9 @@ impl Routing {
             return None;
         }
         let set_identifier =
-            fields.required("set_identifier").and_then(|node| node.parse_with(identifier));
+            fields.required("set_identifier").and_then(|node| node.checked_text(identifier));
         let policy = match fields.one_of(if policies.is_empty() { &POLICIES } else { &policies })? {
-            ("weight", weight) => Policy::Weight(weight.integer(u8::MAX.into())?.try_into().ok()?),
+            ("weight", weight) => Policy::Weight(weight.integer_as(u8::MAX.into())?),
             ("region", region) => Policy::Region(region.parse()?),
             ("geolocation", place) => Policy::Geolocation(Geolocation::read(&place)?),
             ("failover", role) => {
@@ -102,7 +99,11 @@ impl Geolocation {
             let code = node.text()?.to_ascii_uppercase();
             let valid =
                 lengths.contains(&code.len()) && code.bytes().all(|b| b.is_ascii_alphanumeric());
-            if valid || code == "*" { Some(code) } else { node.expected("an ISO 3166 code") }
+            if valid || code == "*" || !node.is_input() {
+                Some(code)
+            } else {
+                node.expected("an ISO 3166 code")
+            }
         };
         Some(match (fields.one_of(&["continent", "country"])?, fields.optional("subdivision")) {
             (("country", country), part) => Self {

@@ -1,13 +1,12 @@
 //! The `route53_zone` kind.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, conflicts};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
+use crate::resource::names::read_zone_name;
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::{AccountName, Controls, DnsName, RecordType, Region, VpcId};
 
@@ -37,24 +36,36 @@ pub struct Zone {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ZoneSpec {
-    /// The zone's domain, if it is not the resource's name.
+    /// The zone's domain, if it differs from the resource's name.
     #[serde(skip_serializing_if = "is_default")]
     pub domain: Option<DnsName>,
-    /// Take over the zone if it already exists.
+    /// Adopt the zone if it already exists in AWS.
     #[serde(skip_serializing_if = "is_default")]
     pub adopt: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub undeclared: Undeclared,
-    /// With any, the zone is private.
+    /// If any VPC is listed, the zone is private.
     #[serde(skip_serializing_if = "is_default")]
     pub vpcs: Vec<ZoneVpc>,
     #[serde(skip_serializing_if = "is_default")]
     pub records: Vec<Record>,
 }
 
-/// What becomes of record sets that are in the zone and that no resource declares.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+/// What to do with record sets that are in the zone and that no resource declares.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Undeclared {
     #[default]
     Keep,
@@ -65,29 +76,9 @@ pub enum Undeclared {
 #[serde(deny_unknown_fields)]
 pub struct ZoneVpc {
     pub id: VpcId,
-    /// The account's if absent.
+    /// The account's region if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub region: Option<Region>,
-}
-
-/// The public zone of a domain in an account, whoever manages it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ZoneRef {
-    pub account: AccountName,
-    pub domain: DnsName,
-}
-
-impl ZoneRef {
-    /// The name under which its name servers are stored and its followers are listed.
-    pub fn topic(&self) -> String {
-        format!("{}/{}", self.account, self.domain)
-    }
-}
-
-impl fmt::Display for ZoneRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the public zone {} of {}", self.domain, self.account)
-    }
 }
 
 impl Zone {
@@ -115,13 +106,10 @@ impl ZoneSpec {
     fn read(node: &Node, name: Option<&DnsName>) -> Option<Self> {
         let fields = node.fields(&["domain", "adopt", "undeclared", "vpcs", "records"])?;
         let adopt = fields.flag("adopt");
-        let undeclared = match fields
+        let undeclared = fields
             .optional("undeclared")
-            .and_then(|word| word.word("choice", &["keep", "delete"]))
-        {
-            Some("delete") => Undeclared::Delete,
-            _ => Undeclared::Keep,
-        };
+            .and_then(|word| word.choice("choice"))
+            .unwrap_or_default();
         let vpcs =
             read_set(&fields.list("vpcs", "VPCs", MAX_VPCS), ZoneVpc::read, |vpc| vpc.id.clone());
         let domain = match fields.optional("domain") {
@@ -134,7 +122,7 @@ impl ZoneSpec {
             Some((node, Record::read(node, &node.fields(&Record::FIELDS)?, &domain)?))
         });
         let mut records = conflicts::sort_and_check(records.collect());
-        records.retain(|set| !set.is_route53s_own(&domain));
+        records.retain(|set| !set.is_managed_by_route53(&domain));
         let domain = Some(domain).filter(|domain| Some(domain) != name);
         Some(Self { domain, adopt, undeclared, vpcs, records })
     }
@@ -142,7 +130,7 @@ impl ZoneSpec {
 
 impl Record {
     /// Route 53 writes a zone's SOA and name servers itself.
-    pub(super) fn is_route53s_own(&self, domain: &DnsName) -> bool {
+    pub(super) fn is_managed_by_route53(&self, domain: &DnsName) -> bool {
         self.name == *domain && matches!(self.record_type, RecordType::Ns | RecordType::Soa)
     }
 }
@@ -153,9 +141,4 @@ impl ZoneVpc {
         let region = fields.parse("region");
         Some(Self { id: fields.required("id")?.parse()?, region })
     }
-}
-
-pub(in crate::resource) fn read_zone_name(node: &Node) -> Option<DnsName> {
-    let name = node.parse_with(DnsName::host)?;
-    if name.is_wildcard() { node.refuse("a zone's name cannot be a wildcard") } else { Some(name) }
 }

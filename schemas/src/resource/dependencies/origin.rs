@@ -1,64 +1,18 @@
-//! Where a value comes from that only a run knows.
-
-use std::fmt;
+//! The source of a value that is read during a run.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::Dependency;
-use crate::Kind;
-use crate::resource::module::read_identifier;
+use super::dependency::Dependency;
+use crate::resource::names::read_identifier;
 use crate::resource::reader::{Node, deserialize_with_reader};
-use crate::text::text_type;
-
-const MAX_PATH_BYTES: usize = 512;
+use crate::{Kind, Store, StoredValue};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Origin {
     Output { of: Dependency, name: String },
     Stored(StoredValue),
-}
-
-/// A value in Vault or Consul.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct StoredValue {
-    pub store: Store,
-    pub path: StorePath,
-    /// One field of the secret, or of the JSON object that Consul holds. All of it if absent.
-    pub key: Option<String>,
-    /// Only Consul's values can be other than secret.
-    pub sensitive: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Store {
-    Vault,
-    Consul,
-}
-
-text_type! {
-    /// A path in Vault, with its mount and without KV 2's `data`, or a key in Consul.
-    StorePath, |text| {
-        let path = text.trim().trim_matches('/');
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@+=:,".contains(c);
-        let is_sound = |part: &str| !matches!(part, "" | "." | "..") && part.chars().all(allowed);
-        if path.len() <= MAX_PATH_BYTES && path.split('/').all(is_sound) {
-            Ok(path.to_owned())
-        } else {
-            Err(format!(
-                "{text:?} is not a path such as secret/app/db: use letters, digits and ._-@+=:, between slashes, and no `..`"
-            ))
-        }
-    }
-}
-
-impl StorePath {
-    /// Whether it is `prefix`, or lies under it. `team/a` does not lie under `team/ab`.
-    pub fn is_under(&self, prefix: &str) -> bool {
-        let rest = self.0.strip_prefix(prefix.trim_matches('/'));
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    }
 }
 
 impl Origin {
@@ -70,10 +24,10 @@ impl Origin {
         if ["vault", "consul"].iter().any(|store| !node.value()[store].is_null()) {
             return StoredValue::read(node).map(Self::Stored);
         }
-        let known = [&Kind::NAMES[..], &["account", "output", "vault", "consul"]].concat();
+        let known = [Kind::NAMES, &["account", "output", "vault", "consul"]].concat();
         let fields = node.fields(&known)?;
-        let of = Dependency::among(&fields);
-        let name = fields.required("output")?.parse_with(read_identifier)?;
+        let of = Dependency::from_fields(&fields);
+        let name = fields.required("output")?.checked_text(read_identifier)?;
         Some(Self::Output { of: of?, name })
     }
 }
@@ -86,15 +40,9 @@ impl StoredValue {
         let store = if store == "vault" { Store::Vault } else { Store::Consul };
         let sensitive = fields.optional("sensitive").and_then(|it| it.boolean()).unwrap_or(true);
         if store == Store::Vault && !sensitive {
-            node.report_at("sensitive", "a value from Vault is always sensitive");
+            return node.member("sensitive").refuse("a value from Vault is always sensitive");
         }
         Some(Self { store, path: path.parse()?, key, sensitive })
-    }
-}
-
-impl fmt::Display for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Vault { "vault" } else { "consul" })
     }
 }
 

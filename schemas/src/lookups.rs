@@ -5,27 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, Cidr, Region, ResourceKey, VpcId, ZoneVpc};
+use crate::{AccountId, Cidr, KeyStage, Region, ResourceKey, VpcId, ZoneVpc};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Lookups {
     pub network: Option<Network>,
-    /// The last name servers seen for each [`crate::ZoneRef::topic`] that the stack follows.
+    /// The last name servers seen for each [`crate::ZoneRef::topic`] that the stack delegates to.
     pub name_servers: BTreeMap<String, Vec<String>>,
     /// The VPCs that a private zone has declared, now or before.
     pub own_vpcs: BTreeSet<VpcId>,
-    /// Its others, which an attachment or a person has associated, and which stay.
+    /// The zone's other VPCs, associated by an attachment or by hand. They are left in place.
     pub other_vpcs: Vec<ZoneVpc>,
     pub retired_keys: BTreeMap<ResourceKey, KeyStage>,
-}
-
-/// How far an access key's retirement has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum KeyStage {
-    Inactive,
-    Gone,
 }
 
 /// Everything that a `tgw_attachment` describes, by id.
@@ -36,11 +27,11 @@ pub struct Network {
     pub vpc: String,
     pub cidr: Cidr,
     pub subnets: Vec<String>,
-    /// The first is the one that the VPC's routes lead to.
+    /// The VPC's routes point to the first gateway.
     pub gateways: Vec<Gateway>,
     pub route_tables: Vec<String>,
     pub peers: Vec<Peer>,
-    /// The default security groups that are to admit the VPC, with their regions.
+    /// The default security groups that get an ingress rule for the VPC, with their regions.
     pub default_groups: BTreeMap<String, Region>,
     /// The ids of the groups that `ingress` names.
     pub named_groups: BTreeMap<String, String>,
@@ -54,7 +45,7 @@ pub struct Gateway {
     pub default_propagation: bool,
 }
 
-/// The way back from a peered gateway of another region.
+/// A return route, in the route table of a peered gateway in another region.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Peer {
     pub region: Region,

@@ -19,8 +19,8 @@ text_type! {
 }
 
 text_type! {
-    /// The public half of an access key.
-    // The message quotes nothing, since the secret half is easily pasted in its place.
+    /// The id of an access key.
+    // The error does not quote the text, since the secret key is easily pasted here by mistake.
     AccessKeyId, |text| {
         let id = text.trim().to_ascii_uppercase();
         if id.starts_with('A') && (16..=32).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric()) {
@@ -67,7 +67,7 @@ impl ManagedPolicy {
         self.0.split(':').nth(4)
     }
 
-    /// What tells two policies apart: the owner and the name, but neither path nor letter case.
+    /// The policy's identity: its owner and name, ignoring path and letter case.
     pub fn key(&self) -> String {
         let name = self.0.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
         match self.owner() {

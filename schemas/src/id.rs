@@ -1,23 +1,37 @@
 //! What identifies a resource.
 
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray, VariantNames};
 
-use super::reader::Node;
-use super::route53::read_zone_name;
-use super::{AccessKeyId, GroupName, UserName};
 use crate::problem::unknown;
 use crate::text::text_type;
-use crate::{AccountName, InvalidText, StackId, StackRef};
+use crate::{AccountName, InvalidText};
 
 /// The kinds of resource.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    EnumCount,
+    VariantArray,
+    VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = InvalidText, parse_err_fn = unknown_kind)]
 pub enum Kind {
     Route53Zone,
     Route53Record,
@@ -30,30 +44,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
-        Self::Route53Zone,
-        Self::Route53Record,
-        Self::IamGroup,
-        Self::IamUser,
-        Self::IamRetiredKey,
-        Self::TgwAttachment,
-        Self::Module,
-        Self::Cluster,
-    ];
-    /// In the order of the variants.
-    pub(super) const NAMES: [&str; 8] = [
-        "route53_zone",
-        "route53_record",
-        "iam_group",
-        "iam_user",
-        "iam_retired_key",
-        "tgw_attachment",
-        "module",
-        "cluster",
-    ];
+    pub const ALL: [Self; Self::COUNT] =
+        *<Self as VariantArray>::VARIANTS.first_chunk().expect("COUNT is the number of variants");
+    pub(crate) const NAMES: &[&str] = <Self as VariantNames>::VARIANTS;
 
     pub fn as_str(self) -> &'static str {
-        Self::NAMES[self as usize]
+        self.into()
     }
 
     /// Whether a resource of this kind is a whole terraform configuration, planned and applied as one.
@@ -61,20 +57,7 @@ impl Kind {
         matches!(self, Self::Module | Self::Cluster)
     }
 
-    /// The name of a resource of this kind, as it is stored.
-    pub(super) fn read_name(self, name: &Node) -> Option<String> {
-        Some(match self {
-            Self::Route53Zone => read_zone_name(name)?.to_string(),
-            Self::IamGroup => name.parse::<GroupName>()?.to_string(),
-            Self::IamUser => name.parse::<UserName>()?.to_string(),
-            Self::IamRetiredKey => name.parse::<AccessKeyId>()?.to_string(),
-            Self::Route53Record | Self::TgwAttachment | Self::Module | Self::Cluster => {
-                name.parse::<Label>()?.to_string()
-            }
-        })
-    }
-
-    /// The family of the stacks that hold it.
+    /// The family of the stacks that hold resources of this kind.
     pub fn family(self) -> &'static str {
         self.as_str().split_once('_').map_or(self.as_str(), |(family, _)| family)
     }
@@ -85,19 +68,8 @@ impl Kind {
     }
 }
 
-impl FromStr for Kind {
-    type Err = InvalidText;
-
-    fn from_str(text: &str) -> Result<Self, InvalidText> {
-        let kind = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
-        kind.ok_or_else(|| InvalidText(unknown("kind", text, &Self::NAMES)))
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
+fn unknown_kind(text: &str) -> InvalidText {
+    InvalidText(unknown("kind", text, Kind::NAMES))
 }
 
 /// A resource's kind, account and name. Compare two by [`ResourceId::key`], which ignores case.
@@ -117,18 +89,6 @@ impl ResourceId {
             Some(account) => format!("{kind}/{account}/{name}"),
             None => format!("{kind}/{name}"),
         })
-    }
-
-    /// The one stack that holds the resource, if its identity tells that.
-    pub fn stack(&self) -> Option<StackRef> {
-        let stack = match self.kind {
-            Kind::Route53Zone => StackId::route53(&self.name),
-            Kind::Route53Record | Kind::IamUser => return None,
-            Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
-            Kind::TgwAttachment => StackId::tgw(&self.name.to_ascii_lowercase()),
-            Kind::Module | Kind::Cluster => StackId::of_module(self.kind, &self.name),
-        };
-        Some(StackRef { account: self.account.clone()?, stack })
     }
 }
 

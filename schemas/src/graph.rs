@@ -1,15 +1,15 @@
-//! Finding circles of dependencies.
+//! Finds dependency cycles.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Dependencies, ResourceRef};
-use crate::ChangeRequest;
+use crate::{ChangeRequest, Dependencies, ResourceRef};
 
-/// Who depends on whom. It starts from new versions, and grows by what those lead to.
+/// A dependency graph. It starts from new versions, and the caller adds the resources they depend
+/// on.
 #[derive(Debug, Default)]
 pub struct Graph {
     edges: BTreeMap<ResourceRef, BTreeSet<ResourceRef>>,
-    /// Each new version that needs anything, with the index of its proposal.
+    /// Each new version that has dependencies, with the index of its request.
     starts: Vec<(usize, ResourceRef)>,
     unexplored: BTreeSet<ResourceRef>,
 }
@@ -36,12 +36,12 @@ impl Graph {
         graph
     }
 
-    /// The resources that are needed, and whose own needs have yet to be given to [`Self::learn`].
+    /// The resources whose own dependencies have not been passed to [`Self::learn`] yet.
     pub fn unexplored(&self) -> Vec<ResourceRef> {
         self.unexplored.iter().cloned().collect()
     }
 
-    /// `None` is for a resource that does not exist.
+    /// Adds a resource's dependencies. `None` is for a resource that does not exist.
     pub fn learn(&mut self, node: ResourceRef, needs: Option<&Dependencies>) {
         let needed = needs.map(|needs| needs.resources(&node.account)).unwrap_or_default();
         self.unexplored.extend(needed.iter().filter(|it| !self.edges.contains_key(it)).cloned());
@@ -49,37 +49,37 @@ impl Graph {
         self.edges.insert(node, needed);
     }
 
-    /// A proposal that leads into a circle, and the sentence that gives the circle's path.
+    /// The index of a request that leads into a cycle, and an error message with the cycle's path.
     pub fn cycle(&self) -> Option<(usize, String)> {
-        let mut cleared = BTreeSet::new();
-        let (reached_from, circle) = self
+        let mut visited = BTreeSet::new();
+        let (reached_from, cycle) = self
             .starts
             .iter()
-            .find_map(|(index, start)| Some((*index, self.circle_from(start, &mut cleared)?)))?;
-        let member = self.starts.iter().find(|(_, start)| start == circle[0]);
-        let path: Vec<_> = circle.iter().map(ToString::to_string).collect();
+            .find_map(|(index, start)| Some((*index, self.cycle_from(start, &mut visited)?)))?;
+        let member = self.starts.iter().find(|(_, start)| start == cycle[0]);
+        let path: Vec<_> = cycle.iter().map(ToString::to_string).collect();
         let message = format!("the dependencies form a cycle: {}", path.join(" → "));
         Some((member.map_or(reached_from, |(index, _)| *index), message))
     }
 
     /// A depth-first walk that uses each edge once, and no recursion: a chain can be long.
-    fn circle_from<'a>(
+    fn cycle_from<'a>(
         &'a self,
         start: &'a ResourceRef,
-        cleared: &mut BTreeSet<&'a ResourceRef>,
+        visited: &mut BTreeSet<&'a ResourceRef>,
     ) -> Option<Vec<&'a ResourceRef>> {
         let step = |node: &'a ResourceRef| (node, self.edges.get(node).into_iter().flatten());
         let (mut path, mut on_path) = (vec![step(start)], BTreeSet::from([start]));
         while let Some((here, onward)) = path.last_mut() {
             match onward.next() {
-                Some(next) if cleared.contains(next) => {}
+                Some(next) if visited.contains(next) => {}
                 Some(next) if on_path.insert(next) => path.push(step(next)),
                 Some(again) => {
-                    let circle = path.iter().map(|(node, _)| *node).skip_while(|it| *it != again);
-                    return Some(circle.chain([again]).collect());
+                    let cycle = path.iter().map(|(node, _)| *node).skip_while(|it| *it != again);
+                    return Some(cycle.chain([again]).collect());
                 }
                 None => {
-                    cleared.insert(here);
+                    visited.insert(here);
                     path.pop();
                 }
             }
@@ -114,13 +114,13 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_cannot_need_itself_but_can_need_its_namesake_elsewhere() {
+    fn a_resource_cannot_depend_on_itself_but_can_on_the_same_name_in_another_account() {
         assert!(cycle(&[("a", json!(["a"]))]).is_some());
         assert_eq!(cycle(&[("a", json!([{"module": "a", "account": "dev"}]))]), None);
     }
 
     #[test]
-    fn two_ways_to_one_resource_are_no_cycle() {
+    fn two_paths_to_one_resource_are_not_a_cycle() {
         let diamond = [("a", json!(["b", "c"])), ("b", json!(["d"])), ("c", json!(["d"]))];
         assert_eq!(cycle(&diamond), None);
     }

@@ -3,6 +3,8 @@ use serde_json::json;
 use super::*;
 use crate::Accounts;
 
+mod storage;
+
 fn accounts() -> Accounts {
     let account = |id| json!({"id": id, "region": "eu-west-2"});
     serde_json::from_value(json!({"prod": account("111111111111"), "dev": account("222222222222")}))
@@ -71,14 +73,14 @@ fn a_name_that_repeats_its_zone_survives_storage() {
 }
 
 #[test]
-fn a_stored_resource_outlives_its_account_but_not_an_unknown_field() {
+fn a_stored_resource_may_name_an_unknown_account_but_not_an_unknown_field() {
     let stored = |access| serde_json::from_value::<Resource>(user(json!([access])));
     assert!(stored(json!({"account": "closed"})).is_ok());
     assert!(stored(json!({"account": "prod", "newer": true})).is_err());
 }
 
 #[test]
-fn the_revision_is_no_part_of_the_digest() {
+fn the_revision_is_not_part_of_the_digest() {
     let mut later = user(json!([]));
     later["revision"] = json!((1_u64 << 53) - 1);
     assert_eq!(parse(later.clone()).digest(), parse(user(json!([]))).digest());
@@ -276,14 +278,14 @@ fn sets_of_one_name_and_type_share_one_routing_policy() {
 }
 
 #[test]
-fn a_final_dot_is_no_part_of_the_digest() {
+fn a_final_dot_is_not_part_of_the_digest() {
     let digest =
         |target| parse(zone(json!([{"name": "a", "type": "CNAME", "values": [target]}]))).digest();
     assert_eq!(digest("example.net"), digest("example.net."));
 }
 
 #[test]
-fn attachments_clash_over_a_route_only_in_a_table_that_both_use() {
+fn attachments_conflict_over_a_route_only_in_a_table_that_both_use() {
     let attachment = |name: &str, tables: &[&str]| {
         parse(json!({"kind": "tgw_attachment", "name": name, "account": "prod", "spec": {
             "transit_gateway": {"id": format!("tgw-0000000{name}")}, "vpc": {"id": "vpc-00000000"},
@@ -296,10 +298,10 @@ fn attachments_clash_over_a_route_only_in_a_table_that_both_use() {
         attachment("c", &[]),
     ];
     let mut claims = Claims::default();
-    let clash = "tgw_attachment c in prod and tgw_attachment a in prod both claim the route from vpc-00000000 to 10.0.0.0/8";
+    let conflict = "tgw_attachment c in prod and tgw_attachment a in prod both claim the route from vpc-00000000 to 10.0.0.0/8";
     assert_eq!(
         all.each_ref().map(|one| claims.admit(one)),
-        [Ok(()), Ok(()), Err(clash.to_owned())]
+        [Ok(()), Ok(()), Err(conflict.to_owned())]
     );
 }
 
@@ -341,7 +343,8 @@ fn a_selection_reads_as_if_each_account_were_written_out_and_a_named_account_win
 }
 
 #[test]
-fn a_selection_that_finds_nothing_or_something_twice_is_refused_and_each_fault_told_once() {
+fn a_selection_that_finds_nothing_or_something_twice_is_refused_and_each_problem_is_reported_once()
+{
     let problems = |access| {
         let user = json!({"kind": "iam_user", "name": "u", "spec": {"access": access}});
         let problems = parse_resources(&user, intake(&labelled())).unwrap_err();
@@ -437,7 +440,7 @@ fn a_variable_can_stand_for_a_value_of_any_kind_and_is_stored_as_a_variable() {
 }
 
 #[test]
-fn all_but_a_variables_value_is_checked_when_it_is_sent() {
+fn everything_but_the_values_of_variables_is_checked_at_intake() {
     let record = |zone: Value, ttl: Value, value: Value| {
         let spec = json!({"zone": zone, "name": "a", "type": "TXT", "ttl": ttl, "values": [{"variable": "v"}, value]});
         with_variable("route53_record", "r", spec)
