@@ -1,4 +1,4 @@
-"""Each example of the manual is one that tfleet takes. One of no known sort fails."""
+"""tfleet accepts each example in the manual. A code block in an unknown language fails."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from harness.pgp import Keyring
 from harness.resources import user
 from harness.sandbox import merged
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^( *)```(.*)\n((?s:.*?))^\1```$", re.MULTILINE)
 ANY_ID = "0" * 32
 PLACEHOLDERS = {
@@ -30,7 +30,7 @@ PLACEHOLDERS = {
     "ACCOUNT": "prod",
     "ACCOUNT/STACK": "prod/iam",
 }
-# Their lines are checked only as shell, and for the files of this repository that they name.
+# For these programs, only the shell syntax and the paths into this repository are checked.
 OTHER_PROGRAMS = {
     *("aws", "cargo", "cd", "cp", "curl", "docker", "export", "git", "helm", "install", "kubectl"),
     *("mkdir", "python", "rabbitmqctl", "sed", "systemctl", "systemd-sysusers", "tofu"),
@@ -46,7 +46,11 @@ class Block:
     text: str
 
     def __str__(self):
-        return f"{self.page.name}:{self.line}"
+        return f"{name_of(self.page)}:{self.line}"
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def blocks_of(page):
@@ -58,7 +62,7 @@ def blocks_of(page):
 
 
 def check_toml(block, folder):
-    """A block may speak of the accounts that its page declares elsewhere."""
+    """A block may refer to accounts that other blocks on its page declare."""
     config = {}
     for other in blocks_of(block.page):
         if other.language == "toml":
@@ -80,7 +84,7 @@ def check_yaml(block, folder):
         render(folder, first)
         return
     if not named and isinstance(first, dict) and "kind" not in first:
-        # Some fields of an `access` entry, and refused as such if it is anything else.
+        # A block with no `kind` must be some fields of a user's `access` entry.
         whole = user("ann", {"account": "prod", **first})
         with Keyring(folder / "gnupg") as keyring:
             whole["spec"]["pgp_key"] = keyring.curve25519("ann").armoured
@@ -139,7 +143,7 @@ def commands_in(script):
 
 
 def check_command(arguments, folder):
-    """The configuration is read after the arguments, so a missing one stops it just there."""
+    """tfleet parses its arguments first, so a missing configuration stops it just after that."""
     arguments = [PLACEHOLDERS.get(word, word) for word in arguments]
     try:
         run(folder, tfleet_binary(), *arguments, TFLEET_CONFIG="missing.toml")
@@ -180,7 +184,7 @@ def check(block, folder):
 
 
 @pytest.mark.parametrize("block", EXAMPLES, ids=str)
-def test_the_example_is_sound(block, tmp_path):
+def test_the_example_is_valid(block, tmp_path):
     check(block, tmp_path)
 
 
@@ -200,12 +204,12 @@ def test_the_example_is_sound(block, tmp_path):
         ("sh", "helm install tfleet deploy/chart"),
     ],
 )
-def test_an_unsound_example_would_be_caught(language, text, tmp_path):
+def test_an_invalid_example_would_be_caught(language, text, tmp_path):
     with pytest.raises((AssertionError, RuntimeError, jsonschema.ValidationError)):
         check(Block(PAGES[0], 0, language, text), tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_commands_and_options_that_the_prose_names_exist(page):
     prose = FENCED.sub("", page.read_text())
     mentions = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose)]
@@ -221,7 +225,7 @@ def help_of(command):
     return subprocess.check_output([tfleet_binary(), *command.split(), "--help"], text=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_link_leads_somewhere(page):
     links = re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", FENCED.sub("", page.read_text()))
 
@@ -232,3 +236,18 @@ def test_each_link_leads_somewhere(page):
             headings = re.findall(r"^#+ (.*)", FENCED.sub("", target.read_text()), re.MULTILINE)
             anchors = {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
             assert anchor in anchors, f"{path}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs/README.md").read_text())
+
+    assert {*listed, "README.md"} == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_page_on_messages_lists_every_reason_code():
+    reason = schema("reply")["$defs"]["Reason"]
+    variants = reason.get("oneOf", [reason])
+    codes = {code for it in variants for code in it.get("enum", [it.get("const")])}
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/messages.md").read_text()))
+
+    assert codes - listed == set()
