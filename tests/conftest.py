@@ -1,5 +1,6 @@
 """Fixtures. One RabbitMQ and one emulator serve a whole session, however many processes run it."""
 
+import gc
 import pickle
 import signal
 from collections.abc import Callable, Generator, Iterator
@@ -11,9 +12,15 @@ import pytest
 from harness.fleet import Fleet
 from harness.sandbox import Sandbox
 from harness.services import Services, running_services
+from harness.shortcuts import with_shortcuts
+
+# With the default, a third of Python's time goes on walking the objects of boto3 and other imports.
+gc.set_threshold(100_000, 50, 100)
 
 SERVICES = pytest.StashKey[Services]()
 SANDBOXES = pytest.StashKey[list[Sandbox]]()
+SLOW_TESTS_WITHIN = 0.7
+"""The share of the other tests that has started when the last slow one does."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,7 +32,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     elif not config.option.collectonly:
         stack = ExitStack()
         config.add_cleanup(stack.close)
-        config.stash[SERVICES] = stack.enter_context(running_services())
+        config.stash[SERVICES] = with_shortcuts(stack.enter_context(running_services()))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -37,7 +44,19 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if "soak" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("soak")])
         items[:] = [item for item in items if not item.get_closest_marker("soak")]
-    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+    items[:] = interleaved(items)
+
+
+def interleaved(items: list[pytest.Item]) -> list[pytest.Item]:
+    """Spreads the slow tests over the first part of the run, so that others use the CPU meanwhile.
+
+    All at the start, they would leave the CPU idle. At the end, they would be waited for.
+    """
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    others = [item for item in items if not item.get_closest_marker("slow")]
+    position = {item: n / len(others) for n, item in enumerate(others)}
+    position |= {item: SLOW_TESTS_WITHIN * n / len(slow) for n, item in enumerate(slow)}
+    return sorted(slow + others, key=position.__getitem__)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -66,6 +66,7 @@ def start(
         ["exec", "unshare", *inside_root, "/usr/local/bin/tfleet", *container["args"]],
     ]
 
+    sandbox.env.pop("SSL_CERT_FILE", None)  # That file is outside the container.
     variables = image | {it["name"]: it["value"] for it in container["env"]}
     return sandbox.spawn(
         container["name"],

@@ -3,6 +3,7 @@
 The emulator shares the machine with whatever is being measured, and every contender gains alike.
 """
 
+import gc
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,8 @@ from moto.route53 import models as route53
 
 
 def tune() -> None:
+    # moto keeps many long-lived objects, and the default setting walks them over and over.
+    gc.set_threshold(100_000, 50, 100)
     _share_managed_policies()
     # Found by reflection on every call.
     responses.method_names_from_class = cache(responses.method_names_from_class)

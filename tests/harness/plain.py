@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from harness.account import Account
-from harness.paths import PROVIDER_MIRROR
 from harness.process import Json, Process
 from harness.sandbox import Outcome, Sandbox, finish
 from harness.services import BUCKET
@@ -53,13 +52,13 @@ def cli_environment(sandbox: Sandbox) -> dict[str, str]:
     """Has either CLI link its providers from the local mirror, and never ask a registry."""
     config = sandbox.folder / "terraformrc"
     if not config.exists():
-        mirror = _mirror_for_both_registries(sandbox.folder / "mirror")
+        mirror = _mirror_for_both_registries(sandbox.provider_mirror, sandbox.folder / "mirror")
         config.write_text(f'provider_installation {{ filesystem_mirror {{ path = "{mirror}" }} }}')
     return {"TF_CLI_CONFIG_FILE": str(config), "TF_INPUT": "0", "TF_CLI_ARGS": "-no-color"}
 
 
-def _mirror_for_both_registries(mirror: Path) -> Path:
-    packaged = PROVIDER_MIRROR / "registry.terraform.io"
+def _mirror_for_both_registries(source: Path, mirror: Path) -> Path:
+    packaged = source / "registry.terraform.io"
     for package in packaged.glob("*/*/*/*"):
         for registry in ("registry.terraform.io", "registry.opentofu.org"):
             # A mirror may hold links only at its last level.

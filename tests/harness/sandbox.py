@@ -18,7 +18,7 @@ from emulator.identity import DEFAULT_ACCOUNT
 from emulator.rules import Effect
 from harness.account import Account, random_account_id
 from harness.cloud import Rule
-from harness.paths import BIN, PROVIDER_MIRROR, clean_environment, tfleet_binary
+from harness.paths import BIN, clean_environment, tfleet_binary
 from harness.process import Json, Process
 from harness.services import BUCKET, Services
 from harness.waiting import DEADLINE
@@ -59,12 +59,14 @@ class Sandbox:
         self.home = random_account_id()
         """The account of tfleet's own credentials, which sign its S3 and AssumeRole calls."""
         self.env = clean_environment(self.folder) | self.cloud.environment(self.home)
+        self.env |= services.env
+        self.provider_mirror = services.provider_mirror
         self.processes: list[Process] = []
         self.cleanup = ExitStack()
         self.accounts: dict[str, Account] = {}
         self.config: Json = {
             "state": {"url": f"s3://{BUCKET}/{self.name}"},
-            "terraform": {"binary": "tofu", "provider_mirror": str(PROVIDER_MIRROR)},
+            "terraform": {"binary": "tofu", "provider_mirror": str(self.provider_mirror)},
             "worker": {"data_dir": str(services.data_dir)},
         }
         self._numbers = count(1)

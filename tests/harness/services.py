@@ -1,13 +1,14 @@
 """What is too costly to start for each test, and so is shared."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from emulator.identity import DEFAULT_ACCOUNT
 from harness.cloud import Cloud, emulator
+from harness.paths import PROVIDER_MIRROR
 from harness.rabbitmq import Broker, RabbitMQ
 
 BUCKET = "tfleet-state"
@@ -20,6 +21,9 @@ class Services:
     broker: Broker
     cloud: Cloud
     folder: Path
+    provider_mirror: Path = PROVIDER_MIRROR
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment of every sandbox."""
 
     @property
     def data_dir(self) -> Path:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from harness.paths import PROVIDER_MIRROR
 from harness.resources import user
 from harness.waiting import wait_until
 
@@ -25,6 +26,7 @@ def test_two_workers_fill_one_cold_cache_once_and_runs_do_not_grow_it(fleet):
     data_dir = fleet.folder / "data"
     fleet.add_accounts("sandpit")
     fleet.configure(worker={"data_dir": str(data_dir), "concurrency": 2})
+    fleet.configure(terraform={"provider_mirror": str(PROVIDER_MIRROR)})
     workers = fleet.up(workers=2)
     ann, bob = (user(name, *fleet.accounts) for name in ("ann", "bob"))
 
