@@ -11,8 +11,8 @@ from multiprocessing.pool import ThreadPool
 import psutil
 
 from bench import accounts, burst, calls, dashboard, intake, large_zone, memory, scaling, tag, zone
+from bench.common import Setup
 from bench.figures import Figure
-from bench.stage import Stage
 from harness.services import running_services
 
 EXPERIMENTS = {
@@ -45,10 +45,10 @@ def main() -> int:
 
     figures: list[Figure] = []
     with running_services() as services:
-        stage = Stage(services, 1 if options.smoke else options.rounds, options.smoke)
+        setup = Setup(services, 1 if options.smoke else options.rounds, options.smoke)
         for names in turns(options.experiments or list(EXPERIMENTS)):
             began = time.monotonic()
-            for figure in measure(stage, names):
+            for figure in measure(setup, names):
                 print(f"\n{figure}", flush=True)
                 figures.append(figure)
             print(f"[{', '.join(names)}: {time.monotonic() - began:.0f} s]", file=sys.stderr)
@@ -65,10 +65,10 @@ def turns(names: list[str]) -> list[list[str]]:
     return [*alone, together] if together else alone
 
 
-def measure(stage: Stage, names: list[str]) -> list[Figure]:
+def measure(setup: Setup, names: list[str]) -> list[Figure]:
     # Unlike an executor's, this pool's threads do not keep the program alive after Ctrl-C.
     with ThreadPool(len(names)) as pool:
-        found = pool.map(lambda name: EXPERIMENTS[name].measure(stage), names)
+        found = pool.map(lambda name: EXPERIMENTS[name].measure(setup), names)
     return [figure for figures in found for figure in figures]
 
 

@@ -4,23 +4,23 @@ import json
 import os
 import time
 
+from bench.common import TIMEOUT, Setup, applied, check_tag, prepare_peer, tagged
 from bench.figures import Faster, Figure, Series
-from bench.stage import PATIENCE, Stage, applied, check_tag, hand_over, tagged
 from harness.account import Account
 from harness.fleet import Fleet
 from harness.plain import Plain, cli_environment
 from harness.sandbox import Sandbox, finish
 
 
-def measure(stage: Stage) -> list[Figure]:
-    count = stage.size(24, 2)
+def measure(setup: Setup) -> list[Figure]:
+    count = setup.size(24, 2)
     cores = os.cpu_count() or 1
     ours = Series("tfleet, one worker with default settings", "s")
 
-    with Fleet(stage.services) as fleet, Sandbox(stage.services) as peer:
+    with Fleet(setup.services) as fleet, Sandbox(setup.services) as peer:
         names = [f"account{number}" for number in range(count)]
         our_accounts, their_accounts = fleet.add_accounts(*names), peer.add_accounts(*names)
-        units = hand_over(peer, "iam", tagged("bot", 0, *their_accounts))
+        units = prepare_peer(peer, "iam", tagged("bot", 0, *their_accounts))
         for unit in units.values():
             make_unit(unit)
         terragrunt(peer, cores, "init", names)
@@ -48,7 +48,7 @@ def measure(stage: Stage) -> list[Figure]:
         best = min(trials, key=trials.__getitem__)
         theirs = Series(f"terragrunt run --all --parallelism {best} apply", "s")
 
-        for turn in range(stage.rounds):
+        for turn in range(setup.rounds):
             by_tfleet(f"turn-{turn}")
             if turn % 3 == 0:  # One of these takes minutes, and is itself the sum of many runs.
                 theirs.samples.append(by_terragrunt(best, their_accounts, f"turn-{turn}"))
@@ -80,5 +80,5 @@ def terragrunt(peer: Sandbox, parallelism: int, command: str, accounts: list[str
         cli_environment(peer),
         cwd=peer.folder / "plain",
     )
-    outcome = finish(process, PATIENCE)
+    outcome = finish(process, TIMEOUT)
     assert outcome.code == 0, outcome

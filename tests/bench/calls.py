@@ -1,7 +1,7 @@
 """AWS calls to change one record in a zone of 300."""
 
+from bench.common import Setup, applied
 from bench.figures import AtMost, Figure, Series
-from bench.stage import Stage, applied
 from harness.fleet import Fleet
 from harness.plain import Plain
 from harness.process import Json
@@ -10,15 +10,15 @@ from harness.resources import record, zone
 STACK = "route53/example.org"
 
 
-def measure(stage: Stage) -> list[Figure]:
-    count = stage.size(300, 3)
+def measure(setup: Setup) -> list[Figure]:
+    count = setup.size(300, 3)
     ours, theirs = Series("tfleet", "calls"), Series("tofu plan, apply", "calls")
 
     def with_first(address: str) -> Json:
         others = (record(f"host{number}", "A", "192.0.2.1") for number in range(1, count))
         return zone("example.org", record("host0", "A", address), *others)
 
-    with Fleet(stage.services) as fleet:
+    with Fleet(setup.services) as fleet:
         fleet.configure(terraform={"zone_parallelism": count})
         fleet.up()
         applied(fleet.client.put(with_first("192.0.2.1")))

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 from playwright.sync_api import Browser, expect
 
+from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, RatioAtMost, Series
-from bench.stage import PATIENCE, Stage
 from harness.browser import chromium, visitor
 from harness.fleet import Fleet
 from harness.resources import put_event, zone
@@ -48,7 +48,7 @@ class Contender:
         zones = [f"zone{number}.example" for number in range(ZONES_AN_ACCOUNT)]
         events = [put_event(*(zone(it, account=name) for it in zones)) for name in fleet.accounts]
         for sent in [fleet.client.send(event, confirm=False) for event in events]:
-            sent.accepted(PATIENCE)
+            sent.accepted(TIMEOUT)
 
     def sample(self, browser: Browser) -> None:
         with visitor(browser, "about:blank") as page:
@@ -60,15 +60,15 @@ class Contender:
                 self.series[work].samples.append(page.evaluate("text => search(text)", text))
 
 
-def measure(stage: Stage) -> list[Figure]:
-    accounts = stage.size(1000, 50)
+def measure(setup: Setup) -> list[Figure]:
+    accounts = setup.size(1000, 50)
     with ExitStack() as stack:
         large, small = (
-            Contender(stack.enter_context(Fleet(stage.services)), count)
+            Contender(stack.enter_context(Fleet(setup.services)), count)
             for count in (accounts, accounts // 10)
         )
         browser = stack.enter_context(chromium())
-        for _ in range(stage.rounds):
+        for _ in range(setup.rounds):
             for contender in (small, large):
                 contender.sample(browser)
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import psutil
 
+from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, RatioAtMost, Series
-from bench.stage import PATIENCE, Stage
 from harness.fleet import Fleet
 from harness.process import Json
 from harness.resources import put_event, record, zone
@@ -48,23 +48,23 @@ class Contender:
 
     def _send(self, events: list[Json]) -> None:
         for sent in [self._client.send(event, confirm=False) for event in events]:
-            sent.accepted(PATIENCE)
+            sent.accepted(TIMEOUT)
 
     def _cpu_seconds(self) -> float:
         times = [process.cpu_times() for process in self._processes]
         return sum(spent.user + spent.system for spent in times)
 
 
-def measure(stage: Stage) -> list[Figure]:
-    accounts = stage.size(1000, 20)
+def measure(setup: Setup) -> list[Figure]:
+    accounts = setup.size(1000, 20)
     with ExitStack() as stack:
         large, small = (
-            Contender(stack.enter_context(Fleet(stage.services)), count)
+            Contender(stack.enter_context(Fleet(setup.services)), count)
             for count in (accounts, accounts // 10)
         )
-        for _ in range(stage.rounds):
+        for _ in range(setup.rounds):
             for contender in (small, large):
-                contender.sample(stage.size(1000, 100))
+                contender.sample(setup.size(1000, 100))
 
     goal = RatioAtMost(1.5, 1.1)
     return [

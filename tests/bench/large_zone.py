@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, Series
 from bench.memory import peak_memory
-from bench.stage import PATIENCE, Stage
 from harness.fleet import Fleet
 from harness.hosted import with_hosts
 from harness.process import Json, Process
 from harness.resources import record, zone
 
 DOMAIN = "example.org"
-ADOPTION_PATIENCE = 4 * 3600
+ADOPTION_TIMEOUT = 4 * 3600
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Cost:
     def sample(self, fleet: Fleet, workers: list[Process], declared: Json, status: str) -> None:
         since = fleet.cloud.mark()
         with peak_memory(self.memory, workers), self.time.timing():
-            result = fleet.client.put(declared).result(timeout=PATIENCE)
+            result = fleet.client.put(declared).result(timeout=TIMEOUT)
         assert result["status"] == status, result
         self.calls.samples.append(len(fleet.calls(fleet.prod, since, service="route53")))
 
@@ -44,8 +44,8 @@ class Growth(Figure):
         )
 
 
-def measure(stage: Stage) -> list[Figure]:
-    small, large = (costs(stage, size) for size in (stage.size(1000, 3), stage.size(10_000, 12)))
+def measure(setup: Setup) -> list[Figure]:
+    small, large = (costs(setup, size) for size in (setup.size(1000, 3), setup.size(10_000, 12)))
     works = {
         "A one-record change": "the provider sleeps 15 s of this, after its write",
         "A drift check": "at the default route53_rate",
@@ -62,17 +62,17 @@ def measure(stage: Stage) -> list[Figure]:
     return figures
 
 
-def costs(stage: Stage, size: int) -> tuple[Cost, Cost]:
+def costs(setup: Setup, size: int) -> tuple[Cost, Cost]:
     change, check = Cost.at(size), Cost.at(size)
-    with Fleet(stage.services) as fleet:
+    with Fleet(setup.services) as fleet:
         hosted, records = with_hosts(fleet.prod, DOMAIN, size)
         fleet.dispatcher()
         adopt(fleet, zone(DOMAIN, *records, adopt=True))
         # A new worker, so that neither the adoption's memory nor its rate counts.
         workers = [fleet.worker()]
-        fleet.client.put(zone(DOMAIN, *records, adopt=True)).result(timeout=PATIENCE)
+        fleet.client.put(zone(DOMAIN, *records, adopt=True)).result(timeout=TIMEOUT)
 
-        for turn in range(stage.rounds):
+        for turn in range(setup.rounds):
             address = f"198.51.100.{turn}"
             changed = zone(DOMAIN, record("host0", "A", address), *records[1:], adopt=True)
             change.sample(fleet, workers, changed, "applied")
@@ -83,8 +83,8 @@ def costs(stage: Stage, size: int) -> tuple[Cost, Cost]:
 
 def adopt(fleet: Fleet, declared: Json) -> None:
     worker = fleet.worker(
-        accounts={"prod": {"route53_rate": 10_000}}, terraform={"timeout": f"{ADOPTION_PATIENCE}s"}
+        accounts={"prod": {"route53_rate": 10_000}}, terraform={"timeout": f"{ADOPTION_TIMEOUT}s"}
     )
-    result = fleet.client.put(declared).result(timeout=ADOPTION_PATIENCE)
+    result = fleet.client.put(declared).result(timeout=ADOPTION_TIMEOUT)
     assert result["status"] == "applied", result
     worker.close()

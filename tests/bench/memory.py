@@ -6,19 +6,19 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from bench.common import TIMEOUT, Setup, applied, check_tag, prepare_peer, tagged
 from bench.figures import Figure, RatioAtMost, Series
-from bench.stage import PATIENCE, Stage, applied, check_tag, hand_over, tagged
 from harness.fleet import Fleet
 from harness.process import Process
 from harness.sandbox import Sandbox
 
 
-def measure(stage: Stage) -> list[Figure]:
-    count, at_once = stage.size(100, 3), stage.size(4, 2)
+def measure(setup: Setup) -> list[Figure]:
+    count, at_once = setup.size(100, 3), setup.size(4, 2)
     ours = Series("a worker and its children", "MB")
     theirs = Series(f"{at_once} of tofu apply, with their providers", "MB")
 
-    with Fleet(stage.services) as fleet:
+    with Fleet(setup.services) as fleet:
         accounts = fleet.add_accounts(*(f"account{number}" for number in range(count)))
         fleet.configure(worker={"concurrency": at_once})
         workers = fleet.up()
@@ -31,9 +31,9 @@ def measure(stage: Stage) -> list[Figure]:
             applied(sent)
         check_tag("newcomer", 1, *busy)
 
-    with Sandbox(stage.services) as peer:
+    with Sandbox(setup.services) as peer:
         busy = peer.add_accounts(*(account.name for account in busy))
-        folders = hand_over(peer, "iam", tagged("bot", 0, *busy))
+        folders = prepare_peer(peer, "iam", tagged("bot", 0, *busy))
         rendered = peer.render(tagged("bot", 0, *busy), tagged("newcomer", 1, *busy))
         for name, plain in folders.items():
             plain.write(rendered[f"{name}/iam"])
@@ -43,7 +43,7 @@ def measure(stage: Stage) -> list[Figure]:
         with peak_memory(theirs, runs):
             with all_applying(peer, at_once):
                 runs += [plain.start("apply", "-auto-approve") for plain in folders.values()]
-            assert all(run.wait(PATIENCE) == 0 for run in runs), peer.report()
+            assert all(run.wait(TIMEOUT) == 0 for run in runs), peer.report()
         check_tag("newcomer", 1, *busy)
 
     work = f"Peak private memory, {at_once} runs at once, after {count} accounts"
@@ -55,7 +55,7 @@ def all_applying(sandbox: Sandbox, count: int) -> Iterator[None]:
     """Holds the runs that the block starts until all of them are in mid-apply together."""
     with sandbox.rule("hold_before", action="CreateUser") as rule:
         yield
-        rule.wait(count, PATIENCE)
+        rule.wait(count, TIMEOUT)
 
 
 @contextmanager

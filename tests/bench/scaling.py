@@ -4,8 +4,8 @@ import shlex
 import time
 from pathlib import Path
 
+from bench.common import Setup, applied, tagged
 from bench.figures import Figure, OfLinear, Series
-from bench.stage import Stage, applied, tagged
 from harness.account import Account
 from harness.fleet import Fleet
 from harness.paths import BIN
@@ -14,12 +14,12 @@ from harness.process import Process
 RUNS_A_WORKER = 4
 
 
-def measure(stage: Stage) -> list[Figure]:
-    sizes = (1, 2) if stage.smoke else (1, 2, 4, 8, 16, 32)
-    seconds = stage.size(5, 1)
+def measure(setup: Setup) -> list[Figure]:
+    sizes = (1, 2) if setup.smoke else (1, 2, 4, 8, 16, 32)
+    seconds = setup.size(5, 1)
     costs = {size: Series(f"{size} worker(s), each with one place", "s a run") for size in sizes}
 
-    with Fleet(stage.services) as fleet:
+    with Fleet(setup.services) as fleet:
         accounts = fleet.add_accounts(*(f"a{n}" for n in range(sizes[-1] * RUNS_A_WORKER)))
         fleet.configure(
             terraform={"binary": str(stand_in(fleet.folder, seconds)), "provider_gate": False},
@@ -31,7 +31,7 @@ def measure(stage: Stage) -> list[Figure]:
             workers += [fleet.worker() for _ in range(size - len(workers))]
             used = accounts[: size * RUNS_A_WORKER]
             applied(fleet.client.put(tagged("bot", f"{size}-warm-up", *used)))
-            for turn in range(stage.rounds):
+            for turn in range(setup.rounds):
                 elapsed = change_all(fleet, used, f"{size}-{turn}", seconds)
                 costs[size].samples.append(elapsed * size / len(used))
         assert all(worker.logs("run finished") for worker in workers), "a worker never had a job"

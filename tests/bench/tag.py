@@ -1,7 +1,7 @@
 """One tag changes among 20 IAM users, on a warm account and on one that is new to the worker."""
 
+from bench.common import Setup, applied, breakdown, check_tag, prepare_peer, tagged
 from bench.figures import Faster, Figure, Series
-from bench.stage import Stage, applied, breakdown, check_tag, hand_over, tagged
 from harness.account import Account
 from harness.fleet import Fleet
 from harness.process import Json
@@ -15,8 +15,8 @@ PIPELINE = [
 ]
 
 
-def measure(stage: Stage) -> list[Figure]:
-    count = stage.size(20, 2)
+def measure(setup: Setup) -> list[Figure]:
+    count = setup.size(20, 2)
     warm = Series("tfleet, from event published to result received", "s")
     cold = Series(warm.contender, "s")
     pipeline = Series("tofu init, output, plan, show, apply", "s")
@@ -28,9 +28,9 @@ def measure(stage: Stage) -> list[Figure]:
         others = (tagged(f"{account.name}{number}", 0, account) for number in range(1, count))
         return [tagged(account.name, version, account), *others]
 
-    with Fleet(stage.services) as fleet:
-        strangers = fleet.add_accounts(*(f"cold{number}" for number in range(stage.rounds)))
-        plain = hand_over(fleet, "iam", *users(fleet.dev, 0))["dev"]
+    with Fleet(setup.services) as fleet:
+        strangers = fleet.add_accounts(*(f"cold{number}" for number in range(setup.rounds)))
+        plain = prepare_peer(fleet, "iam", *users(fleet.dev, 0))["dev"]
         plain.init()
 
         # The worker that loads the accounts is replaced, so that they are new to the one measured.

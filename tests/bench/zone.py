@@ -3,30 +3,30 @@
 import sys
 from pathlib import Path
 
+from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, Series
-from bench.stage import PATIENCE, Stage
 from harness import octodns
 from harness.paths import ROOT
 from harness.sandbox import Sandbox, finish
 
 
-def measure(stage: Stage) -> list[Figure]:
+def measure(setup: Setup) -> list[Figure]:
     if not (files := octodns.real_zones()):
         print("zone: skipped, since TFLEET_TEST_ZONES names no folder of zones", file=sys.stderr)
         return []
-    file = files[0] if stage.smoke else files[-1]
+    file = files[0] if setup.smoke else files[-1]
     load = Series("tfleet run", "s"), Series("octoDNS", "s")
     check = Series("tfleet run", "s"), Series("octoDNS", "s")
 
-    with Sandbox(stage.services) as sandbox:
+    with Sandbox(setup.services) as sandbox:
         # The provider sleeps after each write, so the best setting overlaps all of those sleeps.
         sandbox.configure(terraform={"zone_parallelism": 500})
         # Neither side pays for a cold cache.
         sandbox.tfleet("run", file, "--account", "prod", "--dry-run")
 
-        for ours, theirs in [load, *[check] * stage.rounds]:
+        for ours, theirs in [load, *[check] * setup.rounds]:
             with ours.timing():
-                run = sandbox.tfleet("run", file, "--account", "prod", "--json", timeout=PATIENCE)
+                run = sandbox.tfleet("run", file, "--account", "prod", "--json", timeout=TIMEOUT)
             assert run.result["status"] == ("applied" if ours in load else "unchanged"), run
             with theirs.timing():
                 by_octodns(sandbox, file)

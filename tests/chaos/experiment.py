@@ -7,7 +7,7 @@ from contextlib import suppress
 from random import Random
 
 from chaos import survey
-from chaos.injections import MissedError
+from chaos.injections import NoTargetError
 from chaos.schedule import Fault
 from chaos.stage import Stage
 from chaos.workload import Change
@@ -16,12 +16,12 @@ from harness.waiting import DEADLINE, wait_until
 SECONDS_AN_EVENT = 0.05
 SECONDS_A_FAULT = 1.7
 """Less than most faults last, so that they overlap."""
-AIM_FOR = 20
+RETRY_FOR = 20
 """For how many seconds a fault that misses is tried again."""
 
 
 def play(stage: Stage, changes: list[Change], faults: list[Fault]) -> int:
-    """Gives the number of faults that struck."""
+    """Gives the number of faults that injected."""
     length = max(len(changes) * SECONDS_AN_EVENT, len(faults) * SECONDS_A_FAULT)
     start = time.monotonic()
 
@@ -29,37 +29,37 @@ def play(stage: Stage, changes: list[Change], faults: list[Fault]) -> int:
         due = start + share * length
         stage.publisher.listen_until(lambda: time.monotonic() >= due, "the next event", DEADLINE)
 
-    def strike(fault: Fault) -> bool:
+    def inject(fault: Fault) -> bool:
         time.sleep(max(start + fault.at * length - time.monotonic(), 0))
         began = time.monotonic()
-        struck = _aim(stage, fault)
-        ended = f"until {time.monotonic() - start:.1f}" if struck else "missed"
+        injected = _retry(stage, fault)
+        ended = f"until {time.monotonic() - start:.1f}" if injected else "missed"
         print(f"{began - start:6.1f} s  {fault.inject.__name__} ({ended})", file=sys.stderr)
-        return struck
+        return injected
 
     # Each fault is handed to a thread just before its time, so an interrupt waits for few.
-    waiting, strikes = list(faults), list[Future[bool]]()
+    waiting, injections = list(faults), list[Future[bool]]()
     with ThreadPoolExecutor(max_workers=len(faults) + 1) as threads:
         for number, change in enumerate(changes, 1):
             share = number / len(changes)
             while waiting and waiting[0].at <= share:
-                strikes.append(threads.submit(strike, waiting.pop(0)))
+                injections.append(threads.submit(inject, waiting.pop(0)))
             wait_for(share)
             stage.publisher.send(change)
         stage.publisher.listen_until(
-            lambda: all(each.done() for each in strikes), "the last repair", 2 * DEADLINE
+            lambda: all(each.done() for each in injections), "the last repair", 2 * DEADLINE
         )
-    struck = sum(each.result() for each in strikes)
+    injected = sum(each.result() for each in injections)
 
     _settle(stage)
     _observe(stage)
-    return struck
+    return injected
 
 
-def _aim(stage: Stage, fault: Fault) -> bool:
-    random, deadline = Random(fault.seed), time.monotonic() + AIM_FOR
+def _retry(stage: Stage, fault: Fault) -> bool:
+    random, deadline = Random(fault.seed), time.monotonic() + RETRY_FOR
     while time.monotonic() < deadline:
-        with suppress(MissedError):
+        with suppress(NoTargetError):
             fault.inject(stage, random)
             return True
         time.sleep(0.25)

@@ -59,7 +59,7 @@ class History:
     losses: list[float] = field(default_factory=list)
     """For each time that Redis lost data, a moment just after."""
     incidents: list[str] = field(default_factory=list)
-    """What went wrong in plain sight, such as a service that exited by itself."""
+    """Failures that the harness saw directly, such as a service that exited by itself."""
     writes: list[Call] = field(default_factory=list)
     """The calls that changed the cloud or the bucket, in order."""
     account_names: dict[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from chaos.injections import Injection, cloud, processes, servers
 
 WEIGHTS: dict[Injection, int] = {
     # First, so that even the shortest run puts fencing to the test.
-    processes.freeze_worker_with_a_state_write_on_its_way: 6,
+    processes.freeze_worker_with_a_state_write_in_flight: 6,
     processes.kill_worker_that_has_just_created: 6,
     processes.kill_worker: 8,
     processes.terminate_worker: 5,
@@ -32,7 +32,7 @@ WEIGHTS: dict[Injection, int] = {
     cloud.lock_state_as_a_person: 4,
 }
 
-CALM_END = 0.15
+QUIET_END = 0.15
 """The share of the time, at its end, in which Redis loses no data.
 
 A loss excuses a little, and makes the publisher repeat itself. What follows the last one is held to
@@ -58,4 +58,4 @@ def faults(seed: int, count: int) -> list[Fault]:
 
 
 def _latest(kind: Injection) -> float:
-    return 1 - CALM_END if kind in (servers.empty_redis, servers.rewind_redis) else 1
+    return 1 - QUIET_END if kind in (servers.empty_redis, servers.rewind_redis) else 1

@@ -1,4 +1,4 @@
-"""A place in the fleet, which one process after another fills."""
+"""A dispatcher or a worker, which is restarted after each crash."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ class Service:
         self.start()
 
     def start(self) -> None:
-        """Tries as a supervisor would, since a service exits if RabbitMQ or Redis is away."""
+        """Retries like a supervisor, since a service exits if RabbitMQ or Redis is unreachable."""
         deadline = time.monotonic() + DEADLINE
         while not self._try_to_start():
             if time.monotonic() > deadline:
@@ -48,7 +48,7 @@ class Dispatcher(Service):
 
 
 class Worker(Service):
-    """It has its own way to Redis, and a folder that its successors inherit."""
+    """It has its own proxy to Redis, and a folder that its successors inherit."""
 
     def __init__(self, fleet: Fleet, disk: Path) -> None:
         self.disk = disk

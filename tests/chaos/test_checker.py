@@ -13,7 +13,7 @@ STATE = "prefix/1/iam.tfstate"
 LOCK = f"{STATE}.tflock"
 
 
-class Story:
+class HistoryBuilder:
     """Builds a history in which each step happens a second after the last."""
 
     def __init__(self):
@@ -50,7 +50,7 @@ def ann(revision, account="prod"):
 @pytest.fixture
 def story():
     """Revision 2 of ann has been applied in prod."""
-    story = Story()
+    story = HistoryBuilder()
     story.answer(story.send(2, "prod"))
     story.end_with(ann(2))
     return story

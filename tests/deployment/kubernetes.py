@@ -1,4 +1,4 @@
-"""A real kube-apiserver with its etcd, and no controller or node: it judges, and runs nothing."""
+"""A real kube-apiserver with its etcd, and no controller or node. It only validates objects."""
 
 import json
 import secrets

@@ -74,7 +74,7 @@ def test_a_worker_s_grace_period_follows_its_drain(tmp_path):
     assert pod["terminationGracePeriodSeconds"] == 1_000_120
 
 
-def test_keda_is_given_this_fleet_s_jobs_once_however_many_dispatchers_report_them(tmp_path):
+def test_keda_counts_this_fleet_s_jobs_once_however_many_dispatchers_report_them(tmp_path):
     objects = render(tmp_path, EVERYTHING)
     [trigger] = objects["ScaledObject/tfleet-worker"]["spec"]["triggers"]
     reports = [("infra", "tfleet", "a", 30), ("infra", "tfleet", "b", 30)]
@@ -104,7 +104,7 @@ def test_the_chart_carries_the_shipped_alerts_and_grafana_dashboard(tmp_path):
 
 
 @pytest.mark.slow
-def test_kubernetes_takes_the_chart_its_upgrade_and_its_pods_as_restricted_ones(tmp_path, enter):
+def test_kubernetes_accepts_the_chart_its_upgrade_and_its_pods_as_restricted(tmp_path, enter):
     server = enter(api_server(tmp_path / "kubernetes"))
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     server.create("/api/v1/namespaces", {"metadata": {"name": "infra", "labels": restricted}})
@@ -129,7 +129,7 @@ def test_kubernetes_takes_the_chart_its_upgrade_and_its_pods_as_restricted_ones(
 
 
 @pytest.mark.slow
-def test_a_fleet_runs_as_the_chart_has_it_with_no_root_and_takes_up_a_new_account(fleet):
+def test_a_fleet_runs_from_the_chart_without_root_and_reloads_a_new_account(fleet):
     if not container.can_isolate():
         pytest.skip("this user cannot make a mount namespace")
 

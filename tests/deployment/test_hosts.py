@@ -16,7 +16,7 @@ from harness.paths import ROOT, tfleet_binary
 UNITS = sorted((DEPLOY / "systemd").glob("*.service"))
 
 
-def test_what_is_shipped_has_the_versions_that_are_tested():
+def test_the_shipped_versions_are_the_tested_ones():
     pins = dict(re.findall(r"^([\w-]+)=(\S+)", (DEPLOY / "dev/conda.txt").read_text(), re.M))
     package = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
     arguments = dict(re.findall(r"^ARG (\w+)=(\S+)", DOCKERFILE, re.M))
@@ -53,7 +53,7 @@ def test_the_image_s_context_has_every_file_that_the_binary_is_built_from():
     assert [it for it in needed if not any(map(it.is_relative_to, context))] == []
 
 
-def test_compose_takes_the_file_and_each_secret_that_it_names_is_made(tmp_path):
+def test_the_compose_file_is_valid_and_each_of_its_secrets_is_generated(tmp_path):
     deploy = shutil.copytree(
         DEPLOY, tmp_path / "deploy", ignore=shutil.ignore_patterns("secrets", "aws.env")
     )
@@ -78,7 +78,7 @@ def test_compose_takes_the_file_and_each_secret_that_it_names_is_made(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 @pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.name)
-def test_systemd_takes_the_unit_and_finds_it_confined(tmp_path, unit):
+def test_the_systemd_unit_is_valid_and_sandboxed(tmp_path, unit):
     copy = tmp_path / unit.name
     copy.write_text(unit.read_text().replace("/usr/local/bin/tfleet", str(tfleet_binary())))
 

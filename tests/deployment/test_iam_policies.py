@@ -1,4 +1,4 @@
-"""The shipped IAM policies allow each call that a fleet makes. No real IAM has judged them."""
+"""The shipped IAM policies allow each call that a fleet makes. They are not tested on real IAM."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from harness.specs import DOCUMENT
 POLICIES = {
     path.stem: json.loads(path.read_text())["Statement"] for path in DEPLOY.glob("iam/*.json")
 }
-# IAM's names that are no call's: one is S3's, and RAM uses the others to share a gateway.
+# IAM actions that are not API calls: one of S3's, and those that RAM needs to share a gateway.
 PERMISSIONS_ONLY = {"s3:ListBucket"} | {
     f"ec2:{it}ResourcePolicy" for it in ("Get", "Put", "Delete")
 }

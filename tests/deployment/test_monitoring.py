@@ -35,7 +35,7 @@ def test_each_of_grafana_s_queries_is_promql(tmp_path):
     )
 
 
-def test_a_fleet_reports_each_metric_and_label_that_is_asked_for(fleet):
+def test_a_fleet_reports_each_metric_and_label_that_alerts_and_panels_use(fleet):
     services = [fleet.dispatcher(), fleet.worker()]
     fleet.client.put(user("ann")).result()
     asked = " ".join(QUERIES + [rule["expr"] for rule in GROUP["rules"]])

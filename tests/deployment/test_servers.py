@@ -19,7 +19,7 @@ from harness.resources import user
 from harness.sandbox import finish
 
 DEAD_LETTERED = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "tfleet.jobs"}
-DEEDS = {
+ACTIONS = {
     "publish an event": lambda it, _: it.basic_publish("tfleet.events", "any", b"{}"),
     "forge a result": lambda it, _: it.basic_publish("tfleet.results", "a.b.applied", b"{}"),
     "write to any queue": lambda it, _: it.basic_publish("", "nowhere", b"{}"),
@@ -59,14 +59,14 @@ def may(connection, deed, name):
     return True
 
 
-def test_each_user_of_rabbitmq_may_do_just_this(fleet):
+def test_each_rabbitmq_user_has_exactly_its_listed_permissions(fleet):
     fleet.dispatcher().stop()
     fleet.client.channel.queue_declare("another.replies", durable=True)
 
     found = {}
     for name in ALLOWED:
         with pika.BlockingConnection(pika.URLParameters(fleet.broker.url(fleet.vhost, name))) as it:
-            found[name] = {what for what, deed in DEEDS.items() if may(it, deed, name)}
+            found[name] = {what for what, deed in ACTIONS.items() if may(it, deed, name)}
 
     assert found == ALLOWED
 
@@ -86,7 +86,7 @@ def test_the_example_client_and_the_command_line_work_as_their_shipped_users(fle
     "command",
     ["GET other", "KEYS *", "SCAN 0", "FLUSHALL", "CONFIG GET *", "ACL LIST", "SCRIPT FLUSH"],
 )
-def test_the_user_of_redis_is_kept_to_the_ledger(tmp_path, enter, command):
+def test_the_redis_user_can_reach_only_the_ledger_s_keys(tmp_path, enter, command):
     client = enter(redis.Redis.from_url(enter(RedisServer(tmp_path / "redis")).url))
 
     assert client.set("tfleet:1:anything", "value")

@@ -16,7 +16,7 @@ CHART = DEPLOY / "helm/tfleet"
 
 
 def run(home: Path, program: str | Path, *arguments: str | Path, **env: str) -> str:
-    """Gives what it printed, and raises `RuntimeError` with its complaint if it fails."""
+    """Gives what it printed, and raises `RuntimeError` with its error output if it fails."""
     environment = clean_environment(home) | env
     found = shutil.which(program, path=f"{environment['PATH']}:{TOOLS.parent / 'checks/bin'}")
     assert found, f"{program} is missing: run scripts/setup-checks"

@@ -1,4 +1,4 @@
-"""What the fault tests ask of the cloud, the state and the replies."""
+"""Assertions about the cloud, the state and the replies."""
 
 from collections.abc import Iterable
 

@@ -1,9 +1,9 @@
 import pytest
 
-from faults.settings import brisk
+from faults.settings import speed_up
 from harness.fleet import Fleet
 
 
 @pytest.fixture
 def fleet(fleet: Fleet) -> Fleet:
-    return brisk(fleet)
+    return speed_up(fleet)

@@ -1,4 +1,4 @@
-"""A TCP proxy between two loopback ports, which can fail as a network does: without a word."""
+"""A TCP proxy between two loopback ports, which can drop traffic silently, as a network does."""
 
 import socket
 import threading
@@ -22,7 +22,7 @@ class Proxy:
         """Connections stay open, so that only a timeout can tell."""
         self._dropping_requests, self._dropping_replies = True, not requests_only
 
-    def mend(self) -> None:
+    def restore(self) -> None:
         """Also ends the old connections, whose streams now have holes."""
         while self._sockets:
             _hang_up(self._sockets.pop())
@@ -35,7 +35,7 @@ class Proxy:
     def __exit__(self, *_: object) -> None:
         _hang_up(self._listener)
         self._listener.close()
-        self.mend()
+        self.restore()
 
     def _accept(self) -> None:
         with suppress(OSError):

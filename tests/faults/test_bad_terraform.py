@@ -8,11 +8,11 @@ from harness.resources import user
 from harness.waiting import wait_until
 
 ATTEMPTS = 2
-CURSED = user("cursed", "dev")
+FAILING = user("cursed", "dev")
 
 
 def misbehave(fleet, shell, **terraform):
-    """Runs `shell` before each apply of the cursed user. It may add process ids to `$pids`."""
+    """Runs `shell` before each apply of the failing user. It may add process ids to `$pids`."""
     pids = fleet.folder / "pids"
     prelude = f'pids="{pids}"\nif [ "$1" = apply ] && grep -qs cursed ./*.tf.json; then {shell}; fi'
     fleet.configure(
@@ -55,7 +55,7 @@ def test_a_run_fails_after_bounded_tries_if_terraform(fleet, shell, limits, reas
     pids = misbehave(fleet, f'echo $$ >>"$pids"; {shell}', **limits)
     [worker] = fleet.up()
 
-    result = fleet.client.put(CURSED).result()
+    result = fleet.client.put(FAILING).result()
 
     assert (result["status"], result["reason"]) == ("failed", reason)
     assert len(pids()) == result["attempts"] <= ATTEMPTS
@@ -68,7 +68,7 @@ def test_a_child_that_holds_terraforms_pipes_neither_holds_the_run_nor_survives_
     pids = misbehave(fleet, 'sleep 600 & echo $! >>"$pids"')
     [worker] = fleet.up()
 
-    succeeds(fleet.client.put(CURSED))
+    succeeds(fleet.client.put(FAILING))
 
     assert fleet.dev.users() == {"cursed"}
     assert_gone(pids())
@@ -78,7 +78,7 @@ def test_a_child_that_holds_terraforms_pipes_neither_holds_the_run_nor_survives_
 def test_a_job_that_kills_every_worker_fails_after_bounded_tries(fleet):
     misbehave(fleet, "kill -s KILL $PPID; exit 1")
     fleet.dispatcher()
-    sent = fleet.client.put(CURSED)
+    sent = fleet.client.put(FAILING)
 
     for _ in range(ATTEMPTS):
         assert fleet.worker().wait() == -9

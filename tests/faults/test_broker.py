@@ -1,9 +1,9 @@
-"""RabbitMQ, or something in it, goes away."""
+"""RabbitMQ stops, or loses a queue or an exchange."""
 
 import pytest
 
 from faults.checks import assert_settled, done, succeeds, wait_for_readiness
-from faults.settings import brisk
+from faults.settings import speed_up
 from harness.fleet import Fleet
 from harness.rabbitmq import RabbitMQ
 from harness.resources import put_event, user
@@ -15,7 +15,7 @@ def private(enter, services, tmp_path):
 
     def private(**options):
         nodes = enter(RabbitMQ(tmp_path / "rabbitmq", **options)).nodes
-        return brisk(enter(Fleet(services, brokers=[node.broker for node in nodes]))), nodes
+        return speed_up(enter(Fleet(services, brokers=[node.broker for node in nodes]))), nodes
 
     return private
 
@@ -55,7 +55,7 @@ def test_a_run_finishes_while_rabbitmq_is_down_and_its_result_follows(private):
         "exchanges/{}/tfleet.results",
     ],
 )
-def test_the_services_replace_what_is_deleted_under_them(fleet, victim):
+def test_the_services_declare_a_deleted_queue_or_exchange_again(fleet, victim):
     fleet.up()
     with fleet.rule("hold_before", action="CreateUser", times=1) as rule:
         sent = fleet.client.put(user("ann"))

@@ -43,7 +43,7 @@ def test_dropping_one_dead_letter_keeps_the_others(fleet):
     assert listed(fleet, 1) == [second]
 
 
-def test_a_replayed_event_is_run_and_answered_at_its_first_address(fleet):
+def test_a_replayed_event_is_run_and_answered_on_its_original_reply_queue(fleet):
     fleet.dispatcher().stop()
     sent = fleet.client.put(user("ann"))
     # RabbitMQ sets a rejected event aside as it does one that has used up its deliveries.

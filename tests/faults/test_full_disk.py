@@ -40,7 +40,7 @@ def test_a_full_disk_fails_a_run_clearly_and_the_worker_recovers_with_room(fleet
     assert_settled(fleet, user("ann"), user("bob"))
 
 
-def test_a_cache_that_was_cut_short_is_not_used(fleet, disk):
+def test_a_partly_written_cache_is_not_used(fleet, disk):
     fleet.dispatcher()
 
     # Room for the small files, but not for the provider's schema.

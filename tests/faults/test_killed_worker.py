@@ -103,11 +103,11 @@ def test_a_zone_that_never_reached_the_state_is_imported_not_made_again(fleet):
     fleet.assert_converged(wanted)
 
 
-def test_a_user_that_was_there_before_the_dead_run_is_not_taken_over(fleet):
+def test_a_user_that_existed_before_the_dead_run_is_not_adopted(fleet):
     fleet.prod.iam.create_user(UserName="ann", Tags=[{"Key": "made", "Value": "by hand"}])
     [victim] = fleet.up()
 
-    # The manifest says by now that the run is about to create her, unless it knew better.
+    # By now the manifest would mark the user as being created, had the run not found it in AWS.
     wanted = [user("ann", tags={"made": "by tfleet"}), user("bob")]
     sent = send_and_kill(fleet, victim, wanted, "hold_after", action="PutObject", key=MANIFEST)
     fleet.worker()

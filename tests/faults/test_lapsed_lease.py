@@ -9,14 +9,14 @@ from harness.resources import user
 from harness.waiting import wait_until
 
 
-def thaw(worker):
+def resume(worker):
     """Resumes a worker, and lets it do all that it is ever going to do about its old run."""
     worker.signal(SIGCONT)
     worker.wait_for_log("lease lost")
     assert worker.stop() == 0
 
 
-def test_a_state_write_that_was_already_on_its_way_is_refused(fleet):
+def test_a_state_write_in_flight_when_the_lease_lapsed_is_refused(fleet):
     [sleeper] = fleet.up()
     succeeds(fleet.client.put(user("ann")))
 
@@ -33,14 +33,14 @@ def test_a_state_write_that_was_already_on_its_way_is_refused(fleet):
         return [c.status for c in fleet.calls(action="PutObject", key=STATE) if c.run == stale_run]
 
     wait_until(stale_writes, "the held write")
-    thaw(sleeper)
+    resume(sleeper)
 
     assert set(stale_writes()) == {412}
     assert fleet.state(fleet.prod, "iam") == state
     assert_settled(fleet, user("ann"), user("bob"), user("cat"))
 
 
-def test_a_thawed_worker_starts_no_cloud_change(fleet):
+def test_a_resumed_worker_starts_no_cloud_change(fleet):
     fleet.dispatcher()
     # One change at a time, so that two are still to be started when it freezes.
     sleeper = fleet.worker(terraform={"parallelism": 1})
@@ -54,13 +54,13 @@ def test_a_thawed_worker_starts_no_cloud_change(fleet):
     succeeds(sent)
 
     frozen_until = fleet.cloud.mark()
-    thaw(sleeper)
+    resume(sleeper)
 
     assert [call for call in fleet.calls(fleet.prod, since=frozen_until) if call.writes] == []
     assert_settled(fleet, *users)
 
 
-def test_a_thawed_worker_leaves_its_successors_lease_lock_and_result_alone(fleet):
+def test_a_resumed_worker_leaves_its_successors_lease_lock_and_result_alone(fleet):
     [sleeper] = fleet.up()
     with fleet.rule("hold_after", action="CreateUser", times=1) as rule:
         first = fleet.client.put(user("ann"))
@@ -73,7 +73,7 @@ def test_a_thawed_worker_leaves_its_successors_lease_lock_and_result_alone(fleet
         second = fleet.client.put(user("bob"))
         rule.wait()
         successor = fleet.redis.client.get(PROD_LEASE)
-        thaw(sleeper)
+        resume(sleeper)
 
         assert fleet.redis.client.get(PROD_LEASE) == lock_of(fleet)["ID"] == successor
         assert fleet.status()["prod/iam"]["result"]["run_id"] == result["run_id"]
@@ -101,6 +101,6 @@ def test_a_worker_cut_off_from_redis_stops_terraform_before_its_lease_lapses(fle
         assert not alive(terraform)
 
     assert done(fleet, "CreateUser") == []
-    link.mend()
+    link.restore()
     succeeds(sent)
     assert_settled(fleet, user("ann"))

@@ -50,7 +50,7 @@ def test_an_approved_upgrade_outlives_its_worker_and_its_step_and_dependants_fol
     assert_nothing_to_do(fleet, dependant)
 
 
-def test_a_thawed_worker_starts_no_change_through_any_provider(fleet):
+def test_a_resumed_worker_starts_no_change_through_any_provider(fleet):
     allow_modules(fleet)
     code, reached, go = stalling(
         fleet, 'resource "random_pet" "after" { depends_on = [terraform_data.slow] }'
@@ -77,7 +77,7 @@ def test_a_thawed_worker_starts_no_change_through_any_provider(fleet):
     assert fleet.state(fleet.prod, "module/a") == state
 
 
-def test_a_cancelled_module_stays_as_it_is_and_its_dependant_is_told(fleet):
+def test_a_cancelled_module_stays_unchanged_and_its_dependant_gets_a_result(fleet):
     allow_modules(fleet)
     code, reached, go = stalling(fleet)
     base = module("base", ECHO)

@@ -7,7 +7,7 @@ from harness.resources import user, zone
 
 
 @pytest.mark.parametrize("effect", ["throttle", "unavailable"])
-def test_a_troubled_account_is_retried_while_others_are_served(fleet, effect):
+def test_a_failing_account_is_retried_while_others_are_served(fleet, effect):
     fleet.configure(worker={"concurrency": 1, "max_attempts": 100})
     [worker] = fleet.up()
 
@@ -51,7 +51,7 @@ def test_an_account_that_stays_down_fails_with_a_result(fleet):
     assert (fleet.prod.users(), fleet.dev.users()) == (set(), {"ann"})
 
 
-def test_a_thousand_waiting_stacks_put_one_run_before_another_accounts(fleet):
+def test_a_thousand_waiting_stacks_delay_another_account_by_one_run(fleet):
     fleet.configure(worker={"concurrency": 1}, accounts={"prod": {"max_concurrent_runs": 1}})
     fleet.dispatcher()
     # A real zone takes half a minute. Refused, it takes its turn in the queue just the same.

@@ -1,4 +1,4 @@
-"""Redis goes away and comes back with its data, or would not."""
+"""Redis restarts with its data, or has settings that would lose it."""
 
 import pytest
 
@@ -61,7 +61,7 @@ def test_doctor_and_start_up_warn_of_a_setting_that_can_lose_data(fleet, setting
         assert setting in str(service.logs(level="WARN"))
 
 
-def test_the_documented_settings_draw_no_warning(fleet):
+def test_the_documented_settings_give_no_warning(fleet):
     doctor = fleet.tfleet("doctor")
     assert doctor.code == 0, doctor
     assert "warn" not in doctor.stdout.lower()

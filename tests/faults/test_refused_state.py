@@ -43,7 +43,7 @@ def test_refused_state_is_kept_privately_and_pushed_when_the_bucket_is_back(flee
     wait_until(lambda: not unsaved(fleet), "the local copy to be removed")
 
 
-def test_no_worker_applies_on_the_old_state_until_the_keeper_is_back(fleet, own_disk):
+def test_no_worker_applies_on_the_old_state_while_another_has_an_unsaved_one(fleet, own_disk):
     fleet.dispatcher()
     keeper = fleet.worker(worker=own_disk)
     succeeds(fleet.client.put(user("ann")))
@@ -66,7 +66,7 @@ def test_no_worker_applies_on_the_old_state_until_the_keeper_is_back(fleet, own_
     assert_settled(fleet, user("ann"), user("bob"), user("cat"))
 
 
-def test_a_warning_that_outlives_the_unsaved_state_blocks_nothing(fleet, own_disk):
+def test_a_stale_unsaved_state_marker_blocks_nothing(fleet, own_disk):
     fleet.dispatcher()
     keeper = fleet.worker(worker=own_disk)
     with fleet.rule("unavailable", action="PutObject", key=STATE):

@@ -1,4 +1,4 @@
-"""History expires, so that a steady load takes steady room."""
+"""History expires, so that a steady load uses constant memory."""
 
 from faults.checks import assert_settled, succeeds
 from harness.resources import user

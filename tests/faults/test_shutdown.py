@@ -35,7 +35,7 @@ def test_a_draining_worker_finishes_its_run_and_takes_no_other(fleet):
     assert_settled(fleet, user("ann"))
 
 
-def test_a_run_that_outlasts_the_drain_saves_its_state_and_is_handed_on(fleet):
+def test_a_run_that_outlasts_the_drain_saves_its_state_and_is_requeued(fleet):
     fleet.dispatcher()
     # No test waits out this lease, so the next worker can only have been handed the stack.
     worker = fleet.worker(worker={"drain": "500ms", "lease": "1h"}, terraform={"parallelism": 1})

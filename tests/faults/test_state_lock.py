@@ -41,7 +41,7 @@ def test_a_run_waits_for_a_persons_lock_and_says_whose_it_is(fleet, person):
     assert_settled(fleet, user("ann"), user("bob"))
 
 
-def test_a_person_is_kept_out_during_a_run(fleet, person):
+def test_plain_tofu_cannot_take_the_lock_during_a_run(fleet, person):
     with fleet.rule("hold_before", action="CreateUser") as rule:
         sent = fleet.client.put(user("bob"))
         rule.wait()

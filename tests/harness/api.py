@@ -1,4 +1,4 @@
-"""A caller of the HTTP API, and the configuration that lets it in."""
+"""A caller of the HTTP API, and the configuration that grants it access."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping

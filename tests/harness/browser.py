@@ -30,19 +30,19 @@ def chromium() -> Iterator[Browser]:
 
 @contextmanager
 def visitor(browser: Browser, url: str, **options: Any) -> Iterator[Page]:
-    """A tab of someone new. It fails at its end if a script threw or the page's policy was hit."""
-    troubles: list[str] = []
+    """A tab in a new session. It fails on closing if a script threw or the CSP blocked one."""
+    errors: list[str] = []
 
     def note(message: ConsoleMessage) -> None:
-        # A refusal from the API is the page's to show, and no fault of its own.
+        # An error status from the API is for the page to show, and is not a bug in the page.
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            troubles.append(message.text)
+            errors.append(message.text)
 
     with browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options}) as context:
         context.set_default_timeout(1000 * DEADLINE)
         page = context.new_page()
         page.on("console", note)
-        page.on("pageerror", lambda error: troubles.append(str(error)))
+        page.on("pageerror", lambda error: errors.append(str(error)))
         page.goto(url)
         yield page
-    assert troubles == []
+    assert errors == []

@@ -1,4 +1,4 @@
-"""What people add to an IAM user behind tfleet's back. Each one makes IAM refuse to delete it."""
+"""What people add to an IAM user outside tfleet. Each one makes IAM refuse to delete it."""
 
 import json
 from collections.abc import Callable

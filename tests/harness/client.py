@@ -76,7 +76,7 @@ class Client:
             channel.basic_publish("tfleet.events", "tests", body, properties, mandatory=confirm)
             return True
 
-        self._persist(attempt, "the broker to take an event", DEADLINE)
+        self._retry(attempt, "the broker to take an event", DEADLINE)
         return str(properties.correlation_id)
 
     def subscribe(self, exchange: str = "tfleet.results", pattern: str = "#") -> list[Delivery]:
@@ -102,15 +102,15 @@ class Client:
                 self._connection.process_data_events(time_limit=0.1)
             return value
 
-        return self._persist(attempt, what, timeout)
+        return self._retry(attempt, what, timeout)
 
     def close(self) -> None:
         with suppress(pika.exceptions.AMQPError):
             self._connection.close()
 
-    def _persist[T](self, attempt: Callable[[], T | None], what: str, timeout: float) -> T:
+    def _retry[T](self, attempt: Callable[[], T | None], what: str, timeout: float) -> T:
         deadline = time.monotonic() + timeout
-        trouble: Exception | None = None
+        last_error: Exception | None = None
         while time.monotonic() < deadline:
             try:
                 if not (self.channel.is_open and self._unconfirmed.is_open):
@@ -119,9 +119,9 @@ class Client:
                 if value := attempt():
                     return value
             except (pika.exceptions.AMQPError, OSError) as error:
-                trouble = error
+                last_error = error
                 time.sleep(0.1)
-        raise TimeoutError(f"waited {timeout:g} s for {what}") from trouble
+        raise TimeoutError(f"waited {timeout:g} s for {what}") from last_error
 
     def _connect(self) -> None:
         self._connection = pika.BlockingConnection(self._parameters)

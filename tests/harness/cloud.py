@@ -58,7 +58,7 @@ class Cloud:
             self.control("catch-up", account=account)
 
     def mark(self) -> int:
-        """The present, as a place in the call log."""
+        """The current position in the call log."""
         return int(self.control("mark"))
 
     def calls(self, match: Match, since: int = 0) -> list[Call]:
@@ -79,7 +79,7 @@ class Cloud:
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule in force. As a context manager, it is lifted on leaving."""
+    """An active fault rule. As a context manager, it is lifted on leaving."""
 
     cloud: Cloud
     id: str
@@ -94,7 +94,7 @@ class Rule:
         return wait_until(lambda: self.caught()[count - 1 :], what, timeout)[0]
 
     def lift(self) -> None:
-        """Lets held calls go on, and catches no more."""
+        """Releases the held calls, and catches no more."""
         self.cloud.control("lift", rule=self.id)
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""Expiries that really come, with no bet on how fast the machine is."""
+"""Expiries in real time, which do not depend on the machine's speed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

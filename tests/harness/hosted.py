@@ -1,4 +1,4 @@
-"""Hosted zones that are made and read behind tfleet's back, which costs none of its sleeps."""
+"""Hosted zones that are created and read directly, which avoids the provider's sleeps."""
 
 import uuid
 from dataclasses import dataclass

@@ -87,13 +87,13 @@ class Process:
         )[0]
 
     def wait_until[T](
-        self, sign: Callable[[], T | None], what: str, timeout: float = DEADLINE
+        self, condition: Callable[[], T | None], what: str, timeout: float = DEADLINE
     ) -> T:
         """Like `waiting.wait_until`, but gives up as soon as this process has ended."""
 
         def check() -> T | None:
             was_running = self.running
-            if (value := sign()) or was_running:
+            if (value := condition()) or was_running:
                 return value
             raise RuntimeError(f"{self.name} ended before {what}\n{self.report()}")
 
@@ -114,7 +114,7 @@ class Process:
         return self.named("terraform-provider")
 
     def named(self, prefix: str) -> set[psutil.Process]:
-        """The descendants whose program's name starts so."""
+        """The descendants whose program's name starts with `prefix`."""
         found = set()
         for process in self.descendants():
             with suppress(psutil.NoSuchProcess):
@@ -124,7 +124,7 @@ class Process:
 
     def signal(self, number: signal.Signals) -> None:
         """Signals this process alone: what becomes of its children is up to it."""
-        self.descendants()  # Noted while they can still be found, for `close`.
+        self.descendants()  # Recorded for `close`, while they can still be found.
         self._child.send_signal(number)
 
     def stop(self, timeout: float = DEADLINE) -> int:

@@ -140,7 +140,7 @@ class RabbitMQ:
         advanced: str = "[].",
     ) -> None:
         self._folder = folder
-        self._brings_users = "definitions.local.path" in (config or {})
+        self._has_own_users = "definitions.local.path" in (config or {})
         self._epmd_port = free_port()
         self._env = {
             **clean_environment(folder),
@@ -167,7 +167,7 @@ class RabbitMQ:
                 node.launch()
             for node in self.nodes:
                 node.wait_ready()
-            if not self._brings_users:
+            if not self._has_own_users:
                 self.broker.add_users()
             self._stack = stack.pop_all()
         return self

@@ -1,4 +1,4 @@
-"""What scenarios ask of results, and of a fleet that is already warm."""
+"""Assertions about results, and about a running fleet."""
 
 from harness.fleet import Fleet
 from harness.process import Json

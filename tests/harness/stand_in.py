@@ -1,4 +1,4 @@
-"""A small HTTP server on loopback, which keeps what it is asked."""
+"""A small HTTP server on loopback, which records its requests."""
 
 import json
 import threading

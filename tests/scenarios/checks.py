@@ -14,7 +14,7 @@ def changes(result: Json) -> dict[str, int]:
 
 
 def assert_one_sentence(outcome: Outcome, code: int, *mentions: str) -> None:
-    """The command gave up with a single line for a person, which names each of `mentions`."""
+    """The command failed with a one-line error, which contains each of `mentions`."""
     lines = [line for line in outcome.stderr.splitlines() if line and not line.startswith("{")]
     assert (outcome.code, len(lines), outcome.stdout) == (code, 1, ""), outcome
     for mention in mentions:

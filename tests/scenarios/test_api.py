@@ -48,7 +48,7 @@ def test_an_event_is_followed_from_its_receipt_to_a_held_plan_and_on_to_applied(
         with first.stream("logs/stream", of="prod/iam") as log:
             start = list(islice(log, 2))
 
-    # Both streams go on from another dispatcher, with nothing missing and nothing twice.
+    # Both streams resume from another dispatcher, with nothing missing or repeated.
     with second.with_headers({"Last-Event-ID": log.last_id}).stream("logs/stream", of="a/b") as log:
         *lines, end = chain(start, log)
     whole = second.get("logs", of=lease["run_id"]).ok["lines"]
@@ -82,7 +82,7 @@ def test_pages_give_each_item_once_and_the_overview_keeps_up_with_the_ledger(fle
     for spelling in ("route53/z0.example.org", "route53%2Fz0.example.org"):
         assert api.get(f"stacks/prod/{spelling}").ok["graph"]["nodes"][0]["paused"]
 
-    # Looking again reads no stack again.
+    # A second request reads no stack from Redis again.
     def reads():
         return fleet.redis.client.info("commandstats")["cmdstat_hkeys"]["calls"]
 
@@ -121,7 +121,7 @@ def test_every_error_is_a_problem_with_its_own_status(fleet):
     api.post("resume", {"scope": "prod"}).problem(409)
     api.post("pause", {}).problem(422)
     api.with_headers({"Content-Type": "text/plain"}).post("pause", {"scope": "*"}).problem(415)
-    # The body is never sent, so only its declared length can have been judged.
+    # The body is never sent, so the refusal must come from Content-Length.
     api.with_headers({"Content-Length": str((8 << 20) + 1)}).post("events", b"").problem(413)
     api.post("pause", {"scope": "*", "reason": "x" * (64 << 10)}).problem(413)
     assert "worker" in api.post("rebuild", {}).problem(503)["detail"]
@@ -137,7 +137,7 @@ def test_every_error_is_a_problem_with_its_own_status(fleet):
         assert changes.until("stacks")[0]["stack"] == "iam"
 
 
-def test_a_caller_past_its_limits_is_told_when_to_come_back_and_holds_up_no_other(fleet):
+def test_a_rate_limited_caller_gets_retry_after_and_delays_no_other(fleet):
     grant(fleet, "token:busy", "viewer")
     grant(fleet, "token:calm", "viewer")
     api = Api(fleet.url(fleet.dispatcher(http={"rate": 1, "burst": 5, "streams": 1})))

@@ -20,7 +20,7 @@ SETTINGS = """
 """
 
 
-def test_schemathesis_finds_the_api_as_its_document_has_it(fleet):
+def test_schemathesis_finds_that_the_api_matches_its_document(fleet):
     grant(fleet, "token:fuzzer", "admin")
     fleet.configure(http={"rate": 10_000, "burst": 10_000}, worker={"upkeep": "50ms"})
     api = Api(fleet.url(fleet.dispatcher())).signed("fuzzer")

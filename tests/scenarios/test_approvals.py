@@ -1,4 +1,4 @@
-"""What was approved is what runs, once, and what waits for approval holds up nothing else."""
+"""What was approved is what runs, once, and a held change delays no other."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +11,7 @@ from harness.specs import prod_user
 from scenarios.checks import assert_one_sentence, verdict
 
 
-def test_of_approvals_that_race_one_counts_and_there_is_one_apply(fleet):
+def test_concurrent_approvals_give_one_apply(fleet):
     fleet.up(workers=2)
     applies(fleet, user("ann", tags={"team": "dns"}), user("bob"))
     sent = fleet.client.delete("iam_user", "ann")
@@ -105,7 +105,7 @@ def test_the_cname_that_replaces_a_held_record_waits_with_it(fleet):
     assert_nothing_to_do(fleet, after)
 
 
-def test_a_standing_approval_lasts_until_its_day_and_yields_to_protection_and_denial(fleet):
+def test_a_standing_approval_expires_and_does_not_override_protect_or_deny(fleet):
     today = datetime.now(UTC).date()
     days = {"ann": today + timedelta(1), "bob": today - timedelta(1), "cat": today + timedelta(1)}
     standing = [{"kind": "iam_user", "name": name, "until": day} for name, day in days.items()]

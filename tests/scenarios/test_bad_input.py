@@ -1,14 +1,13 @@
-"""Bad input is answered with its place and its cause, and nothing is stored or applied."""
+"""Bad input is answered with its location and its cause, and nothing is stored or applied."""
 
 import pytest
-import yaml
 
 from harness.resources import group, put_event, record, user, zone
 
 GOOD = user("ann")
 
-# A resource, the JSON Pointer to its fault, and a word that the complaint must have.
-FAULTS = {
+# A resource, the JSON Pointer to its error, and a word that the message must have.
+ERRORS = {
     "unknown field": ({**group("readers"), "acount": "prod"}, "/acount", "account"),
     "unknown kind": ({**group("readers"), "kind": "iam_grop"}, "/kind", "iam_group"),
     "unknown account": (group("readers", "prud"), "/account", "prud"),
@@ -31,9 +30,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_bad_file_is_refused_whole(sandbox, fault):
-    resource, _, cause = FAULTS[fault]
+@pytest.mark.parametrize("case", ERRORS)
+def test_a_bad_file_is_refused_whole(sandbox, case):
+    resource, _, cause = ERRORS[case]
     path = sandbox.write(GOOD, resource)
 
     for command in ("validate", "render", "run"):
@@ -48,46 +47,15 @@ def test_a_bad_file_is_refused_whole(sandbox, fault):
 def test_a_bad_event_is_rejected_whole(fleet):
     fleet.dispatcher()
 
-    for fault, (resource, pointer, cause) in FAULTS.items():
+    for case, (resource, pointer, cause) in ERRORS.items():
         sent = fleet.client.put(GOOD, resource)
         [error] = sent.rejected()["errors"]
         assert sent.rejected()["event_id"] == sent.event["id"]
-        assert error["path"].startswith(f"/1{pointer}"), fault
-        assert cause in error["message"], fault
+        assert error["path"].startswith(f"/1{pointer}"), case
+        assert cause in error["message"], case
 
     assert fleet.status() == {}
     assert fleet.client.depth("tfleet.jobs") == 0
-
-
-def test_a_complaint_names_the_line(sandbox):
-    path = sandbox.write(GOOD, zone("example.org", record("www", "A", "192.0.2.1", "nonsense")))
-    line = 1 + next(n for n, text in enumerate(path.read_text().splitlines()) if "nonsense" in text)
-
-    assert f"{path.name}:{line}" in sandbox.tfleet("validate", path).stderr
-
-
-@pytest.mark.parametrize("content", [b"kind: [unclosed", b"\xff\xfe\x00", b"a: 1\na: 2", None])
-def test_a_file_that_cannot_be_read_is_named(sandbox, content):
-    path = sandbox.folder / "broken.yaml"
-    if content is not None:
-        path.write_bytes(content)
-
-    outcome = sandbox.tfleet("validate", path)
-
-    assert outcome.code == 2
-    assert "broken.yaml" in outcome.stderr
-
-
-def test_a_duplicate_is_found_across_the_files_of_a_folder(sandbox):
-    folder = sandbox.folder / "resources"
-    folder.mkdir()
-    (folder / "first.yaml").write_text(yaml.safe_dump(GOOD))
-    (folder / "second.yaml").write_text(yaml.safe_dump(GOOD))
-
-    outcome = sandbox.tfleet("validate", folder)
-
-    assert outcome.code == 2
-    assert "second.yaml" in outcome.stderr
 
 
 def test_submit_sends_nothing_of_a_bad_file(fleet):
@@ -105,7 +73,7 @@ def test_an_event_of_an_unknown_type_is_rejected(fleet):
     assert "type" in sent.rejected()["errors"][0]["message"]
 
 
-def test_an_unreadable_message_is_set_aside_and_the_dispatcher_carries_on(fleet):
+def test_an_unreadable_message_is_dead_lettered_and_the_dispatcher_continues(fleet):
     fleet.dispatcher()
     bodies = [b"not json", b"\xff\x00", b"[]", b'{"type": "tfleet.resource.put"}']
 

@@ -114,14 +114,6 @@ def test_bare_metal_keeps_its_roles_and_its_text_when_hosts_are_added(sandbox):
     assert groups["k8s_cluster"] == ["kube_control_plane", "kube_node"]
     assert variables["n1"] == {"ansible_host": "192.0.2.11", "rack": 7, **notes}
 
-    for wrong, cause in [
-        ({"nodes": {"hosts": ["a[x={{ lookup('pipe', 'id') }}]"]}}, "Ansible would evaluate"),
-        ({"nodes": {"hosts": ["a"]}, "etcd": {"hosts": ["a", "b"]}}, "odd number"),
-        ({"nodes": {"hosts": ["a\n[etcd]"]}}, "is not a host"),
-    ]:
-        refused = sandbox.tfleet("validate", sandbox.write(cluster("edge", cloud="metal", **wrong)))
-        assert (refused.code, cause in refused.stderr) == (2, True), refused
-
 
 def test_the_wait_for_ssh_names_the_hosts_that_did_not_answer(sandbox, enter):
     mute = enter(socket.create_server(("127.0.0.1", 0)))

@@ -105,7 +105,7 @@ def test_bad_credentials_fail_at_once_and_say_so(sandbox):
     assert "\n" not in outcome.result["message"]
 
 
-def test_doctor_passes_a_sound_fleet(fleet):
+def test_doctor_passes_a_healthy_fleet(fleet):
     assert fleet.tfleet("doctor").code == 0
 
 

@@ -86,7 +86,7 @@ def test_a_held_deletion_names_its_addresses_and_shows_in_status(fleet, held):
     assert fleet.prod.users() == {"ann", "bob"}
 
 
-def test_an_approved_deletion_runs_once_and_its_sender_hears_of_it(fleet, held):
+def test_an_approved_deletion_runs_once_and_its_sender_gets_the_result(fleet, held):
     plan_id = held.result()["plan_id"]
 
     assert fleet.tfleet("approve", plan_id).code == 0

@@ -16,7 +16,7 @@ def taking(name, origin, account="prod"):
 
 
 def announced(fleet, results, stack, **fields):
-    """Waits for a result that no event need have asked for."""
+    """Waits for a published result, which may belong to no event."""
 
     def found():
         all = [it.json["data"] for it in results]
@@ -77,7 +77,7 @@ def test_one_event_is_answered_once_its_dependencies_have_run_and_a_change_flows
     announced(fleet, results, "iam", message="1 update")
     assert fleet.prod.tags("bot")["owner"] == "two"
 
-    # What the ledger has lost comes back with its variables, and not with their values.
+    # After a rebuild, the template still has its variables, not their values.
     fleet.redis.client.flushall()
     assert fleet.tfleet("rebuild").code == 0
     a["spec"]["variables"]["value"] = "three"
@@ -100,7 +100,7 @@ def test_a_variable_can_be_used_in_just_one_of_a_users_accounts(fleet):
     assert_nothing_to_do(fleet, *all)
 
 
-def test_trouble_with_a_dependency_is_told_at_once_and_by_name(fleet):
+def test_a_failed_dependency_is_reported_at_once_and_by_name(fleet):
     allow_modules(fleet)
     fleet.set_deletion("allow")
     fleet.up()
@@ -123,7 +123,7 @@ def test_trouble_with_a_dependency_is_told_at_once_and_by_name(fleet):
     applies(fleet, module("broken", ECHO))
     assert both.results(final=True)["prod/module/c"]["status"] == "applied"
 
-    # What fails after it has waited is answered too.
+    # A run that fails after waiting also gives a result.
     late = fleet.client.put(module("late", "resource {", depends_on=["last"]))
     assert late.result()["status"] == "waiting"
     assert fleet.tfleet("pause", "prod/module/a").code == 0
@@ -143,7 +143,7 @@ def test_trouble_with_a_dependency_is_told_at_once_and_by_name(fleet):
     assert actions(deletion.result(final=True)) == {"terraform_data.held": "delete"}
 
 
-def test_a_rollout_takes_a_dependant_no_earlier_than_what_it_needs(fleet):
+def test_a_rollout_reaches_a_dependant_no_earlier_than_its_dependency(fleet):
     allow_modules(fleet)
     fleet.configure(
         accounts={"dev": {"labels": {"env": "test"}}}, rollout={"waves": [{"env": "test"}]}

@@ -1,4 +1,4 @@
-"""Taking over zones that exist, and letting go of them."""
+"""Adopting existing zones, and forgetting them."""
 
 import json
 
@@ -122,7 +122,7 @@ def test_export_names_what_it_leaves_out_and_a_zone_that_is_absent(sandbox):
     assert (absent.code, absent.stdout) == (2, "")
 
 
-def test_a_public_and_a_private_zone_of_one_domain_are_adopted_apart(sandbox):
+def test_a_public_and_a_private_zone_of_one_domain_are_adopted_separately(sandbox):
     vpcs = [Vpc.create(sandbox.prod, f"10.{n}.0.0/16", zones="") for n in range(2)]
     public = Hosted.create(sandbox.prod, "example.org", rrset("www", "A", ADDRESS))
     private = Hosted.create(
@@ -164,7 +164,7 @@ def test_undeclared_records_are_reported_and_removed_only_when_asked(sandbox):
     sandbox.assert_converged(strict)
 
 
-def test_a_forgotten_zone_stays_in_aws_and_is_somebody_else_s_again(fleet):
+def test_a_forgotten_zone_stays_in_aws_and_is_no_longer_managed(fleet):
     hosted, records = with_hosts(fleet.prod, "example.org", 2)
     fleet.up()
     fleet.client.put(zone("example.org", *records, adopt=True)).result()

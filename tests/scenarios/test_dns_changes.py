@@ -137,7 +137,7 @@ def test_a_whole_zone_is_checked_by_listing_it(fleet):
 
 
 @pytest.mark.slow
-def test_two_workers_share_one_account_s_budget(fleet):
+def test_two_workers_share_one_account_s_rate_limit(fleet):
     rate, burst_seconds = 4, 5
     zones = [
         zone(name, *with_hosts(fleet.prod, name, 15)[1], adopt=True)

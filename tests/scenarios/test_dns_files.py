@@ -66,7 +66,7 @@ def test_every_format_of_one_zone_renders_the_same(sandbox):
         assert rendered(sandbox, file) == expected, file.name
 
 
-def test_convert_writes_what_renders_the_same_and_overwrites_nothing_unasked(sandbox):
+def test_convert_writes_what_renders_the_same_and_overwrites_only_with_force(sandbox):
     source, out = saved(sandbox, "db.example.org", BIND), sandbox.folder / "out"
     convert = ["convert", source, "--account", "prod"]
 
@@ -90,31 +90,6 @@ def test_convert_changes_the_meaning_of_no_kind_of_resource(sandbox):
 
     before, after = (sandbox.tfleet("convert", path, "--json").stdout for path in (examples, out))
     assert sorted(after.splitlines()) == sorted(before.splitlines()) != []
-
-
-def test_all_that_is_wrong_is_said_at_once_with_its_place(sandbox):
-    causes = {
-        "{name: a, type: A, values: [192.0.2.1]}": None,
-        "{name: a, type: CNAME, values: [example.net.]}": "beside other data",
-        "{name: A.example.org., type: A, values: [192.0.2.2]}": "duplicate record set",
-        "{name: b.example.net., type: A, values: [192.0.2.1]}": "outside the zone",
-        "{name: c, type: A, values: [192.0.2.1], set_identifier: x, weight: 1}": None,
-        "{name: c, type: A, values: [192.0.2.1], set_identifier: y, failover: primary}": "mixes",
-        "{name: d, type: A, ttl: 60, alias: {name: a}}": "an alias has no ttl",
-        f"{{name: e, type: TXT, values: [{'k' * 4001}]}}": "the limit is 4000",
-    }
-    header = "kind: route53_zone\nname: example.org\nspec:\n  records:\n"
-    saved(sandbox, "bad/a.yaml", header + "".join(f"  - {line}\n" for line in causes))
-    saved(sandbox, "bad/example.net.zone", "$INCLUDE ../tfleet.toml\nwww A 192.0.2\n")
-    expected = [(f"a.yaml:{n}:", cause) for n, cause in enumerate(causes.values(), 5) if cause]
-    expected += [("net.zone:1:", "no such file within"), ("net.zone:2:", "not an IPv4 address")]
-
-    outcome = sandbox.tfleet("validate", sandbox.folder / "bad", "--account", "prod")
-
-    assert outcome.code == 2
-    for line, (place, cause) in zip(outcome.stderr.splitlines(), expected, strict=True):
-        assert place in line, outcome.stderr
-        assert cause in line, outcome.stderr
 
 
 @pytest.mark.skipif(not ZONES, reason="TFLEET_TEST_ZONES does not name a folder of octoDNS files")

@@ -16,7 +16,7 @@ def owned(label, fields, **spec):
     return {"kind": "route53_record", "name": label, "account": "prod", "spec": spec}
 
 
-def complaint(sent):
+def error_text(sent):
     return " ".join(error["message"] for error in sent.rejected()["errors"])
 
 
@@ -38,9 +38,9 @@ def test_a_service_s_record_waits_for_its_zone_and_has_one_owner(fleet):
         (owned("rival", host), ["rival", "route53_zone example.org"]),
         (zone("example.org", host, shop), ["route53_zone example.org", "shop-frontend"]),
     ]:
-        said = complaint(fleet.client.put(rival))
+        said = error_text(fleet.client.put(rival))
         assert all(name in said for name in names), said
-    assert "shop-frontend" in complaint(fleet.client.delete("route53_zone", "example.org", "prod"))
+    assert "shop-frontend" in error_text(fleet.client.delete("route53_zone", "example.org", "prod"))
 
     strict = zone("example.org", host, adopt=True, undeclared="delete")
     assert changes(fleet.client.put(strict).result()) == {}

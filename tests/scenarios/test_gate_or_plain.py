@@ -1,4 +1,4 @@
-"""The gate is only an optimisation: the plain path gives the same outcome.
+"""The provider proxy is only an optimisation: a run without it gives the same outcome.
 
 TFLEET_TEST_SEED chooses another sequence of changes.
 """
@@ -21,7 +21,7 @@ GROUPS = ["readers", "writers"]
 
 
 @pytest.mark.parametrize("steps", [2, pytest.param(6, marks=pytest.mark.soak)])
-def test_generated_changes_give_the_same_outcome_on_both_paths(enter, services, steps):
+def test_generated_changes_give_the_same_outcome_with_and_without_the_proxy(enter, services, steps):
     fleets = gated, plain = enter(Fleet(services)), enter(Fleet(services))
     plain.configure(terraform={"provider_gate": False})
     for fleet in fleets:
@@ -31,7 +31,7 @@ def test_generated_changes_give_the_same_outcome_on_both_paths(enter, services, 
 
     for event in generate(random.Random(SEED), desired, steps):
         sent = [fleet.client.send(event) for fleet in fleets]
-        results = [essence(event.result()) for event in sent]
+        results = [comparable_result(event.result()) for event in sent]
         assert results[0] == results[1], event
         assert results[0]["status"] in ("applied", "unchanged")
         assert gated.prod.iam_contents() == plain.prod.iam_contents(), event
@@ -43,9 +43,9 @@ def test_generated_changes_give_the_same_outcome_on_both_paths(enter, services, 
         fleet.assert_converged(*desired.values(), terraform={"provider_gate": True})
 
 
-def test_a_provider_that_cannot_be_served_is_run_plainly_with_one_warning(fleet):
+def test_a_provider_that_the_proxy_cannot_start_runs_without_it_with_one_warning(fleet):
     fleet.configure(
-        terraform={"provider_mirror": str(mirror_that_only_tofu_can_start(fleet.folder))},
+        terraform={"provider_mirror": str(tofu_only_mirror(fleet.folder))},
         worker={"data_dir": str(fleet.folder / "data")},
     )
     [worker] = fleet.up()
@@ -92,7 +92,7 @@ def some(chance, choices):
     return [choice for choice in choices if chance.random() < 0.5]
 
 
-def essence(result):
+def comparable_result(result):
     return {key: result[key] for key in ("status", "reason", "changes", "resources", "outputs")}
 
 
@@ -106,7 +106,7 @@ def comparable_state(fleet):
     }
 
 
-def mirror_that_only_tofu_can_start(folder):
+def tofu_only_mirror(folder):
     [real] = PROVIDER_MIRROR.glob("*/hashicorp/aws/*/*/terraform-provider-*")
     stand_in = folder / "picky-mirror" / real.relative_to(PROVIDER_MIRROR)
     stand_in.parent.mkdir(parents=True)

@@ -8,7 +8,7 @@ from harness.waiting import wait_until
 
 
 def change(fleet, worker, account):
-    """Makes some change in the account, and returns the providers that it left running anew."""
+    """Makes some change in the account, and returns the providers that the run started."""
     before = worker.providers()
     assert fleet.client.put(user(uuid.uuid4().hex, account)).result()["status"] == "applied"
     return worker.providers() - before
@@ -51,7 +51,7 @@ def test_an_idle_provider_is_ended(fleet):
     assert len(fleet.prod.users()) == 2
 
 
-def test_a_provider_is_replaced_after_its_share_of_runs(fleet):
+def test_a_provider_is_replaced_after_its_maximum_number_of_runs(fleet):
     fleet.configure(terraform={"pool_max_runs": 2})
     [worker] = fleet.up()
     first = change(fleet, worker, "prod")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from faults.checks import LOCK, done, succeeds
-from faults.settings import brisk
+from faults.settings import with_short_intervals
 from harness import by_hand
 from harness.expiry import Expiry, from_now
 from harness.pgp import Keyring
@@ -105,13 +105,13 @@ def test_whenever_a_worker_dies_the_secrets_that_are_delivered_are_the_ones_that
 ):
     key = keyring.curve25519("team").armoured
     steps = {
-        # AWS has made it, and its ciphertext is never saved.
+        # AWS has created the credential, and its ciphertext is never saved.
         "ann": ({"console": True}, "hold_after", {"action": "CreateLoginProfile"}),
         "bob": ({"access_keys": ["a"]}, "hold_after", {"action": "CreateAccessKey"}),
-        # It is saved, and nobody has been told.
+        # The credential is saved, and no result has been sent.
         "cat": ({"console": True}, "hold_then_drop", {"action": "DeleteObject", "key": LOCK}),
     }
-    [worker] = brisk(fleet).up()
+    [worker] = with_short_intervals(fleet).up()
     users, secrets = [], []
 
     for name, (access, effect, match) in steps.items():
@@ -174,7 +174,7 @@ def test_any_key_is_retired_by_its_id_deactivated_first_and_deleted_when_due(fle
     def retire(key, *flags, account="prod"):
         return fleet.tfleet("retire-key", key, "--account", account, "--json", *flags).result
 
-    # IAM denies all knowledge of an unknown key. A real denial must not pass for that.
+    # IAM answers AccessDenied for an unknown key. A real denial must not be taken for that.
     with fleet.rule("deny", fleet.prod, service="iam"):
         assert retire(leaked)["status"] == "failed"
     result = retire(leaked)
@@ -192,12 +192,12 @@ def test_any_key_is_retired_by_its_id_deactivated_first_and_deleted_when_due(fle
     assert verdict(retire(protected, account="dev")) == ("blocked", "deletion_denied")
     assert fleet.dev.access_keys("protected") == {protected: "Inactive"}
 
-    def cut_the_grace(moment):
+    def shorten_grace(moment):
         key = next(iter(fleet.prod.access_keys("graced")), None)
         key = key or by_hand.access_key(fleet.prod, "graced")
         fleet.client.put(retired_key(key, delete_at=moment)).result()
 
-    assert list(actions(Expiry.soon(fleet.client, cut_the_grace).result()).values()) == ["delete"]
+    assert list(actions(Expiry.soon(fleet.client, shorten_grace).result()).values()) == ["delete"]
     assert fleet.prod.access_keys("graced") == {}
     assert fleet.prod.access_keys("kept") == {kept: "Inactive"}
     assert_nothing_to_do(fleet, retired_key(kept, keep=True))

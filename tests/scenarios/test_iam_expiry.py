@@ -1,4 +1,4 @@
-"""Access ends when it says that it will, with no event and no approval."""
+"""Access is removed when it expires, with no event and no approval."""
 
 import re
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ def expiring(fleet, *flags):
     return [item for stack in stacks for item in stack["expiring"]]
 
 
-def test_the_example_team_loses_a_group_and_a_user_when_their_time_comes(fleet):
+def test_the_example_team_loses_a_group_and_a_user_when_they_expire(fleet):
     def ending(moment):
         return yaml.safe_load_all(re.sub(r"2099-[\dT:+-]+", f'"{moment}"', EXAMPLE.read_text()))
 
@@ -78,13 +78,13 @@ def test_an_expiry_approves_only_its_own_deletions_and_none_under_deny(fleet):
     assert (fleet.prod.users(), fleet.dev.users()) == ({"ann", "bob"}, {"cat"})
     assert fleet.prod.grants("ann") == {"SecurityAudit"}
 
-    # Nor does it cover another grant of the same user.
+    # An expiry does not approve deleting another grant of the same user.
     assert fleet.client.put(ann(expiry.moment)).result()["status"] == "awaiting_approval"
     assert fleet.prod.grants("ann") == {"SecurityAudit"}
 
 
 @pytest.mark.parametrize("redis", ["kept", "emptied"])
-def test_what_expired_while_the_fleet_was_down_goes_when_it_is_back(fleet, redis):
+def test_what_expired_while_the_fleet_was_down_is_removed_when_it_starts(fleet, redis):
     services = [fleet.dispatcher(), fleet.worker()]
     applies(fleet, user("ann"), user("bob"))
 

@@ -110,7 +110,7 @@ def test_a_user_that_aws_refuses_fails_alone(fleet):
     assert "AccessDenied" in events[1].result()["message"]
     applies(fleet, user("cat"))
 
-    # One that cannot even be read fails the plan, rather than the apply.
+    # A user that cannot be read fails the plan, not the apply.
     with fleet.rule("deny", action="GetUser", key="ann"):
         tagged = [user(name, tags={"team": "dns"}) for name in ("ann", "bob")]
         assert fleet.client.put(tagged[0]).result()["status"] == "failed"

@@ -1,4 +1,4 @@
-"""While a module's newer version is held, waiting or declined, the applied one stays in force."""
+"""While a module's newer version is held, waiting or rejected, the applied one stays active."""
 
 import pytest
 
@@ -15,7 +15,7 @@ def versions(fleet, *codes):
     return [write_files(sources / f"v{i}", {"main.tf": code}) for i, code in enumerate(codes)]
 
 
-def decline(fleet, sent):
+def reject(fleet, sent):
     assert fleet.tfleet("reject", sent.result()["plan_id"]).code == 0
     assert sent.result(final=True)["reason"] == "plan_rejected"
 
@@ -49,7 +49,7 @@ def test_a_refresh_or_a_retry_leaves_what_is_held_or_waiting_as_it_is(fleet):
     assert waiting.result(final=True)["outputs"] == {"value": "given"}
 
 
-def test_what_stays_in_force_follows_its_inputs_under_its_own_controls(fleet):
+def test_the_applied_version_follows_its_inputs_under_its_own_controls(fleet):
     fragile = (
         'variable "value" {}\nresource "terraform_data" "db" { triggers_replace = var.value }\n'
     )
@@ -64,7 +64,7 @@ def test_what_stays_in_force_follows_its_inputs_under_its_own_controls(fleet):
     assert fleet.tfleet("approve", careful.result()["plan_id"]).code == 0
     careful.result(final=True)
     for name, source in (("free", new), ("db", new_db), ("careful", new)):
-        decline(fleet, fleet.client.put(module(name, source=source, **TAKING)))
+        reject(fleet, fleet.client.put(module(name, source=source, **TAKING)))
 
     applies(fleet, module("base", ECHO, variables={"value": "second"}))
 
@@ -75,13 +75,13 @@ def test_what_stays_in_force_follows_its_inputs_under_its_own_controls(fleet):
     shown(fleet, "careful", status="applied", outputs={"value": "second"})
 
 
-def test_a_cycle_through_a_version_that_stayed_in_force_is_refused(fleet):
+def test_a_cycle_through_a_version_that_is_still_applied_is_refused(fleet):
     growing = 'variable "value" { default = "" }\noutput "value" { value = "${var.value}x" }\n'
     allow_modules(fleet)
     fleet.up()
     applies(fleet, module("base", growing))
     applies(fleet, module("app", growing + EXTRA, **TAKING))
-    decline(fleet, fleet.client.put(module("app", growing)))
+    reject(fleet, fleet.client.put(module("app", growing)))
 
     turned = module("base", growing, variables_from={"value": output_of("app")})
     refused = fleet.client.put(turned).result()
@@ -90,7 +90,7 @@ def test_a_cycle_through_a_version_that_stayed_in_force_is_refused(fleet):
     assert "form a cycle" in refused["message"]
 
 
-def test_a_called_module_that_moves_is_an_upgrade_with_a_way_back(sandbox):
+def test_a_changed_child_module_is_an_upgrade_that_can_be_rolled_back(sandbox):
     library = allow_modules(sandbox) / "library"
     commit(library, {"main.tf": ECHO}, "first")
     app = module("app", f'module "it" {{ source = "git::file://{library}?ref=main" }}')
@@ -125,7 +125,7 @@ def test_dependants_wait_for_steps_and_a_cancelled_step_for_a_retry(fleet):
     assert dependant.result(final=True)["status"] == "applied"
 
 
-def test_a_freeze_holds_steps_that_no_change_comes_before(fleet):
+def test_a_freeze_holds_steps_even_if_the_plan_is_empty(fleet):
     allow_modules(fleet)
     fleet.configure(modules={"steps": {"note": {"command": ["touch", "noted"]}}})
     assert fleet.run(module("app", ECHO)).code == 0
@@ -140,7 +140,7 @@ def test_a_freeze_holds_steps_that_no_change_comes_before(fleet):
 
 
 @pytest.mark.parametrize("ending", ["failed", "cancelled"])
-def test_a_step_that_was_stopped_is_not_taken_up_on_mere_news(fleet, ending):
+def test_a_stopped_step_is_not_run_again_when_a_dependency_changes(fleet, ending):
     allow_modules(fleet)
     end = "false" if ending == "failed" else "sleep 600"
     step = {"command": ["sh", "-c", f"echo ran >> notes; [ -e go ] || {end}"]}

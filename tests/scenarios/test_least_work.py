@@ -1,4 +1,4 @@
-"""A run does what the change needs and no more, unless there is doubt."""
+"""A run plans only what changed, unless the state or the cloud may have changed too."""
 
 import json
 

@@ -53,7 +53,7 @@ def test_git_gives_the_ref_that_is_named_over_ssh_with_the_hosts_key(sandbox):
     assert outcomes(run) == {"old": 1, "new": 2, "slip": "source_unavailable"}, run
 
 
-def test_a_token_opens_git_an_archive_and_a_registry_and_goes_no_further(sandbox, enter):
+def test_a_token_is_sent_to_git_an_archive_and_a_registry_and_nowhere_else(sandbox, enter):
     repository, packed = sandbox.folder / "infra", io.BytesIO()
     commit(repository, version(1), "v1")
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:

@@ -40,7 +40,7 @@ def test_variables_keep_their_values_and_types_and_files_come_first(sandbox):
     sandbox.assert_converged(echo)
 
 
-def test_instances_of_one_source_are_apart_whatever_backend_it_names(sandbox):
+def test_instances_of_one_source_have_separate_states_whatever_backend_it_names(sandbox):
     code = 'terraform {\n backend "s3" { bucket = "elsewhere" }\n}\n' + ECHO
     write_files(allow_modules(sandbox) / "echo", {"main.tf": code})
     instances = [module(it, source="./sources/echo", variables={"value": it}) for it in "ab"]
@@ -209,7 +209,7 @@ def test_a_destroy_is_guarded_and_has_the_same_variables_and_files(sandbox):
     assert sandbox.tfleet(*delete).result["status"] == "unchanged"
 
 
-def test_show_output_and_graph_tell_what_was_applied(sandbox):
+def test_show_output_and_graph_describe_what_was_applied(sandbox):
     allow_modules(sandbox)
     code = (
         ECHO

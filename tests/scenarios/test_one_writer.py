@@ -21,10 +21,10 @@ def test_a_second_worker_leaves_a_running_stack_alone(fleet):
         second.accepted()
         outlast_one_lease(fleet, "tfleet:1:lease:prod/iam")
 
-        # The dispatcher would not release this job, but a broker may deliver one twice.
+        # The dispatcher would not dispatch this job, but a broker may deliver one twice.
         job = {"format": 1, "account": "prod", "stack": "iam"}
         client.channel.basic_publish("", "tfleet.jobs", json.dumps(job))
-        # Jobs are taken in order, so this result shows that the idle worker has met that one.
+        # Jobs are taken in order, so this result shows that the idle worker has seen the duplicate.
         assert client.put(user("cat", "dev")).result()["status"] == "applied"
 
         assert len(fleet.logs("run started", account="prod")) == 1

@@ -9,7 +9,7 @@ from scenarios.checks import verdict
 CONFTEST = ["conftest", "test", "--no-color", "--parser", "json", "--policy"]
 
 
-def test_conftest_blocks_the_resource_at_fault_and_no_other(fleet):
+def test_conftest_blocks_only_the_resource_that_breaks_the_policy(fleet):
     fleet.configure(
         policy={"command": [*CONFTEST, str(ROOT / "examples/policy"), "-"]},
         accounts={"prod": {"labels": {"env": "prod"}}},

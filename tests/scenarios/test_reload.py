@@ -41,7 +41,7 @@ def start(fleet, command, config):
     return service, Api(f"http://127.0.0.1:{port}")
 
 
-def test_an_account_is_added_during_a_run_even_if_the_worker_hears_of_it_last(fleet):
+def test_an_account_is_added_during_a_run_even_if_the_worker_reloads_last(fleet):
     fleet.configure(dispatcher={"resend_after": "300ms", "sweep": "100ms"})
     maps = ConfigMap(fleet, "dispatcher"), ConfigMap(fleet, "worker")
     (dispatcher, api), (worker, _) = (
@@ -69,7 +69,7 @@ def test_an_account_is_added_during_a_run_even_if_the_worker_hears_of_it_last(fl
     assert worker.logs("the change to [worker] takes effect at the next start")
     assert len(dispatcher.logs("configuration reloaded")) == 1
 
-    # A bad file is refused by both, with its place, and the last good one stays.
+    # Both services refuse a bad file, with its line, and keep the last good one.
     for config in maps:
         config.update("[accounts.prod]\nid = 7\n")
     for service in (dispatcher, worker):
@@ -81,7 +81,7 @@ def test_an_account_is_added_during_a_run_even_if_the_worker_hears_of_it_last(fl
     assert [result["status"] for result in receipt["results"]] == ["applied"] * 2
 
 
-def test_a_revoked_token_loses_its_streams_and_a_hang_up_reloads_at_once(fleet):
+def test_a_revoked_token_loses_its_streams_and_sighup_reloads_at_once(fleet):
     grant(fleet, "token:leaver", "viewer")
     grant(fleet, "token:stayer", "viewer")
     config = ConfigMap(fleet, "dispatcher")

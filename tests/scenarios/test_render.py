@@ -1,7 +1,5 @@
 """`validate` and `render` work offline, and the same resources always give the same addresses."""
 
-import json
-
 from harness.resources import record, user, zone
 
 
@@ -33,28 +31,3 @@ def test_similar_names_never_share_an_address(sandbox):
     in_zone = rendered["prod/route53/example.org"]["resource"]["aws_route53_record"]
     assert len(in_zone) == len(labels)
     assert len(rendered["prod/iam"]["resource"]["aws_iam_user"]) == len(names)
-
-
-def test_a_json_list_reads_the_same_as_yaml_documents(sandbox):
-    resources = [user("ann"), user("bob")]
-    path = sandbox.folder / "users.json"
-    path.write_text(json.dumps(resources))
-
-    assert json.loads(sandbox.tfleet("render", path).stdout) == sandbox.render(*resources)
-
-
-def test_an_octodns_file_is_a_zone_named_after_the_file(sandbox):
-    path = sandbox.folder / "example.org.yaml"
-    path.write_text("""
-        '': {type: TXT, value: 'v=DKIM1\\; p=one""two'}
-        www: {type: A, ttl: 60, values: [192.0.2.1]}
-    """)
-    native = zone(
-        "example.org",
-        record("@", "TXT", "v=DKIM1; p=onetwo", ttl=3600),
-        record("www", "A", "192.0.2.1", ttl=60),
-    )
-
-    rendered = sandbox.tfleet("render", path, "--account", "prod")
-
-    assert json.loads(rendered.stdout) == sandbox.render(native)

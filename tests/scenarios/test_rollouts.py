@@ -1,4 +1,4 @@
-"""A change that fans out goes in waves, and stops where it goes wrong."""
+"""A change to many accounts is applied in waves, and halts at a failure."""
 
 from harness.resources import group, put_event, user
 from harness.results import assert_nothing_to_do
@@ -72,7 +72,7 @@ def test_accounts_that_were_not_reached_keep_the_old_desired_state_for_repairs_t
     assert fleet.tfleet("reconcile", "prod", "--repair").code == 0
     assert (fleet.dev.tags("ann"), fleet.prod.tags("ann")) == ({"v": "2"}, {"v": "1"})
 
-    # To send it again does not cut the canary's wait short, but a person can.
+    # Sending the change again does not shorten the bake time, but `rollout resume` does.
     again = client.put(everywhere("ann", v="2"))
     [rollout] = client.wait_until(resting, "the second rollout to rest")
     client.ask("rollout.resume", rollout_id=rollout["rollout_id"])

@@ -116,7 +116,7 @@ def test_an_account_without_a_role_uses_the_ambient_credentials(sandbox):
     sandbox.assert_converged(user("ann"), env=env)
 
 
-def test_a_user_that_someone_else_made_is_never_taken_over(sandbox):
+def test_a_user_that_someone_else_made_is_not_adopted_by_default(sandbox):
     sandbox.prod.iam.create_user(UserName="ann")
 
     for _ in range(2):

@@ -28,8 +28,8 @@ def configure(sandbox):
     return stores
 
 
-def everything_said(fleet):
-    """All that has left the workers, other than to the state."""
+def all_output(fleet):
+    """Everything that the workers have output, except the state."""
     ledger = fleet.redis.client
     readers = {
         "string": ledger.get,
@@ -133,10 +133,10 @@ def test_a_secret_reaches_the_cloud_and_no_log_result_plan_or_error(fleet):
 
     assert dns_sent.result()["status"] == "applied"
     assert fleet.prod.values("example.org")["proof.example.org", "TXT"] == [f'"{MARKER}-two"']
-    # The old value is shown nowhere either, although nothing names its place any more.
+    # The old value is masked too, although no resource refers to its path any more.
     gone = fleet.client.put(zone("example.org", records[1])).result()
     assert (gone["status"], "(sensitive)" in gone["diff"]) == ("awaiting_approval", True)
-    said = everything_said(fleet)
+    said = all_output(fleet)
     assert (MARKER in said, TOKEN in said, "in clear" in said) == (False, False, True)
 
 

@@ -45,7 +45,7 @@ def test_a_cancelled_apply_saves_its_state_says_what_it_did_and_stays_cancelled(
     assert_nothing_to_do(fleet, *wanted)
 
 
-def test_a_queued_job_is_cancelled_with_no_worker_and_the_older_version_stays_in_force(fleet):
+def test_a_queued_job_is_cancelled_with_no_worker_and_the_older_version_stays_active(fleet):
     [worker] = fleet.up()
     old = user("ann", tags={"v": "1"})
     applies(fleet, old)
@@ -108,7 +108,7 @@ def test_paused_work_says_so_and_runs_once_every_pause_over_it_has_ended(fleet):
     assert_nothing_to_do(fleet, user("ann", "prod", "dev"))
 
 
-def test_a_freeze_holds_changes_until_someone_overrides_it_on_the_record(fleet):
+def test_a_freeze_holds_changes_until_an_override_which_the_history_records(fleet):
     freeze(fleet, timedelta(1), accounts=["prod", "staging"])
     fleet.up()
     client = fleet.client
@@ -137,7 +137,7 @@ def test_a_freeze_holds_changes_until_someone_overrides_it_on_the_record(fleet):
 
 def test_what_a_freeze_held_runs_by_itself_afterwards(fleet):
     fleet.dispatcher()
-    # However slowly a worker starts, one of these finds its freeze still in force.
+    # However slowly a worker starts, one of these finds its freeze still active.
     for seconds in (5, 20, 80):
         freeze(fleet, timedelta(seconds=seconds))
         worker, wanted = fleet.worker(), user(f"after-{seconds}")

@@ -1,4 +1,4 @@
-"""One trace from the publisher to the reply, and metrics that say what is so."""
+"""One trace from the publisher to the reply, and metrics that match the fleet's state."""
 
 import json
 import secrets
@@ -87,7 +87,7 @@ def test_a_trace_runs_from_the_publisher_to_the_reply_and_a_dead_collector_stops
     assert reply["traceparent"].split("-")[2] == traces[0]["reply"][0].span_id.hex()
     assert not any(b"hush" in it.body for it in collector.received)
 
-    # From here on the collector is at its worst: it takes connections, and never answers.
+    # From here on, the collector accepts connections and never answers.
     back, asked = Event(), len(collector.received)
     fleet.cleanup.callback(back.set)
     collector.answer = lambda _: (back.wait(), (200, None))[1]

@@ -78,7 +78,7 @@ def test_the_example_hub_gets_two_spokes_and_loses_one_without_disturbing_the_ot
     assert_nothing_to_do(fleet, staging)
 
 
-def test_each_matching_gateway_is_attached_and_earlier_choices_stand(fleet):
+def test_each_matching_gateway_is_attached_and_earlier_choices_are_kept(fleet):
     ec2 = fleet.prod.ec2
     lowest, middle, highest = sorted(
         (Gateway.create(fleet.prod) for _ in range(3)), key=lambda gateway: gateway.id
@@ -165,7 +165,7 @@ def test_the_gateways_tables_can_be_chosen_changed_and_left_to_the_default(
 
 
 @pytest.mark.soak
-def test_the_plain_path_crosses_accounts_in_govcloud_and_waits_for_a_slow_share(sandbox):
+def test_a_run_without_the_proxy_crosses_accounts_in_govcloud_and_waits_for_a_slow_share(sandbox):
     owner, guest = (Account(name, sandbox.cloud, region="us-gov-west-1") for name in ("hub", "app"))
     for account in (owner, guest):
         sandbox.accounts[account.name] = account

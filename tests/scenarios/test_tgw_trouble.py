@@ -1,9 +1,9 @@
-"""What an attachment cannot find, must not take, or was interrupted in."""
+"""Attachments with failed look-ups, conflicts and interrupted runs."""
 
 import pytest
 
 from faults.checks import done, succeeds
-from faults.settings import brisk
+from faults.settings import with_short_intervals
 from harness.network import Gateway, Vpc, shares
 from harness.results import applies, assert_nothing_to_do
 from harness.specs import attachment, with_spec
@@ -54,7 +54,7 @@ def test_a_look_up_that_fails_deletes_nothing(fleet):
     peer = Gateway.create(fleet.prod.at("us-east-1"))
     gateway.peer_with(peer)
     wanted = attachment("app", HUB, {"cidr": vpc.cidr}, routes=ROUTES, peer_routes=True)
-    brisk(fleet).configure(worker={"max_attempts": 1})
+    with_short_intervals(fleet).configure(worker={"max_attempts": 1})
     fleet.up()
     applies(fleet, wanted)
     since = fleet.cloud.mark()
@@ -73,12 +73,12 @@ def test_a_look_up_that_fails_deletes_nothing(fleet):
     assert writes(fleet, since) == ["DeleteTags"]
     assert_nothing_to_do(fleet, with_spec(wanted, transit_gateway={"id": gateway.id}))
 
-    # To remove it takes no match.
+    # Deleting the attachment needs no matching gateway.
     assert fleet.client.delete("tgw_attachment", "app", "prod").result()["status"] == "applied"
     assert (vpc.attachments(), list(vpc.routes().values()), peer.static_routes()) == ({}, [{}], {})
 
 
-def test_two_claims_on_one_attachment_or_route_are_refused_with_both_named(fleet):
+def test_two_resources_for_one_attachment_or_route_are_refused_with_both_named(fleet):
     gateway, vpc = hub_and_spoke(fleet, fleet.dev)
     spare, by_cidr = Gateway.create(fleet.prod), {"account": "dev", "cidr": vpc.cidr}
     holder = attachment("holder", gateway, vpc, routes=ROUTES)
@@ -146,7 +146,7 @@ def test_workers_killed_at_each_step_leave_one_of_everything_and_all_of_it_in_st
     wanted = attachment("app", gateway, vpc, routes=ROUTES, ingress=[{"group": "api", "port": 443}])
     steps = ["CreateResourceShare", "CreateTransitGatewayVpcAttachment", "CreateRoute"]
     rules = [fleet.rule("hold_after", action=step, times=1) for step in steps]
-    brisk(fleet).dispatcher()
+    with_short_intervals(fleet).dispatcher()
 
     sent = fleet.client.put(wanted)
     for rule in rules:

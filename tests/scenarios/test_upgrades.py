@@ -1,4 +1,4 @@
-"""A new source version is shown, can be declined, and can be rolled back. Steps follow an apply."""
+"""A new source version is shown, can be rejected, and can be rolled back. Steps follow an apply."""
 
 import base64
 import json
@@ -18,7 +18,7 @@ MOVE = {"from": "aws_ssm_parameter.this", "to": "aws_ssm_parameter.address"}
 
 
 @pytest.mark.slow
-def test_the_example_upgrade_is_declined_then_approved_then_rolled_back(fleet):
+def test_the_example_upgrade_is_rejected_then_approved_then_rolled_back(fleet):
     repository = allow_modules(fleet) / "app"
     for version in ("v1", "v2"):
         commit(
@@ -70,7 +70,7 @@ def test_the_example_upgrade_is_declined_then_approved_then_rolled_back(fleet):
     assert fleet.tfleet("state", "list", "prod/module/shop", "--json").lines
     assert fleet.client.put(new).result()["status"] == "unchanged"
 
-    # The way back needs nothing of the source.
+    # A rollback does not need the source.
     repository.rename(repository.with_name("gone"))
     results = fleet.client.subscribe(pattern="prod.module.applied")
     back = fleet.tfleet("rollback", "shop", "--json")
@@ -114,7 +114,7 @@ def test_a_branch_that_moves_changes_nothing_until_it_is_sent_and_voids_an_appro
 
     upgrade = fleet.client.put(app)
     first = upgrade.result()["plan_id"]
-    # Its plan is the same, and its code is not.
+    # The new commit gives the same plan, from different code.
     commit(
         repository,
         {

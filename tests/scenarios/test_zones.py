@@ -42,7 +42,7 @@ def test_every_type_of_record_reaches_route53_as_written(sandbox):
     sandbox.assert_converged(declared)
 
 
-def test_an_existing_zone_is_taken_over_only_when_asked(sandbox):
+def test_an_existing_zone_is_adopted_only_when_asked(sandbox):
     records = existing_zone(sandbox.prod, hosts=2)
 
     refused = sandbox.run(zone("example.org", *records))
@@ -84,7 +84,7 @@ def test_taking_an_accounts_last_zone_away_still_makes_a_run_there(fleet):
 
 
 def existing_zone(account, hosts):
-    """Makes example.org behind tfleet's back, which costs no sleep, and returns its records."""
+    """Makes example.org directly, which avoids the provider's sleep, and returns its records."""
     created = account.route53.create_hosted_zone(Name="example.org", CallerReference="by hand")
     for number in range(hosts):
         record_set = {

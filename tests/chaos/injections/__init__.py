@@ -8,5 +8,5 @@ from chaos.stage import Stage
 type Injection = Callable[[Stage, Random], None]
 
 
-class MissedError(Exception):
-    """There was nothing for the fault to strike, so it does not count and is tried again."""
+class NoTargetError(Exception):
+    """The fault found no target, so it does not count and is tried again."""

@@ -6,7 +6,7 @@ from random import Random
 
 from botocore.exceptions import ClientError
 
-from chaos.injections import MissedError
+from chaos.injections import NoTargetError
 from chaos.stage import Stage
 from chaos.workload import ACCOUNTS
 from faults.checks import STATE
@@ -38,7 +38,7 @@ def lock_state_as_a_person(stage: Stage, random: Random) -> None:
     try:
         fleet.s3.put_object(**place, Body=json.dumps(lock), IfNoneMatch="*")
     except ClientError as error:
-        raise MissedError from error
+        raise NoTargetError from error
 
     time.sleep(LEASE_SECONDS * random.uniform(0.5, 2))
     if fleet.stored(account, "iam", suffix) == lock:

@@ -8,7 +8,7 @@ from signal import SIGCONT, SIGSTOP
 
 import psutil
 
-from chaos.injections import MissedError
+from chaos.injections import NoTargetError
 from chaos.service import Service, Worker
 from chaos.stage import Stage
 from emulator.calls import Call
@@ -18,8 +18,8 @@ from faults.settings import LEASE_SECONDS
 from harness.cloud import Rule
 from harness.waiting import wait_until
 
-PATIENCE = 5
-"""How long an ambush waits for its call, in seconds."""
+CALL_TIMEOUT = 5
+"""How long a fault waits for the AWS call that triggers it, in seconds."""
 
 
 def kill_worker(stage: Stage, random: Random) -> None:
@@ -47,7 +47,7 @@ def freeze_worker(stage: Stage, random: Random) -> None:
         time.sleep(LEASE_SECONDS * random.uniform(0.5, 1.5))
 
 
-def freeze_worker_with_a_state_write_on_its_way(stage: Stage, random: Random) -> None:
+def freeze_worker_with_a_state_write_in_flight(stage: Stage, random: Random) -> None:
     """The write arrives after the takeover. Chance alone would hardly ever arrange that."""
     fleet = stage.fleet
     with fleet.rule("hold_before", action="PutObject", key=STATE, times=1) as rule:
@@ -67,7 +67,7 @@ def cut_worker_off_from_redis(stage: Stage, random: Random) -> None:
     with _one_of(stage.workers, stage, random) as worker:
         worker.link.cut()
         time.sleep(LEASE_SECONDS * random.uniform(0.5, 1.5))
-        worker.link.mend()
+        worker.link.restore()
 
 
 def fill_disk(stage: Stage, random: Random) -> None:
@@ -110,7 +110,7 @@ def _one_of[S: Service](services: Sequence[S], stage: Stage, random: Random) -> 
             finally:
                 service.turn.release()
             return
-    raise MissedError
+    raise NoTargetError
 
 
 @contextmanager
@@ -127,18 +127,18 @@ def _child(stage: Stage, random: Random, program: str) -> Iterator[psutil.Proces
     with _one_of(stage.workers, stage, random) as worker:
         children = sorted(worker.process.named(program), key=lambda child: child.pid)
     if not children:
-        raise MissedError
+        raise NoTargetError
     try:
         yield random.choice(children)
     except psutil.NoSuchProcess as error:
-        raise MissedError from error
+        raise NoTargetError from error
 
 
 def _caught(rule: Rule) -> Call:
     try:
-        return rule.wait(timeout=PATIENCE)
+        return rule.wait(timeout=CALL_TIMEOUT)
     except TimeoutError as error:
-        raise MissedError from error
+        raise NoTargetError from error
 
 
 def _running(stage: Stage, run: object) -> list[Worker]:

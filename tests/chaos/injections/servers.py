@@ -3,7 +3,7 @@
 import time
 from random import Random
 
-from chaos.injections import MissedError
+from chaos.injections import NoTargetError
 from chaos.stage import Stage
 from faults.backup import Backup
 from harness.waiting import wait_until
@@ -65,4 +65,4 @@ def _manage(stage: Stage, method: str, path: str) -> None:
         try:
             stage.fleet.broker.api(method, path)
         except RuntimeError as error:  # It is still starting, or the queue is gone already.
-            raise MissedError from error
+            raise NoTargetError from error

@@ -112,6 +112,51 @@ fn every_error_names_its_file_and_line() {
 }
 
 #[test]
+fn every_error_of_a_zone_is_reported_at_once_in_line_order() {
+    let long = format!("{{name: e, type: TXT, values: [{}]}}", "k".repeat(4001));
+    let sets = [
+        "{name: a, type: A, values: [192.0.2.1]}",
+        "{name: a, type: CNAME, values: [example.net.]}",
+        "{name: A.example.org., type: A, values: [192.0.2.2]}",
+        "{name: b.example.net., type: A, values: [192.0.2.1]}",
+        "{name: c, type: A, values: [192.0.2.1], set_identifier: x, weight: 1}",
+        "{name: c, type: A, values: [192.0.2.1], set_identifier: y, failover: primary}",
+        "{name: d, type: A, ttl: 60, alias: {name: a}}",
+        &long,
+    ];
+    let own = format!(
+        "kind: route53_zone\nname: example.org\nspec:\n  records:\n  - {}",
+        sets.join("\n  - ")
+    );
+    let files =
+        [("a.yaml", &*own), ("example.net.zone", "$INCLUDE ../tfleet.toml\nwww A 192.0.2\n")];
+    let expected = [
+        ("a.yaml:6:", "beside other data"),
+        ("a.yaml:7:", "duplicate record set"),
+        ("a.yaml:8:", "outside the zone"),
+        ("a.yaml:10:", "mixes"),
+        ("a.yaml:11:", "an alias has no ttl"),
+        ("a.yaml:12:", "the limit is 4000"),
+        ("example.net.zone:1:", "no such file within"),
+        ("example.net.zone:2:", "not an IPv4 address"),
+    ];
+    let errors = read_folder(&folder(&files), &options()).unwrap_err();
+    assert_eq!(errors.lines().count(), expected.len(), "{errors}");
+    for (error, (location, cause)) in errors.lines().zip(expected) {
+        assert!(error.starts_with(location) && error.contains(cause), "{errors}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named() {
+    for content in [&b"kind: [unclosed"[..], b"\xff\xfe\x00", b"a: 1\na: 2"] {
+        assert!(errors("broken.yaml", content)[0].starts_with("broken.yaml:"));
+    }
+    let absent = read(&["absent.yaml".into()], &options(), ValidationContext::default());
+    assert!(absent.unwrap_err().to_string().starts_with("absent.yaml: cannot be read"));
+}
+
+#[test]
 fn a_duplicate_across_files_names_both_places() {
     let files = [("a.yaml", GROUP), ("b.yaml", "\nkind: iam_group\nname: READERS\n")];
     assert_eq!(

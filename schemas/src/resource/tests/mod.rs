@@ -482,3 +482,17 @@ fn a_secret_cannot_reach_a_variable_unmarked_through_the_environment() {
     let module = json!({"kind": "module", "name": "m", "account": "prod", "spec": spec});
     assert_refused(module, "/spec/environment_from/TF_VAR_key", "put key in variables_from");
 }
+
+#[test]
+fn a_host_that_would_corrupt_the_inventory_and_an_even_etcd_are_refused() {
+    let host = "/spec/nodes/hosts/0";
+    for (nodes, etcd, path, cause) in [
+        ("a[x={{ lookup('pipe', 'id') }}]", &["a"][..], host, "Ansible would evaluate"),
+        ("a\n[etcd]", &["a"], host, "is not a host"),
+        ("a", &["a", "b"], "/spec/etcd", "odd number"),
+    ] {
+        let spec = json!({"cloud": "metal", "nodes": {"hosts": [nodes]}, "etcd": {"hosts": etcd}});
+        let cluster = json!({"kind": "cluster", "name": "edge", "account": "prod", "spec": spec});
+        assert_refused(cluster, path, cause);
+    }
+}

@@ -11,11 +11,11 @@ from harness.resources import user
 from harness.sandbox import Sandbox
 from harness.services import Services
 
-PATIENCE = 900.0
+TIMEOUT = 900.0
 
 
 @dataclass(frozen=True)
-class Stage:
+class Setup:
     services: Services
     rounds: int
     smoke: bool
@@ -36,14 +36,14 @@ def check_tag(name: str, version: object, *accounts: Account) -> None:
 
 
 def applied(sent: Sent) -> list[Json]:
-    results = list(sent.results(timeout=PATIENCE).values())
+    results = list(sent.results(timeout=TIMEOUT).values())
     assert {result["status"] for result in results} == {"applied"}, results
     return results
 
 
-def hand_over(sandbox: Sandbox, stack: str, *resources: Json) -> dict[str, Plain]:
+def prepare_peer(sandbox: Sandbox, stack: str, *resources: Json) -> dict[str, Plain]:
     """Applies `resources`, and gives a peer's working folder for `stack` in each account."""
-    seeded = sandbox.run(*resources, timeout=PATIENCE)
+    seeded = sandbox.run(*resources, timeout=TIMEOUT)
     assert seeded.code == 0, seeded
     folders = {}
     for label, rendered in sandbox.render(*resources).items():
