@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use tfleet_dispatcher::DeskError;
+use tfleet_dispatcher::CommandError;
 use tfleet_formats::InputErrors;
 use tfleet_schemas::{Reason, Refusal, Status, Verdict};
 
@@ -24,6 +24,10 @@ impl Exit {
         match verdict.status {
             // In a fleet, the dispatcher rejects a conflict as bad input.
             Status::Failed if verdict.reason == Reason::Conflict => Self::BadInput,
+            // A deletion of a name that tfleet has never managed.
+            Status::Unchanged | Status::Planned if verdict.reason == Reason::NotFound => {
+                Self::BadInput
+            }
             Status::Failed | Status::Cancelled => Self::Failed,
             Status::AwaitingApproval | Status::Waiting | Status::Blocked => Self::Held,
             Status::Applied
@@ -41,7 +45,7 @@ impl Exit {
             || error.is::<tfleet_telemetry::Error>()
             || error
                 .downcast_ref()
-                .is_some_and(|it: &DeskError| it.refusal() != Refusal::Unavailable)
+                .is_some_and(|it: &CommandError| it.refusal() != Refusal::Unavailable)
             || error.downcast_ref().is_some_and(|it: &remote::Error| !it.is_transient())
             || matches!(error.downcast_ref(), Some(tfleet_bucket::Error::Url))
             || matches!(error.downcast_ref(), Some(tfleet_broker::Error::Url))

@@ -10,6 +10,9 @@ interface StackRef {
 interface Summary extends StackRef {
   phase: "idle" | "due" | "queued" | "running" | "parked";
   generation?: number;
+  health?: string;
+  last_run?: string;
+  last_check?: string;
   status?: string;
   reason?: string;
   message?: string;
@@ -75,6 +78,20 @@ interface RunReport {
   diff?: string;
 }
 
+interface RunEnd extends StackRef {
+  outcome: string;
+  message: string;
+  ended: string;
+  after_lost_run?: string;
+}
+
+interface Health {
+  status: string;
+  since: string | null;
+  failures: { resources: string[]; run_id: string; message: string }[];
+  drift: Change[];
+}
+
 interface Graph {
   nodes: Summary[];
   edges: { from: string; to: string }[];
@@ -83,6 +100,8 @@ interface Graph {
 interface StackDetail extends StackRef {
   generation: number;
   note: string | null;
+  health: Health;
+  last_run: (RunEnd & { run_id: string }) | null;
   result: RunReport | null;
   expiring: { resource: string; what: string; at: string }[];
   last_check: { at: string; run_id: string; status: string } | null;
@@ -100,6 +119,16 @@ interface Desired {
   resource: unknown;
 }
 
+interface PlanTransition {
+  state: string;
+  at: string;
+  actor: string;
+  reason: string | null;
+  run_id?: string;
+  event_id?: string;
+  replaced_by?: string;
+}
+
 interface Plan extends StackRef {
   plan_id: string;
   state: string;
@@ -108,6 +137,8 @@ interface Plan extends StackRef {
   sent_by?: string[];
   resources: Change[];
   diff?: string | null;
+  approval?: PlanTransition | null;
+  end?: PlanTransition | null;
 }
 
 interface AuditEntry {
@@ -119,6 +150,7 @@ interface AuditEntry {
   plan_id?: string;
   run_id?: string;
   status?: string;
+  outcome?: string;
   detail?: string;
 }
 

@@ -38,16 +38,18 @@ pub(crate) async fn find(
     let is_few_records =
         names.len() <= FEW_NAMES && requests.iter().all(|it| it.id.kind == Kind::Route53Record);
     let is_other = |key: &_| !accepted.versions.contains_key(key);
-    let neighbours = ledger
-        .neighbours(zones, &conflict_keys, is_other, is_few_records.then_some(&names))
+    let related = ledger
+        .related_resources(zones, &conflict_keys, is_other, is_few_records.then_some(&names))
         .await?;
-    let mut conflicts = ownership_conflicts(&changes, &neighbours);
+    let mut conflicts = ownership_conflicts(&changes, &related);
 
     conflicts.extend(cycle(ledger, &changes).await?);
 
     let new_users = new_users(&changes, known);
     let more = new_users.iter().map(|(stack, indexes)| (stack.clone(), indexes.len())).collect();
-    for (stack, users) in ledger.crowded(&more, Kind::IamUser, User::MAX_IN_ACCOUNT).await? {
+    for (stack, users) in
+        ledger.counts_near_limit(&more, Kind::IamUser, User::MAX_IN_ACCOUNT).await?
+    {
         let first_too_many = new_users[&stack].get(User::MAX_IN_ACCOUNT.saturating_sub(users));
         let message =
             format!("{} would have more than IAM's {} users", stack.account, User::MAX_IN_ACCOUNT);
@@ -81,9 +83,9 @@ fn parts(request: &ChangeRequest) -> impl Iterator<Item = &Resource> {
     request.placements.values().flatten()
 }
 
-fn ownership_conflicts(changes: &[(usize, &ChangeRequest)], neighbours: &[Resource]) -> Conflicts {
+fn ownership_conflicts(changes: &[(usize, &ChangeRequest)], related: &[Resource]) -> Conflicts {
     let mut claims = Claims::default();
-    claims.extend(neighbours);
+    claims.extend(related);
     let mut conflicts = Conflicts::new();
     for (index, request) in changes {
         let outcome = match request.version.content {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use tfleet_ledger::{AcceptedEvent, Known, KnownResource};
 use tfleet_schemas::{
-    AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope, StackRef,
+    Accounts, AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope,
+    StackRef, Version,
 };
 
 /// Compares an event's change requests with the stored versions. Any conflict rejects the whole
@@ -14,11 +15,12 @@ pub(crate) fn fan_out(
     requests: &[ChangeRequest],
     known: &Known,
     sent_by: &[String],
+    accounts: &Accounts,
 ) -> Result<AcceptedEvent, Vec<(usize, Conflict)>> {
     let unknown = KnownResource::default();
     let mut versions = BTreeMap::new();
     let mut stacks = BTreeMap::<StackRef, Desired>::new();
-    let mut conflicts = Vec::new();
+    let (mut conflicts, mut never_managed) = (Vec::new(), Vec::new());
 
     for (index, request) in requests.iter().enumerate() {
         let resource = request.id.key();
@@ -32,12 +34,22 @@ pub(crate) fn fan_out(
         };
         // A resource's acceptance times increase even if Redis's clock steps back.
         let stamp = known.now.max(before.version.as_ref().map_or(0, |known| known.stamp + 1));
-        let sent_by = sent_by.to_vec();
-        let version = newer.map(|version| tfleet_schemas::Version { stamp, sent_by, ..version });
+        let sent_by = senders(sent_by, &request.version, before.version.as_ref());
+        let version = newer.map(|version| Version { stamp, sent_by, ..version });
+
+        // If the resource has a home stack, that stack's run finds out whether it was ever managed.
+        let is_deletion = request.version.content.is_none();
+        if is_deletion && request.placements.is_empty() && before.was_never_managed() {
+            never_managed.push(resource.clone());
+        }
+        // A put cannot name an account that has left the configuration, perhaps only by being
+        // renamed. So leaving that account out does not remove the resource from it.
+        let holders =
+            before.holders.iter().filter(|it| is_deletion || accounts.contains_key(&it.account));
 
         // A lower revision stores nothing, but its stacks are listed so that each replies
         // `superseded`.
-        for stack in request.placements.keys().chain(&before.holders) {
+        for stack in request.placements.keys().chain(holders) {
             let entries = stacks.entry(stack.clone()).or_default();
             if let Some(version) = &version {
                 entries.insert(resource.clone(), request.entry(stack, version));
@@ -56,9 +68,17 @@ pub(crate) fn fan_out(
         overrides_freeze: event.overridefreeze.is_some(),
         versions,
         stacks,
+        never_managed,
         rollout: None,
-        deeds: Vec::new(),
+        audit: Vec::new(),
     })
+}
+
+/// Sending the same again adds to a version's senders, none of whom may approve it under `four_eyes`.
+fn senders(sent_by: &[String], sent: &Version, before: Option<&Version>) -> Vec<String> {
+    let same = before.filter(|it| (&it.content, it.forget) == (&sent.content, sent.forget));
+    let earlier = same.into_iter().flat_map(|it| &it.sent_by).filter(|it| !sent_by.contains(it));
+    earlier.chain(sent_by).cloned().collect()
 }
 
 /// The audit entries for an event. `skips_rollout` is whether `immediate` bypassed a rollout.
@@ -68,74 +88,111 @@ pub(crate) fn audit_entries(
     accepted: &AcceptedEvent,
     skips_rollout: bool,
 ) -> Vec<AuditEntry> {
-    let deed = |action, detail: Option<&String>| {
+    let entry = |action, detail: Option<&String>| {
         let scopes = accepted.stacks.keys().cloned().map(Scope::Stack);
-        let deed = AuditEntry::new(actor, action, scopes).about(accepted.versions.keys().cloned());
-        AuditEntry { event_id: Some(event.id.clone()), detail: detail.cloned(), ..deed }
+        let audit = AuditEntry::new(actor, action, scopes).about(accepted.versions.keys().cloned());
+        AuditEntry { event_id: Some(event.id.clone()), detail: detail.cloned(), ..audit }
     };
     let sent = if matches!(event.request, Request::Delete(_)) {
         AuditAction::Delete
     } else {
         AuditAction::Put
     };
-    let deeds = [
-        Some(deed(sent, None)),
-        event.overridefreeze.as_ref().map(|reason| deed(AuditAction::OverrideFreeze, Some(reason))),
-        skips_rollout.then(|| deed(AuditAction::SkipRollout, None)),
+    let audit = [
+        Some(entry(sent, None)),
+        event
+            .overridefreeze
+            .as_ref()
+            .map(|reason| entry(AuditAction::OverrideFreeze, Some(reason))),
+        skips_rollout.then(|| entry(AuditAction::SkipRollout, None)),
     ];
-    deeds.into_iter().flatten().filter(|_| !event.dryrun).collect()
+    audit.into_iter().flatten().filter(|_| !event.dryrun).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-    use tfleet_schemas::{Received, ValidationContext};
+    use serde_json::{Value, json};
+    use tfleet_schemas::{Account, Received, ValidationContext};
 
     use super::*;
 
-    /// A stack, and whether it gets the user, a tombstone or nothing.
-    type Share = (String, Option<bool>);
+    type Conflicts = Vec<(usize, Conflict)>;
 
-    /// Fans a user out when revision 5 is known in `dev`.
-    fn sent_to_prod(revision: u64) -> Result<Vec<Share>, Vec<(usize, Conflict)>> {
-        let data = json!({"kind": "iam_user", "name": "ann", "revision": revision, "spec": {"access": [{"account": "prod"}]}});
-        let body = json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put", "data": data}).to_string();
-        let received = Received::read(body.as_bytes()).unwrap();
-        let event = received.validate(ValidationContext::default()).unwrap();
-        let requests = event.request.requests();
+    fn event(action: &str, data: Value) -> Event {
+        let body = json!({"specversion": "1.0", "id": "1", "source": "s", "type": format!("tfleet.resource.{action}"), "data": data});
+        Received::read(body.to_string().as_bytes())
+            .unwrap()
+            .validate(ValidationContext::default())
+            .unwrap()
+    }
 
+    fn ann_in(account: &str, revision: u64) -> Event {
+        let spec = json!({"access": [{"account": account}]});
+        event("put", json!({"kind": "iam_user", "name": "ann", "revision": revision, "spec": spec}))
+    }
+
+    fn deletion(name: &str) -> Event {
+        event("delete", json!({"kind": "iam_user", "name": name}))
+    }
+
+    /// Fans an event from `ci` out, when `pat` has sent revision 5 of ann to `dev`.
+    fn sent(event: &Event, configured: &[&str]) -> Result<AcceptedEvent, Conflicts> {
+        let earlier = ann_in("dev", 5).request.requests().remove(0);
         let mut before = KnownResource::default();
-        before.version = Some(tfleet_schemas::Version {
-            revision: Some(5),
-            content: Some(received.key()),
-            ..requests[0].version.clone()
-        });
+        before.version = Some(Version { sent_by: vec!["pat".into()], ..earlier.version });
         before.holders.insert("dev/iam".parse().unwrap());
-        let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
+        let known = Known { now: 1, resources: [(earlier.id.key(), before)].into() };
 
-        let stacks = fan_out(&event, &requests, &known, &[])?.stacks.into_iter();
-        Ok(stacks
-            .map(|(stack, entries)| {
-                (stack.to_string(), entries.values().next().map(|it| it.resource.is_some()))
-            })
-            .collect())
+        let account = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());
+        let accounts = configured.iter().map(|name| (name.parse().unwrap(), account.clone()));
+        fan_out(event, &event.request.requests(), &known, &["ci".into()], &accounts.collect())
+    }
+
+    /// Each stack, and whether it gets the user, a tombstone or nothing.
+    fn parts(event: &Event, configured: &[&str]) -> Vec<(String, Option<bool>)> {
+        let stacks = sent(event, configured).unwrap().stacks.into_iter();
+        let is_live = |entries: Desired| entries.values().next().map(|it| it.resource.is_some());
+        stacks.map(|(stack, entries)| (stack.to_string(), is_live(entries))).collect()
     }
 
     #[test]
     fn a_stack_that_a_user_has_left_gets_a_tombstone() {
         assert_eq!(
-            sent_to_prod(6).unwrap(),
+            parts(&ann_in("prod", 6), &["dev", "prod"]),
             [("dev/iam".into(), Some(false)), ("prod/iam".into(), Some(true))]
         );
     }
 
     #[test]
+    fn only_a_deletion_gives_a_tombstone_to_an_account_that_has_left_the_configuration() {
+        assert_eq!(parts(&ann_in("prod", 6), &["prod"]), [("prod/iam".into(), Some(true))]);
+        assert_eq!(parts(&deletion("ann"), &["prod"]), [("dev/iam".into(), Some(false))]);
+    }
+
+    #[test]
     fn a_lower_revision_is_answered_by_every_stack_and_stored_in_none() {
-        assert_eq!(sent_to_prod(4).unwrap(), [("dev/iam".into(), None), ("prod/iam".into(), None)]);
+        let parts = parts(&ann_in("prod", 4), &["dev", "prod"]);
+        assert_eq!(parts, [("dev/iam".into(), None), ("prod/iam".into(), None)]);
     }
 
     #[test]
     fn an_equal_revision_with_other_content_refuses_the_event() {
-        assert_eq!(sent_to_prod(5), Err(vec![(0, Conflict::Revision(5))]));
+        assert_eq!(sent(&ann_in("prod", 5), &["prod"]), Err(vec![(0, Conflict::Revision(5))]));
+    }
+
+    #[test]
+    fn sending_the_same_again_keeps_the_earlier_senders() {
+        let senders =
+            |event| sent(&event, &["dev"]).unwrap().versions.pop_first().unwrap().1.sent_by;
+        assert_eq!(senders(ann_in("dev", 5)), ["pat", "ci"]);
+        assert_eq!(senders(deletion("ann")), ["ci"]);
+    }
+
+    #[test]
+    fn deleting_an_unknown_name_says_so_and_stores_its_tombstone() {
+        let accepted = sent(&deletion("typo"), &["dev"]).unwrap();
+        assert_eq!(accepted.accepted().answer, Some(json!({"never_managed": ["iam_user/typo"]})));
+        assert_eq!(accepted.versions.len(), 1);
+        assert_eq!(sent(&deletion("ann"), &["dev"]).unwrap().accepted().answer, None);
     }
 }

@@ -21,7 +21,7 @@ mod webhook;
 
 pub use crate::access::{Access, Forbidden, Principal, Token};
 pub use crate::api::{Receipt, router, wire};
-pub use crate::commands::{Cancellation, Desk, DeskError, RolloutSummary, answers};
+pub use crate::commands::{Cancellation, CommandError, Commands, RolloutSummary, answers};
 pub use crate::rollout::RolloutSettings;
 pub use crate::service::{Dispatcher, Rules};
 pub use crate::settings::{Http, Settings};

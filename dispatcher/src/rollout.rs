@@ -126,21 +126,21 @@ pub(crate) fn step(
     } else if let Some((stack, verdict)) = failures(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
         return Some(halt(rollout, AuditEntry::FLEET, cause));
-    } else if let RolloutState::Resting { until } = rollout.state {
+    } else if let RolloutState::Baking { until } = rollout.state {
         return (until <= now).then(|| start_next_wave(rollout));
     }
     if let Some((stack, verdict)) = unfinished(rollout, verdicts).next() {
         let cause = format!("{stack}: {}, {}", verdict.status, verdict.reason);
         let message = format!("rollout {} waits for {cause}", rollout.id);
-        let notice = Some(synthetic_result(Status::Waiting, Reason::RolloutWaiting, message));
-        let stall = Transition { notice, ..becomes(RolloutState::Stalled { cause }) };
+        let result = Some(synthetic_result(Status::Waiting, Reason::RolloutWaiting, message));
+        let stall = Transition { result, ..becomes(RolloutState::Stalled { cause }) };
         return (rollout.state == RolloutState::Running).then_some(stall);
     }
     if verdicts.len() < rollout.current().len() {
         return None;
     }
     Some(match baked_at.filter(|until| now < *until) {
-        Some(until) => becomes(RolloutState::Resting { until }),
+        Some(until) => becomes(RolloutState::Baking { until }),
         None => start_next_wave(rollout),
     })
 }
@@ -148,8 +148,8 @@ pub(crate) fn step(
 pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Transition {
     let message = format!("rollout {} has halted at {cause}", rollout.id);
     Transition {
-        notice: Some(synthetic_result(Status::Waiting, Reason::RolloutHalted, message)),
-        deed: Some(AuditEntry {
+        result: Some(synthetic_result(Status::Waiting, Reason::RolloutHalted, message)),
+        audit: Some(AuditEntry {
             detail: Some(cause.clone()),
             ..audit_entry(rollout, actor, AuditAction::HaltRollout)
         }),
@@ -161,18 +161,18 @@ pub(crate) fn halt(rollout: &Rollout, actor: &str, cause: String) -> Transition 
 fn start_next_wave(rollout: &Rollout) -> Transition {
     let (wave, state, skipped) = (rollout.wave + 1, RolloutState::Running, BTreeSet::new());
     let next = Rollout { wave, state, skipped, ..rollout.clone() };
-    let release = next.current().to_vec();
+    let start = next.current().to_vec();
     Transition {
         next: (wave + 1 < next.waves.len()).then_some(next),
-        release,
+        start,
         ..Transition::default()
     }
 }
 
 pub(crate) fn supersede() -> Transition {
     let message = "a newer version came before the rollout had reached this stack";
-    let notice = Some(synthetic_result(Status::Superseded, Reason::NewerVersionKnown, message));
-    Transition { notice, ..Transition::default() }
+    let result = Some(synthetic_result(Status::Superseded, Reason::NewerVersionKnown, message));
+    Transition { result, ..Transition::default() }
 }
 
 /// Retries the failed stacks or, with `skip_failed`, skips the failed and waiting ones. A rollout
@@ -185,7 +185,7 @@ pub(crate) fn resume(
     let failed = failures(rollout, verdicts).map(|(stack, _)| stack.clone());
     let mut next = Rollout { state: RolloutState::Running, ..rollout.clone() };
     match rollout.state {
-        RolloutState::Resting { .. } => Some(start_next_wave(rollout)),
+        RolloutState::Baking { .. } => Some(start_next_wave(rollout)),
         RolloutState::Halted { .. } | RolloutState::Stalled { .. } if skip_failed => {
             next.skipped.extend(unfinished(rollout, verdicts).map(|(stack, _)| stack.clone()));
             Some(Transition { next: Some(next), ..Transition::default() })
@@ -198,10 +198,11 @@ pub(crate) fn resume(
 }
 
 pub(crate) fn audit_entry(rollout: &Rollout, actor: &str, action: AuditAction) -> AuditEntry {
-    let deed = AuditEntry::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
+    let audit =
+        AuditEntry::new(actor, action, rollout.waves.concat().into_iter().map(Scope::Stack));
     AuditEntry {
         event_id: Some(rollout.event_id.clone()),
-        ..deed.about(rollout.stamps.keys().cloned())
+        ..audit.about(rollout.stamps.keys().cloned())
     }
 }
 
@@ -281,29 +282,29 @@ mod tests {
         assert_eq!(step_at(&rollout(), &both[..1], "13:00"), None);
         let baking = step_at(&rollout(), &both, "11:00").unwrap().next.unwrap();
         assert_eq!(step_at(&baking, &both, "11:59"), None);
-        assert_eq!(step_at(&baking, &both, "12:00").unwrap().release, [stack("c")]);
+        assert_eq!(step_at(&baking, &both, "12:00").unwrap().start, [stack("c")]);
     }
 
     #[test]
     fn a_failure_halts_at_once_and_until_it_is_retried_or_skipped() {
         let halt = step_at(&rollout(), &[Status::Failed], "13:00").unwrap();
-        assert_eq!(halt.notice.unwrap().verdict.reason, Reason::RolloutHalted);
+        assert_eq!(halt.result.unwrap().verdict.reason, Reason::RolloutHalted);
         let (halted, results) = (halt.next.unwrap(), [Status::Failed, Status::Applied]);
         assert_eq!(step_at(&halted, &results, "13:00"), None);
 
         assert_eq!(resume(&halted, &verdicts(&results), false).unwrap().retry, [stack("a")]);
         let skipping = resume(&halted, &verdicts(&results), true).unwrap().next.unwrap();
-        assert_eq!(step_at(&skipping, &results, "13:00").unwrap().release, [stack("c")]);
+        assert_eq!(step_at(&skipping, &results, "13:00").unwrap().start, [stack("c")]);
     }
 
     #[test]
     fn a_waiting_canary_stalls_later_waves_which_get_one_waiting_result() {
         let held = [Status::Applied, Status::Waiting];
         let stall = step_at(&rollout(), &held, "13:00").unwrap();
-        assert_eq!(stall.notice.unwrap().verdict.reason, Reason::RolloutWaiting);
+        assert_eq!(stall.result.unwrap().verdict.reason, Reason::RolloutWaiting);
         let stalled = stall.next.unwrap();
         assert_eq!(step_at(&stalled, &held, "13:00"), None);
         let skipping = resume(&stalled, &verdicts(&held), true).unwrap().next.unwrap();
-        assert_eq!(step_at(&skipping, &held, "13:00").unwrap().release, [stack("c")]);
+        assert_eq!(step_at(&skipping, &held, "13:00").unwrap().start, [stack("c")]);
     }
 }

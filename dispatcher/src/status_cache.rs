@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tfleet_ledger::{Error, Ledger, Phase, StackStatus};
-use tfleet_schemas::{PlanId, Reason, RunId, Scope, StackRef, Status};
+use tfleet_ledger::{Error, HealthStatus, Ledger, Phase, StackStatus};
+use tfleet_schemas::{PlanId, Reason, RunId, RunStatus, Scope, StackRef, Status};
 use tokio::sync::Mutex;
 
 const STACKS_AT_ONCE: usize = 500;
@@ -24,7 +24,15 @@ pub(crate) struct Summary {
     pub(crate) stack: StackRef,
     pub(crate) phase: Phase,
     generation: u64,
-    /// The status of the last result, or `drifted` if a check has found drift since.
+    health: HealthStatus,
+    /// How the last run ended, drift reports aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_run: Option<RunStatus>,
+    /// How the last drift check ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_check: Option<Status>,
+    /// `failed` or `drifted` while the stack's health is, and otherwise the last result's status.
+    /// Changes that are held or wait come before drift.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,8 +99,8 @@ impl StatusCache {
         let paused: Vec<_> = self.ledger.pauses().await?.into_iter().map(|it| it.scope).collect();
         let added = touched.stacks.iter().filter(|it| !cached.summaries.contains_key(it)).count();
 
-        // If the count is wrong or the clock went back, Redis has lost data: read every stack
-        // again.
+        // If the count is wrong or the clock went back, a stack was deleted or Redis has lost data:
+        // read every stack again.
         if cached.summaries.len() + added == touched.total && cached.until <= touched.until {
             let is_paused = |stack| paused.iter().any(|scope| scope.includes(stack));
             let repaused = cached
@@ -124,20 +132,24 @@ impl StatusCache {
 
 impl From<StackStatus> for Summary {
     fn from(it: StackStatus) -> Self {
-        let (standing, checked) = (it.standing(), it.last_check.as_ref());
-        let status = standing.map(|verdict| verdict.status);
+        let headline = it.headline();
+        let headline = headline.as_ref();
+        let status = headline.map(|verdict| verdict.status);
         let trouble =
-            standing.filter(|it| !matches!(it.status, Status::Applied | Status::Unchanged));
+            headline.filter(|it| !matches!(it.status, Status::Applied | Status::Unchanged));
         let message = it.note.as_ref().or(trouble.map(|verdict| &verdict.message));
         let first_line =
             |text: &String| text.chars().take_while(|c| *c != '\n').take(MESSAGE_CHARS).collect();
         Self {
+            health: it.health.status,
+            last_run: it.last_run.map(|run| run.end.verdict.outcome),
+            last_check: it.last_check.map(|check| check.verdict.status),
             status,
-            reason: standing.map(|verdict| verdict.reason),
+            reason: headline.map(|verdict| verdict.reason),
             message: message.map(first_line),
             attention: !it.plans.is_empty()
                 || matches!(status, Some(Status::Failed | Status::Blocked | Status::Drifted)),
-            has_drifted: checked.is_some_and(|check| check.verdict.status == Status::Drifted),
+            has_drifted: !it.health.drift.is_empty(),
             run_id: it.run_id,
             paused: it.paused.is_some(),
             frozen: it.frozen,

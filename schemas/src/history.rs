@@ -1,14 +1,14 @@
-//! What is kept of the past: who did what, and what each run said. Both are stored formats.
+//! The history of who did what, and the logs of runs. Both are stored formats.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Moment, PlanId, ResourceKey, RunId, Scope, StackRef, Status};
+use crate::{Moment, PlanId, ResourceKey, RunId, RunStatus, Scope, StackRef, Status};
 
-/// The first lines of a large event's or run's list say enough.
+/// An entry names at most so many of an event's or a run's resources.
 const RESOURCES_NAMED: usize = 100;
 
-/// Something that was done to a fleet, or by it.
+/// One action of a person, a program or the fleet itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
     pub actor: String,
@@ -24,13 +24,17 @@ pub struct AuditEntry {
     pub run_id: Option<RunId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
-    /// The actor's reason, or what a run came to.
+    /// How a run ended. Unlike `status`, it can be `lost`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<RunStatus>,
+    /// The actor's reason, or the changes that a run made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum AuditAction {
     Put,
     Delete,
@@ -46,6 +50,7 @@ pub enum AuditAction {
     HaltRollout,
     ResumeRollout,
     AbandonRollout,
+    RestoreState,
     Run,
     /// Stands for an action of a later release.
     #[serde(other)]
@@ -53,7 +58,7 @@ pub enum AuditAction {
 }
 
 impl AuditEntry {
-    /// The actor of what nobody asked for.
+    /// The actor of the actions that the fleet takes by itself.
     pub const FLEET: &str = "tfleet";
 
     pub fn new(actor: &str, action: AuditAction, scopes: impl IntoIterator<Item = Scope>) -> Self {
@@ -66,6 +71,7 @@ impl AuditEntry {
             plan_id: None,
             run_id: None,
             status: None,
+            outcome: None,
             detail: None,
         }
     }

@@ -64,6 +64,9 @@ def test_of_two_dispatchers_one_reclaims_a_lapsed_lease(fleet):
 
     assert succeeds(sent)["attempts"] == 2
     assert len(fleet.logs("lease lapsed")) == 1
+    runs = [it for it in fleet.tfleet("history", "--json").lines if it["action"] == "run"]
+    assert [run["outcome"] for run in runs] == ["lost", "applied"]
+    assert fleet.tfleet("outcome", runs[0]["run_id"]).stdout.startswith("lost  prod/iam")
     assert_settled(fleet, user("ann"))
 
 

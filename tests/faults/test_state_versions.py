@@ -35,8 +35,9 @@ def test_the_state_from_before_each_apply_is_listed_newest_first(fleet, versions
 def test_a_restore_is_a_new_serial_and_can_be_undone(fleet, versions):
     before = fleet.state(fleet.prod, "iam")
 
-    assert fleet.tfleet("state", "restore", "prod/iam", versions[1]["version"]).code == 0
+    restore = fleet.tfleet("state", "restore", "prod/iam", versions[1]["version"], "--actor", "sre")
 
+    assert (restore.code, fleet.history()[-1]) == (0, ("sre", "restore_state"))
     restored = fleet.state(fleet.prod, "iam")
     assert names_in(restored) == ["ann"]
     assert restored["serial"] > before["serial"]

@@ -125,7 +125,7 @@ def test_a_proxy_is_believed_only_from_its_address_and_with_its_secret(fleet, ne
 
 def test_whoever_sent_a_change_cannot_approve_it_even_after_redis_is_lost(fleet):
     fleet.configure(access={"four_eyes": True}, worker={"upkeep": "100ms"})
-    for name in ("portal", "requester", "reviewer"):
+    for name in ("portal", "requester", "ci", "reviewer"):
         grant(fleet, f"token:{name}", "admin")
     grant(fleet, "token:narrow", "approver", names=["svc-*"])
     api = Api(fleet.url(fleet.dispatcher()))
@@ -143,12 +143,18 @@ def test_whoever_sent_a_change_cannot_approve_it_even_after_redis_is_lost(fleet)
         api.signed("narrow").post(f"plans/{plan}/approve", {}).problem(403)
 
     assert_refused(plan)
+    assert api.signed("ci").result(delete_event("iam_user", "ann"))["plan_id"] == plan
+    assert_refused(plan)
     wait_until(lambda: not fleet.redis.client.xlen("tfleet:1:history"), "the history's archiving")
     fleet.redis.client.flushall()
     [again] = wait_until(lambda: portal.get("plans").ok["items"], "the plan to be held again")
     assert_refused(again["plan_id"])
     assert api.signed("reviewer").post(f"plans/{again['plan_id']}/approve", {}).ok
-    assert fleet.history()[1:] == [("Requester via portal", "delete"), ("reviewer", "approve")]
+    assert fleet.history()[1:] == [
+        ("Requester via portal", "delete"),
+        ("ci", "delete"),
+        ("reviewer", "approve"),
+    ]
 
 
 def test_a_publisher_on_amqp_is_its_verified_user_and_keeps_to_its_grant(fleet):

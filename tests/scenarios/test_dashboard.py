@@ -64,7 +64,7 @@ def test_an_event_is_followed_to_a_held_plan_approved_and_watched_to_applied(fle
 
     expect(log).to_contain_text(re.compile("Creation complete.*applied"))
     expect(page.get_by_role("main").get_by_role("status")).to_have_text("applied")
-    expect(page.get_by_role("heading", level=1)).to_contain_text("approved")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("approved.*applied"))
     expect(workers.get_by_text("Nothing is running")).to_be_visible()
     assert sent.result(final=True)["status"] == "applied"
     assert fleet.prod.tags("ann") == {"team": "platform"}

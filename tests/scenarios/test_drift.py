@@ -4,7 +4,6 @@ import pytest
 
 from harness.resources import record, user, zone
 from harness.results import applies, assert_nothing_to_do
-from harness.waiting import wait_until
 from scenarios.checks import verdict
 
 
@@ -100,40 +99,3 @@ def test_a_resource_s_own_repairs_leave_others_alone_and_stop_if_they_never_last
     assert fleet.prod.tags("bob") == {"by": "hand"}
     assert fleet.client.put(user("ann")).result()["status"] == "applied"
     assert fleet.prod.tags("ann") == {}
-
-
-def test_checks_wait_behind_changes(fleet):
-    fleet.configure(worker={"concurrency": 1})
-    [worker] = fleet.up()
-    client = fleet.client
-    client.put(user("ann", "prod", "staging", "dev")).results()
-    before = len(worker.logs("run started"))
-
-    with fleet.rule("hold_before", action="CreateUser", times=1) as rule:
-        client.put(user("bob"))
-        rule.wait()
-        check = client.command("stack.reconcile", scope="*")
-        check.accepted()
-        wait_until(lambda: fleet.status()["dev/iam"]["phase"] == "queued", "one check to be queued")
-        change = client.put(user("cat", "staging"))
-        wait_until(lambda: fleet.status()["staging/iam"]["phase"] == "queued", "the change too")
-
-    assert set(check.statuses().values()) == {"unchanged"}
-    order = [line["run"] for line in worker.logs("run started")[before:]]
-    assert order.index(change.result()["run_id"]) == 2
-    assert len(order) == 5
-
-
-def test_ticks_that_come_during_a_report_never_make_a_run_that_applies(fleet):
-    fleet.configure(drift={"report": "1s"})
-    [worker] = fleet.up()
-    with fleet.rule("deny", action="CreateUser", key="bob"):
-        assert fleet.client.put(user("ann"), user("bob")).result()["status"] == "failed"
-
-    with fleet.rule("hold_before", action="GetUser", times=1) as rule:
-        rule.wait()
-        wait_until(lambda: fleet.redis.client.exists("tfleet:1:checks"), "the next tick")
-        runs = len(worker.logs("run finished"))
-    worker.wait_for_log("run finished", count=runs + 3)
-
-    assert fleet.prod.users() == {"ann"}

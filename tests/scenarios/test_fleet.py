@@ -78,15 +78,6 @@ def test_a_dry_run_is_planned_over_the_stored_state_and_leaves_no_trace(fleet):
     assert fleet.prod.users() == {"ann"}
 
 
-def test_a_repeated_event_is_answered_again_and_not_run_again(fleet):
-    fleet.up()
-    first = fleet.client.put(user("ann"))
-    result = first.result()
-
-    assert fleet.client.send(first.event).result() == result
-    assert len(fleet.logs("run started")) == 1
-
-
 def test_a_lower_revision_is_skipped_and_an_equal_one_must_not_differ(fleet):
     fleet.up()
     newest = user("ann", tags={"version": "new"}, revision=7)

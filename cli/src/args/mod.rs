@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use humantime_serde::re::humantime::parse_duration;
-use tfleet_schemas::{AccountName, PlanId, Scope, UserName};
+use tfleet_schemas::{AccountName, PlanId, RunId, Scope, UserName};
 
 pub(crate) use self::changes::*;
 pub(crate) use self::control::*;
@@ -125,8 +125,11 @@ pub(crate) enum Command {
     /// Refresh the state and outputs of a module or a cluster, and change nothing else
     #[command(after_help = "Example:\n  tfleet refresh network")]
     Refresh(StackCommand),
-    /// Run again the steps that failed after an apply
-    #[command(after_help = "Example:\n  tfleet retry shop")]
+    /// Try again what has failed in a stack: its changes, or a module's steps
+    #[command(
+        mut_arg("name", |name| name.help("A stack, such as prod/iam, or the name of a module, a cluster, a zone or an attachment")),
+        after_help = "Examples:\n  tfleet retry prod/iam\n  tfleet retry shop"
+    )]
     Retry(StackCommand),
     /// Roll a module or a cluster back to its previous version
     #[command(after_help = "Examples:\n  tfleet rollback shop --dry-run\n  tfleet rollback shop")]
@@ -137,7 +140,7 @@ pub(crate) enum Command {
     /// Take jobs and run terraform
     #[command(after_help = "Example:\n  TFLEET_WORKER_CONCURRENCY=8 tfleet worker")]
     Worker,
-    /// Show each stack of a fleet, with its last result
+    /// Show each stack of a fleet, with its health, its last run and its last check
     #[command(after_help = "Example:\n  tfleet status --account prod --json")]
     Status {
         /// An account, or one stack such as prod/iam [default: the whole fleet]
@@ -147,7 +150,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", default_value = "14d", value_parser = parse_duration)]
         expiring: Duration,
     },
-    /// Show what a held plan would change, with secrets masked
+    /// Show a plan's changes, with secrets masked, and how the plan ended
     #[command(after_help = "Example:\n  tfleet plan 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Plan { plan_id: PlanId },
     /// Approve a held plan
@@ -186,6 +189,9 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet rollout list\n  tfleet rollout resume 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43"
     )]
     Rollout(Rollout),
+    /// Show how a run ended, and what it changed
+    #[command(after_help = "Example:\n  tfleet outcome 01a3c2f4-9b1e-7d40-8c55-2f6e0b7a9d13")]
+    Outcome { run_id: RunId },
     /// Print a run's log
     #[command(
         after_help = "Examples:\n  tfleet logs -f prod/iam\n  tfleet logs 01a3c2f4-9b1e-7d40-8c55-2f6e0b7a9d13"

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
-use tfleet_dispatcher::{Desk, Principal, Receipt};
+use tfleet_dispatcher::{Commands, Principal, Receipt};
 use tfleet_schemas::{Command, Request};
 
 use super::context::Context;
@@ -10,7 +10,7 @@ use super::submit;
 use crate::remote::Remote;
 
 pub(super) enum FleetClient<'a> {
-    Direct(Desk, Principal),
+    Direct(Commands, Principal),
     Remote(&'a Context, &'a Remote),
 }
 
@@ -27,14 +27,17 @@ impl Context {
         }
         let ledger = self.ledger().await?;
         let bucket = if read_bucket { self.optional_bucket().await? } else { None };
-        Ok(FleetClient::Direct(Desk::new(ledger, bucket), self.config.access.trusted(&self.actor)))
+        Ok(FleetClient::Direct(
+            Commands::new(ledger, bucket),
+            self.config.access.trusted(&self.actor),
+        ))
     }
 }
 
 impl FleetClient<'_> {
     pub(super) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
         let answer = match self {
-            Self::Direct(desk, who) => desk.answer(&command, who).await?,
+            Self::Direct(commands, who) => commands.execute(&command, who).await?,
             Self::Remote(context, remote) => {
                 let event = submit::event(context, Request::Command(command));
                 remote.post::<Receipt>("/events", &event).await?.accepted.answer.unwrap_or_default()

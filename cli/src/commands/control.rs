@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use tfleet_dispatcher::Cancellation;
-use tfleet_dispatcher::answers::{Overridden, Remaining};
+use tfleet_dispatcher::answers::{Overridden, RemainingPauses};
 use tfleet_ledger::Pause;
 use tfleet_schemas::{Command, Request, Scope};
 
@@ -44,7 +44,7 @@ pub(super) async fn pause(context: &Context, Control { target, why }: &Control) 
 
 pub(super) async fn resume(context: &Context, Control { target, why }: &Control) -> Result<Exit> {
     let scope = context.target(target)?;
-    let others: Remaining =
+    let others: RemainingPauses =
         context.ask(Command::Resume { scope, reason: why.reason.clone() }).await?;
     context.report(&others, "resumed");
     for other in others.pauses {

@@ -1,15 +1,19 @@
 //! `delete`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use tfleet_schemas::{Request, parse_deletion};
-use tfleet_worker::LocalOptions;
+use tfleet_bucket::Owner;
+use tfleet_schemas::{Request, ResourceId, StackId, parse_deletion};
+use tfleet_worker::{Aws, LocalOptions};
 
 use super::context::Context;
 use super::{run, submit};
 use crate::args::Delete;
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
+
+const MANIFESTS_AT_ONCE: usize = 16;
 
 pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
     let Delete { kind, revision, forget, local, allow_deletion, .. } = *args;
@@ -30,7 +34,7 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
     let data = json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision, "forget": forget});
     let deletion = parse_deletion(&data, context.validation()).map_err(BadInput::from)?;
 
-    let request = Request::Delete(deletion);
+    let (id, request) = (deletion.id.clone(), Request::Delete(deletion));
     if local {
         let options = LocalOptions {
             dry_run: args.sending.dry_run,
@@ -38,8 +42,43 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
             override_freeze: args.sending.override_freeze.as_deref(),
             ..LocalOptions::default()
         };
+        require_managed(context, &id).await?;
         run::apply(context, &request, options, None).await
     } else {
         submit::send(context, request, &args.sending).await
     }
+}
+
+/// A user or a record does not name its stacks, so `--local` runs only the stacks that have it. This
+/// fails if that would be none because the name is unknown, or because a fleet owns the resource.
+async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
+    if id.stack().is_some() {
+        return Ok(());
+    }
+    let (bucket, key) = (&context.bucket(&Aws::load().await)?, &id.key());
+    let accounts = context.config.required_accounts()?;
+    let stacks = match id.account.as_ref().and_then(|name| accounts.get(name)) {
+        Some(account) => bucket.stacks(Some(&account.id)).await?,
+        None => accounts.values().map(|account| (account.id.clone(), StackId::iam())).collect(),
+    };
+    let mut manifests = stream::iter(stacks)
+        .map(async |(account, stack)| bucket.stack(&account, &stack).read_manifest().await)
+        .buffered(MANIFESTS_AT_ONCE);
+    let (mut was_deleted, mut is_in_fleet) = (false, false);
+    while let Some(stored) = manifests.try_next().await? {
+        let Some(manifest) = stored.map(|stored| stored.value) else { continue };
+        match manifest.resources.get(key).map(|entry| entry.resource.is_some()) {
+            Some(true) if manifest.owner == Owner::Local => return Ok(()),
+            Some(true) => is_in_fleet = true,
+            Some(false) => was_deleted = true,
+            None => {}
+        }
+    }
+    if is_in_fleet {
+        bail!(BadInput(format!("a fleet owns {key}: drop --local")));
+    }
+    if !was_deleted {
+        bail!(submit::never_managed(key.as_str()));
+    }
+    Ok(())
 }

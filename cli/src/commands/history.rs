@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use anyhow::Result;
-use tfleet_dispatcher::Desk;
+use tfleet_dispatcher::Commands;
 use tfleet_dispatcher::answers::Entries;
 use tfleet_schemas::{Command, HistoryEntry, HistoryQuery};
 use tfleet_worker::Aws;
@@ -33,7 +33,7 @@ pub(super) async fn history(context: &Context, args: History) -> Result<Exit> {
 async fn read_history(context: &Context, query: &HistoryQuery) -> Result<Vec<HistoryEntry>> {
     let bucket = context.bucket(&Aws::load().await)?;
     Ok(match context.ledger().await {
-        Ok(ledger) => Desk::new(ledger, Some(bucket)).history(query).await?,
+        Ok(ledger) => Commands::new(ledger, Some(bucket)).history(query).await?,
         Err(error) => {
             output::warning(format_args!("a fleet's newest entries may be missing: {error}"));
             bucket.history(query, Vec::new()).await?
@@ -41,16 +41,22 @@ async fn read_history(context: &Context, query: &HistoryQuery) -> Result<Vec<His
     })
 }
 
-fn row(HistoryEntry { at, deed, .. }: &HistoryEntry) -> [String; 5] {
+fn row(HistoryEntry { at, deed: entry, .. }: &HistoryEntry) -> [String; 5] {
     let what = [
-        deed.status.map(|status| status.to_string()),
-        Some(first_of(&deed.resources)).filter(|text| !text.is_empty()),
-        deed.detail.as_deref().map(cell),
-        deed.plan_id.as_ref().map(|id| format!("plan {id}")),
-        deed.run_id.as_ref().map(|id| format!("run {id}")),
+        entry.outcome.map(|it| it.to_string()).or(entry.status.map(|it| it.to_string())),
+        Some(first_of(&entry.resources)).filter(|text| !text.is_empty()),
+        entry.detail.as_deref().map(cell),
+        entry.plan_id.as_ref().map(|id| format!("plan {id}")),
+        entry.run_id.as_ref().map(|id| format!("run {id}")),
     ];
     let what = what.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    [format!("{at:.0}"), cell(&deed.actor), deed.action.to_string(), first_of(&deed.scopes), what]
+    [
+        format!("{at:.0}"),
+        cell(&entry.actor),
+        entry.action.to_string(),
+        first_of(&entry.scopes),
+        what,
+    ]
 }
 
 fn first_of(items: &[impl Display]) -> String {

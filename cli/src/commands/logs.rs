@@ -33,7 +33,7 @@ async fn follow_stack(context: &Context, client: &FleetClient<'_>, stack: &Stack
     loop {
         let Statuses { stacks, .. } =
             client.ask(Command::Status { scope: Scope::Stack(stack.clone()) }).await?;
-        let has_work = stacks.iter().any(|it| !matches!(it.phase, Phase::Idle | Phase::Parked));
+        let has_work = stacks.iter().any(|it| !matches!(it.phase, Phase::Idle | Phase::Paused));
         match stacks.into_iter().find_map(|it| it.run_id) {
             Some(run) if printed.insert(run.clone()) => {
                 print_run(context, client, LogSource::Run(run), true).await?;

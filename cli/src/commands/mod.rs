@@ -13,7 +13,9 @@ mod history;
 mod logs;
 mod modules;
 mod offline;
+mod outcome;
 mod plans;
+mod retry;
 mod rollouts;
 mod run;
 mod services;
@@ -24,7 +26,6 @@ mod token;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use tfleet_schemas::Mode;
 
 use self::context::Context;
 use crate::args::{Args, Command};
@@ -64,8 +65,8 @@ pub(crate) async fn execute(
         Command::Show(args) => modules::show(context, &args).await,
         Command::Graph(args) => modules::graph(context, &args).await,
         Command::Inventory(args) => modules::inventory(context, &args).await,
-        Command::Refresh(args) => modules::refresh_or_retry(context, &args, Mode::Refresh).await,
-        Command::Retry(args) => modules::refresh_or_retry(context, &args, Mode::Steps).await,
+        Command::Refresh(args) => modules::refresh(context, &args).await,
+        Command::Retry(args) => retry::retry(context, &args).await,
         Command::Rollback(args) => modules::rollback(context, &args).await,
         Command::Dispatcher => services::dispatcher(context).await,
         Command::Worker => services::worker(context).await,
@@ -79,6 +80,7 @@ pub(crate) async fn execute(
         Command::Resume(args) => control::resume(context, &args).await,
         Command::Override(args) => control::override_freeze(context, &args).await,
         Command::Rollout(args) => rollouts::rollout(context, &args).await,
+        Command::Outcome { run_id } => outcome::outcome(context, run_id).await,
         Command::Logs(args) => logs::logs(context, &args).await,
         Command::History(args) => history::history(context, args).await,
         Command::Rebuild => state::rebuild(context).await,

@@ -1,4 +1,4 @@
-//! `output`, `show`, `graph`, `inventory`, `refresh`, `retry` and `rollback`.
+//! `output`, `show`, `graph`, `inventory`, `refresh` and `rollback`.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use tfleet_worker::{Aws, LocalOptions};
 
 use super::context::Context;
 use super::{run, submit};
-use crate::args::{Graph, Named, Outputs, Rollback, StackCommand};
+use crate::args::{Graph, Named, Outputs, Rollback, StackCommand, WaitOptions};
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
 use crate::output::{self, plain};
@@ -52,13 +52,21 @@ pub(super) async fn graph(context: &Context, Graph { of, svg }: &Graph) -> Resul
     Ok(Exit::Success)
 }
 
+pub(super) async fn refresh(
+    context: &Context,
+    StackCommand { of, waiting }: &StackCommand,
+) -> Result<Exit> {
+    refresh_or_retry(context, context.locate(of, &MODULE_KINDS).await?, Mode::Refresh, waiting)
+        .await
+}
+
 /// `mode` is [`Mode::Refresh`] or [`Mode::Steps`].
 pub(super) async fn refresh_or_retry(
     context: &Context,
-    StackCommand { of, waiting }: &StackCommand,
+    stack: StackRef,
     mode: Mode,
+    waiting: &WaitOptions,
 ) -> Result<Exit> {
-    let stack = context.locate(of, &MODULE_KINDS).await?;
     if context.is_local(&stack).await? {
         let (aws, stacks) = (Aws::load().await, BTreeMap::from([(stack, Default::default())]));
         let options = LocalOptions { operation: Some(mode), ..LocalOptions::default() };
@@ -66,11 +74,8 @@ pub(super) async fn refresh_or_retry(
             .await;
     }
     let scope = Scope::Stack(stack);
-    let command = if mode == Mode::Refresh {
-        Command::Refresh { scope }
-    } else {
-        Command::RetrySteps { scope }
-    };
+    let command =
+        if mode == Mode::Refresh { Command::Refresh { scope } } else { Command::Retry { scope } };
     submit::publish(context, &submit::event(context, Request::Command(command)), waiting).await
 }
 

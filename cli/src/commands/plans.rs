@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use console::style;
-use tfleet_ledger::StoredPlan;
+use tfleet_ledger::{PlanTransition, StoredPlan};
 use tfleet_schemas::{Changes, Command, PlanId};
 
 use super::context::Context;
@@ -16,13 +16,28 @@ pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
         output::json(&plan);
         return Ok(Exit::Success);
     }
-    let (changes, state) = (Changes::from_iter(&plan.resources), plan.state.as_str());
+    let (changes, state) = (Changes::from_iter(&plan.resources), plan.state);
     output::line(format_args!("{}  {changes}  {state}", style(&plan.stack).bold()));
     output::diff(&plan.diff);
+    for transition in plan.approval.iter().chain(&plan.end) {
+        output::line(format_args!("  {}", output::cell(&describe(transition))));
+    }
     if let Some(expires) = plan.expires {
         output::line(format_args!("  To proceed, before {expires:.0}: tfleet approve {id}"));
     }
     Ok(Exit::Success)
+}
+
+fn describe(transition: &PlanTransition) -> String {
+    let PlanTransition { state, at, actor, reason, run_id, event_id, replaced_by } = transition;
+    let details = [
+        reason.clone(),
+        event_id.as_ref().map(|id| format!("event {id}")),
+        replaced_by.as_ref().map(|id| format!("new plan {id}")),
+        run_id.as_ref().map(|id| format!("run {id}")),
+    ];
+    let details: String = details.iter().flatten().map(|detail| format!("; {detail}")).collect();
+    format!("{state} by {actor} at {at:.0}{details}")
 }
 
 pub(super) async fn approve(
@@ -42,7 +57,7 @@ pub(super) async fn reject(
 }
 
 fn print_decision(context: &Context, plan: &StoredPlan) -> Result<Exit> {
-    let (state, stack) = (plan.state.as_str(), &plan.stack);
+    let (state, stack) = (plan.state, &plan.stack);
     context.report(plan, format_args!("{state}: `tfleet logs -f {stack}` shows the result"));
     Ok(Exit::Success)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tfleet_dispatcher::RolloutSummary;
-use tfleet_dispatcher::answers::{Rollouts, Steered};
+use tfleet_dispatcher::answers::{RolloutRef, Rollouts};
 use tfleet_ledger::RolloutState;
 use tfleet_schemas::Command;
 
@@ -23,12 +23,12 @@ pub(super) async fn rollout(context: &Context, command: &Rollout) -> Result<Exit
         Rollout::Resume { rollout_id, skip_failed, why } => {
             let (rollout_id, reason) = (rollout_id.clone(), why.reason.clone());
             let resume = Command::ResumeRollout { rollout_id, skip_failed: *skip_failed, reason };
-            context.report(&context.ask::<Steered>(resume).await?, "resumed");
+            context.report(&context.ask::<RolloutRef>(resume).await?, "resumed");
         }
         Rollout::Abandon { rollout_id, why } => {
             let (rollout_id, reason) = (rollout_id.clone(), why.reason.clone());
             let abandon = Command::AbandonRollout { rollout_id, reason };
-            context.report(&context.ask::<Steered>(abandon).await?, "abandoned");
+            context.report(&context.ask::<RolloutRef>(abandon).await?, "abandoned");
         }
     }
     Ok(Exit::Success)
@@ -38,7 +38,7 @@ pub(super) fn row(rollout: &RolloutSummary) -> [String; 4] {
     let state = match &rollout.state {
         RolloutState::Running => "running".to_owned(),
         RolloutState::Stalled { cause } => format!("waiting for {cause}"),
-        RolloutState::Resting { until } => format!("baking until {until:.0}"),
+        RolloutState::Baking { until } => format!("baking until {until:.0}"),
         RolloutState::Halted { cause } => format!("halted at {cause}"),
     };
     let wave = format!("{} of {}", rollout.wave, rollout.waves.len());

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tfleet_bucket::{SavedVersion, StackFiles};
 use tfleet_dispatcher::wire::Rebuilt;
-use tfleet_schemas::StackRef;
+use tfleet_schemas::{Reason, StackRef};
 use tfleet_worker::{Aws, Maintenance};
 
 use super::context::Context;
@@ -44,8 +44,13 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
             )?);
         }
         State::Restore { version, .. } => {
-            let old = tfleet_terraform::State::parse(read(&files, stack, Some(version)).await?)?;
-            Maintenance::new(workspace, context.ledger().await?).restore_state(stack, &old).await?;
+            let maintenance = Maintenance::new(workspace, context.ledger().await?);
+            match maintenance.restore_version(stack, version, &context.actor).await {
+                Err(failure) if failure.reason == Reason::NotFound => {
+                    bail!(BadInput(failure.message))
+                }
+                restored => restored?,
+            }
             output::note(RESTORED);
         }
     }

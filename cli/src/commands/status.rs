@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use console::style;
 use tfleet_dispatcher::answers::{Rollouts, Statuses};
-use tfleet_ledger::{Pause, Phase, StackStatus};
-use tfleet_schemas::{Command, Scope};
+use tfleet_ledger::{Checked, HealthStatus, Pause, Phase, StackStatus};
+use tfleet_schemas::{Command, Scope, Status};
 
 use super::context::Context;
 use super::rollouts;
 use crate::exit::Exit;
-use crate::output::{self, plain, styled};
+use crate::output::{self, plain, styled, styled_outcome};
 
 pub(super) async fn status(
     context: &Context,
@@ -30,7 +31,10 @@ pub(super) async fn status(
     if stacks.is_empty() {
         output::note("no stacks yet: send some with `tfleet submit`");
     } else {
-        output::table(["STACK", "NOW", "LAST RESULT", "DETAIL"], stacks.iter().map(row));
+        output::table(
+            ["STACK", "NOW", "HEALTH", "LAST RUN", "LAST CHECK", "DETAIL"],
+            stacks.iter().map(row),
+        );
     }
     let pauses = pauses.into_iter().filter(|it| it.scope.overlaps(&scope));
     section(["PAUSED", "SINCE", "BY", "REASON"], pauses.map(pause_row).collect());
@@ -48,21 +52,43 @@ fn section<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) {
     }
 }
 
-fn row(status: &StackStatus) -> [String; 4] {
+fn row(status: &StackStatus) -> [String; 6] {
     let phase = match status.phase {
         Phase::Running => "running",
         _ if status.paused.is_some() => "paused",
         Phase::Idle if status.frozen => "frozen",
         Phase::Idle => "idle",
-        Phase::Due | Phase::Parked => "due",
+        Phase::Due | Phase::Paused => "due",
         Phase::Queued => "queued",
     };
-    let verdict = status.standing();
-    let message = status.note.as_ref().or(verdict.map(|verdict| &verdict.message));
+    let health = match status.health.status {
+        health @ HealthStatus::Unknown => style(health).dim(),
+        health @ HealthStatus::Healthy => style(health).green(),
+        health @ HealthStatus::Drifted => style(health).yellow(),
+        health @ HealthStatus::Failed => style(health).red(),
+    };
+    // Release 0.1.0 stored a stack's last result, but not how its last run ended.
+    let outcome = status.last_run.as_ref().map(|run| run.end.verdict.outcome);
+    let outcome = outcome.or(status.result.as_ref().map(|result| (&result.verdict).into()));
+    let last_run = outcome.map_or("none".to_owned(), |outcome| styled_outcome(outcome).to_string());
+    let last_check = status.last_check.as_ref().map_or("none".to_owned(), check_cell);
+
+    let headline = status.headline().map(|verdict| verdict.message);
+    let message = status.note.as_ref().or(headline.as_ref());
     let mut detail = plain(message.and_then(|text| text.lines().next()).unwrap_or_default());
     detail.extend(status.plans.iter().map(|id| format!(" (plan {id})")));
-    let last = verdict.map_or("none".to_owned(), |verdict| styled(verdict.status).to_string());
-    [status.stack.to_string(), phase.to_owned(), last, detail]
+    [status.stack.to_string(), phase.to_owned(), health.to_string(), last_run, last_check, detail]
+}
+
+/// What the check found then. Whether the stack has drifted now is its health.
+fn check_cell(Checked { verdict, drift, .. }: &Checked) -> String {
+    match verdict.status {
+        Status::Failed | Status::Cancelled => styled(verdict.status).to_string(),
+        Status::Applied if !drift.is_empty() => "repaired".to_owned(),
+        Status::Drifted => "found drift".to_owned(),
+        _ if !drift.is_empty() => "found drift".to_owned(),
+        _ => "no drift".to_owned(),
+    }
 }
 
 fn pause_row(Pause { scope, actor, reason, since }: Pause) -> [String; 4] {

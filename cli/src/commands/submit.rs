@@ -114,6 +114,10 @@ pub(super) async fn publish(
     Ok(wait.results.exit())
 }
 
+pub(super) fn never_managed(key: &str) -> BadInput {
+    BadInput(format!("tfleet has never managed {key}, so nothing was deleted: check the name"))
+}
+
 struct Wait<'a> {
     event: &'a Event,
     results: Results,
@@ -217,6 +221,11 @@ impl Wait<'_> {
     fn handle_reply(&mut self, reply: ReplyBody) -> Result<()> {
         match reply {
             ReplyBody::Accepted(accepted) => {
+                let unknown =
+                    accepted.answer.as_ref().and_then(|it| it["never_managed"][0].as_str());
+                if let Some(key) = unknown {
+                    bail!(never_managed(key));
+                }
                 if accepted.stacks.is_empty() {
                     self.progress
                         .above(|| output::note("nothing to do: no stack holds these resources"));

@@ -9,5 +9,5 @@ mod svg;
 pub(crate) use self::documents::documents;
 pub(crate) use self::print::*;
 pub(crate) use self::progress::Progress;
-pub(crate) use self::results::{Results, describe, styled};
+pub(crate) use self::results::{Results, describe, styled, styled_outcome};
 pub(crate) use self::svg::draw;

@@ -60,7 +60,7 @@ pub(crate) fn diff(plan: &str) {
         let coloured = match text.chars().next() {
             Some('+') => style(text).green(),
             Some('-' | '±') => style(text).red(),
-            Some('~' | '←') => style(text).yellow(),
+            Some('~' | '←' | '→' | '.' | '!') => style(text).yellow(),
             _ => style(text),
         };
         line(format_args!("  {coloured}"));

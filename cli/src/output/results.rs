@@ -1,7 +1,11 @@
 //! Results, as text or JSON, and the exit status that they add up to.
 
+use std::collections::BTreeSet;
+
 use console::{StyledObject, style};
-use tfleet_schemas::{Credential, Outcome, Reason, StackRef, StackResult, Status};
+use tfleet_schemas::{
+    Change, Credential, Outcome, Reason, Report, RunStatus, StackRef, StackResult, Status,
+};
 
 use super::print::{diff, json, line, plain};
 use crate::exit::Exit;
@@ -41,7 +45,7 @@ impl Results {
             message.lines().for_each(|text| line(format_args!("  {text}")));
         }
 
-        diff(plan.or(report.diff.as_deref()).unwrap_or_default());
+        diff(&mark_not_made(plan.or(report.diff.as_deref()).unwrap_or_default(), report));
         if !report.undeclared.is_empty() {
             line(format_args!(
                 "  In the zone and not declared: {}",
@@ -78,6 +82,36 @@ impl Results {
     }
 }
 
+/// A run's plan has the changes of every event in the stack. This marks each that the run has not
+/// made or, in a dry run, would not make.
+fn mark_not_made(plan: &str, report: &Report) -> String {
+    let names = |changes: &[Change]| -> BTreeSet<_> {
+        changes.iter().map(|change| format!("{} {}", change.action, change.address)).collect()
+    };
+    let (listed, held) = (names(&report.resources), names(&report.held));
+    let mark = |text: &str| {
+        // A change's first line is `<sign> <action> <address>`. Notes and attributes differ.
+        let heading = text.split_once(' ').filter(|(sign, _)| !matches!(*sign, "" | "•" | "…"));
+        match heading.map(|(_, change)| change) {
+            Some(change) if held.contains(change) => format!("(held) {text}\n"),
+            Some(change) if !listed.contains(change) => format!("(not applied) {text}\n"),
+            _ => format!("{text}\n"),
+        }
+    };
+    plan.lines().map(mark).collect()
+}
+
+pub(crate) fn styled_outcome(outcome: RunStatus) -> StyledObject<RunStatus> {
+    use RunStatus::*;
+    match outcome {
+        Applied => style(outcome).green(),
+        Planned => style(outcome).cyan(),
+        Unchanged => style(outcome).dim(),
+        AwaitingApproval | Waiting | Blocked | Drifted | Interrupted => style(outcome).yellow(),
+        Failed | Cancelled | Lost => style(outcome).red(),
+    }
+}
+
 pub(crate) fn styled(status: Status) -> StyledObject<Status> {
     match status {
         Status::Applied => style(status).green(),
@@ -100,5 +134,34 @@ pub(crate) fn describe(credential: &Credential) -> String {
                 "{user}'s key {label}, {access_key_id}, with its secret encrypted:\n{encrypted_secret}"
             )
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tfleet_schemas::{Action, Verdict};
+
+    use super::*;
+
+    #[test]
+    fn a_held_or_rejected_change_is_never_printed_as_if_it_was_made() {
+        let change = |action, address: &str| Change { action, address: address.to_owned().into() };
+        let held = vec![change(Action::Forget, "t.held")];
+        let resources = vec![change(Action::Update, "output.made"), held[0].clone()];
+        let report = Report { resources, held, ..Report::new("r".parse().unwrap()) };
+        let plan = "• a note\n~ update output.made\n    value: 1 → 2\n. forget t.held\n- delete t.rejected\n";
+        assert_eq!(
+            mark_not_made(plan, &report),
+            "• a note\n~ update output.made\n    value: 1 → 2\n(held) . forget t.held\n(not applied) - delete t.rejected\n"
+        );
+    }
+
+    #[test]
+    fn deleting_a_name_that_was_never_managed_is_bad_input() {
+        let exit = |reason| Exit::of(&Verdict::new(Status::Unchanged, reason, ""));
+        assert_eq!(
+            (exit(Reason::NotFound), exit(Reason::NoChanges)),
+            (Exit::BadInput, Exit::Success)
+        );
     }
 }

@@ -8,6 +8,7 @@ const TONES = new Map(
     ["failed", "bad"],
     ["blocked", "bad"],
     ["halted", "bad"],
+    ["lost", "bad"],
     ["awaiting_approval", "held"],
     ["stalled", "held"],
     ["drifted", "drift"],
@@ -20,6 +21,7 @@ const TONES = new Map(
     ["approved", "good"],
     ["applied", "good"],
     ["unchanged", "good"],
+    ["healthy", "good"],
   ]),
 );
 const RANKS = new Map([...TONES.keys()].map((state, rank) => [state, rank]));

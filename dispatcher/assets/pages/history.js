@@ -31,11 +31,11 @@ export function historyCard(page, scope, changeKey) {
 }
 
 /** @param {AuditEntry} entry */
-function entryRow({ at, actor, action, scopes, resources = [], status, detail, plan_id, run_id }) {
+function entryRow({ at, actor, action, scopes, resources = [], status, outcome = status, detail, plan_id, run_id }) {
   return row(
     ago(at),
     actor,
-    status ? badge(status) : words(action),
+    outcome ? badge(outcome) : words(action),
     firstOf(scopes.map(scopeLink)),
     [detail && h("div", {}, detail), muted(firstOf(resources))],
     [run_id && runLink(run_id), " ", plan_id && planLink(plan_id)],

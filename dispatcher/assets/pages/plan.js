@@ -1,12 +1,12 @@
-// A held plan, the decision on it, and the run that follows.
+// A plan, the decision on it, and how it ended.
 
 import { get } from "../lib/api.js";
 import { h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
-import { ago, count, short } from "../lib/format.js";
+import { ago, count, short, words } from "../lib/format.js";
 import { stateOf } from "../lib/states.js";
 import { actionButton } from "../parts/actions.js";
-import { badge, card, facts, failIn, stackLink } from "../parts/basics.js";
+import { badge, card, facts, failIn, planLink, runLink, stackLink } from "../parts/basics.js";
 import { changeList, tally } from "../parts/changes.js";
 import { latestLog } from "../parts/log.js";
 
@@ -22,7 +22,13 @@ export function planPage(page, id) {
     h(
       "header",
       { class: "title" },
-      h("h1", {}, `Plan ${short(id)}`, badge(it.state === "pending" ? "awaiting_approval" : it.state)),
+      h(
+        "h1",
+        {},
+        `Plan ${short(id)}`,
+        it.approval && ["applied", "failed"].includes(it.state) && badge("approved"),
+        badge(it.state === "pending" ? "awaiting_approval" : it.state),
+      ),
       it.state === "pending" &&
         fleet.may("approver", it.account) &&
         decisionButtons(it, route, () => fetch().catch(fail)),
@@ -33,8 +39,13 @@ export function planPage(page, id) {
       ["For", it.requested_by?.join(", ")],
       ["Sent by", it.sent_by?.join(", ")],
       ["Expires", it.state === "pending" && it.expires && ago(it.expires)],
+      ["Approval", it.approval && transition(it.approval)],
+      ["End", it.end && transition(it.end)],
     ]),
-    card(["Held changes", tally(it.resources)], changeList(it.resources, it.diff)),
+    card(
+      [it.state === "applied" ? "Applied changes" : "Held changes", tally(it.resources)],
+      changeList(it.resources, it.diff),
+    ),
   ]);
   const drawStackStatus = renderer(stackStatus, (/** @type {Summary | undefined} */ it) => it && badge(stateOf(it)));
   const summary = () => plan && fleet.stacks.get(idOf(plan));
@@ -43,21 +54,28 @@ export function planPage(page, id) {
     /** @type {Plan} */
     const fetched = await get(route);
     if (!plan) replace(log, latestLog(page, fetched));
-    // The API may omit the changes of a plan that has ended. Keep showing those that were fetched earlier.
-    plan = plan && fetched.resources.length === 0 ? { ...plan, state: fetched.state } : fetched;
+    plan = fetched;
     draw(plan);
     drawStackStatus(summary());
   };
-  /** @param {Error} error */
+  /** @param {Error} error A plan that is on the page stays there. */
   const fail = (error) => {
-    if (!plan) return failIn(top)(error);
-    if (plan.state === "pending" && !summary()?.plans?.includes(id)) plan = { ...plan, state: "settled" };
-    draw(plan);
+    if (!plan) failIn(top)(error);
   };
   page.watch(() => drawStackStatus(summary()));
-  page.reload(() => summary()?.plans, fetch, fail);
+  page.reload(summary, fetch, fail);
   return [top, log];
 }
+
+/** @param {PlanTransition} it */
+const transition = ({ state, actor, at, reason, event_id, replaced_by, run_id }) => [
+  `${words(state)} by ${actor} `,
+  ago(at),
+  reason && `: ${reason}`,
+  event_id && ` (event ${event_id})`,
+  replaced_by && [" ", planLink(replaced_by)],
+  run_id && [" ", runLink(run_id)],
+];
 
 /** @param {Plan} plan @param {string} route @param {() => void} after */
 function decisionButtons(plan, route, after) {

@@ -1,12 +1,11 @@
-// One run: what it changed, and its log.
+// One run: how it ended, what it changed, and its log.
 
 import { get, Problem } from "../lib/api.js";
 import { h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
-import { short } from "../lib/format.js";
-import { stateOf } from "../lib/states.js";
+import { ago, short } from "../lib/format.js";
 import { cancelButton } from "../parts/actions.js";
-import { badge, card, facts, failIn, stackLink } from "../parts/basics.js";
+import { badge, card, facts, failIn, runLink, stackLink } from "../parts/basics.js";
 import { runLog } from "../parts/log.js";
 import { reportCard } from "../parts/report.js";
 
@@ -14,30 +13,40 @@ import { reportCard } from "../parts/report.js";
 export function runPage(page, id) {
   page.setTitle(`Run ${short(id)}`);
   const [top, report] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
-  // A report does not name its stack, so the stack is known only for its latest run.
-  const stack = () => fleet.all.find(({ run_id }) => run_id === id);
+  const running = () => fleet.all.find(({ run_id, phase }) => run_id === id && phase === "running");
+  /** @type {RunEnd | undefined} */
+  let end;
 
-  const draw = renderer(top, (/** @type {Summary | undefined} */ it) => [
-    h(
-      "header",
-      { class: "title" },
-      h("h1", {}, `Run ${short(id)}`, it && badge(it.phase === "running" ? "running" : (it.status ?? stateOf(it)))),
-      it?.phase === "running" && fleet.may("approver", it.account) && cancelButton(idOf(it)),
-    ),
-    facts([
-      ["Stack", it && stackLink(it, true)],
-      ["Id", h("code", {}, id)],
-    ]),
-  ]);
-  page.watch(() => draw(stack()));
+  const draw = renderer(top, (/** @type {[Summary | undefined, RunEnd | undefined]} */ [active, ended]) => {
+    const stack = ended ?? active;
+    return [
+      h(
+        "header",
+        { class: "title" },
+        h("h1", {}, `Run ${short(id)}`, stack && badge(ended?.outcome ?? "running")),
+        active && fleet.may("approver", active.account) && cancelButton(idOf(active)),
+      ),
+      facts([
+        ["Stack", stack && stackLink(stack, true)],
+        ["Ended", ended && [ago(ended.ended), `: ${ended.message}`]],
+        ["Took over from", ended?.after_lost_run && runLink(ended.after_lost_run)],
+        ["Id", h("code", {}, id)],
+      ]),
+    ];
+  });
+  page.watch(() => draw([running(), end]));
 
   const fetch = async () => {
-    if (stack()?.phase === "running") return;
-    replace(report, reportCard(await get(`runs/${encodeURIComponent(id)}`), "Changes"));
+    if (running()) return;
+    const run = await get(`runs/${encodeURIComponent(id)}`);
+    end = run.outcome && run;
+    draw([running(), end]);
+    // Nobody knows what a lost run has changed.
+    replace(report, run.outcome !== "lost" && reportCard(run, "Changes"));
   };
   // A log is kept for longer than a report.
   const fail = (/** @type {Error} */ error) =>
     error instanceof Problem && error.status === 404 ? replace(report) : failIn(report)(error);
-  page.reload(() => stack()?.phase, fetch, fail);
+  page.reload(() => Boolean(running()), fetch, fail);
   return [top, report, card("Log", runLog(id, page.signal))];
 }

@@ -6,8 +6,16 @@ import { fleet, idOf } from "../lib/fleet.js";
 import { ago, pretty, short, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
 import { stateOf, toneOf } from "../lib/states.js";
-import { cancelButton, overrideButton, pauseButton, reconcileButton, resumeButton } from "../parts/actions.js";
+import {
+  cancelButton,
+  overrideButton,
+  pauseButton,
+  reconcileButton,
+  resumeButton,
+  retryButton,
+} from "../parts/actions.js";
 import { badge, card, empty, facts, failIn, muted, row, runLink, stackHref, table } from "../parts/basics.js";
+import { changeList, tally } from "../parts/changes.js";
 import { dependencyGraph } from "../parts/graph.js";
 import { latestLog } from "../parts/log.js";
 import { pager } from "../parts/pager.js";
@@ -45,6 +53,7 @@ export function stackPage(page, stack) {
 function heading({ account, stack }, summary) {
   const owner = h("a", { class: "muted", href: href("stacks", { account }) }, account);
   const name = h("span", {}, owner, muted(" / "), decoded(stack));
+  // A deleted stack has no summary, but still has its history.
   if (!summary) return h("header", { class: "title" }, h("h1", {}, name));
 
   const { status = "", reason, message, plans = [] } = summary;
@@ -73,7 +82,8 @@ function actions(summary) {
   const hasWork = summary.phase !== "idle" || summary.status === "waiting";
   return [
     isAdmin && summary.frozen && overrideButton(scope),
-    isApprover && summary.status === "drifted" && reconcileButton(scope, true),
+    isApprover && summary.health === "failed" && retryButton(scope),
+    isApprover && [summary.health, summary.status].includes("drifted") && reconcileButton(scope, true),
     isApprover && reconcileButton(scope, false),
     isApprover && (fleet.pauses.some((it) => it.scope === scope) ? resumeButton(scope) : pauseButton(scope)),
     isApprover && hasWork && cancelButton(scope),
@@ -97,33 +107,50 @@ function detailed(page, stack, draw, changeKey) {
 
 /** @param {Page} page @param {StackRef} stack */
 function latestRun(page, stack) {
-  const stackStatus = detailed(page, stack, async ({ generation, note, last_check, next_check, expiring, result }) => [
-    facts([
-      ["Generation", generation],
-      ["Waiting for", note],
-      ["Last drift check", last_check ? [ago(last_check.at), " ", runLink(last_check.run_id)] : "never"],
-      ["Next check", next_check && ago(next_check)],
-    ]),
-    last_check?.status === "drifted" && (await driftCard(last_check.run_id)),
-    result && reportCard(result, ["Last changes", runLink(result.run_id)]),
-    expiring.length > 0 &&
+  const stackStatus = detailed(page, stack, async (detail) => [
+    statusFacts(detail),
+    failuresCard(detail.health),
+    await driftCard(detail),
+    detail.result && reportCard(detail.result, ["Last changes", runLink(detail.result.run_id)]),
+    detail.expiring.length > 0 &&
       card(
         "Expiring",
         table(
           ["When", "Resource", "What"],
-          expiring.map((it) => row(ago(it.at), it.resource, it.what)),
+          detail.expiring.map((it) => row(ago(it.at), it.resource, it.what)),
         ),
       ),
   ]);
   return [stackStatus, latestLog(page, stack)];
 }
 
-/** @param {string} run A drift check. Its report is gone after `retention.runs`. */
-const driftCard = (run) =>
-  get(`runs/${run}`).then(
-    (report) => reportCard(report, ["A repair would make", runLink(run)]),
-    () => null,
-  );
+/** @param {StackDetail} detail */
+function statusFacts({ health, last_run, last_check, next_check, generation, note }) {
+  /** @param {string} state @param {string} at @param {string} run */
+  const ended = (state, at, run) => [words(state), " ", ago(at), " ", runLink(run)];
+  return facts([
+    ["Health", [words(health.status), health.since && [", changed ", ago(health.since)]]],
+    ["Last run", last_run ? ended(last_run.outcome, last_run.ended, last_run.run_id) : "none"],
+    ["Last drift check", last_check ? ended(last_check.status, last_check.at, last_check.run_id) : "never"],
+    ["Next check", next_check && ago(next_check)],
+    ["Generation", generation],
+    ["Waiting for", note],
+  ]);
+}
+
+/** @param {Health} health */
+function failuresCard({ failures }) {
+  const rows = failures.map((it) => row(it.resources.join(", ") || "the whole stack", it.message, runLink(it.run_id)));
+  return rows.length > 0 && card("Failures", table(["Resources", "Error", ""], rows));
+}
+
+/** @param {StackDetail} detail The attributes come from the last check's report, while that is kept. */
+async function driftCard({ health: { drift }, last_check }) {
+  if (drift.length === 0) return null;
+  /** @type {RunReport | null} */
+  const report = last_check && (await get(`runs/${last_check.run_id}`).catch(() => null));
+  return card(["A repair would make", tally(drift)], changeList(drift, report?.diff));
+}
 
 /** @param {Page} page @param {StackRef} stack */
 function outputs(page, stack) {

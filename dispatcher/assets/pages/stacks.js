@@ -15,7 +15,7 @@ export function stacksPage(page) {
   page.setTitle(account ?? "Stacks");
   const none = () => (isFiltered(page) ? "No stack matches." : "No stacks yet. Send some with tfleet submit.");
   const list = longTable({ kind: "stacks results", noun: "stack", step: 100, none }, stackRow);
-  list.head.append(headRow(["Status", "Stack", "Last result", ""]));
+  list.head.append(headRow(["Status", "Stack", "Health", "Last run", "Last check", "Detail", ""]));
   const title = account ? accountTitle(page, account) : h("header", { class: "title" }, h("h1", {}, "Stacks"));
   return [title, h("section", { class: "card" }, filterBar(page, list.show), list.node)];
 }
@@ -34,7 +34,14 @@ function accountTitle(page, name) {
 
 /** @param {Summary} stack */
 function stackRow(stack) {
-  const { message, reason = "", plans: [plan] = [], run_id } = stack;
+  const { message, reason = "", plans: [plan] = [], run_id, health, last_run, last_check } = stack;
   const said = h("span", { class: "muted", title: message }, message ?? words(reason));
-  return row(badge(stateOf(stack)), stackLink(stack, true), said, plan ? planLink(plan) : run_id && runLink(run_id));
+  const facts = [health, last_run, last_check].map((state) => words(state ?? "none"));
+  return row(
+    badge(stateOf(stack)),
+    stackLink(stack, true),
+    ...facts,
+    said,
+    plan ? planLink(plan) : run_id && runLink(run_id),
+  );
 }

@@ -115,6 +115,18 @@ export const overrideButton = (scope) =>
     reason: "required",
   });
 
+/** @param {string} scope */
+export const retryButton = (scope) =>
+  actionButton({
+    label: "Retry",
+    question: `Try again what has failed in ${nameOf(scope)}?`,
+    consequence: "The failed changes and steps are run again. Approvals still apply.",
+    done: "Queued",
+    route: "modules/retry",
+    body: { scope },
+    reason: "none",
+  });
+
 /** @param {string} scope @param {boolean} repair */
 export const reconcileButton = (scope, repair) =>
   actionButton({

@@ -6,19 +6,31 @@ import { empty } from "./basics.js";
 const SIGNS = new Map([
   ["delete", "−"],
   ["replace", "±"],
+  ["forget", "."],
   ["update", "~"],
   ["create", "+"],
   ["import", "←"],
+  ["move", "→"],
+  ["invoke", "!"],
 ]);
 const ORDER = [...SIGNS.keys()];
 /** Splits `old → new`. Values are JSON or a remark in brackets, so an arrow inside a string is skipped. */
 const OLD_AND_NEW = /^((?:"(?:[^"\\]|\\.)*"|[^"→])*) → (.*)$/;
 
-/** @param {Change[]} changes As in "2 to delete". */
-export function tally(changes) {
-  const byAction = Map.groupBy(inOrder(changes), ({ action }) => action);
+/** @param {Change} change */
+const nameOf = ({ action, address }) => `${action} ${address}`;
+
+/**
+ * As in "2 delete, 1 held".
+ * @param {Change[]} changes
+ * @param {Change[]} [held] Those that were not applied, which are counted apart.
+ */
+export function tally(changes, held = []) {
+  const heldNames = new Set(held.map(nameOf));
+  const made = changes.filter((change) => !heldNames.has(nameOf(change)));
+  const byAction = Map.groupBy(inOrder(made), ({ action }) => action);
   const parts = [...byAction].map(([action, all]) => h("span", { class: action }, all.length, ` ${action}`));
-  return h("span", { class: "tally" }, parts);
+  return h("span", { class: "tally" }, parts, held.length > 0 && h("span", { class: "held" }, held.length, " held"));
 }
 
 /**
@@ -29,16 +41,16 @@ export function tally(changes) {
 export function changeList(changes, diff, held = []) {
   if (changes.length === 0) return empty("No changes.");
   const attributes = attributesIn(diff ?? "");
-  const heldAddresses = new Set(held.map(({ address }) => address));
+  const heldNames = new Set(held.map(nameOf));
   const items = inOrder(changes).map(({ address, action }) => {
     const heading = h(
       "h3",
       {},
       h("span", { class: `action ${action}` }, `${SIGNS.get(action) ?? ""} ${action}`),
       h("code", {}, address),
-      heldAddresses.has(address) && h("span", { class: "badge held" }, "held"),
+      heldNames.has(nameOf({ action, address })) && h("span", { class: "badge held" }, "held"),
     );
-    const lines = attributes.get(`${action} ${address}`)?.map(attribute);
+    const lines = attributes.get(nameOf({ action, address }))?.map(attribute);
     return h("li", {}, heading, lines && h("dl", {}, lines));
   });
   const isCut = diff?.endsWith("… and more\n");

@@ -11,7 +11,7 @@ export function reportCard({ resources, held, diff, timings, duration_ms, attemp
   const slowest = steps.slice(0, 4).map(([step, ms]) => `${words(step)} ${duration(ms)}`);
   const took = [`Took ${duration(duration_ms)}`, attempts > 1 && ` at attempt ${attempts}`];
   return card(
-    [title, tally(resources)],
+    [title, tally(resources, held)],
     changeList(resources, diff, held),
     h("div", { class: "foot" }, muted(took, slowest.length > 0 && `: ${slowest.join(", ")}`)),
   );

@@ -190,11 +190,11 @@ async fn read(call: &Call, event: &EventKey, until: Until) -> Result<Option<Rece
     match call
         .dispatcher()
         .ledger
-        .recall(event, &EventOrigin { sender, ..EventOrigin::default() })
+        .find_event(event, &EventOrigin { sender, ..EventOrigin::default() })
         .await?
     {
-        KnownEvent::New => Ok(None),
-        KnownEvent::Foreign => Err(Problem::forbidden("the event is another sender's")),
+        KnownEvent::New | KnownEvent::OtherContent => Ok(None),
+        KnownEvent::OtherSender => Err(Problem::forbidden("the event is another sender's")),
         KnownEvent::Replies(replies) => Receipt::of(replies, until)?.visible_to(call).map(Some),
     }
 }

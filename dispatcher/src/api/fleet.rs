@@ -5,9 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{HeldLease, LogPage, Pause, StoredPlan, WorkerInfo};
+use tfleet_ledger::{HeldLease, LogPage, Pause, RunDetail, StoredPlan, WorkerInfo};
 use tfleet_schemas::{
-    Command, HistoryEntry, HistoryQuery, LogQuery, LogSource, Moment, Report, RunId, Scope,
+    Command, HistoryEntry, HistoryQuery, LogQuery, LogSource, Moment, RunId, Scope,
 };
 
 use super::caller::Call;
@@ -78,12 +78,8 @@ pub(super) async fn plan(call: Call, OfPlan { plan_id }: OfPlan) -> Result<Json<
     Ok(Json(commands.plan(&plan_id).await?))
 }
 
-pub(super) async fn run(call: Call, OfRun { run_id }: OfRun) -> Result<Json<Report>> {
-    call.dispatcher().commands.require_run(&run_id, &call.who).await?;
-    let report = call.dispatcher().ledger.report(&run_id).await?;
-    report.map(Json).ok_or_else(|| {
-        Problem::not_found(format!("the run {run_id} has not ended, or is not known"))
-    })
+pub(super) async fn run(call: Call, OfRun { run_id }: OfRun) -> Result<Json<RunDetail>> {
+    Ok(Json(call.dispatcher().commands.run_for(&run_id, &call.who).await?))
 }
 
 pub(super) async fn log(call: Call, OfLog { of, skip }: OfLog) -> Result<Json<LogPage>> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_schemas::{Refusal, Rejected, to_json};
 
 use crate::access::Forbidden;
-use crate::commands::DeskError;
+use crate::commands::CommandError;
 
 pub(super) const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -110,8 +110,8 @@ impl From<Forbidden> for Problem {
     }
 }
 
-impl From<DeskError> for Problem {
-    fn from(error: DeskError) -> Self {
+impl From<CommandError> for Problem {
+    fn from(error: CommandError) -> Self {
         Self::new(status_of(error.refusal()), error)
     }
 }

@@ -6,7 +6,7 @@ use super::events::{OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
 use super::{dead_letters, events, fleet, stacks, streams, worker_requests};
 use crate::commands::Cancellation;
-use crate::commands::answers::{Overridden, Remaining, Steered};
+use crate::commands::answers::{Overridden, RemainingPauses, RolloutRef};
 
 #[rustfmt::skip]
 pub(super) fn table() -> Table {
@@ -22,8 +22,8 @@ pub(super) fn table() -> Table {
     api.get(("/stacks/{account}/{*stack}", "get_stack", "Read a stack and its graph"), stacks::show);
     api.get(("/resources", "list_resources", "List a stack's desired state"), stacks::resources);
     api.get(("/plans", "list_plans", "List the plans that await approval"), stacks::plans);
-    api.get(("/plans/{plan_id}", "get_plan", "Read a held plan"), fleet::plan);
-    api.get(("/runs/{run_id}", "get_run", "Read what a run reported"), fleet::run);
+    api.get(("/plans/{plan_id}", "get_plan", "Read a plan, and how it ended"), fleet::plan);
+    api.get(("/runs/{run_id}", "get_run", "Read how a run ended, and what it changed"), fleet::run);
     api.get(("/logs", "get_log", "Read up to 5,000 lines of a run's log"), fleet::log);
     api.get(("/history", "list_history", "List who did what, newest first"), fleet::history);
     api.get(("/pauses", "list_pauses", "List pauses"), fleet::pauses);
@@ -39,15 +39,15 @@ pub(super) fn table() -> Table {
     api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/reject", "tfleet.plan.reject", "Reject a plan"));
     api.command::<Nothing, Cancellation>(("/cancel", "tfleet.stack.cancel", "End queued and running work"));
     api.command::<Nothing, Pause>(("/pause", "tfleet.stack.pause", "Stop new runs from starting"));
-    api.command::<Nothing, Remaining>(("/resume", "tfleet.stack.resume", "End a pause"));
+    api.command::<Nothing, RemainingPauses>(("/resume", "tfleet.stack.resume", "End a pause"));
     api.command::<Nothing, Overridden>(("/override", "tfleet.freeze.override", "Apply the changes that a freeze is holding"));
-    api.command::<OfRollout, Steered>(("/rollouts/{rollout_id}/resume", "tfleet.rollout.resume", "Resume a rollout"));
-    api.command::<OfRollout, Steered>(("/rollouts/{rollout_id}/abandon", "tfleet.rollout.abandon", "Abandon a rollout"));
+    api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/resume", "tfleet.rollout.resume", "Resume a rollout"));
+    api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/abandon", "tfleet.rollout.abandon", "Abandon a rollout"));
     api.command_with_results(("/reconcile", "tfleet.stack.reconcile", "Check for drift, or repair it"));
 
     api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), worker_requests::view);
     api.command_with_results(("/modules/refresh", "tfleet.module.refresh", "Bring modules' states up to date"));
-    api.command_with_results(("/modules/retry", "tfleet.module.retry", "Run the steps that have not succeeded"));
+    api.command_with_results(("/modules/retry", "tfleet.module.retry", "Try again what has failed"));
 
     api.get(("/dead", "list_dead_letters", "List dead letters"), dead_letters::list);
     api.get(("/dead/body", "get_dead_letter", "Read a dead letter"), dead_letters::show);

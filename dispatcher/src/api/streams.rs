@@ -107,8 +107,8 @@ impl Follower for Results {
             return Ok(Some(Vec::new()));
         };
         let is_wanted = |stack: &_| self.scope.includes(stack) && call.who.sees(stack);
-        let wanted = batch.into_iter().filter(|entry| is_wanted(entry.answer.stack()));
-        let (cursors, results): (Vec<_>, Vec<_>) = wanted.map(|it| (it.cursor, it.answer)).unzip();
+        let wanted = batch.into_iter().filter(|entry| is_wanted(entry.result.stack()));
+        let (cursors, results): (Vec<_>, Vec<_>) = wanted.map(|it| (it.cursor, it.result)).unzip();
 
         let replies = ledger.outgoing_replies(&results).await?.into_iter().zip(&cursors);
         let mut events: Vec<_> =

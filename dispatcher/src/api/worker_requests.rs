@@ -71,8 +71,12 @@ pub(super) struct OfUser {
 
 pub(super) async fn versions(call: Call, query: OfVersions) -> Result<Json<Page<SavedVersion>>> {
     let OfVersions { stack: StackName(stack), limit, after } = query;
-    find(&call, &stack, Right::Administer).await?;
-    let versions: Vec<SavedVersion> = send(&call, WorkerRequest::ListStates { stack }).await?;
+    require_admin(&call, &stack)?;
+    let versions: Vec<SavedVersion> =
+        send(&call, WorkerRequest::ListStates { stack: stack.clone() }).await?;
+    if versions.is_empty() {
+        find(&call, &stack, Right::Administer).await?;
+    }
     Ok(Json(Paging { limit, after }.page(versions, |it| it.version.clone())))
 }
 
@@ -96,7 +100,7 @@ pub(super) async fn restore(
     call: Call,
     RestoreRequest { stack: StackName(stack), version }: RestoreRequest,
 ) -> Result<Json<Nothing>> {
-    find(&call, &stack, Right::Administer).await?;
+    require_admin(&call, &stack)?;
     tracing::info!(by = call.who.name, %stack, version, "restoring a state");
     send(&call, WorkerRequest::RestoreState { stack, version }).await.map(Json)
 }
@@ -127,13 +131,22 @@ pub(super) async fn rebuild(call: Call, _: Nothing) -> Result<Json<Rebuilt>> {
     send(&call, WorkerRequest::Rebuild).await.map(Json)
 }
 
+/// Unlike [`find`], this accepts a deleted stack, whose saved states outlive it.
+fn require_admin(call: &Call, stack: &StackRef) -> Result<()> {
+    call.who.require(Right::Administer, &Scope::Stack(stack.clone()))?;
+    match call.dispatcher().rules().accounts.contains_key(&stack.account) {
+        true => Ok(()),
+        false => Err(Problem::not_found(format!("there is no account {}", stack.account))),
+    }
+}
+
 async fn send<T: DeserializeOwned>(call: &Call, request: WorkerRequest) -> Result<T> {
     let (ledger, _permit) = (&call.dispatcher().ledger, call.stream_permit()?);
     if ledger.workers().await?.iter().all(|worker| worker.draining) {
         return Err(Problem::unavailable("this request needs a worker, and none is running"));
     }
     let (id, deadline) = (
-        ledger.send_worker_request(&request, START_TIMEOUT).await?,
+        ledger.send_worker_request(&request, &call.who.actor(), START_TIMEOUT).await?,
         Instant::now() + FINISH_TIMEOUT,
     );
     while Instant::now() < deadline {

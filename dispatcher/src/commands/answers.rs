@@ -25,7 +25,7 @@ pub struct Entries {
 
 /// The other pauses that still cover some of the scope.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Remaining {
+pub struct RemainingPauses {
     pub pauses: Vec<Pause>,
 }
 
@@ -36,6 +36,6 @@ pub struct Overridden {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Steered {
+pub struct RolloutRef {
     pub rollout_id: RolloutId,
 }

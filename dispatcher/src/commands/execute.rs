@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 use tfleet_schemas::Command;
 
-use super::answers::{Entries, Overridden, Remaining, Rollouts, Statuses, Steered};
-use super::{Actor, Desk, DeskError};
+use super::answers::{Entries, Overridden, RemainingPauses, RolloutRef, Rollouts, Statuses};
+use super::{Actor, CommandError, Commands};
 use crate::access::Principal;
 
-impl Desk {
+impl Commands {
     /// Authorizes and executes a command that starts no run, and returns its response.
-    pub async fn answer(&self, command: &Command, who: &Principal) -> Result<Value, DeskError> {
+    pub async fn execute(&self, command: &Command, who: &Principal) -> Result<Value, CommandError> {
         self.authorize(command, who).await?;
         let name = &who.actor();
         let by = |reason| Actor { name, reason };
@@ -22,6 +22,7 @@ impl Desk {
                 json!(Statuses { stacks, pauses: self.pauses_for(who).await? })
             }
             Command::Rollouts {} => json!(Rollouts { rollouts: self.rollouts_for(who).await? }),
+            Command::ShowRun { run_id } => json!(self.run_for(run_id, who).await?),
             Command::Log(query) => json!(self.log_for(query, who).await?),
             Command::History(query) => {
                 let entries = self.history(query).await?.into_iter();
@@ -40,21 +41,21 @@ impl Desk {
                 json!(self.pause(scope, by(reason.as_deref())).await?)
             }
             Command::Resume { scope, reason } => {
-                json!(Remaining { pauses: self.resume(scope, by(reason.as_deref())).await? })
+                json!(RemainingPauses { pauses: self.resume(scope, by(reason.as_deref())).await? })
             }
             Command::OverrideFreeze { scope, reason } => {
                 json!(Overridden { stacks: self.override_freeze(scope, by(Some(reason))).await? })
             }
             Command::ResumeRollout { rollout_id, skip_failed, reason } => {
                 self.resume_rollout(rollout_id, *skip_failed, by(reason.as_deref())).await?;
-                json!(Steered { rollout_id: rollout_id.clone() })
+                json!(RolloutRef { rollout_id: rollout_id.clone() })
             }
             Command::AbandonRollout { rollout_id, reason } => {
                 self.abandon_rollout(rollout_id, by(reason.as_deref())).await?;
-                json!(Steered { rollout_id: rollout_id.clone() })
+                json!(RolloutRef { rollout_id: rollout_id.clone() })
             }
-            Command::Reconcile { .. } | Command::Refresh { .. } | Command::RetrySteps { .. } => {
-                return Err(DeskError::Refused(
+            Command::Reconcile { .. } | Command::Refresh { .. } | Command::Retry { .. } => {
+                return Err(CommandError::Refused(
                     "this command starts runs: send it as an event".into(),
                 ));
             }

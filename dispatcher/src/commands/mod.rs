@@ -9,12 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_bucket::Bucket;
 use tfleet_ledger::{
-    Cancelled, Ledger, LogPage, Pause, PlanState, Rollout, RolloutState, StoredPlan, StoredRollout,
-    Transition,
+    Cancelled, Ledger, LogPage, Pause, PlanState, Rollout, RolloutState, RunDetail, StoredPlan,
+    StoredRollout, Transition,
 };
 use tfleet_schemas::{
     AuditAction, AuditEntry, HistoryEntry, HistoryQuery, LogQuery, LogSource, PlanId, Reason,
-    Refusal, RolloutId, Scope, StackRef, Status,
+    Refusal, RolloutId, RunId, Scope, StackRef, Status,
 };
 
 pub(crate) use self::rights::is_read_only;
@@ -27,7 +27,7 @@ use crate::synthetic::synthetic_result;
 const LINES_IN_A_PAGE: usize = 5000;
 
 #[derive(Debug)]
-pub struct Desk {
+pub struct Commands {
     ledger: Ledger,
     bucket: Option<Bucket>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Actor<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum DeskError {
+pub enum CommandError {
     /// The command does not apply in the current state, and has changed nothing.
     #[error("{0}")]
     Refused(String),
@@ -54,7 +54,7 @@ pub enum DeskError {
     Bucket(#[from] tfleet_bucket::Error),
 }
 
-impl DeskError {
+impl CommandError {
     pub fn refusal(&self) -> Refusal {
         match self {
             Self::Refused(_) => Refusal::Conflict,
@@ -65,7 +65,7 @@ impl DeskError {
     }
 }
 
-type Result<T> = std::result::Result<T, DeskError>;
+type Result<T> = std::result::Result<T, CommandError>;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cancellation {
@@ -86,7 +86,7 @@ pub struct RolloutSummary {
     pub waves: Vec<Vec<StackRef>>,
 }
 
-impl Desk {
+impl Commands {
     pub fn new(ledger: Ledger, bucket: Option<Bucket>) -> Self {
         Self { ledger, bucket }
     }
@@ -114,14 +114,14 @@ impl Desk {
             true => self.stacks(scope).await?,
             false => self.ledger.stacks(scope).await?,
         };
-        let notice = synthetic_result(
+        let result = synthetic_result(
             Status::Cancelled,
             Reason::CancelledOnRequest,
             actor.describe("cancelled"),
         );
         let stacks = self
             .ledger
-            .cancel(&stacks, &notice, &actor.audit_entry(AuditAction::Cancel, scope))
+            .cancel(&stacks, &result, &actor.audit_entry(AuditAction::Cancel, scope))
             .await?;
         if stacks.is_empty() && halted.is_empty() {
             return refuse(format!("nothing is queued or running in {}", scope_name(scope)));
@@ -137,10 +137,10 @@ impl Desk {
         let (name, reason) = (actor.name.to_owned(), actor.reason.map(str::to_owned));
         let pause = Pause { scope: scope.clone(), actor: name, reason, since: now() };
         let message = actor.describe(&format!("{} is paused", scope_name(scope)));
-        let notice = synthetic_result(Status::Waiting, Reason::Paused, message);
+        let result = synthetic_result(Status::Waiting, Reason::Paused, message);
         match self
             .ledger
-            .pause(&pause, &notice, &actor.audit_entry(AuditAction::Pause, scope))
+            .pause(&pause, &result, &actor.audit_entry(AuditAction::Pause, scope))
             .await?
         {
             true => Ok(pause),
@@ -164,9 +164,9 @@ impl Desk {
     }
 
     async fn override_freeze(&self, scope: &Scope, actor: Actor<'_>) -> Result<Vec<StackRef>> {
-        let (stacks, deed) =
+        let (stacks, audit) =
             (self.stacks(scope).await?, actor.audit_entry(AuditAction::OverrideFreeze, scope));
-        let overridden = self.ledger.override_freeze(&stacks, &deed).await?;
+        let overridden = self.ledger.override_freeze(&stacks, &audit).await?;
         unless_empty(overridden, || {
             format!("no freeze is holding anything in {}", scope_name(scope))
         })
@@ -193,17 +193,35 @@ impl Desk {
     async fn abandon_rollout(&self, id: &RolloutId, actor: Actor<'_>) -> Result<()> {
         let abandon = |_: &StoredRollout| {
             let message = actor.describe("the rollout was abandoned");
-            let notice =
+            let result =
                 Some(synthetic_result(Status::Cancelled, Reason::RolloutAbandoned, message));
-            Some(Transition { notice, ..Transition::default() })
+            Some(Transition { result, ..Transition::default() })
         };
         self.transition_rollout(id, AuditAction::AbandonRollout, actor, abandon).await
+    }
+
+    pub async fn run(&self, id: &RunId) -> Result<RunDetail> {
+        match self.ledger.run(id).await? {
+            Some(run) => Ok(run),
+            None => not_found(format!("the run {id} has not ended, or is not known")),
+        }
+    }
+
+    /// A deleted stack has left the ledger, but the history still has its last run.
+    async fn latest_run(&self, stack: &StackRef) -> Result<Option<RunId>> {
+        if let Some(run) = self.ledger.latest_run(stack).await? {
+            return Ok(Some(run));
+        }
+        let (scope, limit) = (Scope::Stack(stack.clone()), HistoryQuery::default_limit());
+        let entries =
+            self.history(&HistoryQuery { scope, since: None, before: None, limit }).await?;
+        Ok(entries.into_iter().rev().find_map(|entry| entry.deed.run_id))
     }
 
     pub async fn log(&self, LogQuery { of, skip }: &LogQuery) -> Result<LogPage> {
         let run_id = match of {
             LogSource::Run(run) => run.clone(),
-            LogSource::Stack(stack) => match self.ledger.latest_run(stack).await? {
+            LogSource::Stack(stack) => match self.latest_run(stack).await? {
                 Some(run) => run,
                 None => {
                     return not_found(format!("no run of {stack} is known: see `tfleet history`"));
@@ -248,10 +266,16 @@ impl Desk {
         actor: Actor<'_>,
     ) -> Result<StoredPlan> {
         let plan = self.plan(id).await?;
-        let deed = actor.with_reason(plan.deed(actor.name, action));
-        match self.ledger.decide_plan(id, state, &deed).await? {
-            Some(PlanState::Pending) => Ok(StoredPlan { state, expires: None, ..plan }),
-            Some(earlier) => refuse(format!("plan {id} is already {}", earlier.as_str())),
+        let audit = actor.with_reason(plan.audit_entry(actor.name, action));
+        match self.ledger.decide_plan(id, state, &audit).await? {
+            Some(PlanState::Pending) => {
+                let decided = self.ledger.plan(id).await?.unwrap_or(plan);
+                // The run that acts on the decision may have ended already.
+                Ok(StoredPlan { state, expires: None, ..decided })
+            }
+            Some(earlier) => {
+                refuse(format!("no plan {id} awaits approval: it is already {earlier}"))
+            }
             None => Err(unknown_plan(id)),
         }
     }
@@ -264,7 +288,7 @@ impl Desk {
         let mut halted = Vec::new();
         while let Some(stored) = self.ledger.rollouts().await?.into_iter().find(is_coming) {
             let halt = rollout::halt(&stored.rollout, actor.name, actor.describe("a cancellation"));
-            if self.ledger.roll(&stored, &halt).await? {
+            if self.ledger.advance_rollout(&stored, &halt).await? {
                 halted.push(stored.rollout.id);
             }
         }
@@ -290,9 +314,9 @@ impl Desk {
                     "rollout {id} has not halted: its current wave is still running or waiting"
                 ));
             };
-            let deed =
+            let audit =
                 Some(actor.with_reason(rollout::audit_entry(&stored.rollout, actor.name, action)));
-            if self.ledger.roll(&stored, &Transition { deed, ..step }).await? {
+            if self.ledger.advance_rollout(&stored, &Transition { audit, ..step }).await? {
                 return Ok(());
             }
         }
@@ -308,8 +332,8 @@ impl Actor<'_> {
         self.with_reason(AuditEntry::new(self.name, action, [scope.clone()]))
     }
 
-    fn with_reason(self, deed: AuditEntry) -> AuditEntry {
-        AuditEntry { detail: self.reason.map(str::to_owned), ..deed }
+    fn with_reason(self, audit: AuditEntry) -> AuditEntry {
+        AuditEntry { detail: self.reason.map(str::to_owned), ..audit }
     }
 
     fn describe(self, what: &str) -> String {
@@ -319,19 +343,19 @@ impl Actor<'_> {
 }
 
 fn refuse<T>(why: String) -> Result<T> {
-    Err(DeskError::Refused(why))
+    Err(CommandError::Refused(why))
 }
 
 fn not_found<T>(why: String) -> Result<T> {
-    Err(DeskError::NotFound(why))
+    Err(CommandError::NotFound(why))
 }
 
 fn unless_empty<T>(found: Vec<T>, why: impl FnOnce() -> String) -> Result<Vec<T>> {
     if found.is_empty() { refuse(why()) } else { Ok(found) }
 }
 
-fn unknown_plan(id: &PlanId) -> DeskError {
-    DeskError::NotFound(format!(
-        "no plan {id} awaits approval: `tfleet status` lists those that do"
+fn unknown_plan(id: &PlanId) -> CommandError {
+    CommandError::NotFound(format!(
+        "no plan {id} is known: `tfleet status` lists the plans that await approval"
     ))
 }

@@ -1,9 +1,9 @@
 //! Which right each command requires, and the reads that are filtered by the caller's grants.
 
-use tfleet_ledger::{LogPage, Pause};
+use tfleet_ledger::{LogPage, Pause, RunDetail};
 use tfleet_schemas::{Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope};
 
-use super::{Desk, DeskError, RolloutSummary};
+use super::{CommandError, Commands, RolloutSummary};
 use crate::access::{Principal, Right};
 
 /// What a command is about.
@@ -13,8 +13,8 @@ enum Object<'a> {
     Scope(&'a Scope),
     Plan(&'a PlanId),
     Rollout(&'a RolloutId),
-    /// A log, whose stack is known only once it has been read.
-    Log,
+    /// A run or its log, whose stack is known only once it has been read.
+    Run,
 }
 
 fn requirement(command: &Command) -> (Right, Object<'_>) {
@@ -23,11 +23,11 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
         Command::History(query) => (Right::View, Object::Listing(&query.scope)),
         Command::Rollouts {} => (Right::View, Object::Listing(&Scope::Fleet)),
         Command::ShowPlan { plan_id } => (Right::View, Object::Plan(plan_id)),
-        Command::Log(_) => (Right::View, Object::Log),
+        Command::Log(_) | Command::ShowRun { .. } => (Right::View, Object::Run),
         Command::Reconcile { scope, repair: false } => (Right::Check, Object::Scope(scope)),
         Command::Reconcile { scope, repair: true }
         | Command::Refresh { scope }
-        | Command::RetrySteps { scope }
+        | Command::Retry { scope }
         | Command::Cancel { scope, .. }
         | Command::Pause { scope, .. }
         | Command::Resume { scope, .. } => (Right::Operate, Object::Scope(scope)),
@@ -46,18 +46,18 @@ pub(crate) fn is_read_only(command: &Command) -> bool {
     requirement(command).0 == Right::View
 }
 
-impl Desk {
+impl Commands {
     pub(crate) async fn authorize(
         &self,
         command: &Command,
         who: &Principal,
-    ) -> Result<(), DeskError> {
+    ) -> Result<(), CommandError> {
         let (right, object) = requirement(command);
         who.require_any(right)?;
         match object {
             Object::Listing(scope) => who.require_some_of(scope)?,
             Object::Scope(scope) => who.require(right, scope)?,
-            Object::Log => {}
+            Object::Run => {}
             Object::Plan(id) => {
                 let plan = self.plan(id).await?;
                 who.require_over(right, &plan)?;
@@ -74,7 +74,7 @@ impl Desk {
         Ok(())
     }
 
-    pub(crate) async fn pauses_for(&self, who: &Principal) -> Result<Vec<Pause>, DeskError> {
+    pub(crate) async fn pauses_for(&self, who: &Principal) -> Result<Vec<Pause>, CommandError> {
         let mut pauses = self.ledger().pauses().await?;
         pauses.retain(|pause| who.sees_some_of(&pause.scope));
         Ok(pauses)
@@ -85,7 +85,7 @@ impl Desk {
     pub(crate) async fn rollouts_for(
         &self,
         who: &Principal,
-    ) -> Result<Vec<RolloutSummary>, DeskError> {
+    ) -> Result<Vec<RolloutSummary>, CommandError> {
         let mut rollouts = self.rollouts().await?;
         for wave in rollouts.iter_mut().flat_map(|rollout| &mut rollout.waves) {
             wave.retain(|stack| who.sees(stack));
@@ -94,11 +94,24 @@ impl Desk {
         Ok(rollouts)
     }
 
+    pub(crate) async fn run_for(
+        &self,
+        id: &RunId,
+        who: &Principal,
+    ) -> Result<RunDetail, CommandError> {
+        let run = self.run(id).await?;
+        match &run.end {
+            Some(end) => who.require(Right::View, &Scope::Stack(end.stack.clone()))?,
+            None => self.require_run(id, who).await?,
+        }
+        Ok(run)
+    }
+
     pub(crate) async fn log_for(
         &self,
         query: &LogQuery,
         who: &Principal,
-    ) -> Result<LogPage, DeskError> {
+    ) -> Result<LogPage, CommandError> {
         if let LogSource::Stack(stack) = &query.of {
             who.require(Right::View, &Scope::Stack(stack.clone()))?;
         }
@@ -111,7 +124,7 @@ impl Desk {
 
     /// Requires the right to view a run's stack. The log is the longest-lived record of which stack
     /// that is.
-    pub(crate) async fn require_run(&self, run: &RunId, who: &Principal) -> Result<(), DeskError> {
+    async fn require_run(&self, run: &RunId, who: &Principal) -> Result<(), CommandError> {
         if who.sees_all_of(&Scope::Fleet) {
             return Ok(());
         }

@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::{Dispatcher, Error};
 use crate::access::Principal;
 use crate::clock::now;
-use crate::commands::{Actor, DeskError, is_read_only};
+use crate::commands::{Actor, CommandError, is_read_only};
 use crate::conflicts;
 use crate::fan_out::{audit_entries, fan_out};
 
@@ -116,8 +116,12 @@ impl Dispatcher {
         let span = Span::consume("event", received.traceparent().as_deref().or(traceparent));
         span.set("cloudevents.event_id", &received.id);
         span.set("cloudevents.event_source", &received.source);
-        let origin =
-            EventOrigin { reply_to, sender: who.verified_name(), trace: span.traceparent() };
+        let origin = EventOrigin {
+            reply_to,
+            sender: who.verified_name(),
+            trace: span.traceparent(),
+            content: Some(received.content()),
+        };
         let stored = async {
             loop {
                 match self.store(received, &who, &origin).await {
@@ -169,10 +173,14 @@ impl Dispatcher {
             return forbid(why);
         }
         let (key, rules) = (received.key(), self.rules());
-        match self.ledger.recall(&key, origin).await? {
+        match self.ledger.find_event(&key, origin).await? {
             KnownEvent::New => {}
-            KnownEvent::Foreign => {
+            KnownEvent::OtherSender => {
                 return forbid("another sender has used this `source` and `id`".into());
+            }
+            KnownEvent::OtherContent => {
+                let why = "an event with other content has used this `source` and `id`: give this one a new id";
+                return Ok(Some(Stored::New(refuse(received, Refusal::Conflict, why.into()))));
             }
             KnownEvent::Replies(replies) => {
                 tracing::info!("event repeated");
@@ -192,7 +200,7 @@ impl Dispatcher {
             Request::Command(command) => {
                 match self.execute_command(&event, command, who, origin).await {
                     Ok(accepted) => accepted.map(|it| Reply::new(&key, ReplyBody::Accepted(it))),
-                    Err(DeskError::Ledger(error)) => return Err(error),
+                    Err(CommandError::Ledger(error)) => return Err(error),
                     Err(error) => Some(refuse(received, error.refusal(), error.to_string())),
                 }
             }
@@ -210,6 +218,7 @@ impl Dispatcher {
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
         let requests = event.request.requests();
         let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
+        let rules = self.rules();
         let _lock = self.intake_lock.lock().await;
         let known = self.ledger.look_up(&resources).await?;
         let forbidden = who.authorize_event(event, &requests, &known);
@@ -217,7 +226,8 @@ impl Dispatcher {
             return Ok(Some(reject(received, Refusal::Forbidden, forbidden)));
         }
 
-        let mut accepted = match fan_out(event, &requests, &known, &who.authors()) {
+        let mut accepted = match fan_out(event, &requests, &known, &who.authors(), &rules.accounts)
+        {
             Ok(accepted) => accepted,
             Err(conflicts) => {
                 let problems = conflicts.iter().map(|(index, conflict)| {
@@ -236,9 +246,9 @@ impl Dispatcher {
             return Ok(Some(reject(received, Refusal::Invalid, problems.collect())));
         }
 
-        let (rules, actor) = (self.rules(), &who.actor());
+        let actor = &who.actor();
         let rollout = rules.staging.stage(&accepted, actor, &rules.accounts);
-        accepted.deeds =
+        accepted.audit =
             audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
 
@@ -257,12 +267,12 @@ impl Dispatcher {
         command: &Command,
         who: &Principal,
         origin: &EventOrigin,
-    ) -> Result<Option<Accepted>, DeskError> {
+    ) -> Result<Option<Accepted>, CommandError> {
         if let Some((scope, mode)) = command.check() {
             self.commands.authorize(command, who).await?;
             return self.reconcile(event, scope, mode, who, origin).await;
         }
-        let answer = Some(self.commands.answer(command, who).await?);
+        let answer = Some(self.commands.execute(command, who).await?);
         let accepted = Accepted { event_id: event.id.clone(), stacks: Vec::new(), answer };
         // A read-only command is not recorded, so that a repeat gets a fresh response. A failure to
         // record is not returned, because the caller would retry and execute the command twice.
@@ -281,25 +291,25 @@ impl Dispatcher {
         mode: Mode,
         who: &Principal,
         origin: &EventOrigin,
-    ) -> Result<Option<Accepted>, DeskError> {
+    ) -> Result<Option<Accepted>, CommandError> {
         let (word, modules_only) = match mode {
             Mode::Report => ("report", false),
             Mode::Repair => ("repair", false),
             Mode::Refresh => ("refresh", true),
-            Mode::Steps => ("retry the steps", true),
+            Mode::Steps => ("retry", false),
         };
         let check = Check { mode, coverage: Coverage::ALL, scheduled: false };
         let mut stacks = self.commands.stacks(scope).await?;
         stacks.retain(|stack| !modules_only || stack.module().is_some());
         if stacks.is_empty() {
-            return Err(DeskError::Refused(format!("{scope} has no module or cluster")));
+            return Err(CommandError::Refused(format!("{scope} has no module or cluster")));
         }
         let accepted = Accepted { event_id: event.id.clone(), stacks, answer: None };
-        let deed = Actor { name: &who.actor(), reason: Some(word) }
+        let audit = Actor { name: &who.actor(), reason: Some(word) }
             .audit_entry(AuditAction::Reconcile, scope);
-        let deed = AuditEntry { event_id: Some(event.id.clone()), ..deed };
+        let audit = AuditEntry { event_id: Some(event.id.clone()), ..audit };
         let stored =
-            self.ledger.ask_for_check((&event.key(), &accepted), check, origin, &deed).await?;
+            self.ledger.request_check((&event.key(), &accepted), check, origin, &audit).await?;
         Ok(stored.then_some(accepted))
     }
 }

@@ -21,7 +21,7 @@ pub(crate) use self::intake::Transport;
 pub(crate) use self::load::Sample;
 use self::load::Samples;
 use crate::access::Access;
-use crate::commands::Desk;
+use crate::commands::Commands;
 use crate::rollout::RolloutSettings;
 use crate::settings::{Http, Settings};
 use crate::status_cache::StatusCache;
@@ -54,7 +54,7 @@ pub struct Dispatcher {
     rules: watch::Sender<Arc<Rules>>,
     /// The accounts that a reload has added lately, and when.
     new_accounts: watch::Sender<BTreeMap<AccountName, Instant>>,
-    pub(crate) commands: Desk,
+    pub(crate) commands: Commands,
     pub(crate) broker: Broker,
     pub(crate) ledger: Ledger,
     pub(crate) status_cache: StatusCache,
@@ -81,7 +81,7 @@ impl Dispatcher {
             http,
             rules: watch::Sender::new(rules.into()),
             new_accounts: watch::Sender::default(),
-            commands: Desk::new(ledger.clone(), bucket),
+            commands: Commands::new(ledger.clone(), bucket),
             broker,
             status_cache: StatusCache::new(ledger.clone()),
             ledger,

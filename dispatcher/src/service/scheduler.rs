@@ -29,7 +29,7 @@ impl Dispatcher {
     /// The sweeps run concurrently, so that sending many results does not delay leases and timers.
     pub(crate) async fn sweep(&self) {
         let drift = |_| async {
-            while let Err(error) = self.ledger.rewind_drift_timers().await {
+            while let Err(error) = self.ledger.reset_drift_timers().await {
                 tracing::warn!(%error, "cannot set the drift timers; trying again");
                 tokio::time::sleep(self.settings.sweep).await;
             }
@@ -59,7 +59,7 @@ impl Dispatcher {
         let limit = |name: &AccountName| {
             rules.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())
         };
-        self.publish(self.ledger.release(limit).await?).await
+        self.publish(self.ledger.dispatch(limit).await?).await
     }
 
     async fn sweep_once(&self) -> Result<(), Error> {
@@ -121,7 +121,7 @@ impl Dispatcher {
                 false => rollout::step(rollout, &stored.verdicts, baked_at.map(Moment), now()),
             };
             if let Some(step) = step
-                && self.ledger.roll(&stored, &step).await?
+                && self.ledger.advance_rollout(&stored, &step).await?
             {
                 let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
                 tracing::info!(event = rollout.event_id, ?state, "rollout moved");

@@ -54,16 +54,16 @@ impl Dispatcher {
         failures: &mut u32,
     ) -> Result<(), Error> {
         let (ttl, mut reached) = (hook.timeout.saturating_mul(2), None);
-        while let Some(cursor) = self.ledger.take_turn(name, reached, ttl).await? {
+        while let Some(cursor) = self.ledger.lock_webhook(name, reached, ttl).await? {
             let batch = self.ledger.feed(cursor, StoredResult::BATCH).await?;
-            let wanted = batch.iter().find(|entry| hook.wants(&entry.answer));
+            let wanted = batch.iter().find(|entry| hook.wants(&entry.result));
             reached = wanted.or(batch.last()).map(|entry| entry.cursor);
             let Some(entry) = wanted else { continue };
             match self.deliver(hook, client, entry).await? {
                 Ok(()) => metrics::WEBHOOKS.count("delivered"),
                 Err(DeliveryError::Refused(cause)) => {
                     metrics::WEBHOOKS.count("dropped");
-                    tracing::error!(webhook = name, stack = %entry.answer.stack(), cause, "result not delivered");
+                    tracing::error!(webhook = name, stack = %entry.result.stack(), cause, "result not delivered");
                 }
                 Err(DeliveryError::Transient(cause)) => {
                     metrics::WEBHOOKS.count("failed");
@@ -89,7 +89,7 @@ impl Dispatcher {
             return Ok(Err(DeliveryError::Refused("it is older than give_up_after".into())));
         }
         let outgoing =
-            self.ledger.outgoing_replies(std::slice::from_ref(&entry.answer)).await?.remove(0);
+            self.ledger.outgoing_replies(std::slice::from_ref(&entry.result)).await?.remove(0);
         Ok(hook.send(client, &outgoing.reply, self.http.public_url()).await)
     }
 }

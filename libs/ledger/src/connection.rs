@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use redis::aio::MultiplexedConnection;
+use redis::sentinel::{SentinelClientBuilder, SentinelServerType};
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, FromRedisValue,
-    IntoConnectionInfo, Pipeline, RedisResult, Script, TlsCertificates,
+    IntoConnectionInfo, Pipeline, RedisResult, Script, TlsCertificates, TlsMode,
 };
 use tfleet_schemas::Secret;
 use tokio::sync::Mutex;
@@ -20,7 +21,7 @@ struct Shared {
     server: ConnectionInfo,
     sentinels: Vec<ConnectionInfo>,
     service_name: String,
-    trusted: Option<Vec<u8>>,
+    ca_certificates: Option<Vec<u8>>,
     config: AsyncConnectionConfig,
     retention: Retention,
     process: String,
@@ -38,7 +39,7 @@ impl Ledger {
             server: parse(&settings.url)?,
             sentinels: settings.sentinels.iter().map(parse).collect::<Result<_, _>>()?,
             service_name: settings.service_name.clone(),
-            trusted: settings.ca_file.as_ref().map(read).transpose()?,
+            ca_certificates: settings.ca_file.as_ref().map(read).transpose()?,
             config: AsyncConnectionConfig::new()
                 .set_connection_timeout(Some(settings.timeout))
                 .set_response_timeout(Some(settings.timeout)),
@@ -54,7 +55,7 @@ impl Ledger {
         &self.0.retention
     }
 
-    /// What this process goes by in the ledger.
+    /// The id of this process in the ledger.
     pub fn process(&self) -> &str {
         &self.0.process
     }
@@ -65,7 +66,7 @@ impl Ledger {
 
     pub(crate) async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T, Error> {
         let mut connection = self.connection().await?;
-        self.settle(pipeline.query_async(&mut connection).await).await
+        self.drop_connection_on_error(pipeline.query_async(&mut connection).await).await
     }
 
     /// Runs commands whose replies are of one type, in one round trip.
@@ -86,12 +87,15 @@ impl Ledger {
         args: serde_json::Value,
     ) -> Result<T, Error> {
         let mut connection = self.connection().await?;
-        self.settle(script.arg(args.to_string()).invoke_async(&mut connection).await).await
+        self.drop_connection_on_error(
+            script.arg(args.to_string()).invoke_async(&mut connection).await,
+        )
+        .await
     }
 
     /// Drops the connection after any error. That covers a primary that has become a replica, which
     /// still answers, but only with `READONLY`.
-    async fn settle<T>(&self, outcome: RedisResult<T>) -> Result<T, Error> {
+    async fn drop_connection_on_error<T>(&self, outcome: RedisResult<T>) -> Result<T, Error> {
         if outcome.is_err() {
             self.0.connection.lock().await.take();
         }
@@ -102,59 +106,81 @@ impl Ledger {
         let mut slot = self.0.connection.lock().await;
         let connection = match slot.take() {
             Some(connection) => connection,
-            None => self.dial(self.primary().await?).await?,
+            None => Box::pin(self.dial()).await?,
         };
         Ok(slot.insert(connection).clone())
     }
 
-    async fn primary(&self) -> Result<ConnectionInfo, Error> {
-        let mut answer = Ok(self.0.server.clone());
-        for sentinel in &self.0.sentinels {
-            answer = self.ask(sentinel).await;
-            if answer.is_ok() {
-                break;
-            }
-        }
-        answer
-    }
-
-    async fn ask(&self, sentinel: &ConnectionInfo) -> Result<ConnectionInfo, Error> {
-        let found: Option<(String, u16)> = redis::cmd("SENTINEL")
-            .arg("GET-MASTER-ADDR-BY-NAME")
-            .arg(&self.0.service_name)
-            .query_async(&mut self.dial(sentinel.clone()).await?)
-            .await?;
-        let (host, port) = found.ok_or_else(|| Error::Connect {
-            address: sentinel.addr().to_string(),
-            cause: format!("the sentinel knows no service {:?}", self.0.service_name),
-        })?;
-        let address = match self.0.server.addr() {
-            ConnectionAddr::TcpTls { insecure, .. } => {
-                ConnectionAddr::TcpTls { host, port, insecure: *insecure, tls_params: None }
-            }
-            _ => ConnectionAddr::Tcp(host, port),
-        };
-        Ok(self.0.server.clone().set_addr(address))
-    }
-
-    async fn dial(&self, server: ConnectionInfo) -> Result<MultiplexedConnection, Error> {
-        let address = server.addr().to_string();
+    async fn dial(&self) -> Result<MultiplexedConnection, Error> {
+        let client = self.primary().await?;
         let connected = async {
-            let client = match (server.addr(), &self.0.trusted) {
-                (ConnectionAddr::TcpTls { .. }, Some(roots)) => {
-                    let tls = TlsCertificates { client_tls: None, root_cert: Some(roots.clone()) };
-                    Client::build_with_tls(server, tls)?
-                }
-                _ => Client::open(server)?,
-            };
             let mut connection =
                 client.get_multiplexed_async_connection_with_config(&self.0.config).await?;
             // A missing password shows only at the first command.
             redis::cmd("PING").exec_async(&mut connection).await?;
             RedisResult::Ok(connection)
         };
-        connected.await.map_err(|cause| Error::Connect { address, cause: cause.to_string() })
+        connected.await.map_err(cannot_connect(client.get_connection_info()))
     }
+
+    /// Each sentinel gets a client of its own, since each URL has its own scheme and credentials.
+    async fn primary(&self) -> Result<Client, Error> {
+        let server = &self.0.server;
+        let direct = match self.certificates_for(server) {
+            Some(certificates) => Client::build_with_tls(server.clone(), certificates),
+            None => Client::open(server.clone()),
+        };
+        let mut primary = direct.map_err(cannot_connect(server));
+        for sentinel in &self.0.sentinels {
+            primary = self.primary_from(sentinel).await.map_err(cannot_connect(sentinel));
+            if primary.is_ok() {
+                break;
+            }
+        }
+        primary
+    }
+
+    async fn primary_from(&self, sentinel: &ConnectionInfo) -> RedisResult<Client> {
+        let Shared { server, service_name, .. } = &*self.0;
+        let (to_sentinel, to_server) = (sentinel.redis_settings(), server.redis_settings());
+        let address = [sentinel.addr().clone()];
+        let mut builder =
+            SentinelClientBuilder::new(address, service_name, SentinelServerType::Master)?
+                .set_client_to_redis_db(to_server.db());
+        if let Some(username) = to_sentinel.username() {
+            builder = builder.set_client_to_sentinel_username(username);
+        }
+        if let Some(password) = to_sentinel.password() {
+            builder = builder.set_client_to_sentinel_password(password);
+        }
+        if let Some(certificates) = self.certificates_for(sentinel) {
+            builder = builder.set_client_to_sentinel_certificates(certificates);
+        }
+        if let Some(username) = to_server.username() {
+            builder = builder.set_client_to_redis_username(username);
+        }
+        if let Some(password) = to_server.password() {
+            builder = builder.set_client_to_redis_password(password);
+        }
+        if let Some(certificates) = self.certificates_for(server) {
+            builder = builder.set_client_to_redis_certificates(certificates);
+        }
+        if let ConnectionAddr::TcpTls { insecure, .. } = server.addr() {
+            let mode = if *insecure { TlsMode::Insecure } else { TlsMode::Secure };
+            builder = builder.set_client_to_redis_tls_mode(mode);
+        }
+        builder.build()?.async_get_client().await
+    }
+
+    fn certificates_for(&self, server: &ConnectionInfo) -> Option<TlsCertificates> {
+        let uses_tls = matches!(server.addr(), ConnectionAddr::TcpTls { .. });
+        let roots = self.0.ca_certificates.clone().filter(|_| uses_tls)?;
+        Some(TlsCertificates { client_tls: None, root_cert: Some(roots) })
+    }
+}
+
+fn cannot_connect(server: &ConnectionInfo) -> impl Fn(redis::RedisError) -> Error {
+    |cause| Error::Connect { address: server.addr().to_string(), cause: cause.to_string() }
 }
 
 impl std::fmt::Debug for Ledger {

@@ -7,7 +7,7 @@ use tfleet_schemas::{AuditEntry, Moment, Report, Scope, StackRef, to_json};
 
 use crate::codec::{decode, encode_each, parse};
 use crate::schedule::BATCH;
-use crate::{Error, Ledger, SyntheticResult, keys, script};
+use crate::{Error, Ledger, PlanState, PlanTransition, SyntheticResult, keys, script};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
@@ -26,21 +26,22 @@ pub struct Cancelled {
 }
 
 impl Ledger {
-    /// Ends the work of those stacks that have any. What their events brought is withheld until it
-    /// is sent again.
+    /// Ends the work of those stacks that have any. The versions that the cancelled events stored
+    /// are not applied until they are sent again.
     pub async fn cancel(
         &self,
         stacks: &[StackRef],
-        notice: &SyntheticResult,
-        deed: &AuditEntry,
+        result: &SyntheticResult,
+        audit: &AuditEntry,
     ) -> Result<Vec<Cancelled>, Error> {
         let mut cancelled = Vec::new();
         for batch in stacks.chunks(BATCH) {
             let args = json!({
                 "stacks": names(batch),
-                "notice": self.spell(notice).to_string(),
-                "report": to_json(&Report::new(notice.run.clone())),
-                "deeds": encode_each(cancelled.is_empty().then_some(deed)),
+                "result": self.encode_result(result).to_string(),
+                "report": to_json(&Report::new(result.run.clone())),
+                "plan_end": to_json(&PlanTransition::by(PlanState::Cancelled, audit)),
+            "audit": encode_each(cancelled.is_empty().then_some(audit)),
             });
             let found: Vec<(String, bool)> = self.invoke(&script::CANCEL, args).await?;
             for (stack, running) in found {
@@ -50,22 +51,22 @@ impl Ledger {
         Ok(cancelled)
     }
 
-    /// Lets no run begin in a scope. Gives `false` if that very scope is paused already.
+    /// Lets no run begin in a scope. Gives `false` if exactly that scope is paused already.
     pub async fn pause(
         &self,
         pause: &Pause,
-        notice: &SyntheticResult,
-        deed: &AuditEntry,
+        result: &SyntheticResult,
+        audit: &AuditEntry,
     ) -> Result<bool, Error> {
         let mut stored = json!(pause);
-        stored["notice"] = self.spell(notice);
-        let args = json!({"scope": pause.scope, "pause": stored.to_string(), "deeds": encode_each([deed])});
+        stored["notice"] = self.encode_result(result);
+        let args = json!({"scope": pause.scope, "pause": stored.to_string(), "audit": encode_each([audit])});
         self.invoke(&script::PAUSE, args).await
     }
 
-    /// Gives `false` if that very scope was not paused.
-    pub async fn resume(&self, scope: &Scope, deed: &AuditEntry) -> Result<bool, Error> {
-        self.invoke(&script::RESUME, json!({"scope": scope, "deeds": encode_each([deed])})).await
+    /// Gives `false` if exactly that scope was not paused.
+    pub async fn resume(&self, scope: &Scope, audit: &AuditEntry) -> Result<bool, Error> {
+        self.invoke(&script::RESUME, json!({"scope": scope, "audit": encode_each([audit])})).await
     }
 
     /// The widest first.
@@ -77,21 +78,22 @@ impl Ledger {
         Ok(pauses)
     }
 
-    /// Overrides the freeze for the next run of those stacks that it is holding, and gives them.
+    /// Lets through the versions that a freeze is holding in these stacks now, and no later ones.
+    /// Gives the stacks that have such versions.
     pub async fn override_freeze(
         &self,
         stacks: &[StackRef],
-        deed: &AuditEntry,
+        audit: &AuditEntry,
     ) -> Result<Vec<StackRef>, Error> {
-        let mut thawed = Vec::new();
+        let mut overridden = Vec::new();
         for batch in stacks.chunks(BATCH) {
-            let deeds = encode_each(thawed.is_empty().then_some(deed));
-            let args = json!({"stacks": names(batch), "deeds": deeds});
-            for stack in self.invoke::<Vec<String>>(&script::THAW, args).await? {
-                thawed.push(parse(&stack)?);
+            let audit = encode_each(overridden.is_empty().then_some(audit));
+            let args = json!({"stacks": names(batch), "audit": audit});
+            for stack in self.invoke::<Vec<String>>(&script::OVERRIDE_FREEZE, args).await? {
+                overridden.push(parse(&stack)?);
             }
         }
-        Ok(thawed)
+        Ok(overridden)
     }
 }
 

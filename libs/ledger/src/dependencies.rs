@@ -1,7 +1,7 @@
-//! What a run has to know of the resources that its own depend on, and of their dependants.
+//! What a run has to know of its dependencies and its dependants.
 //!
-//! Nobody polls. A stack is in the index of each resource that it needs, and whatever has news of
-//! that resource makes the stack due.
+//! Nobody polls. A stack is in the index of each resource that it needs, and a change to that
+//! resource enqueues the stack.
 
 use std::collections::BTreeSet;
 
@@ -21,18 +21,18 @@ pub struct DependencyStatus {
     pub progress: EventProgress,
 }
 
-/// How far the events that brought a resource have come.
+/// How far the events that sent a resource have come.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EventProgress {
     /// All have had their final results.
     #[default]
     Done,
-    /// It has failed earlier in the same `tfleet run`, which has no ledger and keeps no such version.
+    /// The resource has failed earlier in the same `tfleet run`, which has no ledger and keeps no such version.
     Failed,
-    /// One has been told to wait.
+    /// An event has been told to wait.
     Waiting,
     AwaitingApproval,
-    /// One has heard nothing yet, so a run is on its way.
+    /// An event has no result yet, so a run is on its way.
     Underway,
 }
 
@@ -55,7 +55,8 @@ impl Ledger {
 
         let mut own = Vec::new();
         for (event, waiter) in waiters.iter().filter(|(_, it)| it.contains(key.as_str())) {
-            let waiter: Waiter = decode(waiter)?;
+            // The stack's own run answers a waiter that cannot be read.
+            let Ok(waiter) = decode::<Waiter>(waiter) else { continue };
             own.extend(waiter.resources.contains(key).then_some((event, waiter)));
         }
         // A pause answers an event and leaves its waiter as it is.
@@ -63,28 +64,34 @@ impl Ledger {
         let asks =
             own.iter().map(|(event, _)| redis::Cmd::hexists(keys::of("event", event), &answer));
         let answered: Vec<bool> = self.each(asks).await?;
-        let errands = own.iter().zip(answered).map(|((_, waiter), answered)| match waiter.plan {
-            _ if !answered => EventProgress::Underway,
-            Some(_) => EventProgress::AwaitingApproval,
-            None => EventProgress::Waiting,
-        });
+        let progress_of_each =
+            own.iter().zip(answered).map(|((_, waiter), answered)| match waiter.plan {
+                _ if !answered => EventProgress::Underway,
+                Some(_) => EventProgress::AwaitingApproval,
+                None => EventProgress::Waiting,
+            });
         Ok(DependencyStatus {
             stamp: entry.and_then(|it| it.resource.map(|_| it.version.stamp)),
-            progress: errands.max().unwrap_or_default(),
+            progress: progress_of_each.max().unwrap_or_default(),
         })
     }
 
-    /// The stacks that have ever waited for news of one of these resources.
+    /// The stacks that have ever depended on one of these resources.
     pub async fn dependants(&self, of: &[&ResourceKey]) -> Result<BTreeSet<StackRef>, Error> {
         let sets = of.iter().map(|key| redis::Cmd::smembers(keys::of("index", dependants_of(key))));
         self.each::<Vec<String>>(sets).await?.iter().flatten().map(|stack| parse(stack)).collect()
     }
 
-    /// Makes `stack` due from now on whenever there is news of one of these resources. Tells whether
-    /// that was not so yet.
+    /// Subscribes `stack` to changes of these resources. Gives `true` if any subscription is new.
     pub async fn follow(&self, stack: &StackRef, keys: &[&ResourceKey]) -> Result<bool, Error> {
-        let add =
-            |key: &&_| redis::Cmd::sadd(keys::of("index", dependants_of(key)), stack.to_string());
-        Ok(self.each::<bool>(keys.iter().map(add)).await?.contains(&true))
+        let indexes: Vec<_> = keys.iter().map(|key| dependants_of(key)).collect();
+        let add = |index| {
+            [
+                redis::Cmd::sadd(keys::of("index", index), stack.to_string()),
+                redis::Cmd::sadd(keys::of("indexed", stack), index),
+            ]
+        };
+        let commands: Vec<_> = indexes.iter().flat_map(add).collect();
+        Ok(self.each::<bool>(commands).await?.contains(&true))
     }
 }

@@ -16,18 +16,18 @@ use crate::{Error, EventOrigin, Ledger, Waiter, keys, script};
 #[derive(Debug)]
 pub struct DriftTimer {
     pub stack: StackRef,
-    /// When its next check was to be.
+    /// When the stack's next check was planned for.
     pub planned: Option<Moment>,
     /// The schedules of those resources that have their own.
     pub own: BTreeMap<ResourceKey, Drift>,
-    /// It has no resources left.
+    /// The stack has no resources left.
     pub is_empty: bool,
-    edition: Option<String>,
+    version: Option<String>,
 }
 
 impl Ledger {
     /// Has every stack's timer set anew, since the configured schedules may have changed.
-    pub async fn rewind_drift_timers(&self) -> Result<(), Error> {
+    pub async fn reset_drift_timers(&self) -> Result<(), Error> {
         let mut rewind = redis::pipe();
         rewind.cmd("ZUNIONSTORE").arg(keys::single("drift_timers")).arg(1);
         self.query(rewind.arg(keys::single("stacks")).arg("WEIGHTS").arg(0).ignore()).await
@@ -51,7 +51,7 @@ impl Ledger {
         let timer = |stack: &String| {
             Ok(DriftTimer {
                 stack: parse(stack)?,
-                edition: take(&mut replies)?,
+                version: take(&mut replies)?,
                 planned: take::<Option<i64>>(&mut replies)?.map(moment).transpose()?,
                 own: decode_values(&take::<Fields>(&mut replies)?)?,
                 is_empty: !take::<bool>(&mut replies)?,
@@ -73,7 +73,7 @@ impl Ledger {
         };
         let args = json!({
             "stack": timer.stack.to_string(),
-            "edition": timer.edition,
+            "version": timer.version,
             "checks": checks.into_iter().map(waiter).collect::<BTreeMap<_, _>>(),
             "next": next.map(|at| at.0.as_millisecond().to_string()),
         });
@@ -81,12 +81,12 @@ impl Ledger {
     }
 
     /// Stores an event that asks for a check of the accepted stacks, unless it is known.
-    pub async fn ask_for_check(
+    pub async fn request_check(
         &self,
         (event, accepted): (&EventKey, &Accepted),
         check: Check,
         origin: &EventOrigin,
-        deed: &AuditEntry,
+        audit: &AuditEntry,
     ) -> Result<bool, Error> {
         let waiter =
             Waiter { event_id: accepted.event_id.clone(), check: Some(check), ..Waiter::default() };
@@ -94,8 +94,8 @@ impl Ledger {
             "receipt": self.receipt(event, accepted, origin),
             "stacks": names(&accepted.stacks),
             "waiter": to_json(&waiter),
-            "deeds": encode_each([deed]),
+            "audit": encode_each([audit]),
         });
-        self.invoke(&script::RECONCILE, args).await
+        self.invoke(&script::REQUEST_CHECK, args).await
     }
 }

@@ -1,4 +1,4 @@
-//! The latest results, in order, for readers that keep their own place.
+//! The latest results, in order, for readers that keep their own cursor.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::codec::{Fields, millis, parse, take};
 use crate::{Error, Ledger, StoredResult, keys, script};
 
-/// A place among the results, which means the same to every dispatcher.
+/// A position in the stream of results, which means the same to every dispatcher.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     /// When the result was stored, since the epoch.
@@ -20,32 +20,31 @@ pub struct Cursor {
 #[derive(Debug)]
 pub struct FeedEntry {
     pub cursor: Cursor,
-    pub answer: StoredResult,
-    /// Since its event was accepted, if it is the stack's first answer to that.
+    pub result: StoredResult,
+    /// The time since the event was accepted, if this is the stack's first result for the event.
     pub took: Option<Duration>,
 }
 
 impl Ledger {
-    /// The place after all results so far.
+    /// The position after all results so far.
     pub async fn feed_end(&self) -> Result<Cursor, Error> {
         let newest = self.read_feed("XREVRANGE", "+", "-", 1).await?.pop();
-        Ok(newest.map(|posted| posted.cursor).unwrap_or_default())
+        Ok(newest.map(|entry| entry.cursor).unwrap_or_default())
     }
 
     pub async fn feed(&self, after: Cursor, limit: usize) -> Result<Vec<FeedEntry>, Error> {
         self.read_feed("XRANGE", &format!("({after}"), "+", limit).await
     }
 
-    /// Whether all that followed a place is still kept.
+    /// Whether every result after `cursor` is still kept.
     pub async fn feed_reaches(&self, cursor: Cursor) -> Result<bool, Error> {
-        let place = &cursor.to_string();
-        Ok(cursor == Cursor::default()
-            || !self.read_feed("XRANGE", place, place, 1).await?.is_empty())
+        let id = &cursor.to_string();
+        Ok(cursor == Cursor::default() || !self.read_feed("XRANGE", id, id, 1).await?.is_empty())
     }
 
-    /// Takes or keeps the turn to deliver to a webhook, having dealt with all up to `reached`. Gives
-    /// where to go on, or `None` if nothing is to come or another dispatcher has the turn.
-    pub async fn take_turn(
+    /// Takes or renews the lock on a webhook, and moves its cursor to `reached`. Gives the cursor,
+    /// or `None` if no result follows the cursor or another dispatcher has the lock.
+    pub async fn lock_webhook(
         &self,
         webhook: &str,
         reached: Option<Cursor>,
@@ -57,7 +56,11 @@ impl Ledger {
             "reached": reached.map(|cursor| cursor.to_string()),
             "ttl": millis(ttl),
         });
-        self.invoke::<Option<String>>(&script::TURN, args).await?.as_deref().map(parse).transpose()
+        self.invoke::<Option<String>>(&script::WEBHOOK_LOCK, args)
+            .await?
+            .as_deref()
+            .map(parse)
+            .transpose()
     }
 
     async fn read_feed(
@@ -70,16 +73,16 @@ impl Ledger {
         let mut read = redis::pipe();
         read.cmd(command).arg(keys::single("results")).arg(from).arg(to).arg("COUNT").arg(limit);
         let (stored,): (Vec<Vec<redis::Value>>,) = self.query(&read).await?;
-        let posted = |parts: Vec<redis::Value>| {
+        let entry = |parts: Vec<redis::Value>| {
             let parts = &mut parts.into_iter();
             let (id, mut fields): (String, Fields) = (take(parts)?, take(parts)?);
             Ok(FeedEntry {
                 cursor: parse(&id)?,
-                answer: StoredResult::read(fields.remove("answer").unwrap_or_default())?,
+                result: StoredResult::read(fields.remove("answer").unwrap_or_default())?,
                 took: fields.get("took").and_then(|it| it.parse().ok()).map(Duration::from_millis),
             })
         };
-        stored.into_iter().map(posted).collect()
+        stored.into_iter().map(entry).collect()
     }
 }
 

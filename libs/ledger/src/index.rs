@@ -9,18 +9,18 @@ use tfleet_schemas::{
 use crate::codec::{decode, parse};
 use crate::{Error, Ledger, keys};
 
-/// The indexes that a stack with these entries belongs in. A stack never leaves one: whoever uses
-/// an index reads the stack anyway.
+/// The indexes that a stack with these entries belongs in. A stack stays in an index until the stack
+/// is removed: whoever uses an index reads the stack anyway.
 pub(crate) fn indexes(stack: &StackRef, entries: &Desired) -> BTreeSet<String> {
     let resources = || entries.values().filter_map(|entry| entry.resource.as_ref());
-    let follows =
+    let delegations =
         resources().flat_map(Resource::delegation_sources).map(|zone| followers_of(&zone));
     let needs = entries.values().flat_map(|it| it.version.controls.needs.resources(&stack.account));
     let needs = needs.map(|needed| dependants_of(&needed.key));
-    resources().filter_map(Resource::conflict_key).chain(follows).chain(needs).collect()
+    resources().filter_map(Resource::conflict_key).chain(delegations).chain(needs).collect()
 }
 
-/// `nudge_dependants` in the scripts' prelude spells it too.
+/// `requeue_dependants` in `lua/prelude.lua` builds the same name.
 pub(crate) fn dependants_of(resource: &ResourceKey) -> String {
     format!("dependants of {resource}")
 }
@@ -30,24 +30,26 @@ pub(crate) fn followers_of(zone: &ZoneRef) -> String {
 }
 
 impl Ledger {
-    /// The resources of `stacks`, and of the stacks in `arenas`, that `wanted` picks. With `names`,
-    /// only those that mention one of them, which spares parsing all of a large zone for one record.
-    pub async fn neighbours(
+    /// The resources that `wanted` picks, of `stacks` and of the stacks that have one of
+    /// `conflict_keys`. With `names`, it gives only the resources that mention one of those names,
+    /// which spares parsing all of a large zone for one record.
+    pub async fn related_resources(
         &self,
         mut stacks: BTreeSet<StackRef>,
-        arenas: &BTreeSet<String>,
+        conflict_keys: &BTreeSet<String>,
         wanted: impl Fn(&ResourceKey) -> bool,
         names: Option<&[&DnsName]>,
     ) -> Result<Vec<Resource>, Error> {
-        let sets = arenas.iter().map(|arena| redis::Cmd::smembers(keys::of("index", arena)));
+        let sets = conflict_keys.iter().map(|key| redis::Cmd::smembers(keys::of("index", key)));
         for stack in self.each::<Vec<String>>(sets).await?.iter().flatten() {
             stacks.insert(parse(stack)?);
         }
         let mut reads = Vec::new();
-        for (stack, held) in stacks.iter().zip(self.held_by(&stacks).await?) {
-            let held = held.into_iter().filter(&wanted);
-            reads
-                .extend(held.map(|key| redis::Cmd::hget(keys::of("desired", stack), key.as_str())));
+        for (stack, stored) in stacks.iter().zip(self.resource_keys(&stacks).await?) {
+            let stored = stored.into_iter().filter(&wanted);
+            reads.extend(
+                stored.map(|key| redis::Cmd::hget(keys::of("desired", stack), key.as_str())),
+            );
         }
         let entries = self.each::<Option<String>>(reads).await?.into_iter().flatten();
         let quoted: Option<Vec<_>> =
@@ -55,13 +57,12 @@ impl Ledger {
         let entries = entries.filter(|entry| {
             quoted.as_ref().is_none_or(|names| names.iter().any(|name| entry.contains(name)))
         });
-        entries
-            .filter_map(|entry| decode::<Entry>(&entry).map(|entry| entry.resource).transpose())
-            .collect()
+        // An entry that cannot be read must not keep out the event that would replace it.
+        Ok(entries.filter_map(|entry| decode::<Entry>(&entry).ok()?.resource).collect())
     }
 
     /// How many resources of a kind each stack has, if with `more` that could exceed `limit`.
-    pub async fn crowded(
+    pub async fn counts_near_limit(
         &self,
         more: &BTreeMap<StackRef, usize>,
         kind: Kind,
@@ -73,14 +74,17 @@ impl Ledger {
         let large = more.iter().zip(sizes).filter(|((_, more), size)| size + *more > limit);
         let large: BTreeSet<_> = large.map(|((stack, _), _)| stack.clone()).collect();
         let counts = self
-            .held_by(&large)
+            .resource_keys(&large)
             .await?
             .into_iter()
-            .map(|held| held.iter().filter(|key| key.kind() == kind).count());
+            .map(|stored| stored.iter().filter(|key| key.kind() == kind).count());
         Ok(large.into_iter().zip(counts).collect())
     }
 
-    async fn held_by(&self, stacks: &BTreeSet<StackRef>) -> Result<Vec<Vec<ResourceKey>>, Error> {
+    async fn resource_keys(
+        &self,
+        stacks: &BTreeSet<StackRef>,
+    ) -> Result<Vec<Vec<ResourceKey>>, Error> {
         let lists = self
             .each::<Vec<String>>(
                 stacks.iter().map(|stack| redis::Cmd::hkeys(keys::of("desired", stack))),

@@ -9,7 +9,7 @@ use tfleet_schemas::{
 
 use crate::codec::{Fields, decode, field, moment, parse, take};
 use crate::schedule::BATCH;
-use crate::{Error, Ledger, Pause, PlanState, keys};
+use crate::{Error, Health, LastRun, Ledger, Pause, PlanState, keys};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StackStatus {
@@ -17,14 +17,20 @@ pub struct StackStatus {
     pub stack: StackRef,
     pub generation: u64,
     pub phase: Phase,
-    /// The run that it has now, or the last that had anything to tell.
+    /// The current run, or the last run whose log was kept.
     pub run_id: Option<RunId>,
-    /// Why it waits, if it does.
+    /// Why the stack waits, if it does.
     pub note: Option<String>,
     /// The first of `plans`.
     pub plan_id: Option<PlanId>,
     /// The plans that await approval.
     pub plans: Vec<PlanId>,
+    /// What has failed and what has drifted. Only a run that has evidence changes it.
+    #[serde(default)]
+    pub health: Health,
+    /// How the last run ended, drift reports aside.
+    pub last_run: Option<LastRun>,
+    /// The last result of a run that could apply changes.
     pub result: Option<Outcome>,
     /// Soonest first.
     pub expiring: Vec<Expiry>,
@@ -32,26 +38,28 @@ pub struct StackStatus {
     pub paused: Option<Pause>,
     /// A freeze is holding changes.
     pub frozen: bool,
+    /// The last drift check, whether or not it got as far as comparing anything.
     pub last_check: Option<Checked>,
     pub next_check: Option<Moment>,
     /// The stacks that it depends on.
-    #[serde(default)]
     pub needs: Vec<StackRef>,
 }
 
 impl StackStatus {
-    /// The last run's verdict, or a later check's: drift that nothing has put right matters more
-    /// than a run that went well.
-    pub fn standing(&self) -> Option<&Verdict> {
-        let checked = self.last_check.as_ref().map(|check| &check.verdict);
-        match self.result.as_ref().map(|result| &result.verdict) {
-            Some(last) if !matches!(last.status, Status::Applied | Status::Unchanged) => Some(last),
-            last => checked.filter(|checked| checked.status == Status::Drifted).or(last),
-        }
+    /// The one verdict that says most about the stack. A failure that nothing has fixed comes
+    /// first, then changes that are held or wait, then drift, then the last result.
+    pub fn headline(&self) -> Option<Verdict> {
+        let result = self.result.as_ref().map(|result| result.verdict.clone());
+        let is_open = |verdict: &Verdict| {
+            use Status::{AwaitingApproval, Blocked, Drifted, Waiting};
+            matches!(verdict.status, AwaitingApproval | Blocked | Drifted | Waiting)
+        };
+        let open = result.clone().filter(is_open);
+        self.health.failure().or(open).or_else(|| self.health.drift_verdict()).or(result)
     }
 }
 
-/// What a drift check found.
+/// How a drift check ended, and what it found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checked {
     pub at: Moment,
@@ -71,7 +79,8 @@ pub enum Phase {
     Queued,
     Running,
     /// It has work, and is paused.
-    Parked,
+    #[serde(rename = "parked")]
+    Paused,
 }
 
 impl Ledger {
@@ -118,7 +127,7 @@ impl Ledger {
                     }
                 }
                 if take(&mut replies)? {
-                    phase = Phase::Parked;
+                    phase = Phase::Paused;
                 }
                 let plans = self.pending(plans).await?;
                 let outcome = |(verdict, report): (&String, &String)| {
@@ -129,6 +138,8 @@ impl Ledger {
                     generation: field(&state, "generation")?.unwrap_or(0),
                     phase,
                     run_id: field(&state, "run")?.or(field(&state, "last_run")?),
+                    health: Health::read(&state),
+                    last_run: state.get("last_outcome").map(|it| LastRun::read(it)).transpose()?,
                     note: field(&state, "note")?,
                     plan_id: plans.first().cloned(),
                     plans,
@@ -157,7 +168,7 @@ impl Ledger {
         names.iter().map(|name| parse(name)).collect()
     }
 
-    /// Those of `resources` that the stack has.
+    /// Those of `resources` that the stack has, and that can be read.
     pub async fn entries(
         &self,
         stack: &StackRef,
@@ -167,7 +178,7 @@ impl Ledger {
         let stored: Vec<Option<String>> =
             self.each(resources.iter().map(read).collect::<Vec<_>>()).await?;
         let found = resources.iter().zip(stored).filter_map(|(key, entry)| Some((key, entry?)));
-        found.map(|(key, entry)| Ok((key.clone(), decode(&entry)?))).collect()
+        Ok(found.filter_map(|(key, entry)| Some((key.clone(), decode(&entry).ok()?))).collect())
     }
 
     async fn pending(&self, mut plans: Vec<String>) -> Result<Vec<PlanId>, Error> {
@@ -176,7 +187,7 @@ impl Ledger {
         for id in plans {
             let (state,): (Option<String>,) =
                 self.query(redis::pipe().hget(keys::of("plan", &id), "state")).await?;
-            if state.as_deref() == Some(PlanState::Pending.as_str()) {
+            if state.as_deref() == Some(PlanState::Pending.into()) {
                 pending.push(parse(&id)?);
             }
         }

@@ -4,12 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::json;
-use tfleet_schemas::{Desired, Digest, EventKey, PlanId, ResourceKey, RunId, StackRef, Work};
+use tfleet_schemas::{
+    Check, Coverage, Desired, Digest, EventKey, Mode, PlanId, Reason, ResourceKey, RunId, StackRef,
+    Status, Verdict, Work,
+};
 
-use crate::codec::{Fields, decode, decode_values, field, millis, parse};
-use crate::{Error, HeldPlan, Ledger, PlanState, Waiter, keys, script};
+use crate::codec::{Fields, decode, millis, parse};
+use crate::{
+    Error, FrozenVersions, Health, HeldPlan, Ledger, OwnedChanges, PlanState, SyntheticResult,
+    Waiter, keys, script,
+};
 
-/// A run's lock on its work. Only Redis knows whether it still holds.
+/// A run's lock on its work. Only Redis knows whether the lease has lapsed.
 #[derive(Debug, Clone)]
 pub struct Lease {
     pub work: Work,
@@ -22,30 +28,37 @@ pub struct Lease {
 pub struct Claim {
     /// For a dry run, with the event's resources laid over it.
     pub desired: Desired,
+    /// The resources that are missing from `desired` because their entries cannot be read, and why.
+    pub unreadable: BTreeMap<ResourceKey, String>,
     pub waiters: BTreeMap<EventKey, Waiter>,
     /// The waiters that ask for a drift check.
     pub checks: BTreeMap<EventKey, Waiter>,
-    /// The work is due for those checks alone. If not, they wait for another run.
+    /// The work is due for those checks alone. If not, the checks wait for another run.
     pub is_check: bool,
+    /// Each is pending, approved, rejected or expired. A cancelled plan counts as rejected.
     pub plans: BTreeMap<PlanId, (PlanState, HeldPlan)>,
     /// Resources whose version in `desired` has been cancelled.
     pub withheld: BTreeSet<ResourceKey>,
-    /// The run before this one was cancelled and never concluded, which is all that is left to do.
+    /// The run before this one was cancelled and then lost, so this one only has to clean up.
     pub cancelled: bool,
-    /// Someone has overridden the freeze that held the last run.
-    pub thawed: bool,
+    /// Present if someone has overridden a freeze. It has the resources whose versions in `desired`
+    /// the freeze was holding at that moment. `None` among them stands for undeclared objects.
+    pub freeze_override: Option<BTreeSet<Option<ResourceKey>>>,
     /// Tries since the work was last done, this one included.
     pub attempts: u32,
-    /// The run before this one, if it never concluded.
+    /// The changes that the earlier of those tries made.
+    pub made: OwnedChanges,
+    pub health: Health,
+    /// The run before this one, if it was lost.
     pub lapsed_run: Option<RunId>,
-    /// The edition of the state that the last run left.
+    /// The digest of the state's version, as the last run left it.
     pub state: Option<Digest>,
-    /// How long the work has been put off, time after time.
+    /// How long the work has been postponed, run after run.
     pub postponed_for: Duration,
     /// How long the newest state has existed only on some worker's disk.
     pub unsaved_for: Option<Duration>,
-    /// There is news of a zone that the stack follows, or of a resource that it needs.
-    pub nudged: bool,
+    /// A resource that the stack needs has changed, or a zone that the stack delegates to.
+    pub dependency_changed: bool,
     /// How long the work was due before it was claimed.
     pub queued_for: Duration,
 }
@@ -55,6 +68,10 @@ type Claimed = (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String
 impl Ledger {
     /// Leases work that is on offer. `None` means that the job was a repeat: another run has the
     /// work or has done it.
+    ///
+    /// A value that cannot be read never fails the claim, since the work could then neither end nor
+    /// be cancelled. Such an entry is listed in [`Claim::unreadable`], and such an event is answered
+    /// as failed. Such a plan is left out, so its changes are held again under a new id.
     pub async fn claim(&self, lease: &Lease) -> Result<Option<Claim>, Error> {
         let args = json!({
             "work": lease.work.to_string(),
@@ -62,34 +79,84 @@ impl Ledger {
             "run": lease.run,
             "ttl": millis(lease.ttl),
             "worker": self.process(),
+            "lost": self.lost_run(),
         });
         let claimed: Option<Claimed> = self.invoke(&script::CLAIM, args).await?;
-        let Some((now, state, mut desired, overlay, waiters, plans, withheld)) = claimed else {
+        let Some((now, state, mut entries, overlay, waiters, plans, withheld)) = claimed else {
             return Ok(None);
         };
-        desired.extend(overlay);
-        let age = |then: u64| Duration::from_millis(now.saturating_sub(then));
-        let plans =
-            plans.iter().map(|(id, state, plan)| Ok((parse(id)?, (parse(state)?, decode(plan)?))));
-        let waiters = decode_values::<EventKey, Waiter>(&waiters)?.into_iter();
-        let (checks, waiters) = waiters.partition(|(_, waiter)| waiter.check.is_some());
-        Ok(Some(Claim {
-            desired: decode_values(&desired)?,
-            waiters,
-            checks,
+        let age = |name| {
+            let then: u64 = readable(&state, name)?;
+            Some(Duration::from_millis(now.saturating_sub(then)))
+        };
+        let plans = plans.iter().filter_map(|(id, state, plan)| {
+            Some((id.parse().ok()?, (state.parse().ok()?, decode(plan).ok()?)))
+        });
+        let mut claim = Claim {
             is_check: state.get("checking") == state.get("generation"),
-            withheld: withheld.iter().map(|key| parse(key)).collect::<Result<_, _>>()?,
+            withheld: withheld.iter().filter_map(|key| key.parse().ok()).collect(),
             cancelled: state.contains_key("cancel"),
-            thawed: state.contains_key("thawed"),
-            plans: plans.collect::<Result<_, Error>>()?,
-            attempts: field(&state, "attempts")?.unwrap_or(1),
-            lapsed_run: field(&state, "lapsed_run")?,
-            state: field(&state, "state")?,
-            postponed_for: field(&state, "postponed_at")?.map(age).unwrap_or_default(),
-            unsaved_for: field(&state, "unsaved_at")?.map(age),
-            queued_for: field(&state, "due_at")?.map(age).unwrap_or_default(),
-            nudged: state.contains_key("nudged"),
-        }))
+            plans: plans.collect(),
+            attempts: readable(&state, "attempts").unwrap_or(1),
+            made: state.get("made").and_then(|json| decode(json).ok()).unwrap_or_default(),
+            health: Health::read(&state),
+            lapsed_run: readable(&state, "lapsed_run"),
+            state: readable(&state, "state"),
+            postponed_for: age("postponed_at").unwrap_or_default(),
+            unsaved_for: age("unsaved_at"),
+            queued_for: age("due_at").unwrap_or_default(),
+            dependency_changed: state.contains_key("nudged"),
+            ..Claim::default()
+        };
+
+        entries.extend(overlay);
+        for (key, entry) in &entries {
+            // The event that stored an unreadable key has an unreadable waiter too.
+            let Ok(key) = key.parse() else { continue };
+            match decode(entry) {
+                Ok(entry) => drop(claim.desired.insert(key, entry)),
+                Err(error) => drop(claim.unreadable.insert(key, error.to_string())),
+            }
+        }
+        claim.freeze_override = freeze_override(&state, &claim.desired);
+
+        let mut unreadable = Vec::new();
+        for (event, waiter) in &waiters {
+            match parse(event).and_then(|key| Ok((key, decode::<Waiter>(waiter)?))) {
+                Ok((key, waiter)) if waiter.check.is_some() => {
+                    drop(claim.checks.insert(key, waiter))
+                }
+                Ok((key, waiter)) => drop(claim.waiters.insert(key, waiter)),
+                Err(error) => unreadable.push((event, error)),
+            }
+        }
+        if let Some((_, error)) = unreadable.first() {
+            self.fail_waiters(lease, unreadable.iter().map(|it| it.0).collect(), error).await?;
+            // A run with no check would apply changes, so a report stands in for an unreadable check.
+            if claim.is_check && claim.checks.is_empty() {
+                let check = Check { mode: Mode::Report, coverage: Coverage::ALL, scheduled: true };
+                let key = Digest::of(&check);
+                claim.checks.insert(key, Waiter { check: Some(check), ..Waiter::default() });
+            }
+        }
+        Ok(Some(claim))
+    }
+
+    async fn fail_waiters(
+        &self,
+        lease: &Lease,
+        events: Vec<&String>,
+        error: &Error,
+    ) -> Result<(), Error> {
+        let verdict = Verdict::new(Status::Failed, Reason::Unreadable, error.to_string());
+        let result = SyntheticResult { run: uuid::Uuid::now_v7().into(), verdict };
+        let args = json!({
+            "work": lease.work.to_string(),
+            "run": lease.run,
+            "events": events,
+            "result": self.encode_result(&result),
+        });
+        self.invoke::<bool>(&script::FAIL_WAITERS, args).await.map(drop)
     }
 
     /// Leases a stack for maintenance, whether or not it has work, unless it is leased already.
@@ -120,7 +187,7 @@ impl Ledger {
         self.set_time_left(lease, lease.ttl).await
     }
 
-    /// Ends a lease without a conclusion. Claimed work becomes due again, as after a crash.
+    /// Ends a lease without completing a run. Claimed work becomes due again, as after a crash.
     pub async fn unlock(&self, lease: &Lease) -> Result<(), Error> {
         self.set_time_left(lease, Duration::ZERO).await.map(drop)
     }
@@ -135,4 +202,24 @@ impl Ledger {
         let args = json!({"work": lease.work.to_string(), "run": lease.run, "ttl": millis(ttl)});
         self.invoke(&script::RENEW, args).await
     }
+}
+
+fn readable<T: std::str::FromStr>(state: &Fields, name: &str) -> Option<T> {
+    state.get(name)?.parse().ok()
+}
+
+/// The resources that an override lets through: those with no newer version than the one it saw.
+fn freeze_override(state: &Fields, desired: &Desired) -> Option<BTreeSet<Option<ResourceKey>>> {
+    let overridden_at: u64 = readable(state, "thawed")?;
+    let versions = state.get("overridden").and_then(|json| decode::<FrozenVersions>(json).ok());
+    // Release 0.1.0 did not list the frozen versions. They were all stored before the override.
+    let versions = versions.unwrap_or_else(|| {
+        let owners = desired.keys().cloned().map(Some).chain([None]);
+        owners.map(|owner| (owner, overridden_at * 1000)).collect()
+    });
+    let is_current = |(owner, stamp): &(Option<ResourceKey>, u64)| {
+        let entry = owner.as_ref().and_then(|key| desired.get(key));
+        entry.is_none_or(|entry| entry.version.stamp <= *stamp)
+    };
+    Some(versions.into_iter().filter(is_current).map(|(owner, _)| owner).collect())
 }

@@ -2,17 +2,16 @@
 //!
 //! Each step that must be atomic is one Lua script, and each script is safe to repeat, since a call
 //! that timed out may have run. Decisions are made in Rust: the scripts store what they are given,
-//! provided that what the decision rested on has not changed. `lua/prelude.lua` lists the keys.
+//! unless the values that the decision read have changed. `lua/prelude.lua` lists the keys.
 
-mod chore;
 mod codec;
-mod commissions;
-mod conclude;
+mod complete;
 mod connection;
 mod control;
 mod dependencies;
 mod drift;
 mod feed;
+mod health;
 mod history;
 mod index;
 mod inspect;
@@ -24,10 +23,13 @@ mod outbox;
 mod plans;
 mod restore;
 mod rollouts;
-mod roster;
+mod runs;
 mod schedule;
 mod script;
+mod singleton;
 mod watch;
+mod worker_requests;
+mod workers;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,24 +37,26 @@ use std::time::Duration;
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
-pub use chore::SingletonTask;
-pub use commissions::{WorkerRequest, WorkerResponse};
-pub use conclude::{Completion, Next, Timers};
+pub use complete::{Completion, FrozenVersions, Next, OwnedChanges, Timers};
 pub use connection::Ledger;
 pub use control::{Cancelled, Pause};
 pub use dependencies::{DependencyStatus, EventProgress};
 pub use drift::DriftTimer;
 pub use feed::{Cursor, FeedEntry};
+pub use health::{FailedResources, Health, HealthStatus};
 pub use inspect::{Checked, Phase, StackStatus};
 pub use intake::{AcceptedEvent, EventOrigin, Known, KnownResource, Settle, Waiter};
 pub use lease::{Claim, Lease};
 pub use logs::LogPage;
 pub use outbox::{KnownEvent, OutgoingReply, StoredResult, SyntheticResult};
-pub use plans::{HeldPlan, PlanState, StoredPlan};
+pub use plans::{HeldPlan, PlanState, PlanTransition, StoredPlan};
 pub use restore::Saved;
 pub use rollouts::{Rollout, RolloutState, StoredRollout, Transition};
-pub use roster::{HeldLease, WorkerInfo};
+pub use runs::{LastRun, RunDetail, RunEnd, RunVerdict};
+pub use singleton::SingletonTask;
 pub use watch::{Load, Touched};
+pub use worker_requests::{TakenRequest, WorkerRequest, WorkerResponse};
+pub use workers::{HeldLease, WorkerInfo};
 
 /// The `[redis]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -89,7 +93,7 @@ pub struct Retention {
     pub events: Duration,
     #[serde(with = "humantime_serde")]
     pub runs: Duration,
-    /// How long a held plan can be approved.
+    /// How long a held plan can be approved, and how long one that has ended can be looked up.
     #[serde(with = "humantime_serde")]
     pub plans: Duration,
     #[serde(with = "humantime_serde")]

@@ -22,7 +22,7 @@ pub struct LogPage {
 }
 
 impl Ledger {
-    /// Adds the lines that follow the first `from`, and tells whether the run is to be cancelled.
+    /// Adds the lines that follow the first `from`, and gives whether the run is to be cancelled.
     pub async fn append_log(
         &self,
         lease: &Lease,
@@ -41,8 +41,8 @@ impl Ledger {
         self.invoke(&script::LOG, args).await
     }
 
-    /// Lets go of a log that is in the bucket, or is not to be kept.
-    pub async fn release_log(&self, run: &RunId) -> Result<(), Error> {
+    /// Expires a log that is in the bucket, or is not to be kept.
+    pub async fn expire_log(&self, run: &RunId) -> Result<(), Error> {
         let mut expire = redis::pipe();
         expire.cmd("PEXPIRE").arg(keys::of("log", run)).arg(millis(LINGER)).arg("LT");
         self.query(expire.ignore()).await
@@ -58,7 +58,7 @@ impl Ledger {
         Ok((exists || live).then(|| LogPage { run_id: run.clone(), lines, live }))
     }
 
-    /// The run that a stack has now, or the last that had anything to tell.
+    /// The stack's current run, or the last run whose log was kept.
     pub async fn latest_run(&self, stack: &StackRef) -> Result<Option<RunId>, Error> {
         let work = keys::of("work", stack);
         let (current, last): (Option<String>, Option<String>) =

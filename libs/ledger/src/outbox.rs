@@ -19,7 +19,7 @@ use crate::{Error, EventOrigin, Lease, Ledger, Waiter, keys, script};
 #[derive(Debug, Clone)]
 pub struct StoredResult {
     parts: Parts,
-    /// As it stands in the outbox, which another release may have written.
+    /// The exact text in the outbox, which another release may have written.
     text: String,
 }
 
@@ -32,8 +32,8 @@ struct Parts {
     verdict: Verdict,
 }
 
-/// A verdict that the ledger gives by itself, with no run. It has a run's id all the same, since
-/// that is what tells one result from another.
+/// A verdict that the ledger gives by itself, with no run. It still has a run id, which makes the
+/// id of its reply unique.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SyntheticResult {
     pub run: RunId,
@@ -55,13 +55,15 @@ type Envelope = (Option<String>, Option<String>);
 pub enum KnownEvent {
     New,
     /// Another sender has used its `source` and `id`.
-    Foreign,
+    OtherSender,
+    /// An event with other content has used its `source` and `id`.
+    OtherContent,
     /// Its acceptance, and the latest result of each stack.
     Replies(Vec<Reply>),
 }
 
 impl StoredResult {
-    /// How many to turn into letters at once, each of which has a copy of its report.
+    /// How many to turn into replies at once, since each reply has a copy of its report.
     pub const BATCH: usize = 32;
 
     pub(crate) fn new(event: &EventKey, waiter: &Waiter, lease: &Lease, verdict: &Verdict) -> Self {
@@ -97,23 +99,23 @@ impl StoredResult {
 }
 
 impl Ledger {
-    pub(crate) fn spell(
+    pub(crate) fn encode_result(
         &self,
         SyntheticResult { run, verdict }: &SyntheticResult,
     ) -> serde_json::Value {
         json!({"run": run, "verdict": verdict, "keep_event": millis(self.retention().events)})
     }
 
-    /// Answers that were stored more than `patience` ago and are not known to be sent.
+    /// Results that were stored more than `patience` ago and are not known to be sent.
     pub async fn unsent(&self, patience: Duration) -> Result<Vec<StoredResult>, Error> {
         self.overdue("outbox", patience).await?.into_iter().map(StoredResult::read).collect()
     }
 
     pub async fn outgoing_replies(
         &self,
-        answers: &[StoredResult],
+        results: &[StoredResult],
     ) -> Result<Vec<OutgoingReply>, Error> {
-        let runs: BTreeSet<_> = answers.iter().map(|answer| &answer.parts.run).collect();
+        let runs: BTreeSet<_> = results.iter().map(|result| &result.parts.run).collect();
         let stored: Vec<Option<String>> =
             self.each(runs.iter().map(|run| Cmd::get(keys::of("run", run)))).await?;
         let mut reports = BTreeMap::new();
@@ -124,13 +126,13 @@ impl Ledger {
             );
         }
 
-        let read = |answer: &StoredResult| {
-            Cmd::hmget(keys::of("event", &answer.parts.event), &["to", "trace"])
+        let read = |result: &StoredResult| {
+            Cmd::hmget(keys::of("event", &result.parts.event), &["to", "trace"])
         };
         let origins: Vec<Envelope> =
-            self.each(answers.iter().map(read).collect::<Vec<_>>()).await?;
-        let letter = |(answer, (to, trace)): (&StoredResult, Envelope)| {
-            let Parts { event, event_id, stack, run, verdict } = answer.parts.clone();
+            self.each(results.iter().map(read).collect::<Vec<_>>()).await?;
+        let reply = |(stored, (to, trace)): (&StoredResult, Envelope)| {
+            let Parts { event, event_id, stack, run, verdict } = stored.parts.clone();
             let outcome = Outcome { verdict, report: reports[&run].clone() };
             let result = Box::new(StackResult { event_id, stack, outcome });
             let mut reply = Reply::new(&event, ReplyBody::Result(result));
@@ -138,41 +140,42 @@ impl Ledger {
             let to = to.iter().flat_map(|lines| lines.lines()).map(decode);
             Ok(OutgoingReply { reply, to: to.collect::<Result<_, _>>()? })
         };
-        answers.iter().zip(origins).map(letter).collect()
+        results.iter().zip(origins).map(reply).collect()
     }
 
-    pub async fn mark_sent(&self, answers: &[StoredResult]) -> Result<(), Error> {
-        if answers.is_empty() {
+    pub async fn mark_sent(&self, results: &[StoredResult]) -> Result<(), Error> {
+        if results.is_empty() {
             return Ok(());
         }
-        let texts: Vec<_> = answers.iter().map(StoredResult::text).collect();
+        let texts: Vec<_> = results.iter().map(StoredResult::text).collect();
         self.query(redis::pipe().zrem(keys::single("outbox"), texts).ignore()).await
     }
 
     /// Results that are still to come will also go to the origin's return address.
-    pub async fn recall(
+    pub async fn find_event(
         &self,
         event: &EventKey,
         origin: &EventOrigin,
     ) -> Result<KnownEvent, Error> {
         let address = origin.reply_to.as_ref().map(to_json);
-        let args = json!({"event": event, "address": address, "sender": origin.sender});
-        let Some(fields) = self.invoke::<Option<Fields>>(&script::RECALL, args).await? else {
+        let args = json!({"event": event, "address": address, "sender": origin.sender, "content": origin.content});
+        let Some(fields) = self.invoke::<Option<Fields>>(&script::FIND_EVENT, args).await? else {
             return Ok(KnownEvent::New);
         };
-        let (mut replies, mut answers) = (Vec::new(), Vec::new());
+        let (mut replies, mut results) = (Vec::new(), Vec::new());
         for (name, value) in fields {
-            if name == "foreign" {
-                return Ok(KnownEvent::Foreign);
+            if name == "other_sender" {
+                return Ok(KnownEvent::OtherSender);
+            } else if name == "other_content" {
+                return Ok(KnownEvent::OtherContent);
             } else if name == "accepted" {
                 replies.push(Reply::new(event, ReplyBody::Accepted(decode(&value)?)));
             } else if name.starts_with("answer:") {
-                answers.push(StoredResult::read(value)?);
+                results.push(StoredResult::read(value)?);
             }
         }
-        for batch in answers.chunks(StoredResult::BATCH) {
-            replies
-                .extend(self.outgoing_replies(batch).await?.into_iter().map(|letter| letter.reply));
+        for batch in results.chunks(StoredResult::BATCH) {
+            replies.extend(self.outgoing_replies(batch).await?.into_iter().map(|it| it.reply));
         }
         Ok(KnownEvent::Replies(replies))
     }
@@ -187,11 +190,5 @@ impl Ledger {
     pub async fn traces(&self, events: &[&EventKey]) -> Result<Vec<Option<String>>, Error> {
         let read = |event| Cmd::hget(keys::of("event", event), "trace");
         self.each(events.iter().map(read).collect::<Vec<_>>()).await
-    }
-
-    pub async fn report(&self, run: &RunId) -> Result<Option<Report>, Error> {
-        let (stored,): (Option<String>,) =
-            self.query(redis::pipe().get(keys::of("run", run))).await?;
-        stored.as_deref().map(decode).transpose()
     }
 }

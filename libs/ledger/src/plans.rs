@@ -1,130 +1,207 @@
-//! Held plans, and the rulings on them.
+//! Held plans: the decisions on them, and how they end.
+//!
+//! ```text
+//! pending ─▶ approved ─▶ applied, failed, cancelled or replaced
+//!    └─────▶ rejected, expired or replaced
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanId, ResourceKey, Scope, StackRef,
+    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanId, ResourceKey, RunId, Scope,
+    StackRef, to_json,
 };
 
-use crate::codec::{decode, encode_each, millis, moment, parse};
+use crate::codec::{Fields, decode, encode_each, millis, moment, parse};
 use crate::{Error, Ledger, keys, script};
 
-/// Changes that wait for a person. Of their values it holds digests and masked text, and no more.
+/// Changes that wait for a person. Their values are stored only as digests and as masked text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeldPlan {
     pub changes: BTreeMap<Address, Digest>,
-    /// The resources that asked for them, with the stamps of their versions.
+    /// The resources that asked for the changes, with the stamps of their versions.
     pub resources: BTreeMap<ResourceKey, u64>,
     pub listing: Vec<Change>,
     pub diff: String,
+    /// Everyone who has asked for the changes.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sent_by: BTreeSet<String>,
 }
 
-/// A held plan, as it is shown.
+/// A plan, as it is shown.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StoredPlan {
     pub plan_id: PlanId,
     #[serde(flatten)]
     pub stack: StackRef,
     pub state: PlanState,
-    /// Present while it is pending.
+    /// Present while the plan is pending.
     pub expires: Option<Moment>,
     pub requested_by: Vec<ResourceKey>,
-    /// Who sent those resources, as far as that is known.
-    #[serde(default)]
+    /// Everyone who has asked for its changes, as far as that is known.
     pub sent_by: BTreeSet<String>,
     pub resources: Vec<Change>,
     pub diff: String,
+    /// Who approved it, and why.
+    pub approval: Option<PlanTransition>,
+    /// Who or what ended it, and why.
+    pub end: Option<PlanTransition>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum PlanState {
     Pending,
     Approved,
+    Applied,
+    /// It was approved, and its run could not apply all of it.
+    Failed,
     Rejected,
+    /// Its work was cancelled after the approval.
+    Cancelled,
     Expired,
+    /// Its changes are no longer the ones that the stack needs.
+    Replaced,
+}
+
+/// How a plan came to be in a state.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanTransition {
+    pub state: PlanState,
+    pub at: Moment,
+    pub actor: String,
+    pub reason: Option<String>,
+    /// The run that applied the plan, failed to, or found it out of date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<RunId>,
+    /// The event whose newer version replaced the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_id: Option<String>,
+    /// The plan that is held in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<PlanId>,
 }
 
 impl PlanState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Approved => "approved",
-            Self::Rejected => "rejected",
-            Self::Expired => "expired",
+    /// The state that people see. `state` is the one that the guard reads, and `is_listed` says
+    /// whether the plan is still among its stack's plans.
+    fn shown(state: &str, end: Option<&PlanTransition>, is_listed: bool) -> Result<Self, Error> {
+        Ok(match (end, parse(state)?) {
+            (Some(end), _) => end.state,
+            // A worker dropped the plan because it could not read it.
+            (None, Self::Pending | Self::Approved) if !is_listed => Self::Replaced,
+            (None, state) => state,
+        })
+    }
+}
+
+impl PlanTransition {
+    /// The transition that the action in `audit` makes now.
+    pub(crate) fn by(state: PlanState, audit: &AuditEntry) -> Self {
+        let expiry = || "nobody approved it within retention.plans".to_owned();
+        Self {
+            state,
+            at: Moment(jiff::Timestamp::now()),
+            actor: audit.actor.clone(),
+            reason: audit.detail.clone().or_else(|| (state == PlanState::Expired).then(expiry)),
+            run_id: None,
+            event_id: None,
+            replaced_by: None,
         }
     }
 }
 
-impl FromStr for PlanState {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        [Self::Pending, Self::Approved, Self::Rejected, Self::Expired]
-            .into_iter()
-            .find(|state| state.as_str() == text)
-            .ok_or_else(|| format!("{text:?} is not the state of a plan"))
-    }
-}
-
 impl StoredPlan {
-    pub fn deed(&self, actor: &str, action: AuditAction) -> AuditEntry {
-        let deed = AuditEntry::new(actor, action, [Scope::Stack(self.stack.clone())]);
-        AuditEntry { plan_id: Some(self.plan_id.clone()), ..deed.about(self.requested_by.clone()) }
+    pub fn audit_entry(&self, actor: &str, action: AuditAction) -> AuditEntry {
+        let entry = AuditEntry::new(actor, action, [Scope::Stack(self.stack.clone())]);
+        AuditEntry { plan_id: Some(self.plan_id.clone()), ..entry.about(self.requested_by.clone()) }
     }
 }
 
 impl Ledger {
+    /// A plan that is open, or that has ended within `retention.plans`.
     pub async fn plan(&self, id: &PlanId) -> Result<Option<StoredPlan>, Error> {
+        let (work,): (Option<String>,) =
+            self.query(redis::pipe().hget(keys::of("plan", id), "work")).await?;
+        let Some(work) = work else { return Ok(None) };
         let mut read = redis::pipe();
-        read.hget(keys::of("plan", id), "work").hget(keys::of("plan", id), "state");
+        read.atomic().hgetall(keys::of("plan", id)).hget(keys::of("plans", &work), id.as_str());
         read.zscore(keys::single("pending_plans"), id.as_str());
-        let (work, state, since): (Option<String>, Option<String>, Option<f64>) =
+        let (fields, listed, since): (Fields, Option<String>, Option<f64>) =
             self.query(&read).await?;
-        let Some((work, state)) = work.zip(state) else { return Ok(None) };
-        let (held,): (Option<String>,) =
-            self.query(redis::pipe().hget(keys::of("plans", &work), id.as_str())).await?;
-        let Some(held) = held.as_deref().map(decode::<HeldPlan>).transpose()? else {
+        let Some((state, held)) = fields.get("state").zip(fields.get("held").or(listed.as_ref()))
+        else {
             return Ok(None);
         };
+        let HeldPlan { resources, listing, diff, mut sent_by, .. } = decode(held)?;
+        let transition = |name| fields.get(name).map(|json| decode(json)).transpose();
+        let (approval, end) = (transition("approval")?, transition("end")?);
+        let state = PlanState::shown(state, end.as_ref(), listed.is_some())?;
+
+        let (stack, requested_by) = (parse(&work)?, Vec::from_iter(resources.into_keys()));
+        // Someone may have sent the resources again since the run that held the plan.
+        if state == PlanState::Pending {
+            let entries = self.entries(&stack, &requested_by).await?;
+            sent_by.extend(entries.into_values().flat_map(|entry| entry.version.sent_by));
+        }
         let expires = since.map(|since| since + millis(self.retention().plans) as f64);
-        let (stack, requested_by) = (parse(&work)?, Vec::from_iter(held.resources.into_keys()));
-        let entries = self.entries(&stack, &requested_by).await?;
         Ok(Some(StoredPlan {
             plan_id: id.clone(),
             stack,
-            state: parse(&state)?,
+            state,
             expires: expires.and_then(|at| moment(at as i64).ok()),
             requested_by,
-            sent_by: entries.into_values().flat_map(|entry| entry.version.sent_by).collect(),
-            resources: held.listing,
-            diff: held.diff,
+            sent_by,
+            resources: listing,
+            diff,
+            approval,
+            end,
         }))
     }
 
-    /// Moves a plan to `state` if it is pending, and makes its stack due. Gives the state that it
-    /// had, so that of two rulings that race, one learns that it was too late.
+    /// Approves, rejects or expires a plan if it is pending, and enqueues its stack. Gives the state
+    /// that the plan had, so that the later of two decisions learns that it was too late.
     pub async fn decide_plan(
         &self,
         plan: &PlanId,
         state: PlanState,
-        deed: &AuditEntry,
+        audit: &AuditEntry,
     ) -> Result<Option<PlanState>, Error> {
-        let args = json!({"plan": plan, "state": state, "deeds": encode_each([deed])});
-        let before: Option<String> = self.invoke(&script::RULE, args).await?;
-        before.as_deref().map(parse).transpose()
+        let args = json!({
+            "plan": plan,
+            "state": state,
+            "decision": to_json(&PlanTransition::by(state, audit)),
+            "audit": encode_each([audit]),
+        });
+        let before: Option<(String, String, bool)> =
+            self.invoke(&script::DECIDE_PLAN, args).await?;
+        let Some((state, end, is_listed)) = before else { return Ok(None) };
+        let end = (!end.is_empty()).then(|| decode(&end)).transpose()?;
+        PlanState::shown(&state, end.as_ref(), is_listed).map(Some)
     }
 
     /// Expires the plans that have been pending for longer than their retention.
     pub async fn expire_plans(&self) -> Result<(), Error> {
         for id in self.overdue("pending_plans", self.retention().plans).await? {
             if let Some(plan) = self.plan(&parse(&id)?).await? {
-                let deed = plan.deed(AuditEntry::FLEET, AuditAction::Expire);
-                self.decide_plan(&plan.plan_id, PlanState::Expired, &deed).await?;
+                let audit = plan.audit_entry(AuditEntry::FLEET, AuditAction::Expire);
+                self.decide_plan(&plan.plan_id, PlanState::Expired, &audit).await?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Events that reach their stacks in waves.
 //!
-//! A stack knows nothing of a rollout until its wave is released. So one that is never reached
+//! A stack knows nothing of a rollout until its wave starts. So a stack that is never reached
 //! keeps its old desired state, for every later run and every repair.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,11 +14,11 @@ use tfleet_schemas::{
 };
 
 use crate::codec::{decode, encode_each, moment};
-use crate::intake::share;
+use crate::intake::EventPart;
 use crate::schedule::BATCH;
 use crate::{Error, Known, Ledger, StoredResult, SyntheticResult, keys, script};
 
-/// It exists for as long as it has a wave to release.
+/// A rollout exists for as long as it has a wave to start.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     pub id: RolloutId,
@@ -28,7 +28,7 @@ pub struct Rollout {
     /// The version of each resource that it carries.
     pub stamps: BTreeMap<ResourceKey, u64>,
     pub waves: Vec<Vec<StackRef>>,
-    /// The index of the last wave that was released.
+    /// The index of the last wave that was started.
     pub wave: usize,
     #[serde(flatten)]
     pub state: RolloutState,
@@ -40,11 +40,12 @@ pub struct Rollout {
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum RolloutState {
     Running,
-    /// A stack of the wave waits for something that may take long, and later waves were told so.
+    /// A stack of the wave waits for something that may take long, and later waves' results say so.
     Stalled {
         cause: String,
     },
-    Resting {
+    #[serde(rename = "resting")]
+    Baking {
         until: Moment,
     },
     Halted {
@@ -65,14 +66,15 @@ pub struct StoredRollout {
 /// One step of a rollout.
 #[derive(Debug, Default, PartialEq)]
 pub struct Transition {
-    /// What it is afterwards. `None` ends it.
+    /// The rollout afterwards. `None` ends it.
     pub next: Option<Rollout>,
-    pub release: Vec<StackRef>,
+    /// The stacks of the wave that starts.
+    pub start: Vec<StackRef>,
     /// Stacks that have had their final result, and are to be run again.
     pub retry: Vec<StackRef>,
-    /// For the stacks that it has not reached.
-    pub notice: Option<SyntheticResult>,
-    pub deed: Option<AuditEntry>,
+    /// The result for the stacks that the rollout has not reached.
+    pub result: Option<SyntheticResult>,
+    pub audit: Option<AuditEntry>,
 }
 
 impl Rollout {
@@ -128,36 +130,42 @@ impl Ledger {
     }
 
     /// Gives `false`, having done nothing, if someone else has moved the rollout meanwhile.
-    pub async fn roll(&self, before: &StoredRollout, step: &Transition) -> Result<bool, Error> {
+    pub async fn advance_rollout(
+        &self,
+        before: &StoredRollout,
+        step: &Transition,
+    ) -> Result<bool, Error> {
         let rollout = &before.rollout;
-        let stacks = [&step.release[..], &step.retry].concat();
+        let stacks = [&step.start[..], &step.retry].concat();
         let read = |stack: &StackRef| Cmd::hget(keys::of("staged", &rollout.id), stack.to_string());
         let reads: Vec<_> = stacks.iter().map(read).collect();
         let staged = self.each::<Option<String>>(reads).await?;
         let staged = staged.iter().map(|entries| decode(entries.as_deref().unwrap_or("{}")));
         let staged: Vec<Desired> = staged.collect::<Result<_, _>>()?;
 
-        // What has a newer version by now reaches these stacks through that version's own event.
+        // A resource that has a newer version by now reaches these stacks through that version's own event.
         let resources: BTreeSet<_> = staged.iter().flat_map(Desired::keys).cloned().collect();
         let known = self.look_up(&Vec::from_iter(resources)).await?;
-        let shares = stacks.into_iter().zip(staged).map(|(stack, mut entries)| {
+        let parts = stacks.into_iter().zip(staged).map(|(stack, mut entries)| {
             entries.retain(|key, _| rollout.is_newest(key, &known));
-            share(&stack.into(), &entries, &rollout.event_id, rollout.overrides_freeze)
+            let Rollout { event_id, actor, overrides_freeze, .. } = rollout;
+            let (work, overrides_freeze) = (stack.into(), *overrides_freeze);
+            EventPart { work, entries: &entries, event_id, actor, overrides_freeze }.encode()
         });
         let heads = known.resources.iter().map(|(key, resource)| (key, &resource.stored));
-        let told = rollout.unreached().filter(|_| step.notice.is_some());
+        let unreached = rollout.unreached().filter(|_| step.result.is_some());
         let args = json!({
             "event": rollout.id,
             "event_id": rollout.event_id,
             "expected": before.stored,
             "heads": heads.collect::<BTreeMap<_, _>>(),
             "rollout": step.next.as_ref().map(to_json),
-            "shares": shares.collect::<Vec<_>>(),
+            "parts": parts.collect::<Vec<_>>(),
             "reopened": step.retry.len(),
-            "told": told.map(StackRef::to_string).collect::<Vec<_>>(),
-            "notice": step.notice.as_ref().map(|notice| self.spell(notice)),
-            "deeds": encode_each(&step.deed),
+            "unreached": unreached.map(StackRef::to_string).collect::<Vec<_>>(),
+            "result": step.result.as_ref().map(|result| self.encode_result(result)),
+            "audit": encode_each(&step.audit),
         });
-        self.invoke(&script::ROLL, args).await
+        self.invoke(&script::ADVANCE_ROLLOUT, args).await
     }
 }

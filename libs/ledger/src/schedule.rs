@@ -17,7 +17,7 @@ const CHECKS_SCANNED: usize = 50;
 impl Ledger {
     /// Marks due work as offered, at most `limit` at a time in each account. The caller publishes a
     /// job for each; if it dies first, [`Self::overdue_offers`] gives them again.
-    pub async fn release(&self, limit: impl Fn(&AccountName) -> u32) -> Result<Vec<Work>, Error> {
+    pub async fn dispatch(&self, limit: impl Fn(&AccountName) -> u32) -> Result<Vec<Work>, Error> {
         let args = json!({"batch": BATCH, "checks": CHECKS_SCANNED});
         let ready: Vec<String> = self.invoke(&script::READY, args).await?;
         if ready.is_empty() {
@@ -25,15 +25,16 @@ impl Ledger {
         }
         let limits = ready.iter().map(|account| Ok((account.as_str(), limit(&parse(account)?))));
         let limits: BTreeMap<_, _> = limits.collect::<Result<_, Error>>()?;
-        works(&self.invoke::<Vec<String>>(&script::RELEASE, json!({"limits": limits})).await?)
+        works(&self.invoke::<Vec<String>>(&script::DISPATCH, json!({"limits": limits})).await?)
     }
 
-    /// Makes work due again whose lease has lapsed.
+    /// Ends each run whose lease has lapsed as lost, and makes its work due again.
     pub async fn reclaim(&self) -> Result<Vec<Work>, Error> {
-        works(&self.invoke::<Vec<String>>(&script::RECLAIM, json!({"batch": BATCH})).await?)
+        let args = json!({"batch": BATCH, "lost": self.lost_run()});
+        works(&self.invoke::<Vec<String>>(&script::RECLAIM, args).await?)
     }
 
-    /// Makes stacks due whose timers have run out, and due `again` until a run has seen to that.
+    /// Enqueues the stacks whose timers have run out. Each timer fires `again` until a run resets it.
     pub async fn fire_timers(&self, again: Duration) -> Result<(), Error> {
         self.invoke(&script::TIMERS, json!({"again": millis(again), "batch": BATCH})).await
     }

@@ -7,9 +7,10 @@ use redis::Script;
 use crate::keys::PREFIX;
 
 const PRELUDE: &str = include_str!("lua/prelude.lua");
-const ANSWERING: &str = include_str!("lua/shared/answering.lua");
-const CHECKING: &str = include_str!("lua/shared/checking.lua");
-const PLACING: &str = include_str!("lua/shared/placing.lua");
+const CHECKS: &str = include_str!("lua/shared/checks.lua");
+const DESIRED: &str = include_str!("lua/shared/desired.lua");
+const ENDS: &str = include_str!("lua/shared/ends.lua");
+const RESULTS: &str = include_str!("lua/shared/results.lua");
 
 macro_rules! scripts {
     ($($name:ident = $file:literal $(+ $shared:ident)*;)+) => {$(
@@ -19,32 +20,35 @@ macro_rules! scripts {
 }
 
 scripts! {
-    ACKNOWLEDGE = "lua/acknowledge.lua" + ANSWERING;
-    ADMIT = "lua/admit.lua" + ANSWERING + PLACING;
-    CANCEL = "lua/cancel.lua" + ANSWERING + CHECKING;
-    CLAIM = "lua/claim.lua" + ANSWERING;
-    CONCLUDE = "lua/conclude.lua" + ANSWERING;
-    DRIFT_TIMER = "lua/drift_timer.lua";
+    ACKNOWLEDGE = "lua/acknowledge.lua" + RESULTS;
+    ADD_TO_HISTORY = "lua/add_to_history.lua";
+    ADMIT = "lua/admit.lua" + RESULTS + DESIRED;
+    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + DESIRED;
+    CANCEL = "lua/cancel.lua" + RESULTS + ENDS;
+    CLAIM = "lua/claim.lua" + RESULTS + ENDS;
+    COMPLETE = "lua/complete.lua" + RESULTS + DESIRED + ENDS;
+    DECIDE_PLAN = "lua/decide_plan.lua" + ENDS;
+    DISPATCH = "lua/dispatch.lua" + RESULTS;
+    DRIFT_TIMER = "lua/drift_timer.lua" + DESIRED;
+    FAIL_WAITERS = "lua/fail_waiters.lua" + RESULTS;
+    FIND_EVENT = "lua/find_event.lua";
     FLAG_UNSAVED = "lua/flag_unsaved.lua";
     LOAD = "lua/load.lua";
     LOG = "lua/log.lua";
+    LOSE_RUN = "lua/lose_run.lua" + ENDS;
     OVERDUE = "lua/overdue.lua";
+    OVERRIDE_FREEZE = "lua/override_freeze.lua";
     PAUSE = "lua/pause.lua";
-    READY = "lua/ready.lua" + CHECKING;
-    RECALL = "lua/recall.lua";
-    RECLAIM = "lua/reclaim.lua";
-    RECONCILE = "lua/reconcile.lua" + ANSWERING + CHECKING;
-    RELEASE = "lua/release.lua" + ANSWERING;
+    READY = "lua/ready.lua" + CHECKS;
+    RECLAIM = "lua/reclaim.lua" + ENDS;
     RENEW = "lua/renew.lua";
+    REQUEST_CHECK = "lua/request_check.lua" + RESULTS + CHECKS;
     RESERVE = "lua/reserve.lua";
-    RESTORE = "lua/restore.lua" + PLACING;
+    RESTORE = "lua/restore.lua" + DESIRED;
     RESUME = "lua/resume.lua";
-    ROLL = "lua/roll.lua" + ANSWERING + PLACING;
-    ROSTER = "lua/roster.lua";
-    RULE = "lua/rule.lua";
-    THAW = "lua/thaw.lua";
     TIMERS = "lua/timers.lua";
-    TURN = "lua/turn.lua";
+    WEBHOOK_LOCK = "lua/webhook_lock.lua";
+    WORKERS = "lua/workers.lua";
 }
 
 fn assemble(parts: &[&str]) -> Script {

@@ -1,4 +1,4 @@
-//! What is cheap enough to ask again and again, however large the fleet.
+//! Queries that are cheap enough to poll, however large the fleet.
 
 use std::time::Duration;
 

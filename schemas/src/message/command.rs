@@ -15,7 +15,7 @@ use crate::{
 
 const MAX_REASON_BYTES: usize = 1024;
 
-/// A rollout goes by the key of its event.
+/// A rollout's id is the key of its event.
 pub type RolloutId = EventKey;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -40,16 +40,16 @@ pub enum Command {
     /// Brings the states of modules and clusters up to date. A result follows for each.
     #[serde(rename = "tfleet.module.refresh")]
     Refresh { scope: Scope },
-    /// Runs the steps that have not succeeded since their last applies. A result follows for each.
+    /// Tries again what has failed, in stacks of any kind. A result follows for each stack.
     #[serde(rename = "tfleet.module.retry")]
-    RetrySteps { scope: Scope },
+    Retry { scope: Scope },
     #[serde(rename = "tfleet.stack.cancel")]
     Cancel { scope: Scope, reason: Option<String> },
     #[serde(rename = "tfleet.stack.pause")]
     Pause { scope: Scope, reason: Option<String> },
     #[serde(rename = "tfleet.stack.resume")]
     Resume { scope: Scope, reason: Option<String> },
-    /// Lets through what a freeze is holding.
+    /// Lets through the versions that a freeze is holding now.
     #[serde(rename = "tfleet.freeze.override")]
     OverrideFreeze { scope: Scope, reason: String },
     #[serde(rename = "tfleet.rollout.list")]
@@ -64,6 +64,9 @@ pub enum Command {
     },
     #[serde(rename = "tfleet.rollout.abandon")]
     AbandonRollout { rollout_id: RolloutId, reason: Option<String> },
+    /// How a run ended, and what it changed.
+    #[serde(rename = "tfleet.run.show")]
+    ShowRun { run_id: RunId },
     #[serde(rename = "tfleet.log.read")]
     Log(LogQuery),
     #[serde(rename = "tfleet.history.read")]
@@ -111,7 +114,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 16] = [
+const TYPES: [(&str, &[&str], Reader); 17] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -126,7 +129,7 @@ const TYPES: [(&str, &[&str], Reader); 16] = [
         Some(Command::Reconcile { repair: it.flag("repair"), scope: scope(it)? })
     }),
     ("tfleet.module.refresh", &["scope"], |it| Some(Command::Refresh { scope: scope(it)? })),
-    ("tfleet.module.retry", &["scope"], |it| Some(Command::RetrySteps { scope: scope(it)? })),
+    ("tfleet.module.retry", &["scope"], |it| Some(Command::Retry { scope: scope(it)? })),
     ("tfleet.stack.cancel", &["scope", "reason"], |it| {
         Some(Command::Cancel { reason: reason(it), scope: scope(it)? })
     }),
@@ -150,6 +153,9 @@ const TYPES: [(&str, &[&str], Reader); 16] = [
         let reason = reason(it);
         Some(Command::AbandonRollout { rollout_id: it.required("rollout_id")?.parse()?, reason })
     }),
+    ("tfleet.run.show", &["run_id"], |it| {
+        Some(Command::ShowRun { run_id: it.required("run_id")?.parse()? })
+    }),
     ("tfleet.log.read", &["of", "skip"], |it| {
         let skip = it.integer("skip", u32::MAX.into()).unwrap_or(0) as usize;
         Some(Command::Log(LogQuery { of: it.required("of")?.parse()?, skip }))
@@ -167,14 +173,14 @@ impl Command {
     pub(super) fn read(
         name: &str,
         data: &Value,
-        intake: ValidationContext<'_>,
+        context: ValidationContext<'_>,
         others: &[&str],
     ) -> Result<Self, Vec<Problem>> {
         let Some((_, fields, read)) = TYPES.iter().find(|(known, ..)| *known == name) else {
             let known: Vec<_> = others.iter().copied().chain(TYPES.map(|it| it.0)).collect();
             return Err(vec![Problem::new("", unknown("event type", name, &known))]);
         };
-        reader::read(data, intake, |node: &Node| read(&node.fields(fields)?))
+        reader::read(data, context, |node: &Node| read(&node.fields(fields)?))
     }
 
     /// What it asks each stack of a scope for, if a result is to follow from each.
@@ -183,12 +189,12 @@ impl Command {
             Self::Reconcile { scope, repair: false } => Some((scope, Mode::Report)),
             Self::Reconcile { scope, repair: true } => Some((scope, Mode::Repair)),
             Self::Refresh { scope } => Some((scope, Mode::Refresh)),
-            Self::RetrySteps { scope } => Some((scope, Mode::Steps)),
+            Self::Retry { scope } => Some((scope, Mode::Steps)),
             _ => None,
         }
     }
 
-    /// Text that is fit to go on record as somebody's reason.
+    /// Checks the reason that someone gives for a command, which goes in the history.
     pub fn check_reason(text: &str) -> Result<String, InvalidText> {
         match text.trim() {
             "" => Err(InvalidText("the reason is empty".to_owned())),
@@ -212,7 +218,7 @@ fn reason(fields: &Fields) -> Option<String> {
     fields.optional("reason")?.parse_with(Command::check_reason)
 }
 
-/// It is never implied: a forgotten field must not stop the whole fleet.
+/// The scope has no default: a forgotten field must not stop the whole fleet.
 fn scope(fields: &Fields) -> Option<Scope> {
     let node = fields.required("scope")?;
     let scope: Scope = node.parse()?;
@@ -249,7 +255,7 @@ mod tests {
     fn every_command_is_written_as_it_is_read() {
         let id = "0".repeat(32);
         let sample = json!({
-            "plan_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
+            "plan_id": id, "run_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
             "skip_failed": true, "of": "a-run", "skip": 3, "limit": 5,
             "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
         });

@@ -47,7 +47,7 @@ pub struct Event {
     pub traceparent: Option<String>,
     #[serde(flatten)]
     pub request: Request,
-    /// A JSON Pointer to the document of each proposal. One document can stand for many.
+    /// A JSON Pointer to the document of each change request. One document can stand for many.
     #[serde(skip)]
     origins: Vec<String>,
 }
@@ -159,18 +159,30 @@ impl<'a> Received<'a> {
         text(&self.attributes, "traceparent")
     }
 
-    pub fn validate(&self, intake: ValidationContext<'_>) -> Result<Event, Vec<Problem>> {
+    /// The digest of what the event asks for. It leaves out how the JSON is laid out, and the
+    /// attributes that a sender may change when it sends the same event again, such as `time`.
+    pub fn content(&self) -> Digest {
+        let value = |name: &str| {
+            let raw = self.attributes.get(name)?.get();
+            Some(serde_json::from_str(raw).unwrap_or_else(|_| Value::from(raw)))
+        };
+        let overrides_freeze = value("overridefreeze").is_some_and(|reason| !reason.is_null());
+        let flags = (self.flag("dryrun").ok(), self.flag("immediate").ok(), overrides_freeze);
+        Digest::of(&(value("type"), value("data"), flags))
+    }
+
+    pub fn validate(&self, context: ValidationContext<'_>) -> Result<Event, Vec<Problem>> {
         let whole = |message: String| vec![Problem::new("", message)];
         let (name, data) = self.check_envelope().map_err(whole)?;
         let mut origins = Vec::new();
         let request = match name.as_str() {
             PUT => {
                 let resources;
-                (origins, resources) = parse_placed(&data, intake)?.into_iter().unzip();
+                (origins, resources) = parse_placed(&data, context)?.into_iter().unzip();
                 Request::Put(resources)
             }
-            DELETE => Request::Delete(parse_deletion(&data, intake)?),
-            other => Request::Command(Command::read(other, &data, intake, &[PUT, DELETE])?),
+            DELETE => Request::Delete(parse_deletion(&data, context)?),
+            other => Request::Command(Command::read(other, &data, context, &[PUT, DELETE])?),
         };
         let event = Event { origins, ..Event::new(self.source.clone(), self.id.clone(), request) };
         self.with_options(event).map_err(whole)
@@ -181,7 +193,8 @@ impl<'a> Received<'a> {
         if dryrun && matches!(event.request, Request::Command(_)) {
             return Err("a command has no dry run".into());
         }
-        let (actor, overridefreeze) = (self.remark("actor")?, self.remark("overridefreeze")?);
+        let (actor, overridefreeze) =
+            (self.optional_text("actor")?, self.optional_text("overridefreeze")?);
         Ok(Event { dryrun, actor, overridefreeze, immediate: self.flag("immediate")?, ..event })
     }
 
@@ -196,7 +209,7 @@ impl<'a> Received<'a> {
         if text(&self.attributes, "specversion").as_deref() != Some("1.0") {
             return Err("the event's `specversion` must be \"1.0\"".into());
         }
-        // CloudEvents lets unknown attributes pass, but this slip would apply what was to be planned.
+        // CloudEvents lets unknown attributes pass, but this typo would apply what was only to be planned.
         let misspelt = |name: &&String| {
             *name != "dryrun" && name.replace(['_', '-'], "").eq_ignore_ascii_case("dryrun")
         };
@@ -217,13 +230,13 @@ impl<'a> Received<'a> {
         }
     }
 
-    fn remark(&self, name: &str) -> Result<Option<String>, String> {
+    fn optional_text(&self, name: &str) -> Result<Option<String>, String> {
         if self.attributes.get(name).is_none_or(|value| value.get() == "null") {
             return Ok(None);
         }
-        let remark = text(&self.attributes, name)
+        let value = text(&self.attributes, name)
             .filter(|text| !text.trim().is_empty() && text.len() <= MAX_ATTRIBUTE_BYTES);
-        remark.map(Some).ok_or_else(|| {
+        value.map(Some).ok_or_else(|| {
             format!("the event's `{name}` must be text of 1 to {MAX_ATTRIBUTE_BYTES} bytes")
         })
     }
@@ -249,7 +262,7 @@ mod tests {
         Received::read(to_json(&event).as_bytes()).unwrap().validate(ValidationContext::default())
     }
 
-    fn complaint(overrides: Value) -> String {
+    fn first_problem(overrides: Value) -> String {
         validate(overrides).unwrap_err().remove(0).message
     }
 
@@ -275,12 +288,15 @@ mod tests {
     #[test]
     fn a_doubtful_dry_run_is_never_taken_for_a_real_one() {
         assert_eq!(
-            complaint(json!({"dry_run": true})),
+            first_problem(json!({"dry_run": true})),
             "the attribute `dry_run` is spelt `dryrun`"
         );
-        assert_eq!(complaint(json!({"dryRun": true})), "the attribute `dryRun` is spelt `dryrun`");
         assert_eq!(
-            complaint(json!({"dryrun": "yes"})),
+            first_problem(json!({"dryRun": true})),
+            "the attribute `dryRun` is spelt `dryrun`"
+        );
+        assert_eq!(
+            first_problem(json!({"dryrun": "yes"})),
             "the event's `dryrun` must be true or false"
         );
     }
@@ -288,15 +304,29 @@ mod tests {
     #[test]
     fn a_command_is_never_carried_out_as_a_dry_run_and_an_override_needs_its_reason() {
         let pause = json!({"type": "tfleet.stack.pause", "data": {"scope": "*"}, "dryrun": true});
-        assert_eq!(complaint(pause), "a command has no dry run");
-        assert!(complaint(json!({"overridefreeze": true})).contains("must be text"));
+        assert_eq!(first_problem(pause), "a command has no dry run");
+        assert!(first_problem(json!({"overridefreeze": true})).contains("must be text"));
     }
 
     #[test]
     fn an_event_past_a_limit_is_rejected() {
-        assert!(complaint(json!({"data": "x".repeat(MAX_EVENT_BYTES)})).contains("the limit is"));
+        assert!(
+            first_problem(json!({"data": "x".repeat(MAX_EVENT_BYTES)})).contains("the limit is")
+        );
         let nested = (0..200).fold(json!(0), |inner, _| json!([inner]));
-        assert!(complaint(json!({"data": nested})).contains("recursion limit"));
+        assert!(first_problem(json!({"data": nested})).contains("recursion limit"));
+    }
+
+    #[test]
+    fn content_depends_on_what_is_asked_for_and_not_on_layout_or_time() {
+        let content = |rest: &str| {
+            let body = format!(r#"{{"source": "a", "id": "1", "type": "t", {rest}}}"#);
+            Received::read(body.as_bytes()).unwrap().content()
+        };
+        let first = content(r#""data": {"a": 1, "b": 2}"#);
+        assert_eq!(first, content(r#""time": "now", "dryrun": false, "data": {"b":2,"a":1}"#));
+        assert_ne!(first, content(r#""data": {"a": 1, "b": 3}"#));
+        assert_ne!(first, content(r#""data": {"a": 1, "b": 2}, "dryrun": true"#));
     }
 
     #[test]

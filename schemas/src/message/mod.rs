@@ -11,8 +11,8 @@ pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
 pub use outcome::{
-    Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId, Status,
-    Verdict,
+    Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId,
+    RunStatus, Status, Verdict,
 };
 pub use reply::{Accepted, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
 pub use view::ModuleView;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Address, AuditAction, Digest, to_json};
+use crate::{Address, Digest};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -79,22 +79,18 @@ pub struct Report {
     pub run_id: RunId,
     /// `resources`, counted.
     pub changes: Changes,
-    /// What was changed, and what is held. For a dry run, what would be changed.
+    /// What all attempts changed, and what is held. For a dry run, what would be changed.
     pub resources: Vec<Change>,
     /// Those of `resources` that await approval or were refused, and so were not applied.
-    #[serde(default)]
     pub held: Vec<Change>,
     /// Terraform's outputs, without the sensitive ones.
     pub outputs: BTreeMap<String, serde_json::Value>,
     pub duration_ms: u64,
     /// Milliseconds in each step.
-    #[serde(default)]
     pub timings: BTreeMap<String, u64>,
     /// How many tries it took, this one included.
-    #[serde(default)]
     pub attempts: u32,
     /// Whether only the changed addresses were planned.
-    #[serde(default)]
     pub targeted: bool,
     /// Planned or held changes, attribute by attribute, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -110,10 +106,10 @@ pub struct Report {
 /// An object that is not as it was applied.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Drifted {
-    /// What puts it right.
+    /// The change that repairs the object.
     #[serde(flatten)]
     pub repair: Change,
-    /// Those that differ, if it still exists. `diff` has their values.
+    /// The attributes that differ, if the object still exists. `diff` has their values.
     pub attributes: Vec<String>,
 }
 
@@ -137,8 +133,9 @@ impl Report {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Applied,
     Unchanged,
@@ -172,9 +169,47 @@ impl Status {
     }
 }
 
-/// A stable code for the cause of a status. Later releases add codes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunStatus {
+    Applied,
+    Unchanged,
+    Planned,
+    AwaitingApproval,
+    Waiting,
+    Blocked,
+    Drifted,
+    Failed,
+    Cancelled,
+    /// Its worker was stopped, and another run takes over.
+    Interrupted,
+    /// Its worker died or lost the lease, and another run takes over.
+    Lost,
+}
+
+impl From<&Verdict> for RunStatus {
+    fn from(verdict: &Verdict) -> Self {
+        match verdict.status {
+            Status::Applied => Self::Applied,
+            Status::Unchanged | Status::Superseded => Self::Unchanged,
+            Status::Planned => Self::Planned,
+            Status::AwaitingApproval => Self::AwaitingApproval,
+            Status::Waiting => Self::Waiting,
+            Status::Blocked => Self::Blocked,
+            Status::Drifted => Self::Drifted,
+            Status::Failed => Self::Failed,
+            Status::Cancelled if verdict.reason == Reason::Interrupted => Self::Interrupted,
+            Status::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+/// A stable code for the cause of a status. Later releases add codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Applied,
     NoChanges,
@@ -228,6 +263,7 @@ pub enum Reason {
     StorageFailed,
     DiskFull,
     WorkerCrashed,
+    Unreadable,
     /// Stands for a code of a later release, and is never sent.
     #[serde(other)]
     #[schemars(skip)]
@@ -241,9 +277,20 @@ pub struct Change {
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Action {
     Create,
     Update,
@@ -323,15 +370,3 @@ impl fmt::Display for Changes {
         if parts.is_empty() { f.pad("no changes") } else { f.pad(&parts.join(", ")) }
     }
 }
-
-macro_rules! display_as_on_the_wire {
-    ($($name:ident),+) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(to_json(self).trim_matches('"'))
-            }
-        }
-    )+};
-}
-
-display_as_on_the_wire!(Status, Reason, Action, AuditAction);

@@ -44,7 +44,7 @@ pub struct Accepted {
     pub event_id: String,
     /// Each stack that held or now holds the event's resources.
     pub stacks: Vec<StackRef>,
-    /// What a command did or found.
+    /// What a command did or found. A deletion of an unknown name has `never_managed` here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<serde_json::Value>,
 }
@@ -66,7 +66,7 @@ pub enum Refusal {
     Forbidden,
     /// The command names something that does not exist.
     NotFound,
-    /// The command makes no sense as things stand.
+    /// The command does not fit the current state, or the event's id is in use for other content.
     Conflict,
     /// What the command needs cannot be read just now.
     Unavailable,

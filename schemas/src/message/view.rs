@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::Resource;
 
-/// It has no secret in it.
+/// A module or a cluster, with no secret values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ModuleView {

@@ -1,4 +1,4 @@
-//! One job: lease, run, conclude, publish. The caller acknowledges it last.
+//! One job: lease, run, complete, publish. The caller acknowledges it last.
 
 use futures::future::try_join_all;
 use tfleet_broker::Delivery;
@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, field};
 
 use super::log::RunLog;
-use super::trail::Trail;
-use super::{Keeper, Worker, conclusion, orders};
+use super::run_span::RunSpan;
+use super::{Keeper, Worker, completion, request, senders};
 use crate::custody::Custody;
 use crate::run::{Assignment, Record};
 use crate::tenure::{HOST, Tenure};
@@ -39,45 +39,50 @@ impl Worker {
 
     async fn work(&self, lease: Lease) {
         let Some((mut claim, keeper)) = self.claim(lease).await else { return };
-        orders::forgive(&mut claim);
+        request::clear_rejections(&mut claim);
+        senders::inherit_from_ledger(&mut claim);
         if let Some(first) = claim.waiters.values().min_by_key(|waiter| waiter.plan.is_some()) {
             Span::current().record("event", first.event_id.as_str());
         }
 
         let log = RunLog::new(&self.ledger, keeper.lease().clone());
-        log.say(opening(keeper.lease(), &claim));
-        let trail = Trail::begin(&self.ledger, keeper.lease(), &claim).await;
+        log.write(first_line(keeper.lease(), &claim));
+        let run_span = RunSpan::begin(&self.ledger, keeper.lease(), &claim).await;
 
-        let concluded = async {
-            let record = keeper.hold(self.run(&claim, &keeper, &log)).await?;
+        let completed = async {
+            let record = keeper.hold(self.run(&mut claim, &keeper, &log)).await?;
             let stack = &keeper.lease().work.stack;
             let settings = &self.settings;
-            let conclusion = conclusion::complete(stack, &claim, record, settings, crate::now());
-            Some((self.store(&keeper, &conclusion).await?, conclusion))
+            let completion = completion::complete(stack, &claim, record, settings, crate::now());
+            Some((self.store(&keeper, &completion).await?, completion))
         };
-        let concluded = trail.span.around(concluded).await;
+        let completed = run_span.span.around(completed).await;
+        let lease = keeper.lease().clone();
         drop(keeper);
-        trail.end(concluded.as_ref().map(|(_, conclusion)| conclusion));
-        match &concluded {
-            Some((answers, conclusion)) => {
-                trace(conclusion);
-                log.say(closing(conclusion));
-                if let Err(error) = trail.span.around(self.publish(answers)).await {
+        run_span.end(completed.as_ref().map(|(_, completion)| completion));
+        match &completed {
+            Some((results, completion)) => {
+                trace(completion);
+                log.write(last_line(completion));
+                if let Err(error) = run_span.span.around(self.publish(results)).await {
                     tracing::warn!(%error, "results are left for the dispatcher to send");
                 }
             }
             None => {
                 tracing::error!("lease lost");
-                log.say("the lease was lost, and another run takes over");
+                log.write("the lease was lost, and another run takes over");
+                if let Err(error) = self.ledger.lose_run(&lease).await {
+                    tracing::warn!(%error, "a dispatcher has to note that the run is lost");
+                }
             }
         }
-        let is_quiet = concluded.is_some_and(|(_, conclusion)| conclusion.quiet);
+        let is_quiet = completed.is_some_and(|(_, completion)| completion.quiet);
         if let Err(error) = log.close((!is_quiet).then_some(&self.runner().site.bucket)).await {
             tracing::warn!(%error, "cannot save the run's log");
         }
     }
 
-    /// Waits for Redis with the job in hand. `None` means that the job is not this worker's to run.
+    /// Keeps the job while Redis is unreachable. `None` means that the job is not this worker's to run.
     async fn claim(&self, lease: Lease) -> Option<(Claim, Keeper)> {
         loop {
             let requested = Instant::now();
@@ -85,36 +90,47 @@ impl Worker {
                 Ok(claim) => {
                     return Some((claim?, Keeper::start(self.ledger.clone(), lease, requested)));
                 }
-                Err(error @ tfleet_ledger::Error::Unreadable(_)) => {
-                    tracing::error!(%error, "the job is left for another worker");
-                    return None;
-                }
                 Err(error) => tracing::warn!(%error, "cannot take the lease; trying again"),
             }
-            if !self.pause().await {
+            if !self.wait_to_retry().await {
                 return None;
             }
         }
     }
 
-    async fn run(&self, claim: &Claim, keeper: &Keeper, log: &RunLog<'_>) -> Record {
+    async fn run(&self, claim: &mut Claim, keeper: &Keeper, log: &RunLog<'_>) -> Record {
         let Lease { work, run, .. } = keeper.lease();
-        let (settings, checks) = (&self.settings, orders::checks(claim));
         let runner = self.runner();
+        if claim.state.is_none()
+            && work.dry_run.is_none()
+            && let Err(error) =
+                self.maintenance().reload_if_renamed(&work.stack, &claim.desired).await
+        {
+            tracing::warn!(%error, "cannot check whether the account was renamed");
+        }
+        // If the manifest cannot be read, the run fails on that too.
+        if senders::need_manifest(claim)
+            && let Ok(Some(manifest)) = runner.site.manifest(&work.stack).await
+        {
+            senders::inherit_from_manifest(claim, &manifest);
+        }
+        let claim = &*claim;
+        let (settings, checks) = (&self.settings, request::checks(claim));
         let dry_run = work.dry_run.is_some() || checks.mode() == Some(Mode::Report);
         let tenure = Tenure::Fleet {
             keeper,
             lapsed_run: claim.lapsed_run.as_ref(),
             unsaved_for: claim.unsaved_for,
         };
-        if let Some(halt) = orders::excuse(claim, settings) {
-            self.clear_up(keeper.lease(), tenure).await;
+        if let Some(halt) = request::skip_reason(claim, settings) {
+            self.clean_up(keeper.lease(), tenure).await;
             return Record { halt: Some(halt), ..Record::new(run.clone(), dry_run) };
         }
 
-        let consent = orders::consent(claim);
-        // Who allowed it is on record before it is done.
-        if (consent.thawed || !(consent.approved.is_empty() && consent.urgent.is_empty()))
+        let consent = request::consent(claim);
+        // An approval or an override is in the bucket's history before the change is made.
+        if (claim.freeze_override.is_some()
+            || !(consent.approved.is_empty() && consent.urgent.is_empty()))
             && let Err(error) = self.archive_history().await
         {
             tracing::warn!(%error, "the history is only in the ledger so far");
@@ -125,8 +141,8 @@ impl Worker {
             run,
             tenure,
             desired: &claim.desired,
-            asked: orders::asked(claim),
-            nudged: claim.nudged,
+            asked: request::asked(claim),
+            nudged: claim.dependency_changed,
             earlier: None,
             remembered: claim.state.as_ref(),
             consent,
@@ -147,11 +163,13 @@ impl Worker {
         // The ledger learns whatever the manifest knew better.
         if let Some(manifest) = record.manifest.as_ref().filter(|_| !dry_run) {
             let declared = manifest.declared();
-            let news = declared.iter().filter(|(key, entry)| claim.desired.get(key) != Some(entry));
-            let entries = news.map(|(key, entry)| (key.clone(), entry.clone())).collect();
-            let saved = Saved { entries, lingering: manifest.lingering(), ..Saved::default() };
+            let differing =
+                declared.iter().filter(|(key, entry)| claim.desired.get(key) != Some(entry));
+            let entries = differing.map(|(key, entry)| (key.clone(), entry.clone())).collect();
+            let saved = Saved { entries, with_objects: manifest.lingering(), ..Saved::default() };
             if !saved.entries.is_empty()
-                && let Err(error) = self.ledger.restore(&work.stack, &saved).await
+                && let Err(error) =
+                    self.ledger.restore(&work.stack, &saved, &runner.site.accounts).await
             {
                 tracing::warn!(%error, "cannot bring the ledger up to date");
             }
@@ -159,8 +177,8 @@ impl Worker {
         record
     }
 
-    /// Clears the lock that a dead run may have left.
-    async fn clear_up(&self, Lease { work, run, .. }: &Lease, tenure: Tenure<'_>) {
+    /// Clears the lock that a lost run may have left.
+    async fn clean_up(&self, Lease { work, run, .. }: &Lease, tenure: Tenure<'_>) {
         let runner = self.runner();
         if work.dry_run.is_none()
             && let Ok(warrant) = runner.site.warrant(&work.stack, run, tenure, &self.interrupt)
@@ -170,11 +188,11 @@ impl Worker {
         }
     }
 
-    /// Stores a conclusion, trying for as long as the lease may hold.
-    async fn store(&self, keeper: &Keeper, conclusion: &Completion) -> Option<Vec<StoredResult>> {
+    /// Stores a completion, trying again for as long as the lease lasts.
+    async fn store(&self, keeper: &Keeper, completion: &Completion) -> Option<Vec<StoredResult>> {
         loop {
-            match self.ledger.complete(keeper.lease(), conclusion).await {
-                Ok(answers) => return answers,
+            match self.ledger.complete(keeper.lease(), completion).await {
+                Ok(results) => return results,
                 Err(error) => tracing::warn!(%error, "cannot store the result; trying again"),
             }
             keeper.hold(tokio::time::sleep(keeper.lease().ttl / 16)).await?;
@@ -183,31 +201,28 @@ impl Worker {
 
     async fn publish(
         &self,
-        answers: &[StoredResult],
+        results: &[StoredResult],
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        for batch in answers.chunks(StoredResult::BATCH) {
-            let mut letters = self.ledger.outgoing_replies(batch).await?;
+        for batch in results.chunks(StoredResult::BATCH) {
+            let mut replies = self.ledger.outgoing_replies(batch).await?;
             let _spans: Vec<_> =
-                letters.iter_mut().map(|it| tfleet_telemetry::Span::reply(&mut it.reply)).collect();
-            try_join_all(
-                letters.iter().map(|letter| self.broker.announce(&letter.reply, &letter.to)),
-            )
-            .await?;
+                replies.iter_mut().map(|it| tfleet_telemetry::Span::reply(&mut it.reply)).collect();
+            try_join_all(replies.iter().map(|it| self.broker.announce(&it.reply, &it.to))).await?;
             self.ledger.mark_sent(batch).await?;
         }
         Ok(())
     }
 }
 
-fn opening(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
+fn first_line(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
     const EVENTS_NAMED: usize = 5;
     let events = claim.waiters.values().map(|waiter| waiter.event_id.as_str());
-    let cause = match (orders::checks(claim).mode(), claim.waiters.len()) {
+    let cause = match (request::checks(claim).mode(), claim.waiters.len()) {
         (Some(Mode::Report), _) => "to report drift".to_owned(),
         (Some(Mode::Repair), _) => "to repair drift".to_owned(),
         (Some(Mode::Refresh), _) => "to refresh the state".to_owned(),
-        (Some(Mode::Steps), _) => "to retry its steps".to_owned(),
-        (None, 0) if claim.nudged => "for news of what it needs".to_owned(),
+        (Some(Mode::Steps), _) => "to retry what failed".to_owned(),
+        (None, 0) if claim.dependency_changed => "because a dependency has changed".to_owned(),
         (None, 0) => "for a timer".to_owned(),
         (None, 1..=EVENTS_NAMED) => format!("for {}", events.collect::<Vec<_>>().join(", ")),
         (None, count) => format!("for {count} events"),
@@ -216,27 +231,25 @@ fn opening(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
     format!("{heading}, attempt {}, on {}, {cause}", claim.attempts, *HOST)
 }
 
-fn closing(Completion { next, verdict, drift, .. }: &Completion) -> String {
-    let verdict = verdict.as_ref().or(drift.as_ref().map(|checked| &checked.verdict));
-    match (next, verdict) {
-        (Next::Retry { note, .. }, _) => format!("failed, and will be tried again: {note}"),
-        (Next::Postpone { note, .. }, _) => format!("stopped: {note}"),
-        (Next::Done, Some(verdict)) => format!("{}: {}", verdict.status, verdict.message),
-        (Next::Done, None) => "done".to_owned(),
+fn last_line(Completion { next, outcome, .. }: &Completion) -> String {
+    match next {
+        Next::Retry { note, .. } => format!("failed, and will be tried again: {note}"),
+        Next::Postpone { note, .. } => format!("stopped: {note}"),
+        Next::Done => format!("{}: {}", outcome.outcome, outcome.message),
     }
 }
 
-fn trace(Completion { next, verdict, report, answers, .. }: &Completion) {
-    match (next, verdict) {
-        (Next::Retry { delay, note, .. }, _) => {
+fn trace(Completion { next, outcome, report, results, .. }: &Completion) {
+    match next {
+        Next::Retry { delay, note, .. } => {
             tracing::warn!(?delay, cause = note, "run failed; trying again")
         }
-        (Next::Postpone { note, .. }, _) => tracing::info!(cause = note, "run postponed"),
-        (Next::Done, verdict) => tracing::info!(
-            status = verdict.as_ref().map(|verdict| field::display(verdict.status)),
-            reason = verdict.as_ref().map(|verdict| field::display(verdict.reason)),
+        Next::Postpone { note, .. } => tracing::info!(cause = note, "run postponed"),
+        Next::Done => tracing::info!(
+            status = %outcome.outcome,
+            reason = %outcome.reason,
             changes = %report.changes,
-            events = answers.len(),
+            events = results.len(),
             duration_ms = report.duration_ms,
             "run finished"
         ),

@@ -1,4 +1,4 @@
-//! Keeps a lease, and knows without asking Redis when it can no longer be relied on.
+//! Renews a lease, and knows without asking Redis when it can no longer be relied on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const FENCED: bool = !cfg!(feature = "unfenced");
 pub(crate) struct Keeper {
     ledger: Ledger,
     lease: Lease,
-    /// On this machine's monotonic clock. Once it has passed, it never moves again.
+    /// On this machine's monotonic clock. A deadline that has passed is never extended.
     deadline: watch::Receiver<Instant>,
     _renewal: AbortOnDropHandle<()>,
 }
@@ -43,7 +43,7 @@ impl Keeper {
         Arc::new(move || !FENCED || Instant::now() < *deadline.borrow())
     }
 
-    /// Does `work` for as long as the lease holds. At its end the future is dropped, which kills
+    /// Does `work` for as long as the lease lasts. When it lapses the future is dropped, which kills
     /// terraform and its providers: they could save no state, so there is nothing to wait for.
     pub(crate) async fn hold<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {

@@ -11,9 +11,9 @@ use tfleet_terraform::Log;
 
 use crate::Failure;
 
-/// Past this, only the worker's own lines are added.
+/// Past this many, only the worker's own lines are added.
 const MAX_LINES: usize = 50_000;
-/// The most that one call to the ledger takes.
+/// The most lines in one call to the ledger.
 const BATCH: usize = 1000;
 
 pub(super) struct RunLog<'a> {
@@ -42,7 +42,7 @@ impl<'a> RunLog<'a> {
         Self { ledger, lease, lines: Lines::default(), sent: AtomicUsize::new(0) }
     }
 
-    pub(super) fn say(&self, text: impl AsRef<str>) {
+    pub(super) fn write(&self, text: impl AsRef<str>) {
         self.lines.add(text.as_ref());
     }
 
@@ -56,19 +56,19 @@ impl<'a> RunLog<'a> {
         })
     }
 
-    /// Sends new lines on for ever, and calls `cancel` whenever the ledger says to.
+    /// Keeps sending new lines to the ledger, and calls `cancel` if the run has been cancelled.
     pub(super) async fn relay<T>(&self, period: Duration, cancel: impl Fn()) -> T {
         loop {
             tokio::time::sleep(period).await;
-            // The lease's keeper reports a ledger that is away.
+            // The lease's renewal already warns when Redis is unreachable.
             if self.send(true).await.unwrap_or(false) {
                 cancel();
             }
         }
     }
 
-    /// Ends the log, and puts it in the bucket if there is one to `keep` it in. If that fails, the
-    /// ledger keeps it for as long as it does a run's report.
+    /// Ends the log, and saves it in the bucket `keep`, if one is given. If that fails, the ledger
+    /// keeps the log for `retention.runs`.
     pub(super) async fn close(self, keep: Option<&Bucket>) -> Result<(), Failure> {
         let sent = self.send(false).await;
         if let Some(bucket) = keep {
@@ -76,7 +76,7 @@ impl<'a> RunLog<'a> {
             bucket.save_log(&self.lease.run, &lines).await?;
         }
         sent?;
-        Ok(self.ledger.release_log(&self.lease.run).await?)
+        Ok(self.ledger.expire_log(&self.lease.run).await?)
     }
 
     async fn send(&self, live: bool) -> Result<bool, tfleet_ledger::Error> {

@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 use tfleet_bucket::Owner;
 use tfleet_ledger::{Ledger, Saved};
-use tfleet_schemas::{Reason, RunId, StackRef};
+use tfleet_schemas::{AuditAction, AuditEntry, Desired, Reason, RunId, Scope, StackRef};
 use tfleet_terraform::State;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +25,7 @@ pub struct Maintenance {
 #[derive(Debug, Default)]
 pub struct Rebuilt {
     pub stacks: usize,
-    /// Manifests that cannot be read. Each stack's next run says so too.
+    /// Manifests that cannot be read. The next run of each such stack fails too.
     pub skipped: Vec<Failure>,
 }
 
@@ -52,11 +52,31 @@ impl Maintenance {
         Ok(rebuilt)
     }
 
+    /// Makes a saved version the stack's state again, and notes in the history who did that.
+    pub async fn restore_version(
+        &self,
+        stack: &StackRef,
+        version: &str,
+        actor: &str,
+    ) -> Result<(), Failure> {
+        let missing = || {
+            let message =
+                format!("{stack} has no version {version}: see `tfleet state list {stack}`");
+            Failure::permanent(Reason::NotFound, message)
+        };
+        let old = self.site.files(stack)?.read_version(version).await?.ok_or_else(missing)?;
+        self.restore_state(stack, &State::parse(old)?).await?;
+        let entry =
+            AuditEntry::new(actor, AuditAction::RestoreState, [Scope::Stack(stack.clone())]);
+        let entry = AuditEntry { detail: Some(format!("version {version}")), ..entry };
+        Ok(self.ledger.add_to_history(&entry).await?)
+    }
+
     /// Makes an earlier state the stack's state again, having saved the current one as a version.
-    pub async fn restore_state(&self, stack: &StackRef, old: &State) -> Result<(), Failure> {
+    async fn restore_state(&self, stack: &StackRef, old: &State) -> Result<(), Failure> {
         let deadline = Instant::now() + self.site.settings.lock_patience;
         loop {
-            match self.with_custody(stack, Some(old)).await {
+            match self.with_lock(stack, Some(old)).await {
                 Ok(()) => return Ok(()),
                 Err(Halt::Waiting(_)) if Instant::now() < deadline => {
                     tokio::time::sleep(self.site.settings.lock_poll).await
@@ -69,7 +89,7 @@ impl Maintenance {
         }
     }
 
-    /// Saves the states that this machine has kept. Taking custody of a stack does that.
+    /// Saves the states that exist only on this machine's disk. Locking a stack does that.
     pub(super) async fn push_unsaved(&self) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for stack in self.site.spool.stacks() {
@@ -78,11 +98,27 @@ impl Maintenance {
                 .site
                 .files(&stack)
                 .is_ok_and(|files| matches!(self.site.spool.find(&files), Ok(Some(_))));
-            if is_ours && let Err(Halt::Failed(failure)) = self.with_custody(&stack, None).await {
+            if is_ours && let Err(Halt::Failed(failure)) = self.with_lock(&stack, None).await {
                 outcome = Err(failure);
             }
         }
         outcome
+    }
+
+    /// Reloads a stack that the ledger may know under its account's former name. That has to be
+    /// done before the run, while the manifest's entries still have that name.
+    pub(super) async fn reload_if_renamed(
+        &self,
+        stack: &StackRef,
+        desired: &Desired,
+    ) -> Result<(), Failure> {
+        let known = self.ledger.look_up(&Vec::from_iter(desired.keys().cloned())).await?;
+        let mut stacks = known.resources.values().flat_map(|resource| &resource.holders);
+        if stacks.any(|it| it.stack == stack.stack && !self.site.accounts.contains_key(&it.account))
+        {
+            self.reload(stack.clone()).await?;
+        }
+        Ok(())
     }
 
     async fn reload(&self, stack: StackRef) -> Result<bool, Failure> {
@@ -90,23 +126,19 @@ impl Maintenance {
         let Some(manifest) = manifest.filter(|manifest| manifest.owner == Owner::Fleet) else {
             return Ok(false);
         };
-        let (lingering, unsettled) = (manifest.lingering(), !manifest.is_settled());
+        let (with_objects, unsettled) = (manifest.lingering(), !manifest.is_settled());
         let entries = manifest.declared().into_owned();
-        let saved = Saved { entries, lingering, unsettled, wake_at: manifest.wake_at };
-        self.ledger.restore(&stack, &saved).await?;
+        let saved = Saved { entries, with_objects, unsettled, wake_at: manifest.wake_at };
+        self.ledger.restore(&stack, &saved, &self.site.accounts).await?;
         Ok(true)
     }
 
     /// Takes the lease and the lock, writes `replacement` if there is one, and gives both back.
-    async fn with_custody(
-        &self,
-        stack: &StackRef,
-        replacement: Option<&State>,
-    ) -> Result<(), Halt> {
+    async fn with_lock(&self, stack: &StackRef, replacement: Option<&State>) -> Result<(), Halt> {
         let (run, requested) = (RunId::from(uuid::Uuid::now_v7()), Instant::now());
-        let seized = self.ledger.lock(stack, run.clone(), self.site.settings.lease).await?;
+        let locked = self.ledger.lock(stack, run.clone(), self.site.settings.lease).await?;
         let (lease, unsaved_for) =
-            seized.ok_or_else(|| Halt::Waiting(format!("{stack} is being run")))?;
+            locked.ok_or_else(|| Halt::Waiting(format!("{stack} is being run")))?;
         let keeper = Keeper::start(self.ledger.clone(), lease, requested);
 
         let tenure = Tenure::Fleet { keeper: &keeper, lapsed_run: None, unsaved_for };

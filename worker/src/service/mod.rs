@@ -1,14 +1,15 @@
-//! The worker service: slots that take jobs from the queue, and the upkeep beside them.
+//! The worker service: slots that take jobs from the queue, and the background tasks beside them.
 
-mod commissions;
-mod conclusion;
+mod background;
+mod completion;
 mod job;
 mod keeper;
 mod log;
 mod maintenance;
-mod orders;
-mod trail;
-mod upkeep;
+mod request;
+mod run_span;
+mod senders;
+mod worker_requests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -34,7 +35,7 @@ pub struct Worker {
     ledger: Ledger,
     /// No new job is taken.
     stop: CancellationToken,
-    /// Runs in progress are to save their state and hand their jobs on.
+    /// Runs in progress are to save their state and leave their jobs to other workers.
     interrupt: CancellationToken,
     subscribed: AtomicU32,
 }
@@ -81,15 +82,15 @@ impl Worker {
                 }
             }
         };
-        let oversee = async {
-            self.stop.run_until_cancelled(self.upkeep()).await;
+        let supervise = async {
+            self.stop.run_until_cancelled(self.background_tasks()).await;
             tracing::info!("draining");
             tokio::time::sleep(settings.drain).await;
             self.interrupt.cancel();
             std::future::pending().await
         };
-        tokio::select! { () = drained => {}, () = oversee => {}, () = self.heartbeat(started) => {} }
-        self.leave(started).await;
+        tokio::select! { () = drained => {}, () = supervise => {}, () = self.heartbeat(started) => {} }
+        self.deregister(started).await;
         self.broker.close().await;
     }
 
@@ -105,7 +106,7 @@ impl Worker {
         {
             if let Err(error) = async { self.take_jobs(subscribed?).await }.await {
                 tracing::warn!(%error, "not taking jobs; trying again");
-                self.pause().await;
+                self.wait_to_retry().await;
             }
         }
     }
@@ -136,7 +137,7 @@ impl Worker {
     }
 
     /// Waits before trying RabbitMQ or Redis again. Gives `false` if the worker is stopping.
-    async fn pause(&self) -> bool {
+    async fn wait_to_retry(&self) -> bool {
         let delay = crate::retry::delay(1, &self.settings);
         self.stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
     }

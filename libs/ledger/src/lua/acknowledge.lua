@@ -1,3 +1,3 @@
--- Remembers what a command was answered, so that a repeat is not carried out again.
+-- Stores a command's answer, so that a repeat of the command is not carried out again.
 open_event(args.receipt)
 return true

@@ -15,8 +15,8 @@ for _, resource in ipairs(args.resources) do
   end
 end
 
-for _, share in ipairs(args.shares) do
-  place(args.event, share, args.settle)
+for _, part in ipairs(args.parts) do
+  store_part(args.event, part, args.settle)
 end
 if args.rollout then
   call('HSET', key('rollouts'), args.event, args.rollout)
@@ -24,6 +24,6 @@ if args.rollout then
     call('HSET', key('staged', args.event), stack, entries)
   end
 end
-record(args.deeds)
+add_to_history(args.audit)
 open_event(args.receipt)
 return true

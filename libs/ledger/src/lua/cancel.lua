@@ -1,62 +1,79 @@
--- Cancels the work of some stacks. Gives each one that had any, with whether it is being run.
-local notice, cancelled = cjson.decode(args.notice), {}
+-- Cancels the work of some stacks. Returns each stack that had any, with whether it is being run.
+local cancelled = {}
 
--- An event whose plan awaits a ruling is not part of any job.
-local function doomed_events(work)
-  local doomed, waiters = {}, call('HGETALL', key('waiters', work))
-  for index = 1, #waiters, 2 do
-    local waiter = read_waiter(waiters[index + 1])
+-- Withholds the resources of the events to be cancelled. Returns those events, and whether any of
+-- them is more than a drift check. An event whose plan is pending belongs to no job, and stays.
+local function withhold_events(work)
+  local events, has_changes = {}, false
+  for event, waiter in pairs(waiters_of(work)) do
     if not (waiter.plan and call('HGET', key('plan', waiter.plan), 'state') == 'pending') then
-      doomed[#doomed + 1] = waiters[index]
+      events[#events + 1] = event
+      has_changes = has_changes or not waiter.check
       for _, resource in ipairs(waiter.resources) do
         call('SADD', key('withheld', work), resource)
       end
     end
   end
-  return doomed
+  return events, has_changes
 end
 
-local function revoke_approvals(work)
+-- The guard treats a cancelled plan as a rejected one.
+local function cancel_approved_plans(work)
   for _, id in ipairs(call('HKEYS', key('plans', work))) do
     if call('HGET', key('plan', id), 'state') == 'approved' then
       call('HSET', key('plan', id), 'state', 'rejected')
+      end_plan(work, id, args.plan_end)
     end
   end
 end
 
 for _, work in ipairs(args.stacks) do
-  local state, doomed = key('work', work), doomed_events(work)
-  local was_parked = call('SREM', key('parked'), work) == 1
-  if #doomed > 0 or was_parked or not is_idle(work) then
+  local state, events, has_changes = key('work', work), withhold_events(work)
+  local has_job = call('SREM', key('parked'), work) == 1 or not is_idle(work)
+  if #events > 0 or has_job then
     local running = call('ZSCORE', key('leased'), work)
-    revoke_approvals(work)
+    local generation, checking, made, last_run =
+      unpack(call('HMGET', state, 'generation', 'checking', 'made', 'last_run'))
+
+    -- If earlier attempts have changed something, the result has the report of the last of them.
+    local result, report = cjson.decode(args.result), args.report
+    local earlier_report = made and last_run and call('GET', key('run', last_run))
+    if earlier_report then
+      result.run, report = last_run, earlier_report
+    end
+
+    cancel_approved_plans(work)
     call('ZREM', key('checks'), work)
-    call('HDEL', state, 'frozen', 'thawed')
-    for _, event in ipairs(doomed) do
+    call('HDEL', state, 'frozen', 'thawed', 'overridden')
+    touch(work)
+    for _, event in ipairs(events) do
       if running then
         call('SADD', key('doomed', work), event)
       else
-        dismiss(work, event, notice)
+        finish_waiter(work, event, result)
       end
     end
 
-    -- A run, or a worker that clears up after a dead one, finds the flag and ends the work.
+    -- The run, or the worker that cleans up after a lost run, finds `cancel` and ends the work.
     if call('HEXISTS', state, 'run') == 1 then
-      call('HSET', state, 'cancel', args.notice, 'cancelled_generation', call('HGET', state, 'generation'))
+      call('HSET', state, 'cancel', args.result, 'cancelled_generation', generation)
       if is_idle(work) then
         schedule(work, now)
       end
     else
       call('ZREM', key('offered'), work)
       call('ZREM', key('due', account_of(work)), work)
-      vacate(work)
-      call('HDEL', state, 'attempts', 'note', 'postponed_at', 'changing_since', 'settled_at', 'checking')
-      call('HSET', state, 'verdict', cjson.encode(notice.verdict), 'report', args.report)
+      free_slot(work)
+      call('HDEL', state, 'attempts', 'made', 'note', 'postponed_at', 'changing_since', 'settled_at', 'checking')
+      -- A drift check that never ran says nothing of the stack.
+      if has_changes or made or (has_job and checking ~= generation) then
+        call('HSET', state, 'verdict', cjson.encode(result.verdict), 'report', report)
+      end
     end
     cancelled[#cancelled + 1] = {work, running and 1 or 0}
   end
 end
 if #cancelled > 0 then
-  record(args.deeds)
+  add_to_history(args.audit)
 end
 return cancelled

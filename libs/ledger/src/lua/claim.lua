@@ -2,15 +2,15 @@
 -- a repeated job can evade neither a backoff nor its account's limit.
 local work, state = args.work, key('work', args.work)
 
--- A tick that comes during its own check is answered by it, and leaves a job with nothing to check.
--- To run that would be to apply.
-local function is_idle_check()
+-- A check that is scheduled again while it runs is answered by that run, and leaves a job with no
+-- check to make. A run with no check would apply changes, so that job is dropped.
+local function drop_empty_check()
   local checking, generation, run = unpack(call('HMGET', state, 'checking', 'generation', 'run'))
   if checking ~= generation or run then
     return false
   end
-  for _, waiter in ipairs(call('HVALS', key('waiters', work))) do
-    if read_waiter(waiter).check then
+  for _, waiter in pairs(waiters_of(work)) do
+    if waiter.check then
       return false
     end
   end
@@ -18,34 +18,37 @@ local function is_idle_check()
   return true
 end
 
-if not holds(work, args.run) then
+if not has_lease(work, args.run) then
   if not call('ZSCORE', key('offered'), work) or not call('SET', key('lease', work), args.run, 'NX') then
     return false
   end
   call('ZREM', key('offered'), work)
-  if is_idle_check() or park(work) then
+  if drop_empty_check() or set_paused(work) then
     call('DEL', key('lease', work))
-    vacate(work)
+    free_slot(work)
     return false
   end
-  call('HINCRBY', state, 'attempts', 1)
-  call('HDEL', state, 'changing_since', 'settled_at', 'lapsed_run')
   local lapsed = call('HGET', state, 'run')
   if lapsed then
+    end_lost_run(work, lapsed, args.lost)
     call('HSET', state, 'lapsed_run', lapsed)
+  else
+    call('HDEL', state, 'lapsed_run')
   end
+  call('HINCRBY', state, 'attempts', 1)
+  call('HDEL', state, 'changing_since', 'settled_at')
   call('HSET', state, 'run', args.run, 'worker', args.worker, 'claimed_at', now)
   touch(work)
 end
 call('SET', key('live', args.run), '', 'PX', args.ttl)
 call('PEXPIRE', key('lease', work), args.ttl)
 call('ZADD', key('leased'), now + args.ttl, work)
-call('HSET', state, 'run_generation', call('HGET', state, 'generation'))
+call('HSET', state, 'run_generation', call('HINCRBY', state, 'generation', 0))
 
 local plans = {}
 local stored = call('HGETALL', key('plans', work))
 for index = 1, #stored, 2 do
-  plans[#plans + 1] = {stored[index], call('HGET', key('plan', stored[index]), 'state'), stored[index + 1]}
+  plans[#plans + 1] = {stored[index], call('HGET', key('plan', stored[index]), 'state') or '', stored[index + 1]}
 end
 
 return {

@@ -1,7 +1,15 @@
 -- Queues a stack's scheduled checks and sets its timer, unless either has changed since it was read.
 local state = key('work', args.stack)
-if not unchanged(call('HGET', state, 'drift_edition'), args.edition) then
+if not unchanged(call('HGET', state, 'drift_edition'), args.version) then
   return false
+end
+-- Release 0.1.0 kept a stack after its last resource was deleted.
+local verdict = call('HGET', state, 'verdict')
+local status = verdict and cjson.decode(verdict).status
+local is_deleted = call('EXISTS', key('desired', args.stack)) == 0
+  and (not status or status == 'applied' or status == 'unchanged')
+if is_deleted and remove_stack_if_unused(args.stack) then
+  return true
 end
 call('HINCRBY', state, 'drift_edition', 1)
 for id, waiter in pairs(args.checks) do

@@ -1,5 +1,5 @@
--- Says, for the lease's holder only, whether the newest state exists only on a worker's disk.
-if not holds(args.work, args.run) then
+-- Notes whether the newest state exists only on a worker's disk, if the run still has the lease.
+if not has_lease(args.work, args.run) then
   return false
 end
 if args.note then
@@ -7,4 +7,5 @@ if args.note then
 else
   call('HDEL', key('work', args.work), 'unsaved_at', 'note')
 end
+touch(args.work)
 return true

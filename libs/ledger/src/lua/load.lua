@@ -1,4 +1,4 @@
--- Gives how much work waits for a worker, how long the oldest of it has, and how much is being run.
+-- Returns how much work waits for a worker, how long the oldest has waited, and how much is running.
 local offered, leased = call('ZRANGE', key('offered'), 0, -1), call('ZRANGE', key('leased'), 0, -1)
 local backlog, oldest, accounts = 0, now, {}
 

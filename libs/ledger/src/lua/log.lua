@@ -1,4 +1,4 @@
--- Adds to a run's log the lines that it lacks, and tells whether the run is to be cancelled.
+-- Adds to a run's log the lines that it lacks, and returns whether the run is to be cancelled.
 local log = key('log', args.run)
 for index = math.max(call('LLEN', log) - args.from, 0) + 1, #args.lines do
   call('RPUSH', log, args.lines[index])

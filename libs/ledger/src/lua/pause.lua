@@ -1,6 +1,6 @@
--- Pauses a scope, unless it is paused. Its work is parked as it becomes due.
+-- Pauses a scope, unless it is paused. Its work is marked as paused as it becomes due.
 if call('HSETNX', key('pauses'), args.scope, args.pause) == 0 then
   return false
 end
-record(args.deeds)
+add_to_history(args.audit)
 return true

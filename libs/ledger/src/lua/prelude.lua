@@ -1,51 +1,98 @@
 -- Precedes every script. <work> is `account/stack`, with `#event` added for a dry run.
 --
---   resource:<key>     string  the newest version of a resource
---   holders:<key>      set     the stacks that hold it, or have yet to remove it
+--   resource:<key>     string  the newest version of a resource, which may be a tombstone
+--   holders:<key>      set     the stacks that have the resource, or have yet to remove it
 --   stacks             set     every stack
 --   desired:<work>     hash    resource key -> entry
 --   waiters:<work>     hash    event key -> an event or a drift check that awaits a final result
---   plans:<work>       hash    plan id -> held changes
---   work:<work>        hash    generation, attempts, the current run, the last outcome
---   lease:<work>       string  the run that holds it; expires
---   plan:<id>          hash    work, state
+--   plans:<work>       hash    plan id -> held changes, while a run still has to know of the plan
+--   work:<work>        hash    the work's progress: see below
+--   lease:<work>       string  the id of the run that has the lease; expires
+--   plan:<id>          hash    work, state (as the guard reads it), approval, end, and a copy of
+--                              the held changes; expires once it has left `plans:<work>`
 --   pending_plans      zset    plan id, by when it was held
---   event:<key>        hash    its replies, return addresses, sender and trace; expires once fully answered
+--   event:<key>        hash    the event's replies, return addresses, sender, trace and content
+--                              digest; expires once every stack has given a final result
 --   run:<id>           string  the report that a run's results share; expires
---   outbox             zset    answers not known to be sent, by when they were last tried
---   index:<name>       set     stacks that have had a resource in that arena, following that zone or needing that resource
---   timers             zset    stacks, by when something of theirs expires
+--   run_end:<id>       string  how the run ended; expires
+--   outbox             zset    results not known to be sent, by when they were last tried
+--   index:<name>       set     stacks that have had a resource with that conflict key, that
+--                              delegate to that zone, or that depend on that resource
+--   indexed:<work>     set     the names of the indexes that the stack is in
+--   timers             zset    stacks, by when something in them expires
 --   budget:<account>   string  when the Route 53 calls reserved so far will have been made; expires
 --   withheld:<work>    set     resources whose stored version was cancelled
 --   doomed:<work>      set     events that were cancelled during the current run
---   drift:<work>       hash    resource key -> its own drift schedules
+--   drift:<work>       hash    resource key -> the resource's own drift schedules
 --   drift_timers       zset    stacks, by when their next scheduled check is due
---   pauses             hash    scope -> who paused it, and the notice for those who wait
+--   pauses             hash    scope -> who paused it, and the result that waiting events get
 --   rollouts           hash    event key -> a rollout that has waves to go
---   staged:<event>     hash    stack -> what that rollout is to store there
---   history            stream  deeds that are not in the bucket yet
---   log:<run>          list    the run's lines; expires
---   live:<run>         string  exists while more of them may come
---   chore:<name>       string  keeps all but one process from a periodic task
---   results            stream  the latest answers, for event streams and webhooks; expires
+--   staged:<event>     hash    stack -> the entries that the rollout is to store there
+--   history            stream  audit entries that are not in the bucket yet
+--   log:<run>          list    the run's log lines; expires
+--   live:<run>         string  exists while more log lines may come
+--   chore:<name>       string  the lock on a task that one process does for the fleet
+--   results            stream  the latest results, for event streams and webhooks; expires
 --   cursors            hash    webhook -> the last of `results` that it has dealt with
---   turn:<webhook>     string  the dispatcher that delivers to it; expires
+--   turn:<webhook>     string  the dispatcher that delivers to the webhook; expires
 --   touched            zset    stacks, by when their status last changed
---   workers            hash    process -> what it last said of itself, and until when that holds
---   commissions        list    ids of what dispatchers ask of any worker
---   commission:<id>    string  the request; expires
---   outcome:<id>       string  what came of it; expires
+--   workers            hash    process -> its last heartbeat, and when that expires
+--   commissions        list    ids of the requests that dispatchers have sent to any worker
+--   commission:<id>    string  one such request; expires
+--   outcome:<id>       string  the worker's response to that request; expires
 --
 -- Work moves from `due` to `offered` to `leased`, and is never in two of them.
 --
 --   due:<account>      zset    work, by when it may start
 --   offered            zset    work whose job is on the queue, by when that was published
 --   leased             zset    work being run, by when its lease ends
---   busy:<account>     set     the account's offered and leased work
+--   busy:<account>     set     the account's offered and leased work, each of which takes a slot
 --   backoff:<account>  string  exists while the account backs off
 --   accounts           zset    accounts with due work, by when to look at them
 --   parked             set     work that would be due if it were not paused
 --   checks             zset    stacks with drift checks, which become due when all else is under way
+--
+-- The fields of `work:<work>`. Times are milliseconds on Redis's clock.
+--
+-- Scheduling
+--   generation            counts the times that the work was enqueued
+--   run_generation        `generation` as the current or last run claimed it. If the two differ
+--                         when that run ends, the work runs again
+--   checking              `generation` when a drift check made the work due. While the two are
+--                         equal, the run is a check
+--   due_at                when the offered work became due
+--   changing_since        when the current burst of events began
+--   settled_at            when work that changed during a run may start again
+--   nudged                set when a dependency has changed, until a run has succeeded
+--   drift_at              when the next scheduled check is due
+--   drift_edition         counts changes to the drift schedules and their timer
+-- The current run
+--   run, worker           the ids of the run and of its worker's process. They stay if the run is lost
+--   claimed_at            when the run began
+--   lapsed_run            the run before this one, if it was lost
+--   attempts              tries since the work was last done. A postponed run is no try
+--   made                  JSON: the changes that those earlier tries made
+--   postponed_at          when the work was first postponed, if every run since has been
+--   note                  why the work waits, for `status`
+--   unsaved_at            since when the newest state has existed only on a worker's disk
+--   cancel                JSON: the result for cancelled events. Set while the run is to stop
+--   cancelled_generation  `generation` at that cancellation
+-- Freezes
+--   frozen                JSON: the versions that a freeze holds. Empty if release 0.1.0 wrote it
+--   thawed                when someone overrode the freeze, until a run has used the override
+--   overridden            `frozen` as it was at that moment
+-- What runs have left
+--   health                JSON: what has failed and what has drifted. Only evidence changes it
+--   last_outcome          JSON: how the last run ended, drift reports aside
+--   drift                 JSON: the verdict of the last drift check
+--   verdict, report       JSON: the stack's last result
+--   last_run              the id of the last run whose log was kept
+--   quiet_run             the id of the last run whose log was not kept
+--   changed_at            when a run last made a history entry
+--   state                 the digest of the state's version, as the last run left it
+--   expiring              JSON: the next expiries
+--   needs                 JSON: the stacks that this one depends on
+--   name_servers          the digest of the zone's name servers
 
 local call = redis.call
 
@@ -73,8 +120,18 @@ local function account_of(work)
   return work:match('^[^/]+')
 end
 
-local function holds(work, run)
+local function is_dry_run(work)
+  return work:find('#') ~= nil
+end
+
+local function has_lease(work, run)
   return call('GET', key('lease', work)) == run
+end
+
+-- Whether the work is neither due, offered nor leased.
+local function is_idle(work)
+  local account = account_of(work)
+  return call('SISMEMBER', key('busy', account), work) == 0 and not call('ZSCORE', key('due', account), work)
 end
 
 -- Whether a string key or hash field still has the value that was read, or is still absent.
@@ -82,9 +139,9 @@ local function unchanged(value, expected)
   return value == (expected or false)
 end
 
--- Tells those who watch the fleet to read a stack's status again.
+-- Tells the dispatchers' status caches to read the stack again.
 local function touch(work)
-  if not work:find('#') then
+  if not is_dry_run(work) then
     call('ZADD', key('touched'), now, work)
   end
 end
@@ -98,7 +155,7 @@ end
 
 -- Notes that the work has changed. Idle work starts at once. Work that keeps changing waits for
 -- `settle.quiet` without a change, or `settle.limit` in all, so that a burst makes few runs.
-local function raise(work, settle)
+local function enqueue(work, settle)
   local state, account = key('work', work), account_of(work)
   call('HINCRBY', state, 'generation', 1)
   touch(work)
@@ -115,22 +172,27 @@ local function raise(work, settle)
   end
 end
 
--- Makes the stacks of an index due, to look again at what they take from others.
-local function nudge(index)
+-- Enqueues the stacks of an index, so that they read their dependencies again.
+local function requeue_index(index)
   for _, stack in ipairs(call('SMEMBERS', key('index', index))) do
-    call('HSET', key('work', stack), 'nudged', now)
-    raise(stack)
+    if call('SISMEMBER', key('stacks'), stack) == 1 then
+      call('HSET', key('work', stack), 'nudged', now)
+      enqueue(stack)
+    else
+      -- Release 0.1.0 kept no `indexed:<work>`, so a removed stack can still be listed.
+      call('SREM', key('index', index), stack)
+    end
   end
 end
 
-local function nudge_dependants(resources)
+local function requeue_dependants(resources)
   for _, resource in ipairs(resources) do
-    nudge('dependants of ' .. resource)
+    requeue_index('dependants of ' .. resource)
   end
 end
 
--- Gives the work's place among its account's concurrent runs to the next in line.
-local function vacate(work)
+-- Frees the work's slot among its account's concurrent runs.
+local function free_slot(work)
   local account = account_of(work)
   touch(work)
   call('ZREM', key('leased'), work)
@@ -140,8 +202,8 @@ local function vacate(work)
   end
 end
 
-local function record(deeds)
-  for _, deed in ipairs(deeds) do
-    call('XADD', key('history'), '*', 'deed', deed)
+local function add_to_history(entries)
+  for _, entry in ipairs(entries) do
+    call('XADD', key('history'), '*', 'deed', entry)
   end
 end

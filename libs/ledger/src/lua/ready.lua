@@ -1,4 +1,4 @@
--- Gives the accounts that have due work. If there are none and no job waits for a worker, it makes
+-- Returns the accounts that have due work. If there are none and no job waits for a worker, it makes
 -- one drift check due, in an account that has nothing else to do. So a change never finds more than
 -- one check ahead of it in the queue.
 local ready = call('ZRANGEBYSCORE', key('accounts'), '-inf', now, 'LIMIT', 0, args.batch)

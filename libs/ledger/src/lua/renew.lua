@@ -1,5 +1,5 @@
--- Sets the time left on a lease, for its holder only. No time left ends it.
-if not holds(args.work, args.run) then
+-- Sets the time left on a lease, if the run still has it. A time of zero ends the lease.
+if not has_lease(args.work, args.run) then
   return false
 end
 call('PEXPIRE', key('lease', args.work), args.ttl)

@@ -1,4 +1,4 @@
--- Reserves time in an account's budget of calls, and gives how long the caller has to wait.
+-- Reserves time in an account's budget of calls, and returns how long the caller has to wait.
 local budget = key('budget', args.account)
 local spent_until = math.max(tonumber(call('GET', budget)) or 0, now) + args.cost
 call('SET', budget, spent_until, 'PXAT', spent_until)

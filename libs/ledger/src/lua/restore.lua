@@ -10,15 +10,23 @@ end
 for _, resource in ipairs(args.resources) do
   call('SET', key('resource', resource.key), resource.head)
   if resource.entry then
-    store(args.stack, resource.key, resource.entry, resource.drift)
+    store_entry(args.stack, resource.key, resource.entry, resource.drift)
   end
 end
-enlist(args.stack, args.indexes)
+for _, stack in ipairs(args.former_names) do
+  remove_stack_if_unused(stack)
+end
+
+-- A deleted stack has left only tombstones, and does not come back.
+if call('EXISTS', desired) == 0 and not args.unsettled then
+  return true
+end
+add_stack(args.stack, args.indexes)
 if args.wake_at then
   call('ZADD', key('timers'), 'LT', args.wake_at, args.stack)
 end
 -- A manifest is unsettled during any apply, which is no reason for another run.
 if args.changed or (args.unsettled and not call('ZSCORE', key('leased'), args.stack)) then
-  raise(args.stack)
+  enqueue(args.stack)
 end
 return true

@@ -1,4 +1,4 @@
--- Ends a scope's pause. Work that another pause still covers is parked again when its turn comes.
+-- Ends a scope's pause. Work that another pause still covers is paused again when it is due.
 if call('HDEL', key('pauses'), args.scope) == 0 then
   return false
 end
@@ -8,5 +8,5 @@ for _, work in ipairs(call('SMEMBERS', key('parked'))) do
     schedule(work, now)
   end
 end
-record(args.deeds)
+add_to_history(args.audit)
 return true

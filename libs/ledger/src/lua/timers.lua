@@ -1,6 +1,6 @@
--- Makes stacks due whose time has come. The timer is only put off, until a run sets it anew.
+-- Enqueues the stacks whose timers have run out. Each timer fires again until a run resets it.
 for _, stack in ipairs(call('ZRANGEBYSCORE', key('timers'), '-inf', now, 'LIMIT', 0, args.batch)) do
   call('ZADD', key('timers'), now + args.again, stack)
-  raise(stack)
+  enqueue(stack)
 end
 return true

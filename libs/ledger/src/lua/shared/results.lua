@@ -1,0 +1,112 @@
+-- Giving events their results. A synthetic result needs no run: it is {run, verdict, keep_event}.
+
+-- Makes an event known, as one that awaits `receipt.open` final results.
+local function open_event(receipt)
+  local event = key('event', receipt.event)
+  call('HSET', event, 'accepted', receipt.accepted, 'open', receipt.open, 'at', now)
+  for field, value in pairs(receipt.origin) do
+    call('HSET', event, field, value)
+  end
+  if receipt.open == 0 then
+    call('PEXPIRE', event, receipt.keep)
+  end
+end
+
+local RESULTS_KEPT = 50000
+
+-- Puts a result in the outbox, as last tried at `tried`, and in the stream of results.
+local function store_result(event, stack, text, tried, keep)
+  call('ZADD', key('outbox'), tried, text)
+  local is_first = call('HSET', key('event', event), 'answer:' .. stack, text) == 1
+  local accepted_at = is_first and call('HGET', key('event', event), 'at')
+  local took = accepted_at and now - accepted_at or ''
+  call('XADD', key('results'), 'MAXLEN', '~', RESULTS_KEPT, '*', 'answer', text, 'took', took)
+  call('PEXPIRE', key('results'), keep)
+end
+
+-- Notes that one more of the event's stacks has given its final result.
+local function count_final_result(event, keep)
+  if call('HINCRBY', key('event', event), 'open', -1) <= 0 then
+    call('PEXPIRE', key('event', event), keep)
+  end
+end
+
+local function reply(event, event_id, work, synthetic)
+  local account, name = work:match('^([^/]+)/([^#]+)')
+  local parts = {
+    event = event,
+    event_id = event_id,
+    stack = {account = account, stack = name},
+    run = synthetic.run,
+    verdict = synthetic.verdict,
+  }
+  store_result(event, account .. '/' .. name, cjson.encode(parts), 0, synthetic.keep_event)
+end
+
+-- A damaged waiter is read as one with no resources, so that it can still be answered or cancelled.
+local function read_waiter(event, text)
+  local is_json, waiter = pcall(cjson.decode, text)
+  if is_json and type(waiter) == 'table' and type(waiter.event_id) == 'string' and type(waiter.resources) == 'table' then
+    return without_nulls(waiter)
+  end
+  local accepted = call('HGET', key('event', event), 'accepted')
+  return {event_id = accepted and cjson.decode(accepted).event_id or '', resources = {}}
+end
+
+-- Event key -> waiter.
+local function waiters_of(work)
+  local waiters, stored = {}, call('HGETALL', key('waiters', work))
+  for index = 1, #stored, 2 do
+    waiters[stored[index]] = read_waiter(stored[index], stored[index + 1])
+  end
+  return waiters
+end
+
+-- A scheduled check has no sender.
+local function expects_reply(waiter)
+  return not (type(waiter.check) == 'table' and waiter.check.scheduled)
+end
+
+-- Gives a waiter its final result. Returns the waiter, or nil if it had one already.
+local function finish_waiter(work, event, synthetic)
+  local text = call('HGET', key('waiters', work), event)
+  if not text then
+    return nil
+  end
+  call('HDEL', key('waiters', work), event)
+  local waiter = read_waiter(event, text)
+  if expects_reply(waiter) then
+    reply(event, waiter.event_id, work, synthetic)
+    count_final_result(event, synthetic.keep_event)
+    requeue_dependants(waiter.resources)
+  end
+  return waiter
+end
+
+-- Returns whether the work is paused. If so, each event that has no result yet is told that.
+local function reply_if_paused(work)
+  local pauses = call('HMGET', key('pauses'), work, account_of(work), '*')
+  local pause = pauses[1] or pauses[2] or pauses[3]
+  if not pause then
+    return false
+  end
+  local paused = cjson.decode(pause).notice
+  for event, waiter in pairs(waiters_of(work)) do
+    if expects_reply(waiter) and call('HEXISTS', key('event', event), 'answer:' .. work) == 0 then
+      reply(event, waiter.event_id, work, paused)
+      requeue_dependants(waiter.resources)
+    end
+  end
+  return true
+end
+
+-- Marks the work as paused, if a pause covers it. A dry run changes nothing, and a cancelled run
+-- only has to be cleaned up after, so no pause stops those.
+local function set_paused(work)
+  local is_exempt = is_dry_run(work) or call('HEXISTS', key('work', work), 'cancel') == 1
+  if is_exempt or not reply_if_paused(work) then
+    return false
+  end
+  call('SADD', key('parked'), work)
+  return true
+end

@@ -1,0 +1,107 @@
+//! Requests from a dispatcher to any worker, for work that reads or writes terraform's state.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tfleet_schemas::{AccountName, ResourceKey, StackRef, to_json};
+
+use crate::codec::{decode, millis};
+use crate::{Error, Ledger, keys};
+
+/// How long a response waits for the dispatcher that asked.
+const KEEP: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "commission", rename_all = "snake_case")]
+pub enum WorkerRequest {
+    Rebuild,
+    ListStates { stack: StackRef },
+    ShowConfiguration { stack: StackRef },
+    ShowModule { stack: StackRef },
+    RestoreState { stack: StackRef, version: String },
+    FetchCredentials { user: ResourceKey, account: Option<AccountName> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkerResponse {
+    Done(Value),
+    NotFound(String),
+    Failed(String),
+}
+
+/// A request as it is stored.
+#[derive(Serialize, Deserialize)]
+struct Signed<T> {
+    /// Absent if a dispatcher of release 0.1.0 sent the request.
+    actor: Option<String>,
+    #[serde(flatten)]
+    request: T,
+}
+
+/// A request that one worker has taken, and has to respond to.
+#[derive(Debug)]
+pub struct TakenRequest {
+    pub id: String,
+    /// Who asked, for the history.
+    pub actor: String,
+    pub request: Result<WorkerRequest, Error>,
+}
+
+impl Ledger {
+    /// Gives the request's id. The request expires unless a worker takes it within `patience`.
+    pub async fn send_worker_request(
+        &self,
+        request: &WorkerRequest,
+        actor: &str,
+        patience: Duration,
+    ) -> Result<String, Error> {
+        let (id, mut send) = (uuid::Uuid::now_v7().to_string(), redis::pipe());
+        send.cmd("SET")
+            .arg(keys::of("commission", &id))
+            .arg(to_json(&Signed { actor: Some(actor.to_owned()), request }))
+            .arg("PX")
+            .arg(millis(patience));
+        send.rpush(keys::single("commissions"), &id);
+        send.cmd("PEXPIRE").arg(keys::single("commissions")).arg(millis(patience));
+        self.query::<()>(&send).await.map(|()| id)
+    }
+
+    /// The oldest request that has not expired. No other worker gets it.
+    pub async fn take_worker_request(&self) -> Result<Option<TakenRequest>, Error> {
+        while let (Some::<String>(id),) =
+            self.query(redis::pipe().lpop(keys::single("commissions"), None)).await?
+        {
+            if let (Some::<String>(stored),) =
+                self.query(redis::pipe().get_del(keys::of("commission", &id))).await?
+            {
+                let signed = decode::<Signed<WorkerRequest>>(&stored);
+                let actor = signed.as_ref().ok().and_then(|signed| signed.actor.clone());
+                let actor = actor.unwrap_or_else(|| "api".to_owned());
+                return Ok(Some(TakenRequest { id, actor, request: signed.map(|it| it.request) }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn answer_worker_request(
+        &self,
+        id: &str,
+        response: &WorkerResponse,
+    ) -> Result<(), Error> {
+        let mut set = redis::pipe();
+        set.cmd("SET")
+            .arg(keys::of("outcome", id))
+            .arg(to_json(response))
+            .arg("PX")
+            .arg(millis(KEEP));
+        self.query(set.ignore()).await
+    }
+
+    pub async fn take_worker_response(&self, id: &str) -> Result<Option<WorkerResponse>, Error> {
+        let (response,): (Option<String>,) =
+            self.query(redis::pipe().get_del(keys::of("outcome", id))).await?;
+        response.as_deref().map(decode).transpose()
+    }
+}

@@ -1,0 +1,105 @@
+//! Cancelling queued, running and lost work.
+
+use std::time::Duration;
+
+use tfleet_ledger::Phase;
+use tfleet_schemas::{AuditAction, Reason, Status};
+
+use crate::fixture::*;
+
+const CANCELLED: [Reason; 1] = [Reason::CancelledOnRequest];
+
+async fn last_result(fleet: &Fleet) -> Status {
+    fleet.status("prod/iam").await.result.unwrap().verdict.status
+}
+
+#[tokio::test]
+async fn a_queued_event_is_answered_at_once_and_its_version_is_withheld_until_it_is_sent_again() {
+    let fleet = Fleet::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    let [offered] = fleet.offer().await.try_into().unwrap();
+    assert_eq!(fleet.cancel_prod().await, [false]);
+    assert_eq!(fleet.reasons("1").await, CANCELLED);
+    assert!(fleet.claim_work(offered).await.is_none());
+
+    fleet.send("2", user("bob", &["prod"])).await;
+    let run = fleet.begin().await;
+    assert_eq!(run.claim.withheld, [key("ann")].into());
+    fleet.finish(run).await;
+    fleet.send("3", user("ann", &["prod"])).await;
+    assert_eq!(fleet.begin().await.claim.withheld, [].into());
+}
+
+#[tokio::test]
+async fn cancelling_an_idle_stack_does_nothing_and_leaves_a_pending_plan() {
+    let fleet = Fleet::start().await;
+    let plan = fleet.hold_plan().await;
+    assert!(fleet.cancel_prod().await.is_empty());
+    assert_eq!(fleet.history(AuditAction::Cancel).await, []);
+    assert_eq!(fleet.status("prod/iam").await.plans, [plan]);
+}
+
+#[tokio::test]
+async fn a_running_event_is_answered_when_its_run_ends_and_a_later_event_still_runs() {
+    let fleet = Fleet::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    let run = fleet.begin().await;
+    assert!(!fleet.append_log(&run.lease, 0, &[], true).await.unwrap());
+    assert_eq!(fleet.cancel_prod().await, [true]);
+    assert!(fleet.append_log(&run.lease, 0, &[], true).await.unwrap());
+    fleet.send("2", user("bob", &["prod"])).await;
+    assert_eq!(fleet.reasons("1").await, []);
+
+    fleet.finish(run.interrupted()).await;
+    assert_eq!(
+        (fleet.reasons("1").await, last_result(&fleet).await),
+        (CANCELLED.into(), Status::Cancelled)
+    );
+    let next = fleet.begin().await.claim;
+    assert!(!next.cancelled && next.waiters.values().map(|waiter| &waiter.event_id).eq(["2"]));
+}
+
+#[tokio::test]
+async fn a_lost_run_that_is_cancelled_is_cleaned_up_after_and_not_tried_again() {
+    let fleet = Fleet::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    let lost = fleet.begin().await;
+    fleet.cancel_prod().await;
+    fleet.lose(&lost).await;
+
+    let clean_up = fleet.begin().await;
+    assert!(clean_up.claim.cancelled);
+    fleet.finish(clean_up.interrupted()).await;
+    assert_eq!(fleet.reasons("1").await, CANCELLED);
+    assert_eq!(fleet.status("prod/iam").await.phase, Phase::Idle);
+}
+
+#[tokio::test]
+async fn an_event_that_is_cancelled_between_attempts_is_told_what_they_did() {
+    let fleet = Fleet::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    fleet.finish(fleet.begin().await.retrying(Duration::ZERO)).await;
+    fleet.cancel_prod().await;
+    let outcome = &fleet.outcomes("1").await["prod/iam"];
+    assert_eq!(
+        (outcome.verdict.status, &outcome.report.resources[..]),
+        (Status::Cancelled, &[creation("ann")][..])
+    );
+}
+
+#[tokio::test]
+async fn a_cancelled_check_leaves_the_stacks_last_result() {
+    let fleet = Fleet::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    fleet.finish(fleet.begin().await.answering(Status::Failed, Reason::BadValue)).await;
+
+    fleet.ask_for_report("queued", &["prod/iam"]).await;
+    fleet.cancel_prod().await;
+    fleet.ask_for_report("running", &["prod/iam"]).await;
+    let run = fleet.begin().await;
+    fleet.cancel_prod().await;
+    fleet.finish(run.interrupted()).await;
+
+    assert_eq!([fleet.reasons("queued").await, fleet.reasons("running").await], [CANCELLED; 2]);
+    assert_eq!(last_result(&fleet).await, Status::Failed);
+}

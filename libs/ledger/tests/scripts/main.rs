@@ -1,0 +1,15 @@
+//! The ledger's scripts, on a real Redis. Each test starts a `redis-server` of its own.
+
+#![expect(clippy::unwrap_used, reason = "a helper's panic is its test's failure")]
+
+mod cancelling;
+mod checks;
+mod events;
+mod fixture;
+mod freezes;
+mod pauses;
+mod plans;
+mod restoring;
+mod rollouts;
+mod runs;
+mod scheduling;
