@@ -11,7 +11,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No dispatcher reports on the ledger, so no event is being taken in.
-          description: A dispatcher's /readyz names what is away.
+          description: A dispatcher's /readyz names what is unreachable.
 
       - alert: TfleetNoWorkers
         expr: max by (namespace) (tfleet_workers) == 0
@@ -79,7 +79,7 @@ groups:
         for: 4h
         labels: {severity: info}
         annotations:
-          summary: Plans have awaited a ruling for hours, {{ $value }} at present.
+          summary: Plans have awaited a decision for hours, {{ $value }} at present.
           description: Approve or reject them on the dashboard.
 
       - alert: TfleetDeadLetters
@@ -98,4 +98,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A changed configuration was refused by {{ $labels.instance }}.
-          description: The old one stays in force, but a restart would fail. The log has the line at fault.
+          description: The old one stays active, but a restart would fail. The log has the line at fault.

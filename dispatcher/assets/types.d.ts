@@ -71,6 +71,7 @@ interface RunReport {
   run_id: string;
   resources: Change[];
   held: Change[];
+  state_changes?: (Change & { held: boolean })[];
   outputs: Record<string, unknown>;
   duration_ms: number;
   timings: Record<string, number>;

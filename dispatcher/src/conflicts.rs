@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{AcceptedEvent, Error, Known, Ledger};
-use tfleet_schemas::{ChangeRequest, Claims, Graph, Kind, Resource, StackRef, User};
+use tfleet_schemas::{ChangeRequest, ConflictIndex, Graph, Kind, Resource, StackRef, User};
 
 /// With more record names than this, searching the stored text costs as much as parsing it.
 const FEW_NAMES: usize = 32;
@@ -84,13 +84,13 @@ fn parts(request: &ChangeRequest) -> impl Iterator<Item = &Resource> {
 }
 
 fn ownership_conflicts(changes: &[(usize, &ChangeRequest)], related: &[Resource]) -> Conflicts {
-    let mut claims = Claims::default();
-    claims.extend(related);
+    let mut known = ConflictIndex::default();
+    known.extend(related);
     let mut conflicts = Conflicts::new();
     for (index, request) in changes {
         let outcome = match request.version.content {
-            Some(_) => parts(request).try_for_each(|part| claims.admit(part)),
-            None => claims.release(&request.id),
+            Some(_) => parts(request).try_for_each(|part| known.admit(part)),
+            None => known.release(&request.id),
         };
         conflicts.extend(outcome.err().map(|message| (*index, message)));
     }
@@ -105,7 +105,7 @@ fn new_users(changes: &[(usize, &ChangeRequest)], known: &Known) -> BTreeMap<Sta
         for stack in request
             .placements
             .keys()
-            .filter(|stack| before.is_none_or(|it| !it.holders.contains(stack)))
+            .filter(|stack| before.is_none_or(|it| !it.stacks.contains(stack)))
         {
             new_users.entry(stack.clone()).or_default().push(*index);
         }

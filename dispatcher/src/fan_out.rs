@@ -44,12 +44,12 @@ pub(crate) fn fan_out(
         }
         // A put cannot name an account that has left the configuration, perhaps only by being
         // renamed. So leaving that account out does not remove the resource from it.
-        let holders =
-            before.holders.iter().filter(|it| is_deletion || accounts.contains_key(&it.account));
+        let earlier =
+            before.stacks.iter().filter(|it| is_deletion || accounts.contains_key(&it.account));
 
         // A lower revision stores nothing, but its stacks are listed so that each replies
         // `superseded`.
-        for stack in request.placements.keys().chain(holders) {
+        for stack in request.placements.keys().chain(earlier) {
             let entries = stacks.entry(stack.clone()).or_default();
             if let Some(version) = &version {
                 entries.insert(resource.clone(), request.entry(stack, version));
@@ -140,7 +140,7 @@ mod tests {
         let earlier = ann_in("dev", 5).request.requests().remove(0);
         let mut before = KnownResource::default();
         before.version = Some(Version { sent_by: vec!["pat".into()], ..earlier.version });
-        before.holders.insert("dev/iam".parse().unwrap());
+        before.stacks.insert("dev/iam".parse().unwrap());
         let known = Known { now: 1, resources: [(earlier.id.key(), before)].into() };
 
         let account = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());

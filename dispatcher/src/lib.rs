@@ -19,7 +19,7 @@ mod status_cache;
 mod synthetic;
 mod webhook;
 
-pub use crate::access::{Access, Forbidden, Principal, Token};
+pub use crate::access::{AccessSettings, Forbidden, Principal, Token};
 pub use crate::api::{Receipt, router, wire};
 pub use crate::commands::{Cancellation, CommandError, Commands, RolloutSummary, answers};
 pub use crate::rollout::RolloutSettings;

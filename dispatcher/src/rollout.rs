@@ -86,11 +86,11 @@ fn after_dependencies(waves: Vec<Vec<StackRef>>, accepted: &AcceptedEvent) -> Ve
     if waves.len() < 2 || needs.is_empty() {
         return waves;
     }
-    let holders: BTreeMap<_, _> =
+    let stack_of: BTreeMap<_, _> =
         entries().map(|(stack, (key, _))| ((key, &stack.account), stack)).collect();
     let edges: Vec<_> = needs
         .iter()
-        .filter_map(|(stack, it)| Some((*stack, *holders.get(&(&it.key, &it.account))?)))
+        .filter_map(|(stack, it)| Some((*stack, *stack_of.get(&(&it.key, &it.account))?)))
         .collect();
 
     let mut ranks: BTreeMap<_, _> =

@@ -44,14 +44,14 @@ pub(crate) struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<RunId>,
     /// The plans that await approval.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) plans: Vec<PlanId>,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     paused: bool,
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     frozen: bool,
     /// Whether the stack needs an operator's attention.
-    #[serde(skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     attention: bool,
     #[serde(skip)]
     pub(crate) has_drifted: bool,

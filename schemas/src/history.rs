@@ -87,7 +87,7 @@ pub struct HistoryEntry {
     /// Orders the entries of one moment.
     pub sequence: u64,
     #[serde(flatten)]
-    pub deed: AuditEntry,
+    pub audit: AuditEntry,
 }
 
 /// One line of a run's log.

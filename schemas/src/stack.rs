@@ -39,14 +39,10 @@ impl StackId {
         Self(format!("route53/{}", utf8_percent_encode(zone, ENCODED)))
     }
 
-    /// One VPC's attachment to its transit gateways.
-    pub fn tgw(name: &str) -> Self {
-        Self(format!("tgw/{}", utf8_percent_encode(name, ENCODED)))
-    }
-
-    /// One module or cluster.
-    fn of_module(kind: Kind, name: &str) -> Self {
-        Self(format!("{kind}/{}", utf8_percent_encode(&name.to_ascii_lowercase(), ENCODED)))
+    /// The stack of a resource that shares it with no other.
+    fn own(kind: Kind, name: &str) -> Self {
+        let name = name.to_ascii_lowercase();
+        Self(format!("{}/{}", kind.family(), utf8_percent_encode(&name, ENCODED)))
     }
 
     pub fn family(&self) -> &str {
@@ -80,8 +76,7 @@ impl ResourceId {
             Kind::Route53Zone => StackId::route53(&self.name),
             Kind::Route53Record | Kind::IamUser => return None,
             Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
-            Kind::TgwAttachment => StackId::tgw(&self.name.to_ascii_lowercase()),
-            Kind::Module | Kind::Cluster => StackId::of_module(self.kind, &self.name),
+            kind => StackId::own(kind, &self.name),
         };
         Some(StackRef { account: self.account.clone()?, stack })
     }

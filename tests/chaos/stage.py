@@ -11,7 +11,7 @@ from chaos.publisher import Publisher
 from chaos.service import Dispatcher, Service, Worker
 from emulator.identity import DEFAULT_ACCOUNT
 from faults.disk import CannotMountError, small_disk
-from faults.settings import speed_up
+from faults.settings import with_short_intervals
 from harness.cloud import emulator
 from harness.fleet import Fleet
 from harness.rabbitmq import Node, RabbitMQ
@@ -52,7 +52,7 @@ def running_stage(folder: Path, binary: Path) -> Iterator[Stage]:
         redis_config = {"auto-aof-rewrite-percentage": "0"}
         fleet = Fleet(Services(node.broker, cloud, folder), redis_config=redis_config)
         fleet.binary = binary
-        speed_up(stack.enter_context(fleet)).configure(
+        with_short_intervals(stack.enter_context(fleet)).configure(
             # Tries are bounded, and bad luck must not use them up: every event is to succeed.
             worker={"max_attempts": 1000, "concurrency": 3, "drain": "1s"},
             terraform={"interrupt_grace": "5s"},

@@ -48,7 +48,8 @@ def test_each_action_is_named_in_full_and_as_aws_spells_it():
 
 @pytest.mark.parametrize("service", ["iam", "route53"])
 def test_each_call_in_the_worker_s_own_source_is_allowed(service):
-    source = "".join(path.read_text() for path in (ROOT / "worker/src/aws").rglob("*.rs"))
+    folders = ROOT / "worker/src/aws", ROOT / "worker/src/families"
+    source = "".join(path.read_text() for it in folders for path in it.rglob("*.rs"))
     methods = {name.replace("_", "") for name in re.findall(r"\.(\w+)\(\)", source)}
 
     made = {f"{service}:{name}" for name in operations(service) if name.lower() in methods}

@@ -1,9 +1,9 @@
 import pytest
 
-from faults.settings import speed_up
+from faults.settings import with_short_intervals
 from harness.fleet import Fleet
 
 
 @pytest.fixture
 def fleet(fleet: Fleet) -> Fleet:
-    return speed_up(fleet)
+    return with_short_intervals(fleet)

@@ -5,7 +5,7 @@ from harness.fleet import Fleet
 LEASE_SECONDS = 4
 
 
-def speed_up(fleet: Fleet) -> Fleet:
+def with_short_intervals(fleet: Fleet) -> Fleet:
     fleet.configure(
         worker={
             "lease": f"{LEASE_SECONDS}s",

@@ -3,7 +3,7 @@
 import pytest
 
 from faults.checks import assert_settled, done, succeeds, wait_for_readiness
-from faults.settings import speed_up
+from faults.settings import with_short_intervals
 from harness.fleet import Fleet
 from harness.rabbitmq import RabbitMQ
 from harness.resources import put_event, user
@@ -15,7 +15,9 @@ def private(enter, services, tmp_path):
 
     def private(**options):
         nodes = enter(RabbitMQ(tmp_path / "rabbitmq", **options)).nodes
-        return speed_up(enter(Fleet(services, brokers=[node.broker for node in nodes]))), nodes
+        return with_short_intervals(
+            enter(Fleet(services, brokers=[node.broker for node in nodes]))
+        ), nodes
 
     return private
 

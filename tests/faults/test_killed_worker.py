@@ -64,11 +64,12 @@ def test_an_update_that_never_reached_the_state_is_recorded_by_the_next_run(flee
 
 
 @pytest.mark.parametrize(
-    "gate", [pytest.param(True, id="gate"), pytest.param(False, id="plain", marks=pytest.mark.soak)]
+    "proxy",
+    [pytest.param(True, id="proxy"), pytest.param(False, id="plain", marks=pytest.mark.soak)],
 )
-def test_terraform_and_its_providers_die_with_their_worker(fleet, gate):
+def test_terraform_and_its_providers_die_with_their_worker(fleet, proxy):
     fleet.dispatcher()
-    victim = fleet.worker(terraform={"provider_gate": gate})
+    victim = fleet.worker(terraform={"provider_gate": proxy})
 
     # While the call is held, nothing would end of its own accord.
     with fleet.rule("hold_then_drop", action="CreateUser", times=1) as rule:

@@ -27,6 +27,7 @@ def test_redis_stops_growing_under_a_steady_load(fleet):
         wait_until(lambda: not redis.exists("tfleet:1:outbox"), "the results to count as sent")
         wait_until(lambda: not redis.xlen("tfleet:1:history"), "the history to be archived")
         wait_until(lambda: not redis.exists("tfleet:1:drift_timers"), "the timers to be set")
+        wait_until(lambda: not redis.keys("tfleet:1:live:*"), "the logs to be closed")
         return lasting(redis)
 
     assert load() == load()

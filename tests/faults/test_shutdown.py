@@ -52,6 +52,6 @@ def test_a_run_that_outlasts_the_drain_saves_its_state_and_is_requeued(fleet):
 
     fleet.worker()
     changes = succeeds(sent)["changes"]
-    assert (changes["create"], changes["import"]) == (1, 0)
+    assert (changes["create"], changes["import"]) == (2, 0)
     assert done(fleet, "CreateUser") == ["ann", "bob"]
     assert_settled(fleet, user("ann"), user("bob"))

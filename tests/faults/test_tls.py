@@ -7,7 +7,7 @@ import pytest
 
 from faults import tls
 from faults.checks import assert_settled, succeeds
-from faults.settings import speed_up
+from faults.settings import with_short_intervals
 from harness.fleet import Fleet
 from harness.net import free_port
 from harness.rabbitmq import RabbitMQ
@@ -54,7 +54,9 @@ def fleet(enter, services, certificates, secure_broker):
         "requirepass": secrets.token_hex(8),
         "user": f"tfleet on >{PASSWORD} ~tfleet:* +@all",
     }
-    fleet = speed_up(enter(Fleet(services, brokers=[broker], redis_config=redis_config)))
+    fleet = with_short_intervals(
+        enter(Fleet(services, brokers=[broker], redis_config=redis_config))
+    )
     everything = dict.fromkeys(("configure", "write", "read"), ".*")
     broker.api("PUT", f"permissions/{fleet.vhost}/tfleet", everything)
     trust = {"ca_file": str(certificates.authority)}

@@ -17,7 +17,11 @@ def with_shortcuts(services: Services) -> Services:
     return replace(
         services,
         provider_mirror=_mirror_with_aws_launcher(services.folder / "mirror"),
-        env={"SSL_CERT_FILE": str(_one_root_certificate(services.folder / "roots.pem"))},
+        env={
+            "SSL_CERT_FILE": str(_one_root_certificate(services.folder / "roots.pem")),
+            # Collecting garbage is a quarter of each start of terraform or a provider.
+            "GOGC": "400",
+        },
     )
 
 
@@ -25,14 +29,14 @@ def _mirror_with_aws_launcher(mirror: Path) -> Path:
     """The real providers, with a script that starts the AWS one.
 
     Without the provider proxy, each terraform command hashes the provider: now the script, and not
-    1.3 GB. The script also makes Go collect garbage less often, which is a quarter of each start.
+    1.3 GB.
     """
     for package in PROVIDER_MIRROR.glob("*/*/*/*/*"):
         folder = mirror / package.relative_to(PROVIDER_MIRROR)
         folder.parent.mkdir(parents=True, exist_ok=True)
         if real := next(package.glob("terraform-provider-aws_*"), None):
             folder.mkdir()
-            (folder / real.name).write_text(f'#!/bin/sh\nGOGC=400 exec "{real}" "$@"\n')
+            (folder / real.name).write_text(f'#!/bin/sh\nexec "{real}" "$@"\n')
             (folder / real.name).chmod(0o755)
         else:
             shutil.copytree(package, folder, copy_function=os.symlink)

@@ -8,8 +8,6 @@ from pathlib import Path
 from layout import rules
 from layout.modules import Crate
 
-UNCHECKED = {"worker"}
-
 
 def main() -> int:
     os.chdir(Path(__file__).parents[2])
@@ -17,8 +15,6 @@ def main() -> int:
     folders = sorted(folder for pattern in members for folder in Path().glob(pattern))
     problems: list[str] = []
     for folder in folders:
-        if folder.name in UNCHECKED:
-            continue
         for root in (folder / "src/lib.rs", folder / "src/main.rs"):
             if root.exists():
                 crate = Crate(root)

@@ -13,16 +13,20 @@ from itertools import pairwise
 from layout.modules import Crate, Module, Segments, Target
 
 # Each of the worker's top-level modules imports only those on later lines. The modules that are not
-# listed, such as `error`, come last. `lib.rs` comes first, so nothing may import what it defines.
+# listed, such as `clock`, come last. `lib.rs` comes first, so nothing may import what it defines.
 WORKER_LAYERS = [
-    ["service", "local"],
+    ["service", "local", "inspect"],
     ["runner"],
     ["run"],
     ["drivers"],
-    ["families"],
-    ["workspace"],
-    ["aws"],
-    ["store"],
+    ["families", "dependencies"],
+    ["context"],
+    ["workspace", "request"],
+    ["aws", "store"],
+    ["mode", "retry"],
+    ["lease", "settings"],
+    ["secret_stores"],
+    ["error"],
     ["guard"],
 ]
 # The modules in `families` that must not import each other. `run` must not name them either.

@@ -40,7 +40,7 @@ def worker_with(crate):
     """The problems of a worker whose modules are empty, except for those given."""
 
     def find(**files):
-        top = [name for layer in rules.WORKER_LAYERS for name in layer] + ["error", "retry"]
+        top = [name for layer in rules.WORKER_LAYERS for name in layer] + ["clock"]
         empty = dict.fromkeys(top + [f"families__{name}" for name in rules.FAMILIES], "")
         empty["families"] = "".join(f"pub mod {name};" for name in rules.FAMILIES)
         lib = "".join(f"mod {name};" for name in top) + "pub struct Root;"
@@ -109,7 +109,7 @@ def test_the_worker_s_modules_may_import_those_below_them(worker_with):
     [
         ("guard", "crate::store::Journal", "guard must not import store"),
         ("local", "crate::service::Worker", "local must not import service"),
-        ("error", "crate::guard::Rule", "error must not import guard"),
+        ("clock", "crate::guard::Rule", "clock must not import guard"),
         ("store", "crate::Root", "store must not import what lib.rs defines"),
         ("families__iam", "super::tgw::Part", "the family iam must not import the family tgw"),
     ],

@@ -1,7 +1,9 @@
 """Terraform's `action` blocks, whose calls to the provider are streams."""
 
 from harness.modules import allow_modules, module
+from harness.results import actions
 
+ACTION = "action.aws_sns_publish.announce"
 ANNOUNCE = """
 variable "topic" {}
 action "aws_sns_publish" "announce" {
@@ -26,14 +28,17 @@ terraform {
 """
 
 
-def test_an_action_is_invoked_once_through_the_provider_proxy(sandbox):
+def test_an_action_is_guarded_and_invoked_once_through_the_provider_proxy(sandbox):
     allow_modules(sandbox)
     sandbox.configure(terraform={"binaries": ["terraform"]})
     sns = sandbox.cloud.client("sns", sandbox.prod.id, sandbox.prod.region)
     variables = {"topic": sns.create_topic(Name="news")["TopicArn"]}
     app = module("app", ANNOUNCE, terraform_version="terraform", variables=variables)
 
-    run = sandbox.run(app, flags=["--approve"])
+    held = sandbox.run(app, accounts={"prod": {"approval": "changes"}}).result
+    assert (held["status"], actions(held)[ACTION]) == ("awaiting_approval", "invoke")
+
+    run = sandbox.run(app)
 
     assert run.result["status"] == "applied", run
     assert "without the proxy" not in run.stderr

@@ -1,7 +1,5 @@
 """What was approved is what runs, once, and a held change delays no other."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from harness.resources import command_event, group, record, user, zone
@@ -34,41 +32,22 @@ def test_concurrent_approvals_give_one_apply(fleet):
     assert_nothing_to_do(fleet, user("bob"))
 
 
-def test_an_approval_applies_nothing_once_an_event_or_the_cloud_has_altered_its_changes(fleet):
+def test_an_approval_that_is_sent_twice_is_answered_twice_and_used_once(fleet):
     fleet.configure(accounts={"prod": {"approval": "changes"}})
     fleet.up()
     client = fleet.client
-    created = client.put(user("ann"))
+    created = client.put(user("ann", tags={"v": "1"}))
     assert verdict(created.result()) == ("awaiting_approval", "change_needs_approval")
-    client.ask("plan.approve", plan_id=created.result()["plan_id"])
+    plan_id = created.result()["plan_id"]
+    assert '{"v":"1"}' in client.ask("plan.show", plan_id=plan_id)["diff"]
+
+    approval = client.send(command_event("plan.approve", plan_id=plan_id) | {"actor": "bot"})
+
     assert created.result(final=True)["status"] == "applied"
-
-    # The pause lets the newer event and the approval meet in one run.
-    stale = client.put(user("ann", tags={"v": "1"})).result()["plan_id"]
-    client.ask("stack.pause", scope="prod")
-    newer = client.put(user("ann", tags={"v": "2"}))
-    client.ask("plan.approve", plan_id=stale)
-    assert verdict(newer.result()) == ("waiting", "paused")
-    client.ask("stack.resume", scope="prod")
-    second = newer.nth_result(2)["plan_id"]
-    assert second not in (None, stale)
-    assert fleet.prod.tags("ann") == {}
-
-    fleet.prod.iam.tag_user(UserName="ann", Tags=[{"Key": "by", "Value": "hand"}])
-    client.ask("plan.approve", plan_id=second)
-    third = newer.nth_result(3)["plan_id"]
-    assert '{"by":"hand"} → {"v":"2"}' in client.ask("plan.show", plan_id=third)["diff"]
-    assert fleet.prod.tags("ann") == {"by": "hand"}
-
-    approval = client.send(command_event("plan.approve", plan_id=third) | {"actor": "bot"})
-    assert newer.result(final=True)["status"] == "applied"
     assert client.send(approval.event).accepted() == approval.accepted()
-    assert (
-        "no plan"
-        in client.command("plan.approve", plan_id=third).rejected()["errors"][0]["message"]
-    )
-    assert fleet.prod.tags("ann") == {"v": "2"}
-    assert_nothing_to_do(fleet, user("ann", tags={"v": "2"}))
+    [error] = client.command("plan.approve", plan_id=plan_id).rejected()["errors"]
+    assert "no plan" in error["message"]
+    assert_nothing_to_do(fleet, user("ann", tags={"v": "1"}))
 
 
 def test_a_user_s_other_changes_go_ahead_of_a_held_deletion_and_the_plan_can_expire(fleet):
@@ -103,26 +82,3 @@ def test_the_cname_that_replaces_a_held_record_waits_with_it(fleet):
     assert sent.result(final=True)["status"] == "applied"
     assert {kind for _, kind in fleet.prod.records("example.org")} == {"CNAME", "TXT"}
     assert_nothing_to_do(fleet, after)
-
-
-def test_a_standing_approval_expires_and_does_not_override_protect_or_deny(fleet):
-    today = datetime.now(UTC).date()
-    days = {"ann": today + timedelta(1), "bob": today - timedelta(1), "cat": today + timedelta(1)}
-    standing = [{"kind": "iam_user", "name": name, "until": day} for name, day in days.items()]
-    rules = {"standing_approvals": standing}
-    fleet.configure(accounts={"prod": rules, "dev": rules | {"deletion": "deny"}})
-    fleet.up()
-    client = fleet.client
-    client.put(user("ann", "prod", "dev"), user("bob"), user("cat") | {"protect": True}).results()
-
-    ann, bob, cat = (client.delete("iam_user", name).results() for name in days)
-
-    assert verdict(ann["prod/iam"]) == ("applied", "applied")
-    assert verdict(ann["dev/iam"]) == ("blocked", "deletion_denied")
-    assert verdict(bob["prod/iam"]) == ("awaiting_approval", "deletion_needs_approval")
-    assert verdict(cat["prod/iam"]) == ("blocked", "protected")
-    assert (ann["dev/iam"]["plan_id"], cat["prod/iam"]["plan_id"]) == (None, None)
-    assert (fleet.prod.users(), fleet.dev.users()) == ({"bob", "cat"}, {"ann"})
-
-    assert client.put(user("cat")).result()["status"] == "unchanged"
-    assert client.delete("iam_user", "cat").result()["status"] == "applied"

@@ -13,6 +13,7 @@ from harness.network import Vpc
 from harness.paths import BIN, PROVIDER_MIRROR, ROOT
 from harness.results import actions
 from harness.sandbox import finish
+from harness.specs import with_spec
 from harness.sshd import start_sshd
 from harness.stand_in import Answer, stand_in
 
@@ -55,6 +56,9 @@ def test_the_example_grows_from_three_to_five_nodes_with_only_creations(sandbox)
     ]
     assert actions(grown) == {kind.format(number): "create" for kind in kinds for number in (4, 5)}
     assert sandbox.run(edge).result["status"] == "unchanged"
+    restarted = sandbox.run(with_spec(edge, user_data="#!/bin/sh\n")).result
+    assert (restarted["status"], len(restarted["held"])) == ("awaiting_approval", 5)
+    assert "aws_instance.node-1 is interrupted, to change its user_data" in restarted["diff"]
     groups, hosts = inventory(sandbox, "edge")
     names = [f"edge-node-{number}" for number in range(1, 6)]
     assert (groups["kube_node"], groups["etcd"], groups["kube_control_plane"]) == (

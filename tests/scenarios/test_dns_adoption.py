@@ -9,6 +9,7 @@ from harness import octodns
 from harness.hosted import ADDRESS, Hosted, alias_to, rrset, with_hosts
 from harness.network import Vpc
 from harness.resources import record, zone
+from harness.results import applies
 from scenarios.checks import changes, verdict
 
 ZONES = octodns.real_zones()
@@ -166,6 +167,7 @@ def test_undeclared_records_are_reported_and_removed_only_when_asked(sandbox):
 
 def test_a_forgotten_zone_stays_in_aws_and_is_no_longer_managed(fleet):
     hosted, records = with_hosts(fleet.prod, "example.org", 2)
+    fleet.set_deletion("allow")
     fleet.up()
     fleet.client.put(zone("example.org", *records, adopt=True)).result()
     before = hosted.sets()
@@ -179,3 +181,43 @@ def test_a_forgotten_zone_stays_in_aws_and_is_no_longer_managed(fleet):
     assert hosted.sets() == before
     assert verdict(fleet.client.put(zone("example.org")).result()) == ("failed", "already_exists")
     assert fleet.prod.zones() == ["example.org"]
+
+
+def test_a_forgotten_record_stays_in_a_zone_that_deletes_what_is_undeclared(fleet):
+    hosted, [host] = with_hosts(fleet.prod, "example.org", 1)
+    strict = zone("example.org", adopt=True, undeclared="delete")
+    spec = host | {"zone": "example.org", "adopt": True}
+    owned = {"kind": "route53_record", "name": "host", "account": "prod", "spec": spec}
+    forget = ["delete", "route53_record", "host", "--account", "prod", "--forget", "--json"]
+    fleet.set_deletion("allow")
+    fleet.up()
+    applies(fleet, strict, owned | {"protect": True})
+    before = hosted.sets()
+
+    assert fleet.tfleet(*forget).result["reason"] == "protected"
+    rival = fleet.client.put(owned | {"name": "rival"}).result()
+    assert verdict(rival) == ("blocked", "protected")
+    fleet.client.delete("route53_record", "rival", "prod").result()
+    fleet.client.put(owned).result()
+    assert fleet.tfleet(*forget).result["message"] == "no longer managed, and left in AWS"
+
+    assert fleet.client.put(strict).result()["status"] == "unchanged"
+    assert fleet.tfleet("reconcile", "prod", "--repair").code == 0
+    assert hosted.sets() == before
+
+
+def test_a_version_that_waits_makes_no_record_undeclared(fleet):
+    hosted, [first, second] = with_hosts(fleet.prod, "example.org", 2)
+    strict = zone("example.org", first, adopt=True, undeclared="delete")
+    later = {"depends_on": [{"iam_group": "later"}]}
+    spec = second | {"zone": "example.org", "adopt": True}
+    owned = {"kind": "route53_record", "name": "host", "account": "prod", "spec": spec}
+    fleet.set_deletion("allow")
+    fleet.up()
+
+    assert fleet.client.put(strict, owned | later).result()["status"] == "waiting"
+    hosted.change(("CREATE", rrset("fix", "A", "192.0.2.9")))
+    lenient = zone("example.org", first, adopt=True)
+    assert fleet.client.put(lenient | later).result()["status"] == "waiting"
+
+    assert len(hosted.sets()) == 3

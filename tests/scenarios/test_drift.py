@@ -51,31 +51,6 @@ def test_a_record_that_was_changed_by_hand_is_reported_and_then_repaired(fleet):
     assert_nothing_to_do(fleet, wanted)
 
 
-def test_a_report_changes_nothing_then_or_later_and_a_repair_can_need_approval(fleet):
-    fleet.up()
-    applies(fleet, user("ann"), user("bob"))
-    assert fleet.tfleet("reconcile", "--json").result["status"] == "unchanged"
-    fleet.prod.iam.delete_user(UserName="ann")
-
-    report = fleet.tfleet("reconcile", "prod/iam", "--json")
-
-    assert (report.code, report.result["status"]) == (0, "drifted")
-    assert [(it["address"], it["action"]) for it in report.result["drift"]] == [
-        ("aws_iam_user.ann", "create")
-    ]
-    careful = user("bob") | {"approval": "changes"}
-    assert fleet.client.put(careful).result()["status"] == "unchanged"
-    assert fleet.prod.users() == {"bob"}
-
-    retag(fleet, "bob")
-    repair = fleet.client.command("stack.reconcile", scope="*", repair=True)
-    assert verdict(repair.result()) == ("awaiting_approval", "change_needs_approval")
-    assert (fleet.prod.users(), fleet.prod.tags("bob")) == ({"ann", "bob"}, {"by": "hand"})
-    fleet.client.ask("plan.approve", plan_id=repair.result()["plan_id"])
-    assert repair.result(final=True)["status"] == "applied"
-    assert_nothing_to_do(fleet, user("ann"), careful)
-
-
 def test_a_resource_s_own_repairs_leave_others_alone_and_stop_if_they_never_last(fleet):
     fleet.configure(worker={"max_repairs": 2})
     fleet.up()

@@ -107,14 +107,15 @@ def test_what_expired_while_the_fleet_was_down_is_removed_when_it_starts(fleet, 
     assert_nothing_to_do(fleet, prod_user("ann", expires=expiry.moment), user("bob"))
 
 
-def test_run_removes_what_has_expired_without_being_allowed_to_delete(sandbox):
+def test_run_removes_what_expired_before_it_was_declared_only_once_that_is_approved(sandbox):
     def bob(moment):
         return prod_user("bob", managed_policies=[{"name": "SecurityAudit", "expires": moment}])
 
     assert sandbox.run(user("ann"), bob("2099-01-01")).code == 0
     past = [prod_user("ann", expires="2020-01-01"), bob("2020-01-01")]
 
-    assert sandbox.run(*past).code == 0
+    assert sandbox.run(*past).result["reason"] == "deletion_needs_approval"
+    assert sandbox.run(*past, flags=["--approve"]).code == 0
 
     assert (sandbox.prod.users(), sandbox.prod.grants("bob")) == ({"bob"}, set())
     sandbox.assert_converged(*past)

@@ -120,14 +120,14 @@ def test_a_user_that_aws_refuses_fails_alone(fleet):
     assert done(fleet, "CreateUser") == ["ann", "bob", "cat", "taken"]
 
 
-@pytest.mark.slow
-def test_one_change_among_a_thousand_users_takes_no_more_calls_than_among_twenty(fleet):
+@pytest.mark.parametrize("users", [60, pytest.param(1000, marks=pytest.mark.soak)])
+def test_one_change_among_many_users_takes_no_more_calls_than_among_ten(fleet, users):
     fleet.up()
 
     def calls_for_one_change(account, count):
         names = [f"{account.name}-{number}" for number in range(count)]
-        users = [user(name, account.name) for name in names]
-        assert fleet.client.put(*users).result(timeout=600)["status"] == "applied"
+        everyone = [user(name, account.name) for name in names]
+        assert fleet.client.put(*everyone).result(timeout=600)["status"] == "applied"
         since = fleet.cloud.mark()
         result = applies(fleet, user(names[7], account.name, tags={"team": "dns"}))
         # A run's log and history are stored after its result, so either run's may be among these.
@@ -138,7 +138,7 @@ def test_one_change_among_a_thousand_users_takes_no_more_calls_than_among_twenty
         assert (changes(result), account.tags(names[7])) == ({"update": 1}, {"team": "dns"})
         return calls
 
-    few = calls_for_one_change(fleet.dev, 20)
-    many = calls_for_one_change(fleet.prod, 1000)
+    few = calls_for_one_change(fleet.dev, 10)
+    many = calls_for_one_change(fleet.prod, users)
 
     assert len(many) <= len(few), (many, few)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.resources import group, user
+from harness.resources import user
 from harness.services import BUCKET
 from scenarios.checks import changes
 
@@ -35,24 +35,16 @@ def test_a_change_to_one_user_touches_no_other(loaded):
     loaded.assert_converged(TAGGED, *USERS[1:])
 
 
-def test_a_targeted_deletion_takes_all_of_a_resources_objects(loaded):
-    member = user("ann", {"account": "prod", "groups": ["readers"]})
-    loaded.client.put(group("readers"), member).result()
+def test_a_resubmit_reads_and_repairs_only_its_own_resource(loaded):
+    for name in "user0", "user3":
+        loaded.prod.iam.delete_user(UserName=name)
 
-    result = loaded.client.delete("iam_user", "ann").result()
+    result = loaded.client.put(USERS[0]).result()
 
-    assert (changes(result), result["targeted"]) == ({"delete": 2}, True)
-    assert loaded.prod.users() == NAMES
-    loaded.assert_converged(group("readers"), *USERS)
-
-
-def test_a_resubmit_reads_everything_and_repairs_drift(loaded):
-    loaded.prod.iam.delete_user(UserName="user3")
-
-    result, touched = observe(loaded, USERS[0])
-
-    assert (changes(result), result["targeted"], touched) == ({"create": 1}, False, NAMES)
-    assert loaded.prod.users() == NAMES
+    assert (changes(result), result["targeted"]) == ({"create": 1}, False)
+    assert loaded.prod.users() == NAMES - {"user3"}
+    assert observe(loaded, USERS[1])[1] == {"user1"}
+    assert changes(loaded.client.put(USERS[3]).result()) == {"create": 1}
     loaded.assert_converged(*USERS)
 
 

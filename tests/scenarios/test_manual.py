@@ -157,7 +157,13 @@ def check_hcl(block, folder):
     run(folder, "tofu", "fmt", "-write=false")
 
 
+def check_rust(block, folder):
+    (folder / "example.rs").write_text(block.text)
+    subprocess.run(["rustfmt", "--edition", "2024", folder / "example.rs"], cwd=ROOT, check=True)
+
+
 CHECKS = {
+    "rust": check_rust,
     "toml": check_toml,
     "yaml": check_yaml,
     "json": check_json,

@@ -87,8 +87,8 @@ def test_only_listed_code_runs(sandbox):
     assert mark.exists()
 
 
-@pytest.mark.parametrize("gate", [True, False])
-def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, gate):
+@pytest.mark.parametrize("proxy", [True, False])
+def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, proxy):
     allow_modules(sandbox)
     seen = sandbox.folder / "environment"
     code = f"""
@@ -98,7 +98,7 @@ def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, 
     }}
     output "name" {{ value = random_pet.name.id }}
     """
-    if gate:
+    if proxy:
         code += """
         data "aws_caller_identity" "own" {}
         output "account" { value = data.aws_caller_identity.own.account_id }
@@ -116,10 +116,10 @@ def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, 
         "TFLEET_LOG": "debug",
     }
 
-    run = sandbox.run(pet, env=env, terraform={"provider_gate": gate})
+    run = sandbox.run(pet, env=env, terraform={"provider_gate": proxy})
 
     assert run.result["status"] == "applied", run
-    assert f'"gates":{2 if gate else 0}' in run.stderr
+    assert f'"gates":{2 if proxy else 0}' in run.stderr
     variables = dict(line.split("=", 1) for line in seen.read_text().splitlines())
     assert variables["GREETING"] == "$(hello)"
     assert variables["HOME"] != sandbox.env["HOME"]
@@ -129,7 +129,7 @@ def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, 
         sandbox.env["AWS_SECRET_ACCESS_KEY"],
     ):
         assert secret not in seen.read_text()
-    if gate:
+    if proxy:
         outputs = run.result["outputs"]
         assert (outputs["account"], outputs["service"]) == (sandbox.staging.id, "iam")
 

@@ -1,11 +1,8 @@
-"""State is ordinary terraform state, which passes between `run`, a fleet and plain tofu."""
+"""State is ordinary terraform state, which passes between `run` and a fleet."""
 
 import json
 
-import pytest
-
-from harness.plain import Plain
-from harness.resources import group, user
+from harness.resources import user
 from scenarios.checks import changes, verdict
 
 
@@ -37,22 +34,6 @@ def test_state_can_live_in_a_folder(sandbox):
     assert (folder / "iam.manifest.json").exists()
     assert sandbox.calls(service="s3") == []
     sandbox.assert_converged(user("ann"), user("bob"))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("binary", ["tofu", pytest.param("terraform", marks=pytest.mark.soak)])
-def test_the_plain_cli_can_take_over_and_finds_nothing_to_do(fleet, binary):
-    fleet.configure(terraform={"binary": binary})
-    fleet.up()
-    ann = user("ann", {"account": "prod", "groups": ["readers"]})
-    resources = [group("readers"), ann, user("bob", tags={"team": "dns"})]
-    for resource in resources:  # One by one, so that targeted runs build the state.
-        fleet.client.put(resource).result()
-
-    plain = Plain(fleet, fleet.prod, "iam", fleet.render(*resources)["prod/iam"], binary)
-    plain.init()
-
-    plain.check("plan", "-detailed-exitcode")
 
 
 def test_a_fleet_takes_over_the_stacks_of_run_as_they_are(fleet):

@@ -1,131 +1,41 @@
 //! Takes jobs and runs terraform for them.
 //!
-//! [`Runner`] holds what every run needs, and `run/mod.rs` is the run itself. A [`Worker`] feeds it
-//! from the queue, under leases; [`Runner::run_local`] feeds it from files.
+//! `run/mod.rs` is the run itself, on one screen. A [`Worker`] feeds it from the queue, under leases,
+//! and [`Runner::run_local`] feeds it from files. `docs/architecture.md` lists the modules, in the
+//! order in which they may import each other.
 
 mod aws;
-mod custody;
-mod dependency_order;
-mod halt;
+mod clock;
+mod context;
+mod dependencies;
+mod drivers;
+mod error;
+mod families;
+mod guard;
+mod inspect;
+mod lease;
 mod local;
-mod modules;
+mod mode;
+mod request;
 mod retry;
 mod run;
 mod runner;
-mod sealed;
+mod secret_stores;
 mod service;
-mod site;
-mod stores;
-mod tenure;
+mod settings;
+mod store;
+#[cfg(test)]
+mod testing;
+mod workspace;
 
-use std::net::SocketAddr;
-use std::num::NonZeroU32;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
-
-use serde::Deserialize;
-
-pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, LiveZone, redeem};
-pub use dependency_order::dependency_order;
-pub use halt::Failure;
-pub use local::LocalOptions;
-pub use modules::Modules;
-pub use run::RunProgress;
+pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, credential_process};
+pub use clock::now;
+pub use error::Failure;
+pub use families::LiveZone;
+pub use local::{LocalOptions, dependency_order};
+pub use request::RunProgress;
 pub use runner::{PROVIDER, Runner};
+pub use secret_stores::{StoreSettings, Stores};
 pub use service::{Maintenance, Rebuilt, Worker};
-pub use site::Workspace;
-pub use stores::{StoreSettings, Stores};
-
-pub fn now() -> tfleet_schemas::Moment {
-    tfleet_schemas::Moment(jiff::Timestamp::now())
-}
-
-/// The `[worker]` table of the configuration.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub concurrency: NonZeroU32,
-    #[serde(with = "humantime_serde")]
-    pub lease: Duration,
-    pub data_dir: Option<PathBuf>,
-    /// Where to serve `/healthz` and `/readyz`.
-    pub listen: Option<SocketAddr>,
-    /// How long runs may go on after SIGTERM before they are interrupted.
-    #[serde(with = "humantime_serde")]
-    pub drain: Duration,
-    pub max_attempts: NonZeroU32,
-    #[serde(with = "humantime_serde")]
-    pub retry_initial: Duration,
-    #[serde(with = "humantime_serde")]
-    pub retry_max: Duration,
-    /// How often a stack whose state is locked is tried again.
-    #[serde(with = "humantime_serde")]
-    pub lock_poll: Duration,
-    /// How long a lock is waited for before the sender is told.
-    #[serde(with = "humantime_serde")]
-    pub lock_patience: Duration,
-    /// How long a state that exists only on one worker's disk is waited for.
-    #[serde(with = "humantime_serde")]
-    pub unsaved_patience: Duration,
-    /// How often a worker looks for an emptied ledger, unsaved state and leftover folders.
-    #[serde(with = "humantime_serde")]
-    pub upkeep: Duration,
-    /// How long a shared gateway may take to appear in the other account.
-    #[serde(with = "humantime_serde")]
-    pub share_patience: Duration,
-    /// How many checks in a row may repair one object before it counts as not converging.
-    pub max_repairs: NonZeroU32,
-    /// How often a run's log is sent on, and it looks whether it has been cancelled.
-    #[serde(with = "humantime_serde")]
-    pub relay: Duration,
-    /// The length of a role session.
-    #[serde(with = "humantime_serde")]
-    pub session: Duration,
-    #[serde(with = "humantime_serde")]
-    pub renew_before: Duration,
-    /// These two are handed down from tables of their own.
-    #[serde(skip)]
-    pub modules: Modules,
-    #[serde(skip)]
-    pub stores: Arc<Stores>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            concurrency: const { NonZeroU32::new(4).unwrap() },
-            lease: Duration::from_secs(15),
-            data_dir: None,
-            listen: None,
-            drain: Duration::from_mins(1),
-            max_attempts: const { NonZeroU32::new(5).unwrap() },
-            retry_initial: Duration::from_secs(2),
-            retry_max: Duration::from_mins(2),
-            lock_poll: Duration::from_secs(2),
-            lock_patience: Duration::from_secs(30),
-            unsaved_patience: Duration::from_hours(1),
-            upkeep: Duration::from_secs(5),
-            share_patience: Duration::from_mins(2),
-            max_repairs: const { NonZeroU32::new(3).unwrap() },
-            relay: Duration::from_millis(250),
-            session: Duration::from_hours(1),
-            renew_before: Duration::from_mins(15),
-            modules: Modules::default(),
-            stores: Arc::default(),
-        }
-    }
-}
-
-impl Settings {
-    /// `data_dir`, or else the user's folder for programs' state.
-    pub fn data_folder(&self) -> PathBuf {
-        let state_home = || {
-            let set = std::env::var_os("XDG_STATE_HOME")
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute());
-            set.or_else(|| Some(std::env::home_dir()?.join(".local/state"))).unwrap_or_default()
-        };
-        self.data_dir.clone().unwrap_or_else(|| state_home().join("tfleet"))
-    }
-}
+pub use settings::{Modules, Settings};
+pub use workspace::Workspace;

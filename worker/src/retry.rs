@@ -5,7 +5,8 @@ use std::time::Duration;
 use backoff::ExponentialBackoffBuilder;
 use backoff::backoff::Backoff;
 
-use crate::{Failure, Settings};
+use crate::error::Failure;
+use crate::settings::Settings;
 
 /// The wait before another attempt, or `None` if there is to be none.
 pub(crate) fn after(failure: &Failure, attempts: u32, settings: &Settings) -> Option<Duration> {

@@ -118,7 +118,7 @@ pub(crate) struct Delete {
     #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
     pub(crate) local: bool,
     /// Approve the deletion, unless the account denies it
-    #[arg(long, requires = "local")]
+    #[arg(long, visible_alias = "approve", requires = "local")]
     pub(crate) allow_deletion: bool,
 }
 

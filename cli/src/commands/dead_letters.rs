@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 use tfleet_broker::{Broker, DeadLetter};
-use tfleet_dispatcher::wire::{Counted, Letter};
+use tfleet_dispatcher::wire::{Counted, DeadLetterEntry};
 
 use super::context::Context;
 use crate::args::{Dead, DeadLetterIds};
@@ -26,7 +26,7 @@ pub(super) async fn dead(context: &Context, command: Dead) -> Result<Exit> {
 async fn through_broker(context: &Context, broker: &Broker, command: Dead) -> Result<()> {
     let letters = broker.dead_letters().await?;
     match command {
-        Dead::List => list(context, letters.iter().map(Letter::from).collect()),
+        Dead::List => list(context, letters.iter().map(DeadLetterEntry::from).collect()),
         Dead::Show { id } => show(choose(&letters, Some(&id))?[0].body()),
         Dead::Replay(which) => {
             let chosen = choose(&letters, which.id.as_deref())?;
@@ -59,8 +59,9 @@ async fn through_api(context: &Context, remote: &Remote, command: Dead) -> Resul
     Ok(())
 }
 
-fn list(context: &Context, letters: Vec<Letter>) {
-    let row = |letter: Letter| [letter.id, letter.bytes.to_string(), plain(&letter.reason)];
+fn list(context: &Context, letters: Vec<DeadLetterEntry>) {
+    let row =
+        |letter: DeadLetterEntry| [letter.id, letter.bytes.to_string(), plain(&letter.reason)];
     match letters {
         letters if context.json => letters.iter().for_each(output::json),
         letters if letters.is_empty() => output::note("no dead letters"),

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use tfleet_bucket::Owner;
+use tfleet_bucket::ManagedBy;
 use tfleet_schemas::{Request, ResourceId, StackId, parse_deletion};
 use tfleet_worker::{Aws, LocalOptions};
 
@@ -68,7 +68,7 @@ async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
     while let Some(stored) = manifests.try_next().await? {
         let Some(manifest) = stored.map(|stored| stored.value) else { continue };
         match manifest.resources.get(key).map(|entry| entry.resource.is_some()) {
-            Some(true) if manifest.owner == Owner::Local => return Ok(()),
+            Some(true) if manifest.owner == ManagedBy::Local => return Ok(()),
             Some(true) => is_in_fleet = true,
             Some(false) => was_deleted = true,
             None => {}

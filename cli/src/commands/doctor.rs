@@ -117,12 +117,15 @@ async fn terraform(context: &Context) -> Checked {
     let terraform =
         tfleet_terraform::Terraform::prepare(settings, tfleet_worker::PROVIDER, data.into())
             .await?;
-    let path =
-        if terraform.is_gated() { "behind the provider gate" } else { "without the provider gate" };
-    let fell_back = settings.provider_gate && !terraform.is_gated();
+    let proxy = if terraform.has_proxy() {
+        "with the provider proxy"
+    } else {
+        "without the provider proxy"
+    };
+    let fell_back = settings.provider_gate && !terraform.has_proxy();
     let warning =
-        fell_back.then(|| "the provider gate cannot be used, so runs are slow".to_owned());
-    Ok((format!("{}, {path}", terraform.version()), warning.into_iter().collect()))
+        fell_back.then(|| "the provider proxy cannot be used, so runs are slow".to_owned());
+    Ok((format!("{}, {proxy}", terraform.version()), warning.into_iter().collect()))
 }
 
 async fn state(context: &Context, aws: &Aws) -> Checked {
@@ -138,7 +141,7 @@ async fn state(context: &Context, aws: &Aws) -> Checked {
 
 async fn policy(context: &Context) -> Checked {
     let empty = serde_json::json!({"resource_changes": [], "tfleet": {}});
-    match context.config.policy.ask(&empty, &Default::default()).await {
+    match context.config.policy.ask(&empty, &Default::default(), &Default::default()).await {
         PolicyDecision::Denied(why) | PolicyDecision::Failed(why) => {
             bail!("the policy blocks even an empty plan: {why}")
         }

@@ -41,7 +41,7 @@ async fn read_history(context: &Context, query: &HistoryQuery) -> Result<Vec<His
     })
 }
 
-fn row(HistoryEntry { at, deed: entry, .. }: &HistoryEntry) -> [String; 5] {
+fn row(HistoryEntry { at, audit: entry, .. }: &HistoryEntry) -> [String; 5] {
     let what = [
         entry.outcome.map(|it| it.to_string()).or(entry.status.map(|it| it.to_string())),
         Some(first_of(&entry.resources)).filter(|text| !text.is_empty()),

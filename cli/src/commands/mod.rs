@@ -95,7 +95,7 @@ pub(crate) async fn execute(
             Ok(Exit::Success)
         }
         Command::CredentialProcess { tokens, profile } => {
-            output::line(tfleet_worker::redeem(&tokens, &profile).await?.expose());
+            output::line(tfleet_worker::credential_process(&tokens, &profile).await?.expose());
             Ok(Exit::Success)
         }
     }

@@ -60,7 +60,7 @@ pub(super) async fn refresh(
         .await
 }
 
-/// `mode` is [`Mode::Refresh`] or [`Mode::Steps`].
+/// `mode` is [`Mode::Refresh`] or [`Mode::Retry`].
 pub(super) async fn refresh_or_retry(
     context: &Context,
     stack: StackRef,

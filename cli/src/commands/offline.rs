@@ -31,8 +31,10 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
     let mut documents = BTreeMap::new();
     for (stack, resources) in by_stack(&context.read(files)?) {
         let (target, lookups) = placeholders(context, &stack, &resources)?;
-        let resources: Vec<_> =
-            resources.iter().filter_map(|it| it.outline().at(tfleet_worker::now())).collect();
+        let resources: Vec<_> = resources
+            .iter()
+            .filter_map(|it| it.with_placeholders().at(tfleet_worker::now()))
+            .collect();
         for template in resources.iter().filter(|it| matches!(it, Resource::Template(_))) {
             output::warning(format_args!(
                 "{} is left out: only a run knows its variables",
@@ -73,17 +75,17 @@ fn placeholders(
     };
     let max_retries = context.config.terraform.aws_max_retries;
     let mut target =
-        Target { account: account(&stack.account, "0")?, guests: BTreeMap::new(), max_retries };
+        Target { account: account(&stack.account, "0")?, spokes: BTreeMap::new(), max_retries };
     let mut lookups = Lookups::default();
     if let [Resource::TgwAttachment(attachment)] = resources {
-        let guest = attachment
+        let spoke = attachment
             .spec
             .vpc
             .account
             .as_ref()
             .map(|name| anyhow::Ok((account(name, "1")?.id, name.clone())));
-        target.guests.extend(guest.transpose()?);
-        let vpc_account = target.guests.keys().next().unwrap_or(&target.account.id).clone();
+        target.spokes.extend(spoke.transpose()?);
+        let vpc_account = target.spokes.keys().next().unwrap_or(&target.account.id).clone();
         lookups.network = Some(stand_in_network(attachment, &target.account, vpc_account));
     }
     let followed = resources.iter().flat_map(Resource::delegation_sources);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use console::style;
 use tfleet_ledger::{RunDetail, RunEnd};
-use tfleet_schemas::{Command, RunId};
+use tfleet_schemas::{Command, Report, RunId};
 
 use super::context::Context;
 use crate::exit::Exit;
@@ -24,8 +24,10 @@ pub(super) async fn outcome(context: &Context, run_id: RunId) -> Result<Exit> {
             output::line(format_args!("  It took over from the lost run {lost}."));
         }
     }
-    for change in &run.report.resources {
-        let mark = if run.report.held.contains(change) { "  (held)" } else { "" };
+    let Report { resources, held, state_changes, .. } = &run.report;
+    let resources = resources.iter().map(|change| (change, held.contains(change)));
+    for (change, is_held) in resources.chain(state_changes.iter().map(|it| (&it.change, it.held))) {
+        let mark = if is_held { "  (held)" } else { "" };
         output::line(plain(&format!("  {} {}{mark}", change.action, change.address)));
     }
     Ok(Exit::Success)

@@ -1,5 +1,7 @@
 //! `retry`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use tfleet_dispatcher::answers::Statuses;
@@ -14,8 +16,6 @@ use crate::args::StackCommand;
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
 
-/// The kinds whose resources each have a stack of their own.
-const KINDS: [Kind; 4] = [Kind::Module, Kind::Cluster, Kind::Route53Zone, Kind::TgwAttachment];
 const MANIFESTS_AT_ONCE: usize = 16;
 
 pub(super) async fn retry(
@@ -37,7 +37,7 @@ pub(super) async fn retry(
             }
         }
     };
-    refresh_or_retry(context, stack, Mode::Steps, waiting).await
+    refresh_or_retry(context, stack, Mode::Retry, waiting).await
 }
 
 /// The stacks that `tfleet run` has under that name or, if there are none, those of the fleet. A
@@ -61,9 +61,8 @@ async fn stacks_named(context: &Context, name: &str) -> Result<Vec<StackRef>> {
     Ok(stacks.filter(|stack| candidates(&stack.account, name).contains(stack)).collect())
 }
 
-fn candidates(account: &AccountName, name: &str) -> Vec<StackRef> {
+fn candidates(account: &AccountName, name: &str) -> BTreeSet<StackRef> {
     let id = |kind| ResourceId { kind, account: Some(account.clone()), name: name.to_owned() };
-    let iam = StackRef { account: account.clone(), stack: StackId::iam() };
-    let iam = (name == iam.stack.as_str()).then_some(iam);
-    KINDS.into_iter().filter_map(|kind| id(kind).stack()).chain(iam).collect()
+    let is_named = |stack: &StackRef| stack.stack != StackId::iam() || name == stack.stack.as_str();
+    Kind::ALL.into_iter().filter_map(|kind| id(kind).stack()).filter(is_named).collect()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
@@ -69,13 +68,12 @@ pub(super) async fn run_stacks(
         ..options
     };
     let workspace = &workspace;
-    workspace.record_consent(&context.actor, &stacks, options).await?;
+    workspace.record_approvals(&context.actor, &stacks, options).await?;
     let run = async |stack: StackRef, desired: Desired, options: LocalOptions<'_>| {
-        let (bar, plan) = (progress.start(&stack), OnceLock::new());
+        let bar = progress.start(&stack);
         let observe = |step: RunProgress<'_>| match step {
             RunProgress::Opening => bar.set_message("opening"),
             RunProgress::Planning => bar.set_message("planning"),
-            RunProgress::Planned(text) => drop(plan.set(text.to_owned())),
             RunProgress::Applying { done, total } => {
                 bar.set_message(format!("applying, {done} of {total} done"))
             }
@@ -90,7 +88,7 @@ pub(super) async fn run_stacks(
         {
             tracing::warn!(%error, "old state versions are left");
         }
-        (StackResult { event_id: options.event_id.to_owned(), stack, outcome }, plan.into_inner())
+        StackResult { event_id: options.event_id.to_owned(), stack, outcome }
     };
 
     let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
@@ -99,15 +97,13 @@ pub(super) async fn run_stacks(
     for group in dependency_order(stacks.clone()) {
         let earlier = statuses.clone();
         let runs = stream::iter(group).map(|(stack, desired)| {
-            // Prune only in the pass that has all of the stack's resources. An earlier pass omits
-            // some that come later.
-            let prune = options.prune && desired.len() == stacks[&stack].len();
-            run(stack, desired, LocalOptions { prune, earlier: Some(&earlier), ..options })
+            let is_partial = desired.len() < stacks[&stack].len();
+            run(stack, desired, LocalOptions { is_partial, earlier: Some(&earlier), ..options })
         });
         let mut finished = runs.buffer_unordered(jobs);
-        while let Some((result, plan)) = finished.next().await {
+        while let Some(result) = finished.next().await {
             statuses.insert(result.stack.clone(), result.outcome.verdict.status);
-            progress.above(|| results.print(&result, plan.as_deref()));
+            progress.above(|| results.print(&result));
         }
     }
     Ok(results.exit())

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use console::style;
 use tfleet_dispatcher::answers::{Rollouts, Statuses};
-use tfleet_ledger::{Checked, HealthStatus, Pause, Phase, StackStatus};
-use tfleet_schemas::{Command, Scope, Status};
+use tfleet_ledger::{HealthStatus, LastCheck, Pause, Phase, StackStatus};
+use tfleet_schemas::{Command, Reason, Scope, Status};
 
 use super::context::Context;
 use super::rollouts;
@@ -67,7 +67,7 @@ fn row(status: &StackStatus) -> [String; 6] {
         health @ HealthStatus::Drifted => style(health).yellow(),
         health @ HealthStatus::Failed => style(health).red(),
     };
-    // Release 0.1.0 stored a stack's last result, but not how its last run ended.
+    // Format 1 stored a stack's last result, but not how its last run ended.
     let outcome = status.last_run.as_ref().map(|run| run.end.verdict.outcome);
     let outcome = outcome.or(status.result.as_ref().map(|result| (&result.verdict).into()));
     let last_run = outcome.map_or("none".to_owned(), |outcome| styled_outcome(outcome).to_string());
@@ -81,12 +81,14 @@ fn row(status: &StackStatus) -> [String; 6] {
 }
 
 /// What the check found then. Whether the stack has drifted now is its health.
-fn check_cell(Checked { verdict, drift, .. }: &Checked) -> String {
+fn check_cell(LastCheck { verdict, drift, .. }: &LastCheck) -> String {
     match verdict.status {
         Status::Failed | Status::Cancelled => styled(verdict.status).to_string(),
         Status::Applied if !drift.is_empty() => "repaired".to_owned(),
         Status::Drifted => "found drift".to_owned(),
         _ if !drift.is_empty() => "found drift".to_owned(),
+        Status::Waiting | Status::Blocked => "incomplete".to_owned(),
+        Status::Planned if verdict.reason != Reason::DryRun => "incomplete".to_owned(),
         _ => "no drift".to_owned(),
     }
 }

@@ -243,7 +243,7 @@ impl Wait<'_> {
             ReplyBody::Rejected(rejected) => return Err(self.rejection(&rejected.errors)),
             ReplyBody::Result(result) => {
                 if self.seen.insert(result.stack.clone()) {
-                    self.progress.above(|| self.results.print(&result, None));
+                    self.progress.above(|| self.results.print(&result));
                 }
             }
         }

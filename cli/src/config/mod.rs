@@ -25,7 +25,7 @@ pub(crate) struct Config {
     pub(crate) dispatcher: tfleet_dispatcher::Settings,
     pub(crate) retention: tfleet_ledger::Retention,
     pub(crate) http: tfleet_dispatcher::Http,
-    pub(crate) access: tfleet_dispatcher::Access,
+    pub(crate) access: tfleet_dispatcher::AccessSettings,
     pub(crate) webhooks: BTreeMap<String, tfleet_dispatcher::Webhook>,
     pub(crate) telemetry: tfleet_telemetry::Settings,
     api: remote::Settings,

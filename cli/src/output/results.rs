@@ -1,11 +1,7 @@
 //! Results, as text or JSON, and the exit status that they add up to.
 
-use std::collections::BTreeSet;
-
 use console::{StyledObject, style};
-use tfleet_schemas::{
-    Change, Credential, Outcome, Reason, Report, RunStatus, StackRef, StackResult, Status,
-};
+use tfleet_schemas::{Credential, Outcome, Reason, RunStatus, StackRef, StackResult, Status};
 
 use super::print::{diff, json, line, plain};
 use crate::exit::Exit;
@@ -27,8 +23,7 @@ impl Results {
         self.exit
     }
 
-    /// `plan` is the readable plan, if it is known apart from the result.
-    pub(crate) fn print(&mut self, result: &StackResult, plan: Option<&str>) {
+    pub(crate) fn print(&mut self, result: &StackResult) {
         let Outcome { verdict, report } = &result.outcome;
         self.exit = self.exit.max(Exit::of(verdict));
         if self.as_json {
@@ -45,7 +40,7 @@ impl Results {
             message.lines().for_each(|text| line(format_args!("  {text}")));
         }
 
-        diff(&mark_not_made(plan.or(report.diff.as_deref()).unwrap_or_default(), report));
+        diff(report.diff.as_deref().unwrap_or_default());
         if !report.undeclared.is_empty() {
             line(format_args!(
                 "  In the zone and not declared: {}",
@@ -61,7 +56,7 @@ impl Results {
                 .for_each(|credential| line(format_args!("  {}", describe(credential))));
         }
         match &verdict.plan_id {
-            Some(_) if self.local && verdict.reason == Reason::UpgradeNeedsApproval => {
+            Some(_) if self.local && verdict.reason != Reason::DeletionNeedsApproval => {
                 line("  To proceed, run again with --approve.");
             }
             None if verdict.reason == Reason::StepFailed => {
@@ -80,25 +75,6 @@ impl Results {
             None => {}
         }
     }
-}
-
-/// A run's plan has the changes of every event in the stack. This marks each that the run has not
-/// made or, in a dry run, would not make.
-fn mark_not_made(plan: &str, report: &Report) -> String {
-    let names = |changes: &[Change]| -> BTreeSet<_> {
-        changes.iter().map(|change| format!("{} {}", change.action, change.address)).collect()
-    };
-    let (listed, held) = (names(&report.resources), names(&report.held));
-    let mark = |text: &str| {
-        // A change's first line is `<sign> <action> <address>`. Notes and attributes differ.
-        let heading = text.split_once(' ').filter(|(sign, _)| !matches!(*sign, "" | "•" | "…"));
-        match heading.map(|(_, change)| change) {
-            Some(change) if held.contains(change) => format!("(held) {text}\n"),
-            Some(change) if !listed.contains(change) => format!("(not applied) {text}\n"),
-            _ => format!("{text}\n"),
-        }
-    };
-    plan.lines().map(mark).collect()
 }
 
 pub(crate) fn styled_outcome(outcome: RunStatus) -> StyledObject<RunStatus> {
@@ -139,22 +115,9 @@ pub(crate) fn describe(credential: &Credential) -> String {
 
 #[cfg(test)]
 mod tests {
-    use tfleet_schemas::{Action, Verdict};
+    use tfleet_schemas::Verdict;
 
     use super::*;
-
-    #[test]
-    fn a_held_or_rejected_change_is_never_printed_as_if_it_was_made() {
-        let change = |action, address: &str| Change { action, address: address.to_owned().into() };
-        let held = vec![change(Action::Forget, "t.held")];
-        let resources = vec![change(Action::Update, "output.made"), held[0].clone()];
-        let report = Report { resources, held, ..Report::new("r".parse().unwrap()) };
-        let plan = "• a note\n~ update output.made\n    value: 1 → 2\n. forget t.held\n- delete t.rejected\n";
-        assert_eq!(
-            mark_not_made(plan, &report),
-            "• a note\n~ update output.made\n    value: 1 → 2\n(held) . forget t.held\n(not applied) - delete t.rejected\n"
-        );
-    }
 
     #[test]
     fn deleting_a_name_that_was_never_managed_is_bad_input() {

@@ -17,6 +17,9 @@ const ORDER = [...SIGNS.keys()];
 /** Splits `old → new`. Values are JSON or a remark in brackets, so an arrow inside a string is skipped. */
 const OLD_AND_NEW = /^((?:"(?:[^"\\]|\\.)*"|[^"→])*) → (.*)$/;
 
+/** Ends the first line of a change that was not made, as in `(held)`. */
+const REMARK = / \([a-z, ]+\)$/;
+
 /** @param {Change} change */
 const nameOf = ({ action, address }) => `${action} ${address}`;
 
@@ -66,11 +69,18 @@ function attributesIn(diff) {
   const found = new Map();
   let object = "";
   for (const line of diff.split("\n")) {
-    if (!line.startsWith(" ")) object = line.slice(line.indexOf(" ") + 1);
+    if (!line.startsWith(" ")) object = nameIn(line);
     else if (!found.get(object)?.push(line.trim())) found.set(object, [line.trim()]);
   }
   return found;
 }
+
+/** @param {string} heading The first line of a change, as in `+ create the output url (held)`. */
+const nameIn = (heading) =>
+  heading
+    .slice(heading.indexOf(" ") + 1)
+    .replace(REMARK, "")
+    .replace(" the output ", " output.");
 
 /** @param {string} line */
 function attribute(line) {

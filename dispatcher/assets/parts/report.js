@@ -6,7 +6,10 @@ import { card, muted } from "./basics.js";
 import { changeList, tally } from "./changes.js";
 
 /** @param {RunReport} report @param {Child} title */
-export function reportCard({ resources, held, diff, timings, duration_ms, attempts }, title) {
+export function reportCard(report, title) {
+  const { state_changes = [], diff, timings, duration_ms, attempts } = report;
+  const resources = [...report.resources, ...state_changes];
+  const held = [...report.held, ...state_changes.filter((change) => change.held)];
   const steps = Object.entries(timings).sort(([, a], [, b]) => b - a);
   const slowest = steps.slice(0, 4).map(([step, ms]) => `${words(step)} ${duration(ms)}`);
   const took = [`Took ${duration(duration_ms)}`, attempts > 1 && ` at attempt ${attempts}`];

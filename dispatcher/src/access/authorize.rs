@@ -119,7 +119,7 @@ impl Principal {
 fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountName>> {
     // Sending a user without one of its current accounts deletes the user in that account.
     let before = known.resources.get(&request.id.key());
-    let stacks = request.placements.keys().chain(before.iter().flat_map(|it| &it.holders));
+    let stacks = request.placements.keys().chain(before.iter().flat_map(|it| &it.stacks));
     let mut accounts: BTreeSet<_> = stacks.map(|stack| stack.account.clone()).collect();
     accounts.extend(request.id.account.clone());
     for part in request.placements.values().flatten() {

@@ -7,7 +7,7 @@ use tfleet_schemas::{AccountName, DnsName, Kind, Scope, StackRef};
 /// One `[[access.grants]]` table. A limit that is left out is no limit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Grant {
+pub(crate) struct RoleGrant {
     #[serde(skip_serializing)]
     #[schemars(skip)]
     pub(super) to: Vec<Subject>,
@@ -58,7 +58,7 @@ pub(super) enum Subject {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Pattern(String);
 
-impl Grant {
+impl RoleGrant {
     pub(super) fn everything() -> Self {
         let (accounts, names, domains) = (Pattern::any(), Pattern::any(), Pattern::any());
         Self { to: Vec::new(), role: Role::Admin, accounts, kinds: every_kind(), names, domains }

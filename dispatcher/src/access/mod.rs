@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use tfleet_schemas::{Moment, Secret};
 
 use self::grant::Subject;
-pub(crate) use self::grant::{Grant, Right};
+pub(crate) use self::grant::{Right, RoleGrant};
 use self::oidc::Oidc;
 pub(crate) use self::principal::Via;
 pub use self::principal::{Forbidden, Principal};
@@ -28,7 +28,7 @@ use crate::settings::Http;
 /// The `[access]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Access {
+pub struct AccessSettings {
     /// Whoever sent a change may not approve it.
     four_eyes: bool,
     /// Anyone who can publish to `tfleet.events` may do anything, whatever the grants say.
@@ -36,7 +36,7 @@ pub struct Access {
     tokens: BTreeMap<String, Token>,
     pub(crate) oidc: Option<Oidc>,
     pub(crate) proxy: Option<Proxy>,
-    grants: Vec<Grant>,
+    grants: Vec<RoleGrant>,
 }
 
 /// One `[access.tokens.NAME]` table. A token is long and random, so a plain hash is enough.
@@ -65,7 +65,7 @@ pub(crate) struct Proxy {
 #[serde(try_from = "String")]
 struct Network(IpNet);
 
-impl Access {
+impl AccessSettings {
     /// Rejects settings that would lock users out, or let the wrong ones in.
     pub fn check(&self, http: &Http) -> Result<(), String> {
         let mut names = BTreeMap::new();
@@ -90,7 +90,7 @@ impl Access {
 
     /// A principal with every right, whose name is not verified.
     pub fn trusted(&self, name: &str) -> Principal {
-        Principal::new(name, Via::Open, vec![Grant::everything()], self.four_eyes)
+        Principal::new(name, Via::Open, vec![RoleGrant::everything()], self.four_eyes)
     }
 
     /// The publisher of a message with this `user_id`.

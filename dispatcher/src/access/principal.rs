@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tfleet_schemas::{AccountName, Event, HistoryEntry, Scope, StackRef};
 
-use super::grant::{Grant, Right};
+use super::grant::{Right, RoleGrant};
 use crate::scope::scope_name;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Principal {
     pub(crate) name: String,
     pub(crate) via: Via,
-    pub(super) grants: Vec<Grant>,
+    pub(super) grants: Vec<RoleGrant>,
     /// Whether the caller is barred from approving its own changes.
     pub(super) four_eyes: bool,
     /// The event's `actor`: the unverified name of the person that the caller acts for.
@@ -36,7 +36,7 @@ pub(crate) enum Via {
 pub struct Forbidden(pub(super) String);
 
 impl Principal {
-    pub(super) fn new(name: &str, via: Via, grants: Vec<Grant>, four_eyes: bool) -> Self {
+    pub(super) fn new(name: &str, via: Via, grants: Vec<RoleGrant>, four_eyes: bool) -> Self {
         Self { name: name.to_owned(), via, grants, four_eyes, on_behalf_of: None }
     }
 
@@ -80,7 +80,7 @@ impl Principal {
         }
     }
 
-    pub(super) fn with(&self, right: Right) -> impl Iterator<Item = &Grant> {
+    pub(super) fn with(&self, right: Right) -> impl Iterator<Item = &RoleGrant> {
         self.grants.iter().filter(move |grant| grant.gives(right))
     }
 
@@ -107,7 +107,7 @@ impl Principal {
     /// Reading a scope needs a grant that shows all its stacks. Acting on a scope needs a grant for
     /// every resource that it could contain.
     pub(crate) fn require(&self, right: Right, scope: &Scope) -> Result<(), Forbidden> {
-        let reaches = |grant: &Grant| match right {
+        let reaches = |grant: &RoleGrant| match right {
             Right::View | Right::Check => grant.sees_all_of(scope),
             Right::Publish | Right::Operate | Right::Administer => grant.has_all_of(scope),
         };
@@ -137,12 +137,12 @@ impl Principal {
 
     /// The part of a history entry that concerns stacks that the caller may see.
     pub(crate) fn redact(&self, mut entry: HistoryEntry) -> Option<HistoryEntry> {
-        let deed = &mut entry.deed;
-        if !deed.scopes.iter().all(|scope| self.sees_some_of(scope)) {
-            deed.scopes.retain(|scope| self.sees_some_of(scope));
+        let audit = &mut entry.audit;
+        if !audit.scopes.iter().all(|scope| self.sees_some_of(scope)) {
+            audit.scopes.retain(|scope| self.sees_some_of(scope));
             // An entry does not record which resource went to which stack, so hide all resources.
-            deed.resources.clear();
+            audit.resources.clear();
         }
-        (!deed.scopes.is_empty()).then_some(entry)
+        (!audit.scopes.is_empty()).then_some(entry)
     }
 }

@@ -6,11 +6,13 @@ use super::*;
 
 fn granted(mut grant: Value) -> Principal {
     grant["to"] = json!(["amqp:portal"]);
-    serde_json::from_value::<Access>(json!({"grants": [grant]})).unwrap().publisher(Some("portal"))
+    serde_json::from_value::<AccessSettings>(json!({"grants": [grant]}))
+        .unwrap()
+        .publisher(Some("portal"))
 }
 
-/// The authorization error for an event whose resource is already in the stacks `holders`.
-fn authorization_error(who: &Principal, fields: Value, holders: &[&str]) -> Option<String> {
+/// The authorization error for an event whose resource is already in the stacks `stacks`.
+fn authorization_error(who: &Principal, fields: Value, stacks: &[&str]) -> Option<String> {
     let mut event =
         json!({"specversion": "1.0", "id": "1", "source": "s", "type": "tfleet.resource.put"});
     event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -20,7 +22,7 @@ fn authorization_error(who: &Principal, fields: Value, holders: &[&str]) -> Opti
         .unwrap();
     let requests = event.request.requests();
     let mut before = KnownResource::default();
-    before.holders.extend(holders.iter().map(|stack| stack.parse().unwrap()));
+    before.stacks.extend(stacks.iter().map(|stack| stack.parse().unwrap()));
     let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
     who.authorize_event(&event, &requests, &known).pop().map(|problem| problem.message)
 }
@@ -117,7 +119,7 @@ fn a_token_is_valid_until_it_expires_and_its_hash_is_not_a_token() {
     let hash = Token::hash("secret");
     let tokens =
         json!({"tokens": {"ci": {"sha256": hash.to_uppercase(), "expires": "2027-03-01"}}});
-    let access: Access = serde_json::from_value(tokens).unwrap();
+    let access: AccessSettings = serde_json::from_value(tokens).unwrap();
     let bearer = |token, day: &str| access.bearer(token, day.parse().unwrap()).map(|who| who.name);
     assert_eq!(bearer("secret", "2027-02-28").as_deref(), Some("ci"));
     assert_eq!(bearer("secret", "2027-03-01"), None);

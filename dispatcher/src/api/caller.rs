@@ -15,7 +15,7 @@ use super::limits::StreamPermit;
 use super::problem::{Problem, Result};
 use super::request::{peer, text};
 use super::{Api, LOGIN, cookies};
-use crate::access::{Access, Principal, Proxy, Via};
+use crate::access::{AccessSettings, Principal, Proxy, Via};
 use crate::clock::now;
 use crate::service::Dispatcher;
 use crate::settings::is_loopback;
@@ -157,7 +157,7 @@ fn check_local(listen: SocketAddr, headers: &HeaderMap) -> Result<()> {
     }
 }
 
-fn proxied(access: &Access, headers: &HeaderMap, peer: IpAddr) -> Option<Principal> {
+fn proxied(access: &AccessSettings, headers: &HeaderMap, peer: IpAddr) -> Option<Principal> {
     let proxy = access
         .proxy
         .as_ref()

@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderName, header};
 use axum_extra::extract::cookie::{Cookie, SameSite};
 
 use crate::access::oidc::Person;
-use crate::access::{Access, Principal, Via};
+use crate::access::{AccessSettings, Principal, Via};
 use crate::clock::now;
 use crate::settings::Http;
 
@@ -17,7 +17,7 @@ pub(super) const TOKEN: &str = "tfleet_token_1";
 
 /// The caller that the cookies identify. Grants are looked up for each request, so a change to them
 /// takes effect at once.
-pub(super) fn session(access: &Access, headers: &HeaderMap) -> Option<Principal> {
+pub(super) fn session(access: &AccessSettings, headers: &HeaderMap) -> Option<Principal> {
     let person = || {
         let Person { name, groups } =
             access.oidc.as_ref()?.verify_signed(SESSION, &get(headers, SESSION)?)?;

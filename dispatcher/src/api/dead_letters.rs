@@ -22,7 +22,7 @@ use crate::access::Right;
 const OCTETS: &str = "application/octet-stream";
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Letter {
+pub struct DeadLetterEntry {
     /// Dead letters with the same body have the same id.
     pub id: String,
     pub reason: String,
@@ -51,10 +51,10 @@ pub(super) struct Selection {
 
 pub(super) struct Octets(Vec<u8>);
 
-pub(super) async fn list(call: Call, paging: Paging) -> Result<Json<Page<Letter>>> {
+pub(super) async fn list(call: Call, paging: Paging) -> Result<Json<Page<DeadLetterEntry>>> {
     let batch = DeadLetterBatch::fetch(&call, None).await?;
     let mut copies = BTreeMap::<_, usize>::new();
-    let numbered = batch.chosen().map(Letter::from).map(|letter| {
+    let numbered = batch.chosen().map(DeadLetterEntry::from).map(|letter| {
         (*copies.entry(letter.id.clone()).and_modify(|copy| *copy += 1).or_default(), letter)
     });
     let Page { items, next } = paging.page(numbered, |(copy, it)| format!("{}-{copy:09}", it.id));
@@ -129,7 +129,7 @@ impl Selection {
     }
 }
 
-impl From<&DeadLetter> for Letter {
+impl From<&DeadLetter> for DeadLetterEntry {
     fn from(letter: &DeadLetter) -> Self {
         Self { id: letter.id(), reason: letter.reason(), bytes: letter.body().len() }
     }

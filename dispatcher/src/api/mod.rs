@@ -32,7 +32,7 @@ use crate::service::Dispatcher;
 
 /// The response types that the command line reads, besides receipts and the responses to commands.
 pub mod wire {
-    pub use super::dead_letters::{Counted, Letter};
+    pub use super::dead_letters::{Counted, DeadLetterEntry};
     pub use super::page::Page;
     pub use super::problem::Problem;
     pub use super::stacks::NamedAccount;

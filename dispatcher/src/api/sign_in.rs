@@ -15,7 +15,7 @@ use tfleet_schemas::Secret;
 use super::cookies::{self, ATTEMPT, SESSION, TOKEN};
 use super::problem::{Problem, Result};
 use super::{Api, LOGIN, request};
-use crate::access::Access;
+use crate::access::AccessSettings;
 use crate::access::oidc::{self, Attempt, Oidc};
 use crate::clock::now;
 
@@ -51,7 +51,7 @@ impl Anonymous {
         pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
     }
 
-    fn provider<'a>(&'a self, access: &'a Access) -> Result<(&'a Oidc, &'a str)> {
+    fn provider<'a>(&'a self, access: &'a AccessSettings) -> Result<(&'a Oidc, &'a str)> {
         let provider = access.oidc.as_ref().zip(self.api.dispatcher.http.public_url());
         provider.ok_or_else(|| Problem::not_found("there is no [access.oidc]"))
     }

@@ -117,7 +117,7 @@ pub(super) async fn credentials(
     }
     let user = ResourceId { kind: Kind::IamUser, account: None, name: user.to_string() }.key();
     let known = call.dispatcher().ledger.look_up(std::slice::from_ref(&user)).await?;
-    if !known.resources.values().flat_map(|it| &it.holders).any(|holder| call.who.sees(holder)) {
+    if !known.resources.values().flat_map(|it| &it.stacks).any(|holder| call.who.sees(holder)) {
         return Ok(Json(Vec::new()));
     }
     let found: Vec<(AccountName, Credential)> =

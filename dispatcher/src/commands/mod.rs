@@ -215,7 +215,7 @@ impl Commands {
         let (scope, limit) = (Scope::Stack(stack.clone()), HistoryQuery::default_limit());
         let entries =
             self.history(&HistoryQuery { scope, since: None, before: None, limit }).await?;
-        Ok(entries.into_iter().rev().find_map(|entry| entry.deed.run_id))
+        Ok(entries.into_iter().rev().find_map(|entry| entry.audit.run_id))
     }
 
     pub async fn log(&self, LogQuery { of, skip }: &LogQuery) -> Result<LogPage> {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
 use tfleet_broker::{Delivery, Queue};
-use tfleet_ledger::{EventOrigin, KnownEvent, Settle};
+use tfleet_ledger::{Debounce, EventOrigin, KnownEvent};
 use tfleet_schemas::{
     Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, MAX_EVENT_BYTES, Mode,
     Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request, ReturnAddress, Scope,
@@ -82,7 +82,7 @@ impl Dispatcher {
         let received = match Received::read(delivery.body()) {
             Ok(received) => received,
             Err(unreadable) => {
-                self.broker.bury(delivery, &unreadable.to_string()).await?;
+                self.broker.dead_letter(delivery, &unreadable.to_string()).await?;
                 tracing::warn!(reason = %unreadable, "message moved to tfleet.dead");
                 metrics::EVENTS.count("dead");
                 return Ok(Vec::new());
@@ -252,7 +252,7 @@ impl Dispatcher {
             audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
 
-        let settle = Settle { quiet: self.settings.settle, limit: self.settings.settle_max };
+        let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &accepted, origin, settle).await? {
             return Ok(None);
         }
@@ -296,7 +296,7 @@ impl Dispatcher {
             Mode::Report => ("report", false),
             Mode::Repair => ("repair", false),
             Mode::Refresh => ("refresh", true),
-            Mode::Steps => ("retry", false),
+            Mode::Retry => ("retry", false),
         };
         let check = Check { mode, coverage: Coverage::ALL, scheduled: false };
         let mut stacks = self.commands.stacks(scope).await?;

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::intake::Transport;
 pub(crate) use self::load::Sample;
 use self::load::Samples;
-use crate::access::Access;
+use crate::access::AccessSettings;
 use crate::commands::Commands;
 use crate::rollout::RolloutSettings;
 use crate::settings::{Http, Settings};
@@ -43,7 +43,7 @@ pub(crate) enum Error {
 pub struct Rules {
     pub accounts: Accounts,
     pub staging: RolloutSettings,
-    pub access: Access,
+    pub access: AccessSettings,
     pub webhooks: BTreeMap<String, Webhook>,
 }
 

@@ -84,7 +84,9 @@ impl Dispatcher {
             let mut replies = self.ledger.outgoing_replies(batch).await?;
             let _spans: Vec<_> = replies.iter_mut().map(|it| Span::reply(&mut it.reply)).collect();
             try_join_all(
-                replies.iter().map(|outgoing| self.broker.announce(&outgoing.reply, &outgoing.to)),
+                replies
+                    .iter()
+                    .map(|outgoing| self.broker.publish_reply(&outgoing.reply, &outgoing.to)),
             )
             .await?;
             self.ledger.mark_sent(batch).await?;

@@ -23,7 +23,7 @@ pub struct DeadLetter {
 
 impl Broker {
     /// Copies a message to `tfleet.dead`. The caller then acknowledges the original.
-    pub async fn bury(&self, delivery: &Delivery, reason: &str) -> Result<(), Error> {
+    pub async fn dead_letter(&self, delivery: &Delivery, reason: &str) -> Result<(), Error> {
         let mut headers = FieldTable::default();
         headers.insert(REASON_HEADER.into(), AMQPValue::LongString(reason.into()));
         let properties = return_address_only(delivery).with_headers(headers);

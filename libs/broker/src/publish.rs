@@ -36,7 +36,7 @@ impl Broker {
     }
 
     /// Sends a reply to each return address and, if it is a result, to `tfleet.results`.
-    pub async fn announce(&self, reply: &Reply, to: &[ReturnAddress]) -> Result<(), Error> {
+    pub async fn publish_reply(&self, reply: &Reply, to: &[ReturnAddress]) -> Result<(), Error> {
         if let ReplyBody::Result(result) = &reply.body {
             // Not mandatory: it is normal for no queue to be bound to the results exchange.
             let (key, body) = (result.routing_key(), to_json(reply));

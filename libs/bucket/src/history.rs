@@ -61,8 +61,8 @@ impl Found<'_> {
         let HistoryQuery { scope, since, before, limit } = self.query;
         for entry in entries {
             let is_in_time = Some(entry.at) >= *since && before.is_none_or(|end| entry.at < end);
-            if is_in_time && entry.deed.scopes.iter().any(|own| own.overlaps(scope)) {
-                self.entries.insert((entry.at, entry.sequence, Digest::of(&entry.deed)), entry);
+            if is_in_time && entry.audit.scopes.iter().any(|own| own.overlaps(scope)) {
+                self.entries.insert((entry.at, entry.sequence, Digest::of(&entry.audit)), entry);
             }
             if self.entries.len() > *limit {
                 self.entries.pop_first();
@@ -95,8 +95,8 @@ mod tests {
     use crate::{AwsAccess, Settings};
 
     fn entry(at: &str, scope: &str) -> HistoryEntry {
-        let deed = AuditEntry::new(at, AuditAction::Pause, [scope.parse().unwrap()]);
-        HistoryEntry { at: at.parse().unwrap(), sequence: 0, deed }
+        let audit = AuditEntry::new(at, AuditAction::Pause, [scope.parse().unwrap()]);
+        HistoryEntry { at: at.parse().unwrap(), sequence: 0, audit }
     }
 
     #[tokio::test]

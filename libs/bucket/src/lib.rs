@@ -13,12 +13,13 @@
 //!
 //! Every write names the object that it replaces, and fails if another has taken its place.
 
+mod format;
 mod history;
 mod lines;
 mod lock;
 mod logs;
 mod manifest;
-mod program;
+mod releases;
 mod s3;
 mod stack;
 mod store;
@@ -29,8 +30,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use lock::{Holder, Lock, Locker};
-pub use manifest::{Manifest, Owner, Tracked};
-pub use program::{Release, Releases};
+pub use manifest::{ManagedBy, Manifest, RejectedPlan, Tracked};
+pub use releases::{Release, Releases};
 pub use s3::AwsAccess;
 pub use stack::StackFiles;
 pub use store::{Bucket, Tag, Tagged};
@@ -68,6 +69,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// The operating system's error, if the cause is one.
+    pub fn io_kind(&self) -> Option<std::io::ErrorKind> {
+        let cause: &(dyn std::error::Error + 'static) = match self {
+            Self::Folder { cause, .. } => cause,
+            Self::Store { cause, .. } => cause,
+            _ => return None,
+        };
+        let mut causes = std::iter::successors(Some(cause), |cause| cause.source());
+        causes.find_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()))
+    }
+
     /// Whether trying again may help.
     pub fn is_transient(&self) -> bool {
         !matches!(self, Self::Url | Self::Unreadable { .. })

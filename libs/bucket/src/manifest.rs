@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::TryStreamExt;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{
     AccountId, Address, Desired, Digest, Lookups, Moment, Resource, ResourceKey, RunId, StackId,
     to_json,
 };
 
+use crate::format::decode_format;
 use crate::{Bucket, Error, Releases, StackFiles, Tag, Tagged};
 
 const SUFFIX: &str = ".manifest.json";
@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    pub owner: Owner,
+    pub owner: ManagedBy,
     /// The newest version of each resource, and a tombstone for each deleted one.
     pub resources: Desired,
     /// Every object that `resources` declares, or that an earlier version declared and that may
@@ -28,26 +28,53 @@ pub struct Manifest {
     pub applying: bool,
     /// The fingerprint of the state that tfleet last left.
     pub state: Option<Digest>,
+    /// The digest of all that state's instances. Older manifests lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instances: Option<Digest>,
     /// Someone else has changed the state, and the deletions that follow have not been approved.
     pub suspect: bool,
     /// The digest of what the objects were rendered for: account and region.
     pub target: Option<Digest>,
     /// What `resources` were last rendered with.
-    pub findings: Lookups,
-    /// When something next expires. It stays in the past until that has been seen to.
+    #[serde(rename = "findings")]
+    pub lookups: Lookups,
+    /// When something next expires. It stays in the past until a run has removed what expired.
     pub wake_at: Option<Moment>,
     /// Resources whose changes were cancelled part of the way, and stay so until they are sent again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub cancelled: BTreeSet<ResourceKey>,
+    /// Plans that were rejected or have expired. They are kept here so that they outlive Redis.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rejected: BTreeSet<RejectedPlan>,
+    /// Objects whose `expires` had passed already when a run first saw it. Such a time may be a
+    /// typing error, so it does not approve their deletion.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub backdated: BTreeSet<Address>,
+    /// Objects that are no longer declared and still exist, each with the `expires` that it had. A
+    /// deletion that is held or rejected does not extend their life.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expiring: BTreeMap<Address, Moment>,
+    /// Deleted resources that never had an object.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub never_managed: BTreeSet<ResourceKey>,
+    /// Resources whose last file failed in `tfleet run` before it was applied, and so was not kept.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed_files: BTreeSet<ResourceKey>,
+    /// Objects that were forgotten and have not been declared since. `undeclared: delete` spares them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub forgotten: BTreeSet<Address>,
+    /// Undeclared objects whose deletion was asked for and has not been made yet.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub undeclared: BTreeSet<Address>,
     /// How many checks in a row have had to repair each of these objects.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub repairs: BTreeMap<Address, u32>,
-    /// What those of `resources` that have variables were filled in from.
+    /// The templates that resources with variables were filled in from.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub templates: BTreeMap<ResourceKey, Resource>,
     /// The record sets that have had a secret for a value.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub concealed: BTreeSet<Address>,
+    #[serde(rename = "concealed", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub masked: BTreeSet<Address>,
     /// Resources whose last try has failed, and whose dependants therefore wait.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub failed: BTreeSet<ResourceKey>,
@@ -57,11 +84,19 @@ pub struct Manifest {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Owner {
+pub enum ManagedBy {
     /// `tfleet run`.
     #[default]
     Local,
     Fleet,
+}
+
+/// It binds each of its resources until that resource is sent again.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RejectedPlan {
+    pub addresses: BTreeSet<Address>,
+    /// The stamps of the versions that asked for the changes. It is empty if no resource did.
+    pub resources: BTreeMap<ResourceKey, u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,14 +110,14 @@ pub struct Tracked {
     pub ours: bool,
     /// Present while a secret is being made whose ciphertext is not in the state yet. It has the ids
     /// of the user's access keys from before.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub minting: Option<BTreeSet<String>>,
+    #[serde(rename = "minting", default, skip_serializing_if = "Option::is_none")]
+    pub pending_credential: Option<BTreeSet<String>>,
 }
 
 #[derive(Serialize)]
 struct Stored<'a> {
     format: u32,
-    /// Also makes each run's manifest differ from the last, so that the last run's tag is void.
+    /// Also makes each run's manifest differ from the last, so that a dead run's write fails its condition.
     run: &'a RunId,
     #[serde(flatten)]
     manifest: &'a Manifest,
@@ -90,7 +125,7 @@ struct Stored<'a> {
 
 impl Manifest {
     /// The resources that have objects, deleted resources included.
-    pub fn lingering(&self) -> BTreeSet<ResourceKey> {
+    pub fn with_objects(&self) -> BTreeSet<ResourceKey> {
         self.objects.values().map(|tracked| tracked.resource.clone()).collect()
     }
 
@@ -112,20 +147,6 @@ impl Manifest {
 
     fn decode(bytes: &[u8]) -> Result<Self, String> {
         decode_format(bytes, FORMAT)
-    }
-}
-
-/// Reads a JSON object that has its version under `format`.
-pub(crate) fn decode_format<T: DeserializeOwned>(bytes: &[u8], known: u32) -> Result<T, String> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    match serde_json::from_slice::<Header>(bytes).map_err(|error| error.to_string())?.format {
-        format if format == known => serde_json::from_slice(bytes).map_err(|it| it.to_string()),
-        other => {
-            Err(format!("it has format {other} and this release reads {known}: upgrade tfleet"))
-        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use tfleet_schemas::{
-    ChangeRequest, Claims, Graph, Kind, Resource, ValidationContext, parse_resources,
+    ChangeRequest, ConflictIndex, Graph, Kind, Resource, ValidationContext, parse_resources,
 };
 
 use crate::line::Line;
@@ -55,7 +55,7 @@ pub fn read(
 
 /// Reports each resource that duplicates or conflicts with an earlier one.
 fn check_together(files: &mut [File<'_>]) {
-    let (mut locations, mut claims) = (BTreeMap::new(), Claims::default());
+    let (mut locations, mut claims) = (BTreeMap::new(), ConflictIndex::default());
     for File { source, resources, report } in files {
         for (line, resource) in &*resources {
             let id = resource.id();

@@ -5,23 +5,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tfleet_schemas::{
-    AuditEntry, Change, Digest, EventKey, Expiry, Mode, Moment, PlanId, Report, ResourceKey,
-    StackRef, Status, Verdict, ZoneRef, to_json,
+    AuditEntry, Digest, EventKey, Expiry, Mode, Moment, PlanId, Report, ResourceKey, StackRef,
+    Status, Verdict, ZoneRef, to_json,
 };
 
 use crate::codec::{encode_each, encode_values, millis};
 use crate::index::followers_of;
 use crate::{
-    Checked, Error, Health, HeldPlan, Lease, Ledger, PlanState, PlanTransition, RunVerdict,
-    StoredResult, Waiter, script,
+    Error, FrozenVersions, Health, HeldPlan, LastCheck, Lease, Ledger, OwnedChanges, PlanState,
+    PlanTransition, RunVerdict, StoredResult, Waiter, script,
 };
-
-/// Changes, each with its resource. `None` stands for an object that no resource declares.
-pub type OwnedChanges = BTreeSet<(Option<ResourceKey>, Change)>;
-
-/// Resources whose changes a freeze holds, each with the stamp of its version. `None` stands for
-/// the objects that no resource declares.
-pub type FrozenVersions = BTreeSet<(Option<ResourceKey>, u64)>;
 
 /// All that a run leaves in the ledger.
 #[derive(Debug, PartialEq)]
@@ -37,7 +30,7 @@ pub struct Completion {
     pub verdict: Option<Verdict>,
     pub health: Health,
     /// `None` keeps the last check.
-    pub last_check: Option<Checked>,
+    pub last_check: Option<LastCheck>,
     /// The result for each event. An event whose result is not final goes on waiting.
     pub results: Vec<(EventKey, Waiter, Verdict)>,
     /// The plans that the stack has from now on.

@@ -37,7 +37,7 @@ pub enum EventProgress {
 }
 
 impl Ledger {
-    pub async fn standing(
+    pub async fn dependency_status(
         &self,
         stack: &StackRef,
         key: &ResourceKey,

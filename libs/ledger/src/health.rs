@@ -6,10 +6,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{Drifted, Moment, Reason, Report, ResourceKey, RunId, Status, Verdict};
 
-use crate::Checked;
 use crate::codec::{Fields, decode};
 
 const ADDRESSES_NAMED: usize = 10;
+
+/// How a drift check ended, and what it found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastCheck {
+    pub at: Moment,
+    pub run_id: RunId,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub drift: Vec<Drifted>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Health {
@@ -69,11 +78,11 @@ impl Health {
         read_json(state, "health").unwrap_or_else(|| Self::from_last_results(state))
     }
 
-    /// Release 0.1.0 stored no health, only the last result and the last check.
+    /// Format 1 stored no health, only the last result and the last check.
     fn from_last_results(state: &Fields) -> Self {
         let result =
             read_json::<Verdict>(state, "verdict").zip(read_json::<Report>(state, "report"));
-        let check = read_json::<Checked>(state, "drift");
+        let check = read_json::<LastCheck>(state, "drift");
         let drift = check.filter(|it| it.verdict.status == Status::Drifted).map(|it| it.drift);
         let status = match result.as_ref().map(|(verdict, _)| verdict.status) {
             Some(Status::Failed) => HealthStatus::Failed,

@@ -24,7 +24,7 @@ impl Ledger {
             let (id, (_, audit)): (String, (String, String)) = (take(parts)?, take(parts)?);
             let (millis, sequence) = id.split_once('-').unwrap_or_default();
             let at = moment(parse(millis)?)?;
-            Ok(HistoryEntry { at, sequence: parse(sequence)?, deed: decode(&audit)? })
+            Ok(HistoryEntry { at, sequence: parse(sequence)?, audit: decode(&audit)? })
         };
         stored.into_iter().map(entry).collect()
     }

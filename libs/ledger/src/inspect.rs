@@ -3,13 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{
-    Desired, Drifted, Expiry, Moment, Outcome, PlanId, ResourceKey, RunId, Scope, StackRef, Status,
-    Verdict,
+    Desired, Expiry, Moment, Outcome, PlanId, ResourceKey, RunId, Scope, StackRef, Status, Verdict,
 };
 
 use crate::codec::{Fields, decode, field, moment, parse, take};
 use crate::schedule::BATCH;
-use crate::{Error, Health, LastRun, Ledger, Pause, PlanState, keys};
+use crate::{Error, Health, LastCheck, LastRun, Ledger, Pause, PlanState, keys};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StackStatus {
@@ -39,7 +38,7 @@ pub struct StackStatus {
     /// A freeze is holding changes.
     pub frozen: bool,
     /// The last drift check, whether or not it got as far as comparing anything.
-    pub last_check: Option<Checked>,
+    pub last_check: Option<LastCheck>,
     pub next_check: Option<Moment>,
     /// The stacks that it depends on.
     pub needs: Vec<StackRef>,
@@ -57,16 +56,6 @@ impl StackStatus {
         let open = result.clone().filter(is_open);
         self.health.failure().or(open).or_else(|| self.health.drift_verdict()).or(result)
     }
-}
-
-/// How a drift check ended, and what it found.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Checked {
-    pub at: Moment,
-    pub run_id: RunId,
-    #[serde(flatten)]
-    pub verdict: Verdict,
-    pub drift: Vec<Drifted>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

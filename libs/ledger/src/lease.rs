@@ -6,22 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 use tfleet_schemas::{
     Check, Coverage, Desired, Digest, EventKey, Mode, PlanId, Reason, ResourceKey, RunId, StackRef,
-    Status, Verdict, Work,
+    Status, Verdict,
 };
 
 use crate::codec::{Fields, decode, millis, parse};
 use crate::{
-    Error, FrozenVersions, Health, HeldPlan, Ledger, OwnedChanges, PlanState, SyntheticResult,
-    Waiter, keys, script,
+    Error, FrozenVersions, Health, HeldPlan, Lease, Ledger, OwnedChanges, PlanState,
+    SyntheticResult, Waiter, keys, script,
 };
-
-/// A run's lock on its work. Only Redis knows whether the lease has lapsed.
-#[derive(Debug, Clone)]
-pub struct Lease {
-    pub work: Work,
-    pub run: RunId,
-    pub ttl: Duration,
-}
 
 /// The ledger's view of some work, at the moment that it was leased.
 #[derive(Debug, Default)]
@@ -38,7 +30,7 @@ pub struct Claim {
     /// Each is pending, approved, rejected or expired. A cancelled plan counts as rejected.
     pub plans: BTreeMap<PlanId, (PlanState, HeldPlan)>,
     /// Resources whose version in `desired` has been cancelled.
-    pub withheld: BTreeSet<ResourceKey>,
+    pub cancelled_versions: BTreeSet<ResourceKey>,
     /// The run before this one was cancelled and then lost, so this one only has to clean up.
     pub cancelled: bool,
     /// Present if someone has overridden a freeze. It has the resources whose versions in `desired`
@@ -82,7 +74,8 @@ impl Ledger {
             "lost": self.lost_run(),
         });
         let claimed: Option<Claimed> = self.invoke(&script::CLAIM, args).await?;
-        let Some((now, state, mut entries, overlay, waiters, plans, withheld)) = claimed else {
+        let Some((now, state, mut entries, overlay, waiters, plans, cancelled_versions)) = claimed
+        else {
             return Ok(None);
         };
         let age = |name| {
@@ -94,7 +87,10 @@ impl Ledger {
         });
         let mut claim = Claim {
             is_check: state.get("checking") == state.get("generation"),
-            withheld: withheld.iter().filter_map(|key| key.parse().ok()).collect(),
+            cancelled_versions: cancelled_versions
+                .iter()
+                .filter_map(|key| key.parse().ok())
+                .collect(),
             cancelled: state.contains_key("cancel"),
             plans: plans.collect(),
             attempts: readable(&state, "attempts").unwrap_or(1),
@@ -212,7 +208,7 @@ fn readable<T: std::str::FromStr>(state: &Fields, name: &str) -> Option<T> {
 fn freeze_override(state: &Fields, desired: &Desired) -> Option<BTreeSet<Option<ResourceKey>>> {
     let overridden_at: u64 = readable(state, "thawed")?;
     let versions = state.get("overridden").and_then(|json| decode::<FrozenVersions>(json).ok());
-    // Release 0.1.0 did not list the frozen versions. They were all stored before the override.
+    // Format 1 did not list the frozen versions. They were all stored before the override.
     let versions = versions.unwrap_or_else(|| {
         let owners = desired.keys().cloned().map(Some).chain([None]);
         owners.map(|owner| (owner, overridden_at * 1000)).collect()

@@ -7,12 +7,24 @@ use redis::Cmd;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    EventKey, Outcome, Reply, ReplyBody, Report, ReturnAddress, RunId, StackRef, StackResult,
-    Status, Verdict, to_json,
+    Digest, EventKey, Outcome, Reply, ReplyBody, Report, ReturnAddress, RunId, StackRef,
+    StackResult, Status, Verdict, to_json,
 };
 
 use crate::codec::{Fields, decode, millis};
-use crate::{Error, EventOrigin, Lease, Ledger, Waiter, keys, script};
+use crate::{Error, Lease, Ledger, Waiter, keys, script};
+
+/// Where an event comes from.
+#[derive(Debug, Clone, Default)]
+pub struct EventOrigin {
+    pub reply_to: Option<ReturnAddress>,
+    /// Who sent it, if that is verified. Nobody else is given its replies.
+    pub sender: Option<String>,
+    /// The `traceparent` that its runs and results continue.
+    pub trace: Option<String>,
+    /// The digest of what the event asks for. A repeat has to have the same.
+    pub content: Option<Digest>,
+}
 
 /// One event's result from one stack. It refers to its run's report, which a burst's thousand
 /// events would otherwise each hold a copy of.

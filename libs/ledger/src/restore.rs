@@ -11,7 +11,8 @@ use tfleet_schemas::{Accounts, Desired, Entry, Moment, ResourceKey, StackRef, to
 
 use crate::codec::{decode, parse, take};
 use crate::index::indexes;
-use crate::intake::{Head, own_drift};
+use crate::known::Head;
+use crate::waiter::own_drift;
 use crate::{Error, Ledger, keys, script};
 
 /// What a stack's manifest says.
@@ -56,11 +57,8 @@ impl Ledger {
         let is_unconfigured = |stack: &StackRef| !accounts.contains_key(&stack.account);
         let (mut resources, mut former_names, mut changed) = (Vec::new(), BTreeSet::new(), false);
         for (key, saved) in entries {
-            let (stored_head, stored_entry, holders): (
-                Option<String>,
-                Option<String>,
-                Vec<String>,
-            ) = (take(&mut replies)?, take(&mut replies)?, take(&mut replies)?);
+            let (stored_head, stored_entry, stacks): (Option<String>, Option<String>, Vec<String>) =
+                (take(&mut replies)?, take(&mut replies)?, take(&mut replies)?);
             // The stack's next run reports what cannot be read, and the rest is still restored.
             let (Ok(head), Ok(entry)) = (
                 stored_head.as_deref().map(decode::<Head>).transpose(),
@@ -70,8 +68,8 @@ impl Ledger {
             };
 
             let former_name = former_name(stack, saved);
-            let holders = holders.iter().map(|it| parse(it)).collect::<Result<Vec<_>, _>>()?;
-            let may_be_renamed = former_name.is_some() || holders.iter().any(is_unconfigured);
+            let stacks = stacks.iter().map(|it| parse(it)).collect::<Result<Vec<_>, _>>()?;
+            let may_be_renamed = former_name.is_some() || stacks.iter().any(is_unconfigured);
             former_names.extend(former_name.filter(is_unconfigured).map(|it| it.to_string()));
 
             let merged = merge(saved, head.as_ref(), entry.as_ref(), may_be_renamed);

@@ -14,8 +14,8 @@ use tfleet_schemas::{
 };
 
 use crate::codec::{decode, encode_each, moment};
-use crate::intake::EventPart;
 use crate::schedule::BATCH;
+use crate::waiter::EventPart;
 use crate::{Error, Known, Ledger, StoredResult, SyntheticResult, keys, script};
 
 /// A rollout exists for as long as it has a wave to start.

@@ -46,7 +46,7 @@ pub struct LastRun {
 /// All that is kept of a run, but for its log.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RunDetail {
-    /// Absent if release 0.1.0 made the run.
+    /// Absent for a run that was stored in format 1.
     #[serde(flatten)]
     pub end: Option<RunEnd>,
     /// Empty if the run was lost, or had nothing to report.

@@ -34,7 +34,7 @@ pub enum WorkerResponse {
 /// A request as it is stored.
 #[derive(Serialize, Deserialize)]
 struct Signed<T> {
-    /// Absent if a dispatcher of release 0.1.0 sent the request.
+    /// Absent in a request of format 1.
     actor: Option<String>,
     #[serde(flatten)]
     request: T,

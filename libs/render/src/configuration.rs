@@ -30,7 +30,7 @@ impl Configuration {
 
     /// A configuration of just `wanted`, the outputs, and what those depend on. What is to be
     /// avoided is left out where only the order of work depends on it.
-    pub fn excerpt(&self, wanted: &BTreeSet<Address>, avoid: impl Fn(&Address) -> bool) -> Self {
+    pub fn subset(&self, wanted: &BTreeSet<Address>, avoid: impl Fn(&Address) -> bool) -> Self {
         let mut outputs = self.outputs.clone();
         outputs.retain(|_, value| !value.references().into_iter().any(&avoid));
 
@@ -52,9 +52,17 @@ impl Configuration {
         Self { target: self.target.clone(), objects, outputs }
     }
 
+    /// Has terraform leave some objects as they are, although other objects read from them.
+    pub fn ignore_changes(&mut self, is_ignored: impl Fn(&Address) -> bool) {
+        let all = Expression::block([("ignore_changes", Expression::Name("all".to_owned()))]);
+        for (_, object) in self.objects.iter_mut().filter(|(address, _)| is_ignored(address)) {
+            object.arguments.insert("lifecycle", all.clone());
+        }
+    }
+
     /// Spells each record's values as they are spelt in `held`, or else as they were typed.
     /// `held` gives the values that a record set has, as the provider shows them.
-    pub fn respell(&mut self, held: impl Fn(&Address) -> Vec<String>) {
+    pub fn keep_spelling(&mut self, held: impl Fn(&Address) -> Vec<String>) {
         for (address, object) in &mut self.objects {
             if let (Identity::Record(declared), Some(values)) =
                 (&object.identity, object.arguments.get_mut("records"))
@@ -65,7 +73,7 @@ impl Configuration {
     }
 
     /// Masks the values of some record sets, for a configuration that is only to be shown.
-    pub fn conceal(&mut self, secret: &BTreeSet<Address>) {
+    pub fn mask(&mut self, secret: &BTreeSet<Address>) {
         for (_, object) in self.objects.iter_mut().filter(|(address, _)| secret.contains(address)) {
             object
                 .arguments
@@ -112,7 +120,7 @@ impl Configuration {
     }
 
     fn providers(&self) -> Expression {
-        let Target { account, guests, max_retries } = &self.target;
+        let Target { account, spokes, max_retries } = &self.target;
         let provider = |id: &AccountId, extra: Vec<_>| {
             Expression::block(extra.into_iter().chain([
                 ("region", Expression::text(&account.region)),
@@ -124,7 +132,7 @@ impl Configuration {
             ]))
         };
         let own = provider(&account.id, Vec::new());
-        let others = guests.iter().map(|(id, name)| {
+        let others = spokes.iter().map(|(id, name)| {
             provider(
                 id,
                 vec![
@@ -133,7 +141,7 @@ impl Configuration {
                 ],
             )
         });
-        if guests.is_empty() {
+        if spokes.is_empty() {
             own
         } else {
             Expression::List([own].into_iter().chain(others).collect())

@@ -30,27 +30,27 @@ impl<'a> Stack<'a> {
     }
 
     pub(crate) fn group(&self, group: &Group, out: &mut Section) {
-        let principal = Principal::Group(group.name.as_str());
+        let entity = Entity::Group(group.name.as_str());
         out.adopt = group.spec.adopt;
         let identity = Identity::Group { name: group.name.to_string() };
         // The path is part of the ARN, which other policies may name.
-        out.object(principal.address(), identity, [("name", Expression::text(&group.name))])
+        out.object(entity.address(), identity, [("name", Expression::text(&group.name))])
             .ignoring(&["path"]);
-        self.permissions(principal, &group.spec.permissions, out);
+        self.permissions(entity, &group.spec.permissions, out);
     }
 
     pub(crate) fn user(&self, user: &User, out: &mut Section) {
-        let principal = Principal::User(user.name.as_str());
+        let entity = Entity::User(user.name.as_str());
         out.adopt = user.spec.adopt;
         for access in &user.spec.access {
             self.declare(user, access, out);
-            access.groups.iter().for_each(|group| self.membership(principal, &group.name, out));
-            self.permissions(principal, &access.permissions, out);
+            access.groups.iter().for_each(|group| self.membership(entity, &group.name, out));
+            self.permissions(entity, &access.permissions, out);
             self.account
                 .mandatory_policies
                 .iter()
-                .for_each(|policy| self.attach(principal, policy, out));
-            user.spec.pgp_key.iter().for_each(|key| secrets(principal, access, key, out));
+                .for_each(|policy| self.attach(entity, policy, out));
+            user.spec.pgp_key.iter().for_each(|key| secrets(entity, access, key, out));
         }
     }
 
@@ -75,11 +75,11 @@ impl<'a> Stack<'a> {
             &["path"]
         };
         let identity = Identity::User { name: user.name.to_string() };
-        out.object(Principal::User(user.name.as_str()).address(), identity, arguments)
+        out.object(Entity::User(user.name.as_str()).address(), identity, arguments)
             .ignoring(ignored);
     }
 
-    fn membership(&self, user: Principal, group: &GroupName, out: &mut Section) {
+    fn membership(&self, user: Entity, group: &GroupName, out: &mut Section) {
         // The provider compares names exactly, so a declared group's own spelling wins.
         let declared = self.groups.get(&group.as_str().to_lowercase()).copied();
         let group = declared.unwrap_or(group);
@@ -89,42 +89,42 @@ impl<'a> Stack<'a> {
             [("user", user.reference()), ("groups", Expression::texts([group]))],
         )
         .part_of(&user.address())
-        .after(declared.map(|group| Principal::Group(group.as_str()).address()));
+        .after(declared.map(|group| Entity::Group(group.as_str()).address()));
     }
 
-    fn permissions(&self, principal: Principal, permissions: &Permissions, out: &mut Section) {
+    fn permissions(&self, entity: Entity, permissions: &Permissions, out: &mut Section) {
         permissions
             .managed_policies
             .iter()
-            .for_each(|policy| self.attach(principal, &policy.name, out));
+            .for_each(|policy| self.attach(entity, &policy.name, out));
         // IAM refuses a policy with no statements, which means the same as no policy.
         for policy in permissions.policies.iter().filter(|policy| !policy.document.is_empty()) {
             out.object(
-                principal.possession("policy", policy.name.as_str()),
-                principal.policy(policy.name.to_string()),
+                entity.possession("policy", policy.name.as_str()),
+                entity.policy(policy.name.to_string()),
                 [
-                    (principal.noun(), principal.reference()),
+                    (entity.noun(), entity.reference()),
                     ("name", Expression::text(&policy.name)),
                     ("policy", Expression::Text(policy.document.to_json())),
                 ],
             )
-            .part_of(&principal.address());
+            .part_of(&entity.address());
         }
     }
 
-    fn attach(&self, principal: Principal, policy: &ManagedPolicy, out: &mut Section) {
+    fn attach(&self, entity: Entity, policy: &ManagedPolicy, out: &mut Section) {
         let arn = policy.arn(&self.account.region);
         out.object(
-            principal.possession("policy_attachment", &policy.key()),
-            principal.attachment(arn.clone()),
-            [(principal.noun(), principal.reference()), ("policy_arn", Expression::Text(arn))],
+            entity.possession("policy_attachment", &policy.key()),
+            entity.attachment(arn.clone()),
+            [(entity.noun(), entity.reference()), ("policy_arn", Expression::Text(arn))],
         )
-        .part_of(&principal.address());
+        .part_of(&entity.address());
     }
 }
 
 /// The key matters only when a secret is made, so a new one replaces nothing.
-fn secrets(user: Principal, access: &Access, key: &PgpKey, out: &mut Section) {
+fn secrets(user: Entity, access: &Access, key: &PgpKey, out: &mut Section) {
     let name = || user.name().to_owned();
     let arguments = || [("user", user.reference()), ("pgp_key", Expression::text(key.as_str()))];
     if access.console {
@@ -149,12 +149,12 @@ fn secrets(user: Principal, access: &Access, key: &PgpKey, out: &mut Section) {
 
 /// A user or a group, by name. The provider's resources for the two differ only in that noun.
 #[derive(Clone, Copy)]
-enum Principal<'a> {
+enum Entity<'a> {
     User(&'a str),
     Group(&'a str),
 }
 
-impl<'a> Principal<'a> {
+impl<'a> Entity<'a> {
     fn noun(self) -> &'static str {
         match self {
             Self::User(_) => "user",

@@ -17,13 +17,13 @@ mod tgw;
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::{Account, AccountId, AccountName, Lookups, Resource};
+use tfleet_schemas::{Account, AccountId, AccountName, Desired, Lookups, Moment, Resource};
 
 pub use crate::cluster::render_cluster;
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
 pub use crate::local_name::record_name_and_type;
 pub use crate::module::{describe_module, render_moves};
-pub use crate::object::{Identity, Link, Object};
+pub use crate::object::{Identity, Object, TgwPart};
 pub use crate::record_set::{AliasTarget, DeclaredSet, GeoLocation, RecordSet, RecordValue};
 pub use crate::tgw::{OWNER_TAG, stand_in_network};
 
@@ -33,22 +33,33 @@ pub struct Target {
     pub account: Account,
     /// Other accounts in which the stack has, or is to have, objects. Each gets a provider of its
     /// own, whose AWS profile is the account's name.
-    pub guests: BTreeMap<AccountId, AccountName>,
+    pub spokes: BTreeMap<AccountId, AccountName>,
     /// How often the provider repeats an AWS call that was throttled or lost.
     pub max_retries: u32,
 }
 
 impl Target {
     /// Terraform records it in the state, so it is a stored format.
-    pub fn provider_alias(guest: &AccountId) -> String {
-        format!("account_{guest}")
+    pub fn provider_alias(spoke: &AccountId) -> String {
+        format!("account_{spoke}")
     }
 }
 
+/// Renders a stack's desired state, without what has expired by `now`.
+pub fn render_at(
+    now: Moment,
+    target: &Target,
+    lookups: &Lookups,
+    desired: &Desired,
+) -> Configuration {
+    let resources = desired.values().filter_map(|entry| entry.resource.as_ref()?.at(now));
+    render(target, lookups, &Vec::from_iter(resources))
+}
+
 /// Renders the resources of one stack, as [`Resource::placements`] cut them down for it.
-pub fn render(target: &Target, findings: &Lookups, resources: &[Resource]) -> Configuration {
+pub fn render(target: &Target, lookups: &Lookups, resources: &[Resource]) -> Configuration {
     let iam = iam::Stack::new(&target.account, resources);
-    let dns = route53::Stack::new(&target.account, findings, resources);
+    let dns = route53::Stack::new(&target.account, lookups, resources);
     let mut configuration = Configuration::new(target.clone());
     for resource in resources {
         let out = &mut configuration.section(resource.id().key());
@@ -62,7 +73,7 @@ pub fn render(target: &Target, findings: &Lookups, resources: &[Resource]) -> Co
             // The first two are configurations of their own, and a run fills a template in first.
             Resource::Module(_) | Resource::Cluster(_) | Resource::Template(_) => {}
             Resource::TgwAttachment(attachment) => {
-                findings
+                lookups
                     .network
                     .iter()
                     .for_each(|it| tgw::attachment(attachment, &target.account, it, out));

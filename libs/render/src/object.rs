@@ -29,6 +29,11 @@ impl Object {
         Digest::of(&self.body())
     }
 
+    /// An argument that is plain text.
+    pub fn text(&self, argument: &str) -> Option<&str> {
+        if let Expression::Text(text) = self.arguments.get(argument)? { Some(text) } else { None }
+    }
+
     /// The objects whose attributes it reads. They are all in the same configuration.
     pub fn inputs(&self) -> impl Iterator<Item = &Address> {
         self.arguments.values().flat_map(Expression::references)
@@ -120,12 +125,12 @@ pub enum Identity {
         user: String,
         label: String,
     },
-    Network(Region, Link),
+    Network(Region, TgwPart),
 }
 
 /// One part of the connection between a stack's VPC and its gateways.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Link {
+pub enum TgwPart {
     Share {
         name: String,
     },

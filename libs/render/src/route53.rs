@@ -20,7 +20,7 @@ pub(crate) struct Stack<'a> {
     zone: &'a Zone,
     address: Address,
     account: &'a Account,
-    findings: &'a Lookups,
+    lookups: &'a Lookups,
     sets: BTreeMap<(&'a DnsName, RecordType), Vec<&'a Record>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Stack<'a> {
     /// `None` if no resource declares the zone.
     pub(crate) fn new(
         account: &'a Account,
-        findings: &'a Lookups,
+        lookups: &'a Lookups,
         resources: &'a [Resource],
     ) -> Option<Self> {
         let zone = resources.iter().find_map(|resource| match resource {
@@ -41,14 +41,14 @@ impl<'a> Stack<'a> {
             sets.entry((&set.name, set.record_type)).or_default().push(set);
         }
         let address = LocalName::of(zone.name.as_str()).address("aws_route53_zone");
-        Some(Self { zone, address, account, findings, sets })
+        Some(Self { zone, address, account, lookups, sets })
     }
 
     pub(crate) fn zone(&self, zone: &Zone, out: &mut Section) {
         out.adopt = zone.spec.adopt;
         let mut arguments = vec![("name", Expression::text(zone.domain().escaped()))];
         if !zone.spec.vpcs.is_empty() {
-            let vpcs = zone.spec.vpcs.iter().chain(&self.findings.other_vpcs).map(|vpc| {
+            let vpcs = zone.spec.vpcs.iter().chain(&self.lookups.other_vpcs).map(|vpc| {
                 let region = vpc.region.as_ref().unwrap_or(&self.account.region);
                 Expression::block([
                     ("vpc_id", Expression::text(&vpc.id)),
@@ -81,7 +81,7 @@ impl<'a> Stack<'a> {
     fn record(&self, record: &Record, out: &mut Section) {
         let delegation = record.delegation(&self.zone.account);
         let delegated =
-            delegation.as_ref().and_then(|zone| self.findings.name_servers.get(&zone.topic()));
+            delegation.as_ref().and_then(|zone| self.lookups.name_servers.get(&zone.topic()));
         let values = delegated.unwrap_or(&record.values);
         let health_check =
             record.health_check.as_ref().map(|check| self.health_check(record, check, out));

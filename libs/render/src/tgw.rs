@@ -8,7 +8,7 @@ use tfleet_schemas::{
 use crate::configuration::Section;
 use crate::expression::Expression;
 use crate::local_name::LocalName;
-use crate::{Identity, Link, Object, Target};
+use crate::{Identity, Object, Target, TgwPart};
 
 /// Its value is the key of the resource that made an attachment or a share.
 pub const OWNER_TAG: &str = "tfleet:resource";
@@ -85,7 +85,7 @@ impl Builder<'_, '_> {
         self.add(
             Side::Vpc,
             attachment.clone(),
-            Link::Attachment { gateway: gateway.id.clone() },
+            TgwPart::Attachment { gateway: gateway.id.clone() },
             arguments,
         )
         .after(shared);
@@ -95,7 +95,7 @@ impl Builder<'_, '_> {
 
         let acceptance = name.address("aws_ec2_transit_gateway_vpc_attachment_accepter");
         let arguments = [defaults, vec![attachment_id(&attachment), self.tags()]].concat();
-        let link = Link::Acceptance { gateway: gateway.id.clone() };
+        let link = TgwPart::Acceptance { gateway: gateway.id.clone() };
         // What a gateway does to a new attachment by itself is as much ours as the attachment.
         self.add(Side::Gateway, acceptance.clone(), link, arguments).part_of(&attachment).adopt =
             true;
@@ -113,7 +113,7 @@ impl Builder<'_, '_> {
             ("allow_external_principals", Expression::Bool(true)),
             self.tags(),
         ];
-        self.add(Side::Gateway, share.clone(), Link::Share { name }, arguments);
+        self.add(Side::Gateway, share.clone(), TgwPart::Share { name }, arguments);
 
         let arn = format!(
             "arn:{}:ec2:{region}:{}:transit-gateway/{}",
@@ -140,7 +140,7 @@ impl Builder<'_, '_> {
                 (argument, Expression::text(&entity)),
                 ("resource_share_arn", Expression::Attribute(share.clone(), "arn")),
             ];
-            self.add(Side::Gateway, address.clone(), Link::Shared { entity }, arguments)
+            self.add(Side::Gateway, address.clone(), TgwPart::Shared { entity }, arguments)
                 .part_of(&share);
             address
         };
@@ -150,7 +150,8 @@ impl Builder<'_, '_> {
     fn tables(&mut self, gateway: &Gateway, attachment: &Address, ready: &Address) {
         let spec = self.spec;
         let associations = spec.association.iter().map(|table| {
-            let link = Link::Association { gateway: gateway.id.clone(), table: table.to_string() };
+            let link =
+                TgwPart::Association { gateway: gateway.id.clone(), table: table.to_string() };
             (
                 table,
                 "association",
@@ -160,7 +161,7 @@ impl Builder<'_, '_> {
         });
         let propagations = spec.propagations.iter().flatten();
         let propagations = propagations.map(|table| {
-            (table, "propagation", Link::Propagation { table: table.to_string() }, None)
+            (table, "propagation", TgwPart::Propagation { table: table.to_string() }, None)
         });
         for (table, noun, link, extra) in associations.chain(propagations) {
             let name = LocalName::of(table.as_str()).join("HAS", &self.network.vpc);
@@ -199,7 +200,7 @@ impl Builder<'_, '_> {
             self.add(
                 Side::Vpc,
                 address,
-                Link::Route { table: table.clone(), to: to.clone() },
+                TgwPart::Route { table: table.clone(), to: to.clone() },
                 arguments,
             )
             .after([ready.clone()]);
@@ -213,7 +214,7 @@ impl Builder<'_, '_> {
             let address = LocalName::of(&peer.table)
                 .join("TO", network.cidr.as_str())
                 .address("aws_ec2_transit_gateway_route");
-            let link = Link::PeerRoute { table: peer.table.clone(), to: network.cidr.clone() };
+            let link = TgwPart::PeerRoute { table: peer.table.clone(), to: network.cidr.clone() };
             self.add_in(&peer.region, Side::Gateway, address, link, arguments)
                 .after([ready.clone()]);
         }
@@ -254,7 +255,7 @@ impl Builder<'_, '_> {
                 .extend(["from_port", "to_port"].map(|end| (end, Expression::Number(port.into()))));
         }
         let side = if port.is_some() { Side::Vpc } else { Side::Gateway };
-        let link = Link::Rule { group: group.to_owned(), from: from.clone(), port };
+        let link = TgwPart::Rule { group: group.to_owned(), from: from.clone(), port };
         self.add_in(
             region,
             side,
@@ -279,12 +280,12 @@ impl Builder<'_, '_> {
             if let Some(address) = &authorization {
                 let identity = Identity::Network(
                     region.clone(),
-                    Link::ZoneAuthorization { zone: zone.clone() },
+                    TgwPart::ZoneAuthorization { zone: zone.clone() },
                 );
                 self.out.object(address.clone(), identity, arguments.clone());
             }
             let identity =
-                Identity::Network(region.clone(), Link::ZoneAssociation { zone: zone.clone() });
+                Identity::Network(region.clone(), TgwPart::ZoneAssociation { zone: zone.clone() });
             let arguments = arguments.into_iter().chain(self.provider(Side::Vpc));
             self.out
                 .object(name.address("aws_route53_zone_association"), identity, arguments)
@@ -296,7 +297,7 @@ impl Builder<'_, '_> {
         &mut self,
         side: Side,
         address: Address,
-        link: Link,
+        link: TgwPart,
         arguments: Arguments,
     ) -> &mut Object {
         self.add_in(&self.network.region, side, address, link, arguments)
@@ -307,7 +308,7 @@ impl Builder<'_, '_> {
         region: &Region,
         side: Side,
         address: Address,
-        link: Link,
+        link: TgwPart,
         mut arguments: Arguments,
     ) -> &mut Object {
         arguments

@@ -10,7 +10,7 @@ use tfleet_schemas::{Account, Address, Lookups, Resource, ValidationContext, par
 
 fn target(region: &str) -> Target {
     let account = Account::new(&"111111111111".parse().unwrap(), &region.parse().unwrap());
-    Target { account, guests: BTreeMap::new(), max_retries: 5 }
+    Target { account, spokes: BTreeMap::new(), max_retries: 5 }
 }
 
 fn placed(data: &Value) -> Vec<Resource> {
@@ -123,7 +123,7 @@ fn an_empty_stack_still_configures_the_provider_that_must_empty_it() {
 fn an_excerpt_has_what_it_depends_on_and_nothing_else() {
     let only = ["aws_route53_record.APEX_A", "aws_route53_record.deleted_A"].map(address).into();
     let imports = [(address("aws_route53_record.APEX_MX"), "id".to_owned())].into();
-    let json = rendered(&awkward_zone()).excerpt(&only, |_| false).to_json(&imports);
+    let json = rendered(&awkward_zone()).subset(&only, |_| false).to_json(&imports);
     let records: Vec<_> =
         json["resource"]["aws_route53_record"].as_object().unwrap().keys().collect();
     assert_eq!(records, ["APEX_A", "www_A"]);
@@ -134,9 +134,9 @@ fn an_excerpt_has_what_it_depends_on_and_nothing_else() {
 #[test]
 fn an_excerpt_never_refers_to_what_it_avoids() {
     let (zone, target) = (rendered(&awkward_zone()), address("aws_route53_record.www_A"));
-    let alias = zone.excerpt(&[address("aws_route53_record.APEX_A")].into(), |it| *it == target);
+    let alias = zone.subset(&[address("aws_route53_record.APEX_A")].into(), |it| *it == target);
     assert!(!alias.to_json(&BTreeMap::new()).to_string().contains("www_A"));
-    assert!(zone.excerpt(&[].into(), |_| true).outputs().is_empty());
+    assert!(zone.subset(&[].into(), |_| true).outputs().is_empty());
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_value_is_rendered_with_its_dot_and_sent_as_the_zone_has_it_or_as_typed() {
             .take()
     };
     assert_eq!(sent(&zone), json!(["10 a.example.net.", "20 b.example.net.", "30 c.example.net."]));
-    zone.respell(|_| vec!["20 B.example.net.".to_owned(), "30 c.example.net".to_owned()]);
+    zone.keep_spelling(|_| vec!["20 B.example.net.".to_owned(), "30 c.example.net".to_owned()]);
     assert_eq!(sent(&zone), json!(["10 a.example.net", "20 B.example.net.", "30 c.example.net"]));
 }
 
@@ -166,11 +166,11 @@ fn an_attachment_across_accounts_renders_as_pinned() {
         }}),
     );
     let [Resource::TgwAttachment(attachment)] = &resources[..] else { panic!("{resources:?}") };
-    let (mut target, guest) = (target("us-gov-west-1"), "222222222222".parse().unwrap());
-    let network = stand_in_network(attachment, &target.account, guest);
-    target.guests.insert(network.vpc_account.clone(), "prod".parse().unwrap());
-    let findings = Lookups { network: Some(network), ..Lookups::default() };
-    insta::assert_json_snapshot!(render(&target, &findings, &resources).to_json(&BTreeMap::new()));
+    let (mut target, spoke) = (target("us-gov-west-1"), "222222222222".parse().unwrap());
+    let network = stand_in_network(attachment, &target.account, spoke);
+    target.spokes.insert(network.vpc_account.clone(), "prod".parse().unwrap());
+    let lookups = Lookups { network: Some(network), ..Lookups::default() };
+    insta::assert_json_snapshot!(render(&target, &lookups, &resources).to_json(&BTreeMap::new()));
 }
 
 #[test]

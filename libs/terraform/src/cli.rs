@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::IoContext;
 use crate::process::{Finished, Limits, ProcessGroup};
-use crate::{Diagnostic, Ending, Environment, Error, Settings};
+use crate::{Diagnostic, Environment, Error, ExitKind, Settings};
 
 pub(crate) const REGISTRIES: [&str; 2] = ["registry.opentofu.org", "registry.terraform.io"];
 
@@ -81,10 +81,10 @@ impl Cli {
             let group = ProcessGroup::new().doing("start /bin/sh")?;
             let finished = group.run(command.args(args), self.limits(interrupt), on_line).await;
             let summary = match finished.at("run", &self.binary)? {
-                Finished { ending: Ending::Succeeded, .. } => return Ok(()),
-                Finished { ending: Ending::Interrupted, .. } => return Err(Error::Interrupted),
-                Finished { ending, stderr } if stderr.is_empty() => {
-                    format!("{ending:?}").to_lowercase()
+                Finished { exit: ExitKind::Succeeded, .. } => return Ok(()),
+                Finished { exit: ExitKind::Interrupted, .. } => return Err(Error::Interrupted),
+                Finished { exit, stderr } if stderr.is_empty() => {
+                    format!("{exit:?}").to_lowercase()
                 }
                 Finished { stderr, .. } => redactor.redact(&stderr),
             };

@@ -48,7 +48,7 @@ impl DataDir {
     }
 
     /// A folder that outlives this process, private to its user.
-    pub fn lasting(&self, name: &str) -> Result<PathBuf, Error> {
+    pub fn persistent_dir(&self, name: &str) -> Result<PathBuf, Error> {
         create_private(self.root.join(name))
     }
 

@@ -1,5 +1,5 @@
-//! A saved plan's values, from `show -json`. They may be secrets, so only digests and masked text
-//! leave this module, other than for the policy.
+//! A saved plan's changes and values, from `show -json`. Values may be secrets, so only digests and
+//! masked text leave this module, other than for the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -11,26 +11,29 @@ use tfleet_schemas::{Action, Address, Change, Digest, Move, Redactor};
 
 use crate::Error;
 
-const MAX_TEXT_BYTES: usize = 64 << 10;
+/// A changed output is a change at the address `output.NAME`.
+pub const OUTPUT: &str = "output";
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct PlanDetail {
-    values: BTreeMap<Address, Values>,
+    changes: BTreeSet<Change>,
+    /// An address has several if an object is deposed there, or an action is triggered twice.
+    values: BTreeMap<Address, Vec<Values>>,
     /// As terraform printed it.
     document: Vec<u8>,
-    /// The deletions that it lacks.
+    /// The changes that tfleet makes itself, and that `document` therefore lacks.
     added: Vec<Address>,
-    /// The objects that get a new address, by their old one.
+    /// The old address of each object that moves, by its new one.
     moved: BTreeMap<Address, Address>,
     outputs: BTreeMap<String, Values>,
-    /// Those that the root module declares.
+    /// The variables that the root module declares.
     variables: BTreeSet<String>,
     /// A refresh has found an object changed.
     has_drift: bool,
     redactor: Redactor,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
 struct Values {
     actions: Vec<String>,
@@ -39,56 +42,103 @@ struct Values {
     after_unknown: Value,
     before_sensitive: Value,
     after_sensitive: Value,
+    #[serde(skip_serializing)]
+    importing: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    resource_changes: Vec<ResourceChange>,
+    resource_drift: Vec<IgnoredAny>,
+    output_changes: BTreeMap<String, Values>,
+    action_invocations: Vec<Invocation>,
+    configuration: Declarations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Declarations {
+    root_module: Option<Box<Self>>,
+    variables: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct ResourceChange {
+    address: Address,
+    mode: Option<String>,
+    previous_address: Option<Address>,
+    change: Values,
+}
+
+#[derive(Deserialize)]
+struct Invocation {
+    address: Address,
+    #[serde(default)]
+    config_values: Value,
+    #[serde(default)]
+    config_sensitive: Value,
+    #[serde(default)]
+    config_unknown: Value,
 }
 
 impl PlanDetail {
-    pub(crate) fn parse(document: Vec<u8>) -> Result<Self, Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Plan {
-            resource_changes: Vec<Entry>,
-            resource_drift: Vec<IgnoredAny>,
-            output_changes: BTreeMap<String, Values>,
-            configuration: Declarations,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Declarations {
-            root_module: Option<Box<Self>>,
-            variables: BTreeMap<String, IgnoredAny>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            address: Address,
-            previous_address: Option<Address>,
-            change: Values,
-        }
-        let plan: Plan = serde_json::from_slice(&document).map_err(|_| Error::Command {
+    /// Fails on an action that it does not know, since the guard could not judge that.
+    pub fn parse(document: Vec<u8>) -> Result<Self, Error> {
+        let plan: Document = serde_json::from_slice(&document).map_err(|_| Error::Command {
             command: "show",
             cause: "it printed no plan".to_owned(),
         })?;
-        let changes = plan.resource_changes.iter();
-        let moved =
-            changes.filter_map(|it| Some((it.previous_address.clone()?, it.address.clone())));
-        Ok(Self {
-            moved: moved.collect(),
-            values: plan.resource_changes.into_iter().map(|it| (it.address, it.change)).collect(),
-            outputs: plan.output_changes,
-            variables: plan
-                .configuration
-                .root_module
-                .unwrap_or_default()
-                .variables
-                .into_keys()
-                .collect(),
+        let variables = plan.configuration.root_module.unwrap_or_default().variables;
+        let mut detail = Self {
+            variables: variables.into_keys().collect(),
             has_drift: !plan.resource_drift.is_empty(),
             document,
             ..Self::default()
-        })
+        };
+        for ResourceChange { address, mode, previous_address, change } in plan.resource_changes {
+            // Neither a data source nor an ephemeral resource is an object of the stack.
+            if matches!(mode.as_deref(), Some("data" | "ephemeral")) {
+                continue;
+            }
+            let mut actions = change.actions(&address)?.to_vec();
+            actions.extend(change.importing.map(|_| Action::Import));
+            if let Some(previous) = previous_address.filter(|previous| *previous != address) {
+                detail.moved.insert(address.clone(), previous);
+                actions.push(Action::Move);
+            }
+            detail.insert(address, &actions, change);
+        }
+        for (name, change) in &plan.output_changes {
+            let address = Address::new(OUTPUT, name);
+            // The old value is left out: it may hold a secret that the redactor no longer knows.
+            let shown = Values {
+                after: json!({"value": change.after}),
+                after_unknown: json!({"value": change.after_unknown}),
+                after_sensitive: json!({"value": change.after_sensitive}),
+                ..Values::default()
+            };
+            detail.insert(address.clone(), change.actions(&address)?, shown);
+        }
+        for invocation in plan.action_invocations {
+            let arguments = Values {
+                after: invocation.config_values,
+                after_unknown: invocation.config_unknown,
+                after_sensitive: invocation.config_sensitive,
+                ..Values::default()
+            };
+            detail.insert(invocation.address, &[Action::Invoke], arguments);
+        }
+        Ok(Self { outputs: plan.output_changes, ..detail })
     }
 
-    pub(crate) fn redacted_by(self, redactor: &Redactor) -> Self {
+    pub fn redacted_by(self, redactor: &Redactor) -> Self {
         Self { redactor: redactor.clone(), ..self }
+    }
+
+    /// All that the plan does, moves and changed outputs included.
+    pub fn changes(&self) -> &BTreeSet<Change> {
+        &self.changes
     }
 
     pub fn variables(&self) -> &BTreeSet<String> {
@@ -104,7 +154,7 @@ impl PlanDetail {
     }
 
     pub fn moves(&self) -> Vec<Move> {
-        let read = |(from, to): (&Address, &Address)| {
+        let read = |(to, from): (&Address, &Address)| {
             Some(Move { from: from.as_str().parse().ok()?, to: to.as_str().parse().ok()? })
         };
         self.moved.iter().filter_map(read).collect()
@@ -114,22 +164,11 @@ impl PlanDetail {
         self.has_drift
     }
 
-    /// What the plan does to the state alone, a line for each. It quotes no output's value.
-    pub fn bookkeeping(&self) -> Vec<String> {
-        let moves = self.moved.iter().map(|(from, to)| format!("move {from} to {to}"));
-        let forgotten = self.values.iter().filter(|(_, it)| it.actions == ["forget"]);
-        let outputs = self.outputs.iter().filter(|(_, it)| it.actions != ["no-op"]);
-        moves
-            .chain(forgotten.map(|(address, _)| format!("forget {address}")))
-            .chain(outputs.map(|(name, it)| format!("{} the output {name}", it.actions.join(", "))))
-            .collect()
-    }
-
-    /// Adds the deletion of something that terraform does not know.
-    pub fn add_deletion(&mut self, address: Address, before: Value) {
-        let values = Values { actions: vec!["delete".to_owned()], before, ..Values::default() };
-        self.values.insert(address.clone(), values);
-        self.added.push(address);
+    /// Adds a change that tfleet makes itself. `before` describes the object, and has no secret.
+    pub fn add(&mut self, Change { address, action }: &Change, before: Value) {
+        let values = Values { actions: vec![action.to_string()], before, ..Values::default() };
+        self.insert(address.clone(), &[*action], values);
+        self.added.push(address.clone());
     }
 
     /// Terraform's own JSON, as it would be if the plan left `hidden` alone.
@@ -143,8 +182,8 @@ impl PlanDetail {
         let mut plan: Value = serde_json::from_slice(&self.document).unwrap_or_else(|_| json!({}));
         let mut changes = plan["resource_changes"].as_array().cloned().unwrap_or_default();
         changes.extend(self.added.iter().map(|address| {
-            let (kind, name) = (address.resource_type(), address.local_name());
-            let change = &self.values[address];
+            let (kind, name) = type_and_name(address);
+            let change = self.values[address].last();
             json!({"address": address, "mode": "managed", "type": kind, "name": name, "change": change})
         }));
         plan["resource_changes"] = changes.into();
@@ -158,50 +197,109 @@ impl PlanDetail {
 
     /// The attributes that a change alters in an object which exists before it and after it.
     pub fn altered(&self, address: &Address) -> Vec<String> {
-        let values =
-            self.values.get(address).filter(|it| it.before.is_object() && it.after.is_object());
-        let differences = values.into_iter().flat_map(|values| {
+        let differences = self.updates(address).flat_map(|values| {
             values.differences().filter(|(name, _)| values.after_unknown[name] != true)
         });
         differences.map(|(name, _)| name.clone()).collect()
     }
 
-    /// Differs between two plans unless they do the same to the same object.
-    pub fn digest(&self, address: &Address) -> Digest {
-        Digest::of(&self.values.get(address))
+    /// Whether a change alters an attribute, or may because the new value is not known yet.
+    pub fn may_alter(&self, address: &Address, attribute: &str) -> bool {
+        self.updates(address)
+            .any(|it| it.after_unknown[attribute] == true || it.difference(attribute).is_some())
     }
 
-    /// The changes as text, attribute by attribute, cut off at 64 KiB.
-    pub fn describe<'a>(&self, changes: impl IntoIterator<Item = &'a Change>) -> String {
-        let mut text = String::new();
-        for Change { address, action } in changes {
-            let sign = match action {
-                Action::Create => "+",
-                Action::Update => "~",
-                Action::Replace => "±",
-                Action::Delete => "-",
-                Action::Import => "←",
-                Action::Forget => ".",
-                Action::Move => "→",
-                Action::Invoke => "!",
-            };
+    /// Differs between two plans unless they do the same to the same object.
+    pub fn digest(&self, address: &Address) -> Digest {
+        match self.values.get(address).map(Vec::as_slice) {
+            Some([only]) => Digest::of(only),
+            several => Digest::of(&several),
+        }
+    }
+
+    /// A change on one line, such as `move a.old to a.new`.
+    fn headline(&self, Change { address, action }: &Change) -> String {
+        match (action, self.moved.get(address)) {
+            (Action::Move, Some(from)) => format!("move {from} to {address}"),
+            _ if address.resource_type() == OUTPUT => {
+                format!("{action} the output {}", address.local_name())
+            }
+            _ => format!("{action} {address}"),
+        }
+    }
+
+    /// A change as text, attribute by attribute.
+    pub fn describe(&self, change: &Change) -> String {
+        let (sign, has_values) = match change.action {
+            Action::Create => ("+", true),
+            Action::Update => ("~", true),
+            Action::Replace => ("±", true),
+            Action::Delete => ("-", true),
+            Action::Invoke => ("!", true),
+            Action::Import => ("←", false),
+            Action::Move => ("→", false),
+            Action::Forget => (".", false),
+        };
+        let mut text = format!("{sign} {}\n", self.headline(change));
+        let values = self.values.get(&change.address).filter(|_| has_values);
+        for (name, difference) in values.into_iter().flatten().flat_map(Values::differences) {
             // Writing to a string cannot fail.
-            let _ = writeln!(text, "{sign} {action} {address}");
-            let values = self.values.get(address).filter(|_| *action != Action::Import);
-            for (name, change) in values.into_iter().flat_map(Values::differences) {
-                let _ = writeln!(text, "    {name}: {}", self.redactor.redact(&change));
-            }
-            if text.len() > MAX_TEXT_BYTES {
-                text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-                text.push_str("\n… and more\n");
-                break;
-            }
+            let _ = writeln!(text, "    {name}: {}", self.redactor.redact(&difference));
         }
         text
     }
+
+    fn insert(&mut self, address: Address, actions: &[Action], values: Values) {
+        self.changes
+            .extend(actions.iter().map(|&action| Change { address: address.clone(), action }));
+        self.values.entry(address).or_default().push(values);
+    }
+
+    fn updates(&self, address: &Address) -> impl Iterator<Item = &Values> {
+        let values = self.values.get(address).into_iter().flatten();
+        values.filter(|it| it.before.is_object() && it.after.is_object())
+    }
+}
+
+/// The type and the name in an address of any module, such as `module.a["x.y"].aws_vpc.main[0]`.
+pub fn type_and_name(address: &Address) -> (&str, &str) {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    for (index, character) in address.as_str().char_indices() {
+        match character {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = true,
+            '"' => is_quoted = !is_quoted,
+            '.' if !is_quoted => {
+                parts.push(&address.as_str()[start..index]);
+                start = index + 1;
+            }
+            _ => {}
+        }
+    }
+    let name = address.as_str()[start..].split('[').next().unwrap_or_default();
+    (parts.pop().unwrap_or_default(), name)
 }
 
 impl Values {
+    fn actions(&self, address: &Address) -> Result<&'static [Action], Error> {
+        let actions: Vec<_> = self.actions.iter().map(String::as_str).collect();
+        Ok(match actions[..] {
+            ["no-op"] => &[],
+            ["create"] => &[Action::Create],
+            ["update"] => &[Action::Update],
+            ["delete"] => &[Action::Delete],
+            ["forget"] => &[Action::Forget],
+            ["delete", "create"] | ["create", "delete"] => &[Action::Replace],
+            ["forget", "create"] | ["create", "forget"] => &[Action::Forget, Action::Create],
+            _ => {
+                return Err(Error::Module(format!(
+                    "terraform plans {actions:?} for {address}, and this release of tfleet does not know that action"
+                )));
+            }
+        })
+    }
+
     fn differences(&self) -> impl Iterator<Item = (&String, String)> {
         let sides = [&self.before, &self.after].into_iter().filter_map(Value::as_object);
         let names: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
@@ -281,6 +379,7 @@ mod tests {
 
     fn detail(ttl: u32) -> PlanDetail {
         let change = json!({
+            "actions": ["update"],
             "before": {"ttl": 60, "same": 1, "id": "a", "login": [{"password": "old-s3cret"}]},
             "after": {"ttl": ttl, "same": 1, "login": [{"password": "new-s3cret"}]},
             "after_unknown": {"id": true},
@@ -295,30 +394,96 @@ mod tests {
     fn the_text_shows_what_differs_and_masks_what_is_sensitive() {
         let change = Change { address: Address::new("t", "n"), action: Action::Update };
         assert_eq!(
-            detail(300).describe([&change]),
+            detail(300).describe(&change),
             "~ update t.n\n    id: \"a\" → (known after apply)\n    login: (sensitive) → (sensitive)\n    ttl: 60 → 300\n"
         );
     }
 
     #[test]
     fn an_unmarked_copy_of_a_sensitive_value_is_masked_too() {
-        let values = json!({"before": {"input": "old-s3cret", "output": "old-s3cret"}, "before_sensitive": {"input": true}});
+        let values = json!({"actions": ["delete"], "before": {"input": "old-s3cret", "output": "old-s3cret"}, "before_sensitive": {"input": true}});
         let plan = json!({"resource_changes": [{"address": "t.n", "change": values}]});
         let change = Change { address: Address::new("t", "n"), action: Action::Delete };
-        let text = PlanDetail::parse(plan.to_string().into()).unwrap().describe([&change]);
+        let text = PlanDetail::parse(plan.to_string().into()).unwrap().describe(&change);
         assert_eq!(text, "- delete t.n\n    input: (sensitive)\n    output: \"(sensitive)\"\n");
     }
 
     #[test]
     fn a_policy_sees_the_worker_s_own_deletions_and_nothing_that_is_hidden() {
         let mut detail = detail(300);
-        detail.add_deletion(Address::new("t", "stray"), json!({"ttl": 1}));
+        let deletion = Change { address: Address::new("t", "stray"), action: Action::Delete };
+        detail.add(&deletion, json!({"ttl": 1}));
         let seen = detail.for_policy(&["t.n"].into());
         let [only] = &seen["resource_changes"].as_array().unwrap()[..] else { panic!("{seen}") };
         assert_eq!(
             (&only["name"], &only["change"]["actions"]),
             (&json!("stray"), &json!(["delete"]))
         );
+    }
+
+    fn changes_of(plan: Value) -> Result<Vec<String>, Error> {
+        let detail = PlanDetail::parse(plan.to_string().into())?;
+        Ok(detail.changes().iter().map(|change| detail.headline(change)).collect())
+    }
+
+    fn planning(actions: Value) -> Value {
+        json!({"resource_changes": [{"address": "t.n", "change": {"actions": actions}}]})
+    }
+
+    #[test]
+    fn a_replacement_that_leaves_the_old_object_is_a_forget_and_a_creation() {
+        for actions in [["forget", "create"], ["create", "forget"]] {
+            assert_eq!(changes_of(planning(json!(actions))).unwrap(), ["create t.n", "forget t.n"]);
+        }
+    }
+
+    #[test]
+    fn an_unknown_action_makes_the_plan_unreadable() {
+        for actions in [json!(["obliterate"]), json!(["update", "delete"]), json!([])] {
+            let error = changes_of(planning(actions)).unwrap_err().to_string();
+            assert!(error.contains("does not know that action"), "{error}");
+        }
+    }
+
+    #[test]
+    fn moves_outputs_invocations_and_deposed_objects_are_changes_and_reads_are_not() {
+        let plan = json!({
+            "resource_changes": [
+                {"address": "t.new", "previous_address": "t.old", "change": {"actions": ["no-op"]}},
+                {"address": "t.x", "change": {"actions": ["update"]}},
+                {"address": "t.x", "deposed": "1", "change": {"actions": ["delete"]}},
+                {"address": "data.t.d", "mode": "data", "change": {"actions": ["read"]}},
+            ],
+            "output_changes": {"a": {"actions": ["update"]}, "b": {"actions": ["no-op"]}},
+            "action_invocations": [{"address": "action.t.go"}],
+        });
+        let expected = [
+            "invoke action.t.go",
+            "update the output a",
+            "move t.old to t.new",
+            "update t.x",
+            "delete t.x",
+        ];
+        assert_eq!(changes_of(plan).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_sensitive_output_or_argument_of_an_action_is_masked() {
+        let plan = json!({
+            "output_changes": {"a": {"actions": ["update"], "before": "old-s3cret", "after": "s3cret", "after_sensitive": true}},
+            "action_invocations": [{"address": "action.t.go", "config_values": {"key": "s3cret"}, "config_sensitive": {"key": true}}],
+        });
+        let detail = PlanDetail::parse(plan.to_string().into()).unwrap();
+        assert_eq!(
+            String::from_iter(detail.changes().iter().map(|change| detail.describe(change))),
+            "! invoke action.t.go\n    key: (sensitive)\n~ update the output a\n    value: (sensitive)\n"
+        );
+    }
+
+    #[test]
+    fn a_type_is_found_whatever_the_module_s_and_the_instance_s_keys_hold() {
+        let address = r#"module.a["x.y\".z"].aws_instance.web["a.b"]"#.to_owned().into();
+        assert_eq!(type_and_name(&address), ("aws_instance", "web"));
     }
 
     #[test]

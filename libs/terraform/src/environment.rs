@@ -8,8 +8,8 @@ use std::fmt;
 
 use tfleet_schemas::Digest;
 
-/// What a program needs in order to be found and to reach the network.
-const INHERITED: [&str; 11] = [
+/// What a program needs in order to be found and to reach the network, and Go's limits.
+const INHERITED: [&str; 14] = [
     "PATH",
     "HOME",
     "HTTP_PROXY",
@@ -21,6 +21,9 @@ const INHERITED: [&str; 11] = [
     "AWS_USE_DUALSTACK_ENDPOINT",
     "AWS_USE_FIPS_ENDPOINT",
     "TF_CLI_CONFIG_FILE",
+    "GOGC",
+    "GOMAXPROCS",
+    "GOMEMLIMIT",
 ];
 
 const FIXED: [(&str, &str); 6] = [

@@ -10,12 +10,12 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use crate::process::{Limits, ProcessGroup};
-use crate::{Ending, Environment};
+use crate::{Environment, ExitKind};
 
 const MAX_MESSAGE_BYTES: usize = 2000;
 
 #[derive(Debug)]
-pub struct Helper<'a> {
+pub struct ExternalCommand<'a> {
     /// The program and its arguments. No shell reads them.
     pub command: &'a [String],
     pub folder: &'a Path,
@@ -24,7 +24,7 @@ pub struct Helper<'a> {
     pub timeout: Duration,
 }
 
-impl Helper<'_> {
+impl ExternalCommand<'_> {
     /// Runs the command with `input` on its standard input. Returns how it exited, and the start
     /// of its output.
     pub async fn run(
@@ -32,7 +32,7 @@ impl Helper<'_> {
         input: &Value,
         interrupt: &CancellationToken,
         redactor: &Redactor,
-    ) -> io::Result<(Ending, String)> {
+    ) -> io::Result<(ExitKind, String)> {
         let [program, arguments @ ..] = self.command else {
             return Err(io::ErrorKind::NotFound.into());
         };
@@ -54,6 +54,6 @@ impl Helper<'_> {
 
         let mut output = redactor.redact(format!("{output}{}", finished.stderr).trim());
         output.truncate(output.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Ok((finished.ending, output))
+        Ok((finished.exit, output))
     }
 }

@@ -5,7 +5,6 @@
 //! or a future of one, kills whatever it has running.
 
 mod cli;
-mod controls;
 mod data_dir;
 mod detail;
 mod environment;
@@ -15,6 +14,8 @@ mod gateway;
 mod install;
 mod module;
 mod module_runtime;
+mod options;
+mod output;
 mod package;
 mod policy;
 mod process;
@@ -23,22 +24,21 @@ mod session;
 mod settings;
 mod state;
 mod subset;
-mod transcript;
 
-pub use controls::{Controls, Log, Pace, Permit};
 pub use data_dir::DataDir;
-pub use detail::PlanDetail;
+pub use detail::{OUTPUT, PlanDetail, type_and_name};
 pub use environment::Environment;
 pub use error::Error;
-pub use external_command::Helper;
+pub use external_command::ExternalCommand;
 pub use gateway::StateWrite;
 pub use install::ProviderRequirement;
-pub use module::{Fetcher, Goal, Inputs, Login, read_secret};
+pub use module::{Fetcher, Inputs, Login, PlanMode, read_secret};
+pub use options::{LeaseCheck, Log, RateLimit, SessionOptions};
+pub use output::{CommandOutput, Diagnostic};
 pub use package::Package;
 pub use policy::{Policy, PolicyDecision};
-pub use process::Ending;
+pub use process::ExitKind;
 pub use session::{Session, Terraform};
 pub use settings::Settings;
 pub use state::State;
-pub use subset::Aside;
-pub use transcript::{Diagnostic, Transcript};
+pub use subset::Excluded;

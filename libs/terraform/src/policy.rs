@@ -8,7 +8,7 @@ use serde_json::Value;
 use tfleet_schemas::Redactor;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Ending, Environment, Helper};
+use crate::{Environment, ExitKind, ExternalCommand};
 
 /// The `[policy]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -41,12 +41,8 @@ pub enum PolicyDecision {
 
 impl Policy {
     /// Gives the command `plan` on its standard input, and no credentials.
-    pub async fn ask(&self, plan: &Value, interrupt: &CancellationToken) -> PolicyDecision {
-        self.ask_discreetly(plan, interrupt, &Redactor::default()).await
-    }
-
-    /// The same, without repeating the secrets that it may quote from the plan.
-    pub async fn ask_discreetly(
+    /// `redactor` masks the secrets that it may quote from the plan.
+    pub async fn ask(
         &self,
         plan: &Value,
         interrupt: &CancellationToken,
@@ -54,20 +50,24 @@ impl Policy {
     ) -> PolicyDecision {
         let Self { command, timeout, folder } = self;
         let Some(program) = command.first() else { return PolicyDecision::Allowed };
-        let helper =
-            Helper { command, folder, environment: Environment::default(), timeout: *timeout };
-        let (ending, said) = match helper.run(plan, interrupt, redactor).await {
+        let external = ExternalCommand {
+            command,
+            folder,
+            environment: Environment::default(),
+            timeout: *timeout,
+        };
+        let (exit, said) = match external.run(plan, interrupt, redactor).await {
             Ok(ended) => ended,
             Err(error) => return PolicyDecision::Failed(format!("cannot run {program}: {error}")),
         };
-        match ending {
-            Ending::Succeeded => PolicyDecision::Allowed,
-            Ending::Failed => PolicyDecision::Denied(said),
-            Ending::Crashed => PolicyDecision::Failed(format!("{program} crashed: {said}")),
-            Ending::TimedOut => {
+        match exit {
+            ExitKind::Succeeded => PolicyDecision::Allowed,
+            ExitKind::Failed => PolicyDecision::Denied(said),
+            ExitKind::Crashed => PolicyDecision::Failed(format!("{program} crashed: {said}")),
+            ExitKind::TimedOut => {
                 PolicyDecision::Failed(format!("{program} did not finish within policy.timeout"))
             }
-            Ending::Interrupted => PolicyDecision::Interrupted,
+            ExitKind::Interrupted => PolicyDecision::Interrupted,
         }
     }
 }
@@ -81,7 +81,7 @@ mod tests {
     async fn opinion(command: &[&str], timeout: Duration) -> PolicyDecision {
         let command = command.iter().map(ToString::to_string).collect();
         let policy = Policy { command, timeout, ..Policy::default() };
-        policy.ask(&json!({"a": 1}), &CancellationToken::new()).await
+        policy.ask(&json!({"a": 1}), &CancellationToken::new(), &Redactor::default()).await
     }
 
     #[tokio::test]

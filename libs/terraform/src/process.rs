@@ -87,10 +87,10 @@ impl ProcessGroup {
         let dead = CancellationToken::new();
 
         let supervise = async {
-            let ending = self.supervise(&mut child, limits).await;
+            let exit = self.supervise(&mut child, limits).await;
             self.kill();
             dead.cancel();
-            ending
+            exit
         };
         let read = async {
             let codec =
@@ -106,18 +106,18 @@ impl ProcessGroup {
                 () = async { dead.cancelled().await; tokio::time::sleep(DRAIN).await } => {}
             }
         };
-        let (ending, ()) = tokio::join!(supervise, read);
+        let (exit, ()) = tokio::join!(supervise, read);
         Ok(Finished {
-            ending: ending?,
+            exit: exit?,
             stderr: String::from_utf8_lossy(&stderr_start).trim().to_owned(),
         })
     }
 
-    async fn supervise(&self, child: &mut Child, limits: Limits<'_>) -> io::Result<Ending> {
+    async fn supervise(&self, child: &mut Child, limits: Limits<'_>) -> io::Result<ExitKind> {
         let cause = tokio::select! {
             status = child.wait() => return Ok(status?.into()),
-            () = limits.interrupt.cancelled() => Ending::Interrupted,
-            () = tokio::time::sleep(limits.timeout) => Ending::TimedOut,
+            () = limits.interrupt.cancelled() => ExitKind::Interrupted,
+            () = tokio::time::sleep(limits.timeout) => ExitKind::TimedOut,
         };
         // One signal, to terraform alone: on a second signal it exits without saving its state.
         if let Some(pid) = pid_of(child) {
@@ -146,13 +146,13 @@ pub(crate) struct Limits<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Finished {
-    pub(crate) ending: Ending,
+    pub(crate) exit: ExitKind,
     pub(crate) stderr: String,
 }
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Ending {
+pub enum ExitKind {
     #[default]
     Succeeded,
     /// It reported an error and exited normally.
@@ -163,7 +163,7 @@ pub enum Ending {
     Interrupted,
 }
 
-impl From<ExitStatus> for Ending {
+impl From<ExitStatus> for ExitKind {
     fn from(status: ExitStatus) -> Self {
         match status.code() {
             Some(0) => Self::Succeeded,
@@ -212,7 +212,7 @@ mod tests {
     async fn a_child_that_holds_the_pipes_does_not_hold_the_run() {
         let (finished, lines) =
             run("sleep 600 & echo done; echo why >&2; exit 1", LONG, LONG).await;
-        assert_eq!((finished.ending, finished.stderr.as_str()), (Ending::Failed, "why"));
+        assert_eq!((finished.exit, finished.stderr.as_str()), (ExitKind::Failed, "why"));
         assert_eq!(lines, ["done"]);
     }
 
@@ -222,18 +222,18 @@ mod tests {
         let _handled = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
         let script = "trap 'echo saved; exit 1' INT; sleep 600 & echo ready; wait";
         let (finished, lines) = run(script, LONG, LONG).await;
-        assert_eq!(finished.ending, Ending::Interrupted);
+        assert_eq!(finished.exit, ExitKind::Interrupted);
         assert_eq!(lines, ["ready", "saved"]);
     }
 
     #[tokio::test]
     async fn a_command_that_ignores_its_timeout_is_killed() {
         let soon = Duration::from_millis(50);
-        assert_eq!(run("trap '' INT; sleep 600", soon, soon).await.0.ending, Ending::TimedOut);
+        assert_eq!(run("trap '' INT; sleep 600", soon, soon).await.0.exit, ExitKind::TimedOut);
     }
 
     #[tokio::test]
     async fn a_killed_command_has_crashed() {
-        assert_eq!(run("kill -s KILL $$", LONG, LONG).await.0.ending, Ending::Crashed);
+        assert_eq!(run("kill -s KILL $$", LONG, LONG).await.0.exit, ExitKind::Crashed);
     }
 }

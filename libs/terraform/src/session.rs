@@ -11,19 +11,19 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::Cli;
-use crate::controls::Controls;
 use crate::error::IoContext;
 use crate::gateway::Gateway;
 use crate::install::Installation;
 use crate::module_runtime::ModuleRuntime;
+use crate::options::SessionOptions;
+use crate::output::log_line;
 use crate::package::Package;
 use crate::process::ProcessGroup;
 use crate::proxy::{ProviderProxy, ProxySession, Schema, reattach};
-use crate::subset::{Aside, split};
-use crate::transcript::narration;
+use crate::subset::{Excluded, split};
 use crate::{
-    DataDir, Environment, Error, PlanDetail, ProviderRequirement, Settings, State, StateWrite,
-    Transcript,
+    CommandOutput, DataDir, Environment, Error, PlanDetail, ProviderRequirement, Settings, State,
+    StateWrite,
 };
 
 /// A file that marks an installation whose CLI has been seen to work through the proxy.
@@ -48,7 +48,7 @@ impl Terraform {
         let cli = Cli::find(settings).await?;
         let mirror = settings.provider_mirror.as_deref();
         let (installation, _lock) =
-            Installation::open(data.lasting("cache")?, &cli, provider, mirror).await?;
+            Installation::open(data.persistent_dir("cache")?, &cli, provider, mirror).await?;
         let module_runtime = ModuleRuntime::new(settings, data.clone());
         let mut terraform = Self { cli, installation, proxy: None, module_runtime, data };
 
@@ -69,7 +69,7 @@ impl Terraform {
         &self.cli.version
     }
 
-    pub fn is_gated(&self) -> bool {
+    pub fn has_proxy(&self) -> bool {
         self.proxy.is_some()
     }
 
@@ -79,29 +79,29 @@ impl Terraform {
     }
 
     /// A session for a configuration that tfleet generates.
-    pub async fn session(&self, controls: Controls) -> Result<Session<'_>, Error> {
-        let mut session = self.bare_session(controls).await?;
+    pub async fn session(&self, options: SessionOptions) -> Result<Session<'_>, Error> {
+        let mut session = self.module_session(options).await?;
         self.installation.link_providers(&session.root, self.proxy.is_none())?;
         let provider = match &self.proxy {
             Some(proxy) => {
                 let socket = session.sockets.path().join("proxy");
-                session.proxy_sessions.push(proxy.open(&socket, &session.controls)?);
+                session.proxy_sessions.push(proxy.open(&socket, &session.options)?);
                 reattach(&session.proxy_sessions)
             }
-            None => session.controls.credentials.clone(),
+            None => session.options.credentials.clone(),
         };
         session.environment = provider.and(&session.environment);
         Ok(session)
     }
 
     /// A session with no provider yet, for [`Session::enter`].
-    pub async fn bare_session(&self, controls: Controls) -> Result<Session<'_>, Error> {
+    pub async fn module_session(&self, options: SessionOptions) -> Result<Session<'_>, Error> {
         let (folder, sockets) = (self.data.working_folder()?, self.data.socket_folder()?);
         let gateway = Gateway::open().await?;
         Ok(Session {
             terraform: self,
             cli: &self.cli,
-            controls,
+            options,
             environment: gateway.environment().clone().with("TMPDIR", sockets.path().display()),
             proxy_sessions: Vec::new(),
             gateway,
@@ -125,18 +125,18 @@ impl Terraform {
 
         let tested = folder.join(PROXY_TESTED);
         if !tested.exists() {
-            let controls = Controls {
+            let options = SessionOptions {
                 credentials: Environment::default(),
                 // Without credentials nothing can change, and a newer CLI may make unknown calls.
-                permit: Arc::new(|| true),
-                pace: Arc::new(|_, _| Box::pin(async {})),
+                has_lease: Arc::new(|| true),
+                rate_limit: Arc::new(|_, _| Box::pin(async {})),
                 log: Arc::new(|_| {}),
                 redactor: Redactor::default(),
                 interrupt: CancellationToken::new(),
                 parallelism: NonZeroU32::MIN,
             };
-            let session = self.session(controls).await?;
-            session.load(&provider.configuration(), &State::empty(), &Aside::default())?;
+            let session = self.session(options).await?;
+            session.load(&provider.configuration(), &State::empty(), &Excluded::default())?;
             session.output("validate", &["-no-color"]).await?;
             std::fs::write(&tested, "").at("write", &tested)?;
         }
@@ -148,7 +148,7 @@ impl Terraform {
 pub struct Session<'a> {
     pub(crate) terraform: &'a Terraform,
     pub(crate) cli: &'a Cli,
-    pub(crate) controls: Controls,
+    pub(crate) options: SessionOptions,
     pub(crate) environment: Environment,
     pub(crate) proxy_sessions: Vec<ProxySession>,
     pub(crate) gateway: Gateway,
@@ -160,29 +160,33 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Plans without the objects and outputs in `aside`, and saves the plan.
+    pub fn terraform(&self) -> &Terraform {
+        self.terraform
+    }
+
+    /// Plans without the objects and outputs in `excluded`, and saves the plan.
     pub async fn plan(
         &self,
         configuration: &Value,
         state: &State,
-        aside: &Aside<'_>,
-    ) -> Result<Transcript, Error> {
-        self.load(configuration, state, aside)?;
+        excluded: &Excluded<'_>,
+    ) -> Result<CommandOutput, Error> {
+        self.load(configuration, state, excluded)?;
         Ok(self.save_plan(&[]).await?.checked())
     }
 
     /// The values of the saved plan.
     pub async fn show(&self) -> Result<PlanDetail, Error> {
         let detail = PlanDetail::parse(self.output("show", &["-json", &self.plan_file()]).await?)?;
-        Ok(detail.redacted_by(&self.controls.redactor))
+        Ok(detail.redacted_by(&self.options.redactor))
     }
 
     /// Applies the saved plan. Each state to be saved goes to `writes`, which is closed at the end.
     pub async fn apply(
         &self,
         writes: mpsc::Sender<StateWrite>,
-        progress: impl Fn(&Transcript),
-    ) -> Result<Transcript, Error> {
+        progress: impl Fn(&CommandOutput),
+    ) -> Result<CommandOutput, Error> {
         self.gateway.accept_writes(&writes);
         self.run_json("apply", &[self.plan_file()], progress).await
     }
@@ -195,7 +199,7 @@ impl Session<'_> {
         }
     }
 
-    pub(crate) async fn save_plan(&self, arguments: &[String]) -> Result<Transcript, Error> {
+    pub(crate) async fn save_plan(&self, arguments: &[String]) -> Result<CommandOutput, Error> {
         let out = [format!("-out={}", self.plan_file())];
         self.run_json("plan", &[arguments, &out].concat(), |_| {}).await
     }
@@ -204,11 +208,16 @@ impl Session<'_> {
         self.folder.path().join("plan").display().to_string()
     }
 
-    fn load(&self, configuration: &Value, state: &State, aside: &Aside<'_>) -> Result<(), Error> {
+    fn load(
+        &self,
+        configuration: &Value,
+        state: &State,
+        excluded: &Excluded<'_>,
+    ) -> Result<(), Error> {
         let file = self.folder.path().join("main.tf.json");
         std::fs::write(&file, configuration.to_string()).at("write", &file)?;
         let [own_registry, other_registry] = self.cli.registries();
-        let (shown, excluded) = split(state.bytes_for(own_registry, other_registry)?, aside)?;
+        let (shown, excluded) = split(state.bytes_for(own_registry, other_registry)?, excluded)?;
         self.gateway.serve(shown, excluded);
 
         for proxy_session in &self.proxy_sessions {
@@ -222,7 +231,7 @@ impl Session<'_> {
     }
 
     pub(crate) async fn output(&self, name: &'static str, args: &[&str]) -> Result<Vec<u8>, Error> {
-        let Controls { interrupt, redactor, .. } = &self.controls;
+        let SessionOptions { interrupt, redactor, .. } = &self.options;
         let (printed, outcome) =
             self.cli.run((name, args), &self.root, &self.environment, interrupt, redactor).await;
         outcome.map(|()| printed)
@@ -232,30 +241,30 @@ impl Session<'_> {
         &self,
         name: &str,
         arguments: &[String],
-        progress: impl Fn(&Transcript),
-    ) -> Result<Transcript, Error> {
-        let (cli, redactor) = (self.cli, &self.controls.redactor);
+        progress: impl Fn(&CommandOutput),
+    ) -> Result<CommandOutput, Error> {
+        let (cli, redactor) = (self.cli, &self.options.redactor);
         let mut command = cli.command(name, &self.root, &self.environment);
         command
-            .args(["-json", "-lock=false", &format!("-parallelism={}", self.controls.parallelism)])
+            .args(["-json", "-lock=false", &format!("-parallelism={}", self.options.parallelism)])
             .args(arguments);
 
-        let mut transcript = Transcript::default();
+        let mut output = CommandOutput::default();
         let on_line = |line: &[u8]| {
-            transcript.read(line);
-            if let Some(said) = narration(line, redactor) {
-                (self.controls.log)(&said);
+            output.read(line);
+            if let Some(said) = log_line(line, redactor) {
+                (self.options.log)(&said);
             }
-            progress(&transcript);
+            progress(&output);
         };
         let running = ProcessGroup::new().doing("start /bin/sh")?.run(
             &mut command,
-            cli.limits(&self.controls.interrupt),
+            cli.limits(&self.options.interrupt),
             on_line,
         );
         let finished = running.await.doing("run terraform")?;
-        transcript.close(finished);
-        transcript.errors.iter_mut().for_each(|error| error.redact(redactor));
-        Ok(transcript)
+        output.close(finished);
+        output.errors.iter_mut().for_each(|error| error.redact(redactor));
+        Ok(output)
     }
 }

@@ -20,6 +20,9 @@ pub struct State {
     serial: u64,
     lineage: String,
     fingerprint: Digest,
+    instances_digest: Digest,
+    /// Every managed instance, by its full address.
+    instances: BTreeSet<Address>,
     objects: BTreeMap<Address, Object>,
     outputs: BTreeMap<String, Value>,
     sensitive_outputs: BTreeMap<String, Value>,
@@ -68,6 +71,8 @@ struct Resource {
 
 #[derive(Clone, Deserialize)]
 struct Instance {
+    index_key: Option<Value>,
+    deposed: Option<String>,
     status: Option<String>,
     attributes: Option<Box<RawValue>>,
 }
@@ -101,11 +106,21 @@ impl State {
         }
 
         let (mut objects, mut providers) = (BTreeMap::new(), BTreeSet::new());
+        let (mut instances, mut every_identity) = (BTreeSet::new(), BTreeSet::new());
         for raw in file.resources {
             let name: Name = serde_json::from_str(raw.get()).map_err(unreadable)?;
             let resource: Resource = serde_json::from_str(raw.get()).map_err(unreadable)?;
+            let (is_managed, address) = (name.mode != "data", name.address());
+            for instance in resource.instances.iter().filter(|_| is_managed) {
+                let key = instance.index_key.as_ref().map(|key| format!("[{key}]"));
+                let full = Address::from(format!("{address}{}", key.unwrap_or_default()));
+                let Instance { deposed, status, .. } = instance;
+                let id: Option<String> = instance.attribute("id");
+                every_identity.insert((full.clone(), deposed.clone(), id, status.clone()));
+                instances.insert(full);
+            }
             if let Some(instance) = resource.instances.into_iter().next() {
-                objects.insert(name.address(), Object { id: instance.attribute("id"), instance });
+                objects.insert(address, Object { id: instance.attribute("id"), instance });
                 providers.insert(resource.provider);
             }
         }
@@ -122,6 +137,8 @@ impl State {
             serial: file.serial,
             lineage: file.lineage,
             fingerprint: Digest::of(&identities),
+            instances_digest: Digest::of(&every_identity),
+            instances,
             outputs: values(outputs),
             sensitive_outputs: values(sensitive),
             objects,
@@ -143,6 +160,8 @@ impl State {
             bytes: file.to_string().into(),
             serial: 0,
             lineage,
+            instances_digest: fingerprint.clone(),
+            instances: BTreeSet::new(),
             fingerprint,
             objects,
             outputs,
@@ -164,11 +183,23 @@ impl State {
         Digest::of(&(&self.lineage, self.serial, &self.fingerprint))
     }
 
-    /// Changes when an object is added, removed, exchanged or tainted, but not with a refresh.
+    /// Changes when the first instance of a resource is added, removed, exchanged or tainted, but
+    /// not with a refresh. Manifests store it.
     pub fn fingerprint(&self) -> &Digest {
         &self.fingerprint
     }
 
+    /// The same for every managed instance, deposed ones included.
+    pub fn instances_digest(&self) -> &Digest {
+        &self.instances_digest
+    }
+
+    /// The managed instances, each with its `count` or `for_each` key.
+    pub fn instances(&self) -> &BTreeSet<Address> {
+        &self.instances
+    }
+
+    /// The resources, data sources included, without their instances' keys.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
         self.objects.keys()
     }
@@ -323,6 +354,22 @@ mod tests {
         assert_ne!(user("a", "/").fingerprint(), user("b", "/").fingerprint());
         let empty = State::empty();
         assert_eq!(empty.fingerprint(), empty.succeeding(&empty).unwrap().fingerprint());
+    }
+
+    #[test]
+    fn every_instance_of_a_resource_counts_towards_the_digest_of_instances() {
+        let with = |keys: &[&str]| {
+            let instance = |key| json!({"index_key": key, "attributes": {"id": key}});
+            let instances: Vec<_> = keys.iter().map(instance).collect();
+            let resource =
+                json!({"mode": "managed", "type": "t", "name": "n", "instances": instances});
+            let file = json!({"version": 4, "serial": 1, "lineage": "l", "resources": [resource]});
+            State::parse(file.to_string().into()).unwrap()
+        };
+        assert_ne!(with(&["a"]).instances_digest(), with(&["a", "b"]).instances_digest());
+        let addresses: Vec<_> =
+            with(&["a", "b"]).instances().iter().map(Address::to_string).collect();
+        assert_eq!(addresses, [r#"t.n["a"]"#, r#"t.n["b"]"#]);
     }
 
     #[test]

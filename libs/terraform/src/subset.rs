@@ -18,7 +18,7 @@ type Members = BTreeMap<String, Box<RawValue>>;
 
 /// The objects and outputs that are hidden from terraform, which so leaves them unchanged.
 #[derive(Debug, Default)]
-pub struct Aside<'a> {
+pub struct Excluded<'a> {
     pub objects: BTreeSet<&'a Address>,
     pub outputs: BTreeSet<&'a str>,
 }
@@ -37,15 +37,22 @@ struct RawState {
 }
 
 /// Returns the state that terraform is to see, and the excluded part.
-pub(crate) fn split(state: Bytes, aside: &Aside<'_>) -> Result<(Bytes, ExcludedState), Error> {
-    if aside.objects.is_empty() && aside.outputs.is_empty() {
+pub(crate) fn split(
+    state: Bytes,
+    excluded: &Excluded<'_>,
+) -> Result<(Bytes, ExcludedState), Error> {
+    if excluded.objects.is_empty() && excluded.outputs.is_empty() {
         return Ok((state, ExcludedState::default()));
     }
     let mut file = RawState::parse(&state)?;
     let ExcludedState { resources, outputs } = &mut file.contents;
     let excluded = ExcludedState {
-        resources: resources.extract_if(.., |address, _| aside.objects.contains(address)).collect(),
-        outputs: outputs.extract_if(.., |name, _| aside.outputs.contains(name.as_str())).collect(),
+        resources: resources
+            .extract_if(.., |address, _| excluded.objects.contains(address))
+            .collect(),
+        outputs: outputs
+            .extract_if(.., |name, _| excluded.outputs.contains(name.as_str()))
+            .collect(),
     };
     Ok((file.into_bytes()?, excluded))
 }
@@ -114,10 +121,10 @@ mod tests {
     fn excluded_objects_are_hidden_and_then_restored_unchanged() {
         let whole = state(1, &[("a", 1), ("b", 1), ("c", 1)], json!({"hidden": 1, "shown": 1}));
         let b = Address::new("t", "b");
-        let aside = Aside { objects: [&b].into(), outputs: ["hidden"].into() };
+        let excluded = Excluded { objects: [&b].into(), outputs: ["hidden"].into() };
         let parse = |bytes: Bytes| serde_json::from_slice::<Value>(&bytes).unwrap();
 
-        let (part, excluded) = split(whole.to_string().into(), &aside).unwrap();
+        let (part, excluded) = split(whole.to_string().into(), &excluded).unwrap();
         assert_eq!(parse(part), state(1, &[("a", 1), ("c", 1)], json!({"shown": 1})));
 
         let written = state(2, &[("a", 2), ("d", 2)], json!({}));

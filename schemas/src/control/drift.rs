@@ -35,16 +35,10 @@ pub enum Mode {
     Report,
     /// For a module or a cluster: refresh the state, and change nothing in the cloud.
     Refresh,
-    /// For a module or a cluster: run the `after_apply` steps that are pending from the last apply.
-    Steps,
+    /// `tfleet retry`: try again whatever has failed, a module's `after_apply` steps included.
+    #[serde(rename = "steps")]
+    Retry,
     Repair,
-}
-
-impl Mode {
-    /// Whether the run uses the last applied version, and ignores any newer one.
-    pub fn is_aside(self) -> bool {
-        self != Self::Repair
-    }
 }
 
 /// A request to compare a stack with AWS.
@@ -65,6 +59,16 @@ pub enum Coverage {
 
 impl Coverage {
     pub const ALL: Self = Self::AllBut(BTreeSet::new());
+
+    /// What either covers.
+    pub fn union(self, other: &Self) -> Self {
+        match (&self, other) {
+            (Self::Only(one), Self::Only(other)) => Self::Only(one | other),
+            (Self::AllBut(one), Self::AllBut(other)) => Self::AllBut(one & other),
+            (Self::AllBut(left_out), Self::Only(keys))
+            | (Self::Only(keys), Self::AllBut(left_out)) => Self::AllBut(left_out - keys),
+        }
+    }
 
     /// `None` stands for the objects that no resource declares.
     pub fn includes(&self, resource: Option<&ResourceKey>) -> bool {
@@ -91,7 +95,7 @@ impl Drift {
         match mode {
             Mode::Report => self.report.as_ref(),
             Mode::Repair => self.repair.as_ref(),
-            Mode::Refresh | Mode::Steps => None,
+            Mode::Refresh | Mode::Retry => None,
         }
     }
 

@@ -10,13 +10,13 @@ use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
 use crate::{
-    EventKey, InvalidText, Mode, Moment, PlanId, Problem, RunId, Scope, StackRef, ValidationContext,
+    Digest, InvalidText, Mode, Moment, PlanId, Problem, RunId, Scope, StackRef, ValidationContext,
 };
 
 const MAX_REASON_BYTES: usize = 1024;
 
 /// A rollout's id is the key of its event.
-pub type RolloutId = EventKey;
+pub type RolloutId = Digest;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "type", content = "data", deny_unknown_fields)]
@@ -189,7 +189,7 @@ impl Command {
             Self::Reconcile { scope, repair: false } => Some((scope, Mode::Report)),
             Self::Reconcile { scope, repair: true } => Some((scope, Mode::Repair)),
             Self::Refresh { scope } => Some((scope, Mode::Refresh)),
-            Self::Retry { scope } => Some((scope, Mode::Steps)),
+            Self::Retry { scope } => Some((scope, Mode::Retry)),
             _ => None,
         }
     }

@@ -12,7 +12,7 @@ pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable}
 pub use job::{Job, Work};
 pub use outcome::{
     Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId,
-    RunStatus, Status, Verdict,
+    RunStatus, StateChange, Status, Verdict,
 };
 pub use reply::{Accepted, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
 pub use view::ModuleView;

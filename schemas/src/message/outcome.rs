@@ -83,6 +83,9 @@ pub struct Report {
     pub resources: Vec<Change>,
     /// Those of `resources` that await approval or were refused, and so were not applied.
     pub held: Vec<Change>,
+    /// Moved objects and changed outputs, which change only the state. They are not in `resources`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub state_changes: Vec<StateChange>,
     /// Terraform's outputs, without the sensitive ones.
     pub outputs: BTreeMap<String, serde_json::Value>,
     pub duration_ms: u64,
@@ -98,9 +101,17 @@ pub struct Report {
     /// Up to 1,000 record sets that a check of a whole zone found there and nothing declares.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undeclared: Vec<String>,
-    /// What a check found changed in AWS.
+    /// What the run found changed in AWS.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drift: Vec<Drifted>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StateChange {
+    #[serde(flatten)]
+    pub change: Change,
+    /// It awaits approval or was refused, and so was not applied.
+    pub held: bool,
 }
 
 /// An object that is not as it was applied.
@@ -121,6 +132,7 @@ impl Report {
             changes: Changes::default(),
             resources: Vec::new(),
             held: Vec::new(),
+            state_changes: Vec::new(),
             outputs: BTreeMap::new(),
             duration_ms: 0,
             timings: BTreeMap::new(),
@@ -256,6 +268,7 @@ pub enum Reason {
     WrongAccount,
     BadCredentials,
     UnknownAccount,
+    AwsRefused,
     AwsUnavailable,
     TerraformFailed,
     TerraformCrashed,
@@ -263,6 +276,7 @@ pub enum Reason {
     StorageFailed,
     DiskFull,
     WorkerCrashed,
+    LeaseLost,
     Unreadable,
     /// Stands for a code of a later release, and is never sent.
     #[serde(other)]

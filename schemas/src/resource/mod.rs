@@ -3,8 +3,8 @@
 //! A resource's serialized form is stored, and its digest is compared across releases. So it is
 //! canonical, and leaves out defaults: a new optional field then changes no existing digest.
 
-mod claims;
 mod cluster;
+mod conflicts;
 mod controls;
 mod deletion;
 mod dependencies;
@@ -30,8 +30,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::claims::Claims;
 pub use self::cluster::*;
+pub use self::conflicts::ConflictIndex;
 pub use self::controls::Controls;
 pub use self::deletion::{Deletion, parse_deletion};
 pub use self::dependencies::*;
@@ -195,7 +195,7 @@ impl Resource {
 
     /// For a template of a zone or a record, the part that is known without its variables.
     /// Otherwise, the resource itself.
-    pub fn outline(&self) -> &Self {
+    pub fn with_placeholders(&self) -> &Self {
         match self {
             Self::Template(template) => template.partial.as_ref().unwrap_or(self),
             _ => self,
@@ -214,7 +214,7 @@ impl Resource {
 
     /// The record sets that the resource declares.
     pub fn records(&self) -> &[Record] {
-        match self.outline() {
+        match self.with_placeholders() {
             Self::Route53Zone(zone) => &zone.spec.records,
             Self::Route53Record(owned) => std::slice::from_ref(&owned.spec.record),
             _ => &[],
@@ -229,7 +229,7 @@ impl Resource {
 
     /// For a public zone, the reference by which `name_servers_of` finds it.
     pub fn delegation_target(&self) -> Option<ZoneRef> {
-        match self.outline() {
+        match self.with_placeholders() {
             Self::Route53Zone(zone) if zone.spec.vpcs.is_empty() => {
                 Some(ZoneRef { account: zone.account.clone(), domain: zone.domain().clone() })
             }

@@ -23,9 +23,7 @@ impl Kind {
             Self::IamGroup => name.parse::<GroupName>()?.to_string(),
             Self::IamUser => name.parse::<UserName>()?.to_string(),
             Self::IamRetiredKey => name.parse::<AccessKeyId>()?.to_string(),
-            Self::Route53Record | Self::TgwAttachment | Self::Module | Self::Cluster => {
-                name.parse::<Label>()?.to_string()
-            }
+            _ => name.parse::<Label>()?.to_string(),
         })
     }
 }

@@ -53,7 +53,7 @@ impl Template {
 
     /// Whether a variable is used only in Route 53 records' `values`, the one field that can be
     /// masked.
-    pub fn can_conceal(&self, variable: &str) -> bool {
+    pub fn can_mask(&self, variable: &str) -> bool {
         let is_value = |path: &str| path.split('/').any(|field| field == "values");
         matches!(self.kind, Kind::Route53Zone | Kind::Route53Record)
             && placeholders(&self.spec)
@@ -138,7 +138,7 @@ impl Template {
                     let known: Vec<_> = origins.keys().map(String::as_str).collect();
                     node.report_in(path, unknown("variable", name, &known));
                 }
-                Some(Origin::Stored(it)) if it.sensitive && !template.can_conceal(name) => {
+                Some(Origin::Stored(it)) if it.sensitive && !template.can_mask(name) => {
                     let why = "is secret, and secret variables are allowed only in a Route 53 record's `values`";
                     node.report_in(path, format!("the variable {name} {why}"));
                 }

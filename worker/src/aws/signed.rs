@@ -1,4 +1,4 @@
-//! Signed requests to EC2 and RAM. The SDK's crate for EC2 would double the time that tfleet takes
+//! Signed requests to EC2. The SDK's crate for EC2 would double the time that tfleet takes
 //! to build, for a dozen calls that only read.
 
 use std::sync::LazyLock;
@@ -9,8 +9,10 @@ use aws_sigv4::sign::v4::SigningParams;
 use serde::Deserialize;
 use tfleet_schemas::{Reason, Region};
 
-use super::{Access, CALL_TIMEOUT, refused, unreachable};
-use crate::Failure;
+use super::account::AccountClient;
+use super::environment::CALL_TIMEOUT;
+use super::sdk::is_read;
+use crate::error::Failure;
 
 static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
     let bundle = std::env::var_os("AWS_CA_BUNDLE").and_then(|path| std::fs::read(path).ok());
@@ -18,37 +20,39 @@ static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
     reqwest::Client::builder().timeout(CALL_TIMEOUT).tls_certs_merge(trusted).build()
 });
 
-pub(super) struct Request<'a> {
-    pub(super) service: &'static str,
-    pub(super) region: &'a Region,
-    pub(super) action: &'a str,
-    pub(super) path: String,
-    pub(super) content_type: &'static str,
-    pub(super) body: String,
+const SERVICE: &str = "ec2";
+const CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
+
+/// A call to EC2 that only reads.
+pub(crate) struct Query<'a> {
+    pub(crate) region: &'a Region,
+    pub(crate) action: &'a str,
+    /// The other parameters, form-encoded.
+    pub(crate) parameters: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Complaint {
+struct ErrorBody {
     code: String,
-    #[serde(alias = "message")]
     message: String,
 }
 
-impl Access {
+impl AccountClient {
     /// Gives the body of a successful answer.
-    pub(super) async fn post(&self, request: Request<'_>) -> Result<String, Failure> {
-        let Request { service, region, action, path, content_type, body } = request;
+    pub(crate) async fn query_ec2(&self, query: Query<'_>) -> Result<String, Failure> {
+        let Query { region, action, parameters } = query;
+        assert!(is_read(action), "{action} would change something, and has no permission to");
+        let body = format!("Action={action}&{parameters}");
         let doing = format!("answer {action} in account {}", self.account.id);
-        let url = self.base_url(service, region) + &path;
-
+        let url = self.base_url(region) + "/";
         let identity = self.credentials().await?.0.into();
         let signed = || {
             let params =
-                SigningParams::builder().identity(&identity).region(region.as_str()).name(service);
+                SigningParams::builder().identity(&identity).region(region.as_str()).name(SERVICE);
             let params =
                 params.time(SystemTime::now()).settings(SigningSettings::default()).build().ok()?;
-            let headers = [("content-type", content_type)].into_iter();
+            let headers = [("content-type", CONTENT_TYPE)].into_iter();
             let signable = SignableRequest::new(
                 "POST",
                 &url,
@@ -65,25 +69,23 @@ impl Access {
             )
         };
         let response = signed()
-            .ok_or_else(|| unreachable(&doing))?
+            .ok_or_else(|| Failure::aws_unreachable(&doing))?
             .send()
             .await
-            .map_err(|_| unreachable(&doing))?;
+            .map_err(|_| Failure::aws_unreachable(&doing))?;
 
-        let (status, kind) =
-            (response.status(), response.headers().get("x-amzn-errortype").cloned());
-        let text = response.text().await.map_err(|_| unreachable(&doing))?;
+        let status = response.status();
+        let text = response.text().await.map_err(|_| Failure::aws_unreachable(&doing))?;
         if status.is_success() {
             return Ok(text);
         }
-        let Complaint { code, message } = complaint(&text);
-        let code =
-            kind.as_ref().and_then(|kind| kind.to_str().ok()?.split(':').next()).unwrap_or(&code);
-        Err(refused(&doing, Reason::BadCredentials, status.as_u16(), code, &message))
+        let error = text.find("<Error>").and_then(|at| quick_xml::de::from_str(&text[at..]).ok());
+        let ErrorBody { code, message } = error.unwrap_or_default();
+        Err(Failure::of_aws(&doing, Reason::AwsRefused, status.as_u16(), &code, &message))
     }
 
-    fn base_url(&self, service: &str, region: &Region) -> String {
-        let own = std::env::var(format!("AWS_ENDPOINT_URL_{}", service.to_uppercase())).ok();
+    fn base_url(&self, region: &Region) -> String {
+        let own = std::env::var("AWS_ENDPOINT_URL_EC2").ok();
         let domain = match region.partition() {
             "aws-cn" => "amazonaws.com.cn",
             "aws-eusc" => "amazonaws.eu",
@@ -91,13 +93,7 @@ impl Access {
         };
         match own.as_deref().or(self.endpoint()) {
             Some(url) => url.trim_end_matches('/').to_owned(),
-            None => format!("https://{service}.{region}.{domain}"),
+            None => format!("https://{SERVICE}.{region}.{domain}"),
         }
     }
-}
-
-/// RAM's errors are JSON, and EC2's are XML.
-fn complaint(body: &str) -> Complaint {
-    let xml = || quick_xml::de::from_str(&body[body.find("<Error>")?..]).ok();
-    serde_json::from_str(body).ok().or_else(xml).unwrap_or_default()
 }

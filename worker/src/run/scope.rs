@@ -1,85 +1,40 @@
-//! Decides how little can be planned. Any doubt means a check of the whole stack.
+//! Scope: decide how much to compare with AWS, and whose drift to put right.
+//!
+//! An event checks and repairs only its own resources. Any doubt about the state means a look at the
+//! whole stack, but what that finds in other resources is only reported.
 
 use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
-use tfleet_render::{Configuration, Identity};
-use tfleet_schemas::{Action, Address, Change, Kind, ResourceKey, Undeclared};
+use tfleet_schemas::Coverage;
 
-use super::screen::zone_of;
-use crate::aws::Survey;
+use super::open::Opened;
+use super::resolve::Accepted;
+use crate::drivers::{PlanScope, RunScope};
+use crate::request::{Operation, RunRequest};
+use crate::store::manifest;
 
-/// The addresses whose configuration has changed since it was applied, deleted ones included.
-pub(super) fn changed(manifest: &Manifest) -> impl Iterator<Item = &Address> {
-    manifest
-        .objects
-        .iter()
-        .filter(|(_, tracked)| tracked.applied.is_none())
-        .map(|(address, _)| address)
-}
-
-/// `repeats` has the resources of each event that brings nothing new. To send what is applied
-/// already is to ask for a check of the cloud.
-pub(super) fn wants_whole_check(manifest: &Manifest, repeats: &[&BTreeSet<ResourceKey>]) -> bool {
-    let owners: BTreeSet<_> =
-        changed(manifest).map(|address| &manifest.objects[address].resource).collect();
-    let is_applied = |key: &ResourceKey| key.kind() != Kind::IamRetiredKey && !owners.contains(key);
-    repeats.iter().any(|event| event.iter().all(is_applied))
-        || zone_of(&manifest.resources)
-            .is_some_and(|zone| zone.spec.undeclared == Undeclared::Delete)
-}
-
-/// The record sets that a listing of the zone shows to be as they were applied.
-pub(super) fn undrifted<'a>(
-    configuration: &'a Configuration,
+pub(super) fn scope(
+    request: &RunRequest<'_>,
     manifest: &Manifest,
-    survey: &Survey,
-) -> BTreeSet<&'a Address> {
-    let is_met = |address: &Address, identity: &Identity| match (
-        identity,
-        survey.live.get(address),
-        &survey.zone_id,
-    ) {
-        (Identity::Record(declared), Some(live), Some(zone)) => declared.is_met_by(&live.set, zone),
-        _ => false,
+    opened: Opened,
+    Accepted { sent, repeated, .. }: &Accepted,
+) -> RunScope {
+    // To send what is applied already is to ask for a check of it.
+    let pending: BTreeSet<_> = manifest::pending(manifest).map(|(_, owner)| owner).collect();
+    let applied = repeated.iter().filter(|event| event.iter().all(|key| !pending.contains(key)));
+    let retried = manifest.failed.iter().filter(|_| request.operation == Operation::Retry);
+    let checked = Coverage::Only(applied.flatten().chain(retried).cloned().collect());
+    let checked = request.operation.check().into_iter().fold(checked, Coverage::union);
+
+    // A check of some resources keeps to them, unless it has to finish what a dead run began.
+    let keeps_to_them = request.operation.check().is_some()
+        && (request.operation.is_dry_run() || !opened.was_cut_short);
+    let plan = match &checked {
+        _ if checked == Coverage::ALL || !(opened.is_trusted || keeps_to_them) => PlanScope::Whole,
+        Coverage::Only(resources) if resources.is_empty() => PlanScope::Changed,
+        _ => PlanScope::Resources(checked.clone()),
     };
-    let is_applied =
-        |address: &Address| manifest.objects.get(address).is_some_and(|it| it.applied.is_some());
-    let objects = configuration.objects().iter();
-    objects
-        .filter(|(address, it)| is_applied(address) && is_met(address, &it.identity))
-        .map(|(address, _)| address)
-        .collect()
-}
-
-/// Whether a plan of `targets` shows that objects outside it may be affected.
-pub(super) fn reaches_further(targets: &BTreeSet<Address>, planned: &[Change]) -> bool {
-    planned
-        .iter()
-        .any(|change| change.action == Action::Replace || !targets.contains(&change.address))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::run::testing::{applied, change, key, user};
-
-    #[test]
-    fn any_event_that_changes_nothing_asks_for_a_whole_check() {
-        let mut manifest = applied(&[user("ann", json!({})), user("bob", json!({}))]);
-        manifest.objects.values_mut().take(1).for_each(|ann| ann.applied = None);
-        let (ann, bob) = (key("iam_user/ann"), key("iam_user/bob"));
-        assert!(!wants_whole_check(&manifest, &[&[ann.clone(), bob.clone()].into()]));
-        assert!(wants_whole_check(&manifest, &[&[ann].into(), &[bob].into()]));
-    }
-
-    #[test]
-    fn a_replacement_or_a_drifted_dependency_reaches_further() {
-        let targets = [Address::new("t", "own")].into();
-        assert!(!reaches_further(&targets, &[change(Action::Update, "t.own")]));
-        assert!(reaches_further(&targets, &[change(Action::Replace, "t.own")]));
-        assert!(reaches_further(&targets, &[change(Action::Update, "t.other")]));
-    }
+    let sent = Coverage::Only(sent.clone());
+    RunScope { plan, repaired: checked.union(&sent), is_trusted: opened.is_trusted }
 }

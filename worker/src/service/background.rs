@@ -6,8 +6,8 @@ use tfleet_ledger::{SingletonTask, WorkerInfo};
 use tfleet_schemas::Moment;
 
 use super::{Maintenance, Worker};
-use crate::Failure;
-use crate::tenure::HOST;
+use crate::error::Failure;
+use crate::mode::HOST;
 
 const ENTRIES_IN_A_FILE: usize = 1000;
 const REQUEST_POLL: Duration = Duration::from_millis(500);
@@ -56,7 +56,7 @@ impl Worker {
     }
 
     pub(super) fn maintenance(&self) -> Maintenance {
-        Maintenance::new(self.runner().site.clone(), self.ledger.clone())
+        Maintenance::new(self.runner().workspace.clone(), self.ledger.clone())
     }
 
     /// After a rebuild the task's lock never expires, so it can be taken only if Redis was emptied.
@@ -87,7 +87,7 @@ impl Worker {
         loop {
             let entries = self.ledger.unarchived(Some(ENTRIES_IN_A_FILE)).await?;
             if !entries.is_empty() {
-                self.runner().site.bucket.archive(&entries).await?;
+                self.runner().workspace.bucket.archive(&entries).await?;
                 self.ledger.mark_archived(&entries).await?;
             }
             if entries.len() < ENTRIES_IN_A_FILE {
@@ -97,11 +97,11 @@ impl Worker {
     }
 
     async fn prune(&self) -> Result<(), Failure> {
-        let (site, retention) = (&self.runner().site, self.ledger.retention());
-        site.data.reclaim();
+        let (workspace, retention) = (&self.runner().workspace, self.ledger.retention());
+        workspace.data.reclaim();
         if self.ledger.take_singleton_task(SingletonTask::Prune, retention.sweep).await? {
-            let versions = site.bucket.prune(retention.state_versions).await?;
-            let logs = site.bucket.prune_logs(retention.logs).await?;
+            let versions = workspace.bucket.prune(retention.state_versions).await?;
+            let logs = workspace.bucket.prune_logs(retention.logs).await?;
             tracing::debug!(versions, logs, "old files removed");
         }
         Ok(())

@@ -10,10 +10,12 @@ use tracing::{Instrument, Span, field};
 
 use super::log::RunLog;
 use super::run_span::RunSpan;
-use super::{Keeper, Worker, completion, request, senders};
-use crate::custody::Custody;
-use crate::run::{Assignment, Record};
-use crate::tenure::{HOST, Tenure};
+use super::{Worker, completion, request, senders};
+use crate::clock::now;
+use crate::lease::LeaseGuard;
+use crate::mode::{HOST, RunMode};
+use crate::run::RunOutcome;
+use crate::store::LockedStack;
 
 impl Worker {
     /// Whatever goes wrong here, the ledger still shows the work as open, and it is offered again.
@@ -22,9 +24,12 @@ impl Worker {
             serde_json::from_slice(delivery.body())
         else {
             tracing::warn!("message moved to tfleet.dead");
-            return self.broker.bury(delivery, "it is not a job that this release can read").await;
+            return self
+                .broker
+                .dead_letter(delivery, "it is not a job that this release can read")
+                .await;
         };
-        if new_account && self.runner().site.account(&work.stack.account).is_err() {
+        if new_account && self.runner().workspace.account(&work.stack.account).is_err() {
             tracing::info!(account = %work.stack.account, "job left until the configuration has its account");
             return Ok(());
         }
@@ -38,27 +43,26 @@ impl Worker {
     }
 
     async fn work(&self, lease: Lease) {
-        let Some((mut claim, keeper)) = self.claim(lease).await else { return };
+        let Some((mut claim, lease_guard)) = self.claim(lease).await else { return };
         request::clear_rejections(&mut claim);
         senders::inherit_from_ledger(&mut claim);
         if let Some(first) = claim.waiters.values().min_by_key(|waiter| waiter.plan.is_some()) {
             Span::current().record("event", first.event_id.as_str());
         }
 
-        let log = RunLog::new(&self.ledger, keeper.lease().clone());
-        log.write(first_line(keeper.lease(), &claim));
-        let run_span = RunSpan::begin(&self.ledger, keeper.lease(), &claim).await;
+        let log = RunLog::new(&self.ledger, lease_guard.lease().clone());
+        log.write(first_line(lease_guard.lease(), &claim));
+        let run_span = RunSpan::begin(&self.ledger, lease_guard.lease(), &claim).await;
 
         let completed = async {
-            let record = keeper.hold(self.run(&mut claim, &keeper, &log)).await?;
-            let stack = &keeper.lease().work.stack;
-            let settings = &self.settings;
-            let completion = completion::complete(stack, &claim, record, settings, crate::now());
-            Some((self.store(&keeper, &completion).await?, completion))
+            let outcome = lease_guard.hold(self.run(&mut claim, &lease_guard, &log)).await?;
+            let work = &lease_guard.lease().work;
+            let completion = completion::complete(work, &claim, outcome, &self.settings, now());
+            Some((self.store(&lease_guard, &completion).await?, completion))
         };
         let completed = run_span.span.around(completed).await;
-        let lease = keeper.lease().clone();
-        drop(keeper);
+        let lease = lease_guard.lease().clone();
+        drop(lease_guard);
         run_span.end(completed.as_ref().map(|(_, completion)| completion));
         match &completed {
             Some((results, completion)) => {
@@ -77,18 +81,22 @@ impl Worker {
             }
         }
         let is_quiet = completed.is_some_and(|(_, completion)| completion.quiet);
-        if let Err(error) = log.close((!is_quiet).then_some(&self.runner().site.bucket)).await {
+        if let Err(error) = log.close((!is_quiet).then_some(&self.runner().workspace.bucket)).await
+        {
             tracing::warn!(%error, "cannot save the run's log");
         }
     }
 
     /// Keeps the job while Redis is unreachable. `None` means that the job is not this worker's to run.
-    async fn claim(&self, lease: Lease) -> Option<(Claim, Keeper)> {
+    async fn claim(&self, lease: Lease) -> Option<(Claim, LeaseGuard)> {
         loop {
             let requested = Instant::now();
             match self.ledger.claim(&lease).await {
                 Ok(claim) => {
-                    return Some((claim?, Keeper::start(self.ledger.clone(), lease, requested)));
+                    return Some((
+                        claim?,
+                        LeaseGuard::start(self.ledger.clone(), lease, requested),
+                    ));
                 }
                 Err(error) => tracing::warn!(%error, "cannot take the lease; trying again"),
             }
@@ -98,8 +106,13 @@ impl Worker {
         }
     }
 
-    async fn run(&self, claim: &mut Claim, keeper: &Keeper, log: &RunLog<'_>) -> Record {
-        let Lease { work, run, .. } = keeper.lease();
+    async fn run(
+        &self,
+        claim: &mut Claim,
+        lease_guard: &LeaseGuard,
+        log: &RunLog<'_>,
+    ) -> RunOutcome {
+        let Lease { work, run, .. } = lease_guard.lease();
         let runner = self.runner();
         if claim.state.is_none()
             && work.dry_run.is_none()
@@ -110,92 +123,71 @@ impl Worker {
         }
         // If the manifest cannot be read, the run fails on that too.
         if senders::need_manifest(claim)
-            && let Ok(Some(manifest)) = runner.site.manifest(&work.stack).await
+            && let Ok(Some(manifest)) = runner.workspace.manifest(&work.stack).await
         {
             senders::inherit_from_manifest(claim, &manifest);
         }
-        let claim = &*claim;
-        let (settings, checks) = (&self.settings, request::checks(claim));
-        let dry_run = work.dry_run.is_some() || checks.mode() == Some(Mode::Report);
-        let tenure = Tenure::Fleet {
-            keeper,
-            lapsed_run: claim.lapsed_run.as_ref(),
-            unsaved_for: claim.unsaved_for,
-        };
-        if let Some(halt) = request::skip_reason(claim, settings) {
-            self.clean_up(keeper.lease(), tenure).await;
-            return Record { halt: Some(halt), ..Record::new(run.clone(), dry_run) };
+        let (interrupt, cancelled) = (&self.interrupt.child_token(), &CancellationToken::new());
+        let request = request::build(claim, lease_guard, interrupt, cancelled, log.for_terraform());
+        let (settings, is_dry_run) = (&self.settings, request.operation.is_dry_run());
+        if let Some(error) = request::skip_reason(claim, settings) {
+            self.clean_up(lease_guard.lease(), request.mode).await;
+            return RunOutcome::stopped(run.clone(), is_dry_run, error);
         }
 
-        let consent = request::consent(claim);
         // An approval or an override is in the bucket's history before the change is made.
-        if (claim.freeze_override.is_some()
-            || !(consent.approved.is_empty() && consent.urgent.is_empty()))
+        if request.approvals.lets_more_through()
             && let Err(error) = self.archive_history().await
         {
             tracing::warn!(%error, "the history is only in the ledger so far");
         }
-        let (interrupt, cancelled) = (&self.interrupt.child_token(), &CancellationToken::new());
-        let assignment = Assignment {
-            stack: &work.stack,
-            run,
-            tenure,
-            desired: &claim.desired,
-            asked: request::asked(claim),
-            nudged: claim.dependency_changed,
-            earlier: None,
-            remembered: claim.state.as_ref(),
-            consent,
-            checks,
-            dry_run,
-            describe: false,
-            interrupt,
-            cancelled,
-            log: log.for_terraform(),
-            observe: &|_| {},
-        };
         let cancel = || [cancelled, interrupt].into_iter().for_each(CancellationToken::cancel);
-        let record = tokio::select! {
-            record = runner.run(&assignment) => record,
+        let outcome = tokio::select! {
+            outcome = runner.run(&request) => outcome,
             never = log.relay(settings.relay, cancel) => never,
         };
 
         // The ledger learns whatever the manifest knew better.
-        if let Some(manifest) = record.manifest.as_ref().filter(|_| !dry_run) {
+        if let Some(manifest) = outcome.manifest.as_ref().filter(|_| !is_dry_run) {
             let declared = manifest.declared();
             let differing =
                 declared.iter().filter(|(key, entry)| claim.desired.get(key) != Some(entry));
             let entries = differing.map(|(key, entry)| (key.clone(), entry.clone())).collect();
-            let saved = Saved { entries, with_objects: manifest.lingering(), ..Saved::default() };
+            let saved =
+                Saved { entries, with_objects: manifest.with_objects(), ..Saved::default() };
             if !saved.entries.is_empty()
                 && let Err(error) =
-                    self.ledger.restore(&work.stack, &saved, &runner.site.accounts).await
+                    self.ledger.restore(&work.stack, &saved, &runner.workspace.accounts).await
             {
                 tracing::warn!(%error, "cannot bring the ledger up to date");
             }
         }
-        record
+        outcome
     }
 
     /// Clears the lock that a lost run may have left.
-    async fn clean_up(&self, Lease { work, run, .. }: &Lease, tenure: Tenure<'_>) {
+    async fn clean_up(&self, Lease { work, run, .. }: &Lease, mode: RunMode<'_>) {
         let runner = self.runner();
         if work.dry_run.is_none()
-            && let Ok(warrant) = runner.site.warrant(&work.stack, run, tenure, &self.interrupt)
-            && let Ok(custody) = Custody::take(warrant).await
+            && let Ok(lock) = runner.workspace.lock_request(&work.stack, run, mode, &self.interrupt)
+            && let Ok(stack) = LockedStack::lock(lock).await
         {
-            custody.release().await;
+            stack.unlock().await;
         }
     }
 
     /// Stores a completion, trying again for as long as the lease lasts.
-    async fn store(&self, keeper: &Keeper, completion: &Completion) -> Option<Vec<StoredResult>> {
+    async fn store(
+        &self,
+        lease_guard: &LeaseGuard,
+        completion: &Completion,
+    ) -> Option<Vec<StoredResult>> {
         loop {
-            match self.ledger.complete(keeper.lease(), completion).await {
+            match self.ledger.complete(lease_guard.lease(), completion).await {
                 Ok(results) => return results,
                 Err(error) => tracing::warn!(%error, "cannot store the result; trying again"),
             }
-            keeper.hold(tokio::time::sleep(keeper.lease().ttl / 16)).await?;
+            lease_guard.hold(tokio::time::sleep(lease_guard.lease().ttl / 16)).await?;
         }
     }
 
@@ -207,7 +199,8 @@ impl Worker {
             let mut replies = self.ledger.outgoing_replies(batch).await?;
             let _spans: Vec<_> =
                 replies.iter_mut().map(|it| tfleet_telemetry::Span::reply(&mut it.reply)).collect();
-            try_join_all(replies.iter().map(|it| self.broker.announce(&it.reply, &it.to))).await?;
+            try_join_all(replies.iter().map(|it| self.broker.publish_reply(&it.reply, &it.to)))
+                .await?;
             self.ledger.mark_sent(batch).await?;
         }
         Ok(())
@@ -217,11 +210,11 @@ impl Worker {
 fn first_line(Lease { work, run, .. }: &Lease, claim: &Claim) -> String {
     const EVENTS_NAMED: usize = 5;
     let events = claim.waiters.values().map(|waiter| waiter.event_id.as_str());
-    let cause = match (request::checks(claim).mode(), claim.waiters.len()) {
+    let cause = match (request::check_mode(claim), claim.waiters.len()) {
         (Some(Mode::Report), _) => "to report drift".to_owned(),
         (Some(Mode::Repair), _) => "to repair drift".to_owned(),
         (Some(Mode::Refresh), _) => "to refresh the state".to_owned(),
-        (Some(Mode::Steps), _) => "to retry what failed".to_owned(),
+        (Some(Mode::Retry), _) => "to retry what failed".to_owned(),
         (None, 0) if claim.dependency_changed => "because a dependency has changed".to_owned(),
         (None, 0) => "for a timer".to_owned(),
         (None, 1..=EVENTS_NAMED) => format!("for {}", events.collect::<Vec<_>>().join(", ")),

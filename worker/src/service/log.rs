@@ -9,7 +9,8 @@ use tfleet_ledger::{Lease, Ledger};
 use tfleet_schemas::LogLine;
 use tfleet_terraform::Log;
 
-use crate::Failure;
+use crate::clock::now;
+use crate::error::Failure;
 
 /// Past this many, only the worker's own lines are added.
 const MAX_LINES: usize = 50_000;
@@ -32,7 +33,7 @@ impl Lines {
     }
 
     fn add(&self, text: &str) {
-        let line = |text: &str| LogLine { at: crate::now(), text: text.to_owned() };
+        let line = |text: &str| LogLine { at: now(), text: text.to_owned() };
         self.lock().extend(text.lines().map(line));
     }
 }

@@ -3,12 +3,13 @@
 mod background;
 mod completion;
 mod job;
-mod keeper;
 mod log;
 mod maintenance;
 mod request;
 mod run_span;
 mod senders;
+#[cfg(test)]
+mod tests;
 mod worker_requests;
 
 use std::sync::Arc;
@@ -22,9 +23,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::keeper::Keeper;
 pub use self::maintenance::{Maintenance, Rebuilt};
-use crate::{Aws, Failure, Runner, Settings};
+use crate::aws::Aws;
+use crate::clock::now;
+use crate::error::Failure;
+use crate::runner::Runner;
+use crate::settings::Settings;
 
 #[derive(Debug)]
 pub struct Worker {
@@ -48,7 +52,8 @@ impl Worker {
         stop: CancellationToken,
         interrupt: CancellationToken,
     ) -> Self {
-        let (settings, runner) = (runner.site.settings.clone(), watch::Sender::new(runner.into()));
+        let (settings, runner) =
+            (runner.workspace.settings.clone(), watch::Sender::new(runner.into()));
         Self { runner, settings, broker, ledger, stop, interrupt, subscribed: AtomicU32::new(0) }
     }
 
@@ -69,7 +74,7 @@ impl Worker {
 
     /// Serves until it is stopped and has drained, outlasting any failure of RabbitMQ or Redis.
     pub async fn serve(self: Arc<Self>) {
-        let (settings, started) = (&self.settings, crate::now());
+        let (settings, started) = (&self.settings, now());
         let mut slots: JoinSet<_> =
             (0..settings.concurrency.get()).map(|_| self.clone().slot()).collect();
         let drained = async {
@@ -116,7 +121,7 @@ impl Worker {
             let terraform = &self.runner().terraform;
             tracing::info!(
                 terraform = terraform.version(),
-                gate = terraform.is_gated(),
+                proxy = terraform.has_proxy(),
                 "worker ready"
             );
         }

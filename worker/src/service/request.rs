@@ -2,17 +2,84 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_ledger::{Claim, PlanState, Waiter};
-use tfleet_schemas::{EventKey, Reason, ResourceKey};
+use tfleet_ledger::{Claim, HeldPlan, Lease, PlanState, Waiter};
+use tfleet_schemas::{Check, Coverage, EventKey, Mode, Reason, ResourceKey, Work};
+use tfleet_terraform::Log;
+use tokio_util::sync::CancellationToken;
 
-use crate::halt::Halt;
-use crate::run::{Checks, Consent};
-use crate::{Failure, Settings};
+use crate::error::{Failure, RunError};
+use crate::guard::{Approvals, FreezeOverride, ShownPlan};
+use crate::lease::LeaseGuard;
+use crate::mode::RunMode;
+use crate::request::{Operation, RunRequest};
+use crate::settings::Settings;
+
+/// `cancelled` is set before `interrupt`, if that is because someone has cancelled the run.
+pub(super) fn build<'a>(
+    claim: &'a Claim,
+    lease_guard: &'a LeaseGuard,
+    interrupt: &'a CancellationToken,
+    cancelled: &'a CancellationToken,
+    log: Log,
+) -> RunRequest<'a> {
+    let Lease { work, run, .. } = lease_guard.lease();
+    let (lapsed_run, unsaved_for) = (claim.lapsed_run.as_ref(), claim.unsaved_for);
+    RunRequest {
+        stack: &work.stack,
+        run,
+        mode: RunMode::Fleet { lease_guard, lapsed_run, unsaved_for },
+        operation: operation(work, claim),
+        desired: &claim.desired,
+        events: new_events(claim),
+        has_changed_dependency: claim.dependency_changed,
+        awaits_repair: awaits_repair(claim),
+        is_partial: false,
+        earlier_results: None,
+        state_version: claim.state.as_ref(),
+        approvals: approvals(claim),
+        describe: false,
+        interrupt,
+        cancelled,
+        log,
+        observe: &|_| {},
+    }
+}
+
+pub(super) fn operation(work: &Work, claim: &Claim) -> Operation {
+    let nothing = Coverage::Only(BTreeSet::new());
+    let coverage = checks(claim).fold(nothing, |all, check| all.union(&check.coverage));
+    match check_mode(claim) {
+        _ if work.dry_run.is_some() => Operation::DryRun,
+        None => Operation::Apply,
+        Some(Mode::Report) => Operation::Report(coverage),
+        Some(Mode::Repair) => {
+            Operation::Repair { coverage, is_scheduled: !is_manual_repair(claim) }
+        }
+        Some(Mode::Refresh) => Operation::Refresh,
+        // A module is applied as a whole, so a newer version that waits would stop the retry too.
+        Some(Mode::Retry) if work.stack.module().is_some() && has_open_changes(claim) => {
+            Operation::RetrySteps
+        }
+        Some(Mode::Retry) => Operation::Retry,
+    }
+}
+
+/// A scheduled repair has no waiter, but what is held of it is in a plan.
+fn awaits_repair(claim: &Claim) -> bool {
+    let is_open =
+        |(state, _): &(PlanState, _)| matches!(state, PlanState::Pending | PlanState::Approved);
+    claim.waiters.values().any(|waiter| waiter.awaits_repair) || claim.plans.values().any(is_open)
+}
+
+/// Whether an event has no final result yet, or a plan awaits approval.
+pub(super) fn has_open_changes(claim: &Claim) -> bool {
+    !claim.waiters.is_empty() || claim.plans.values().any(|(state, _)| *state == PlanState::Pending)
+}
 
 /// Why the work is not to be run at all.
-pub(super) fn skip_reason(claim: &Claim, settings: &Settings) -> Option<Halt> {
+pub(super) fn skip_reason(claim: &Claim, settings: &Settings) -> Option<RunError> {
     if claim.cancelled {
-        return Some(Halt::Cancelled);
+        return Some(RunError::Cancelled);
     }
     let tries = claim.attempts.saturating_sub(1);
     let message = format!("gave up after {tries} tries, the last of which lost its worker");
@@ -21,28 +88,44 @@ pub(super) fn skip_reason(claim: &Claim, settings: &Settings) -> Option<Halt> {
 }
 
 /// The approvals, rejections, cancellations and freeze overrides that the guard has to follow.
-pub(super) fn consent(claim: &Claim) -> Consent {
-    let urgent = claim.waiters.values().flat_map(|waiter| &waiter.urgent).filter(|(key, stamp)| {
-        claim.desired.get(key).is_some_and(|entry| entry.version.stamp == **stamp)
-    });
-    let overridden = claim.freeze_override.iter().flatten().flatten();
-    let mut consent = Consent {
-        cancelled: claim.withheld.clone(),
-        urgent: urgent.map(|(key, _)| key).chain(overridden).cloned().collect(),
-        ..Consent::default()
+fn approvals(claim: &Claim) -> Approvals {
+    let freeze_override =
+        claim.waiters.values().flat_map(|waiter| &waiter.freeze_override).filter(|(key, stamp)| {
+            claim.desired.get(key).is_some_and(|entry| entry.version.stamp == **stamp)
+        });
+    let overridden = claim.freeze_override.iter().flatten().cloned();
+    let mut approvals = Approvals {
+        cancelled: claim.cancelled_versions.clone(),
+        freeze_override: FreezeOverride::Only(
+            freeze_override.map(|(key, _)| Some(key.clone())).chain(overridden).collect(),
+        ),
+        ..Approvals::default()
     };
     for (state, plan) in claim.plans.values() {
         match state {
-            PlanState::Pending => {}
-            PlanState::Approved => consent.approved.push(plan.changes.clone()),
-            _ => consent.refused.push(plan.clone()),
+            PlanState::Pending => approvals.pending.push(shown(plan)),
+            PlanState::Approved => approvals.approved.push(shown(plan)),
+            _ => approvals.rejected.push(shown(plan)),
         }
     }
-    consent
+    approvals
 }
 
-pub(super) fn checks(claim: &Claim) -> Checks<'_> {
-    Checks(check_waiters(claim).filter_map(|(_, waiter)| waiter.check.as_ref()).collect())
+pub(super) fn shown(plan: &HeldPlan) -> ShownPlan {
+    ShownPlan { changes: plan.changes.clone(), resources: plan.resources.clone() }
+}
+
+/// The mode that all of the run's checks have.
+pub(super) fn check_mode(claim: &Claim) -> Option<Mode> {
+    checks(claim).next().map(|check| check.mode)
+}
+
+fn checks(claim: &Claim) -> impl Iterator<Item = &Check> {
+    check_waiters(claim).filter_map(|(_, waiter)| waiter.check.as_ref())
+}
+
+fn is_manual_repair(claim: &Claim) -> bool {
+    checks(claim).any(|check| check.mode == Mode::Repair && !check.scheduled)
 }
 
 /// The waiters whose checks this run makes. Repairs come first, so a report finds less drift.
@@ -53,7 +136,7 @@ pub(super) fn check_waiters(claim: &Claim) -> impl Iterator<Item = (&EventKey, &
 }
 
 /// The resources of each event that the run is the first to handle.
-pub(super) fn asked(claim: &Claim) -> Vec<BTreeSet<ResourceKey>> {
+pub(super) fn new_events(claim: &Claim) -> Vec<BTreeSet<ResourceKey>> {
     let is_new = |waiter: &&Waiter| {
         !(waiter.resources.is_empty() || waiter.awaits_repair)
             && waiter.plan.is_none()
@@ -68,24 +151,23 @@ pub(super) fn asked(claim: &Claim) -> Vec<BTreeSet<ResourceKey>> {
 /// Clears the rejection of each resource that is sent again, even with the same stamp, as a resumed
 /// rollout does. For objects that no resource declares, a repair that someone asks for clears it.
 pub(super) fn clear_rejections(claim: &mut Claim) {
-    let asked: BTreeSet<_> = asked(claim).into_iter().flatten().collect();
-    let insists = checks(claim).insist();
+    let sent: BTreeSet<_> = new_events(claim).into_iter().flatten().collect();
+    let is_manual_repair = is_manual_repair(claim);
     claim.plans.retain(|_, (state, plan)| {
-        let is_refused = matches!(state, PlanState::Rejected | PlanState::Expired);
+        let is_rejected = matches!(state, PlanState::Rejected | PlanState::Expired);
         let is_ownerless = plan.resources.is_empty();
-        plan.resources.retain(|key, _| !(is_refused && asked.contains(key)));
-        !(is_refused && insists && is_ownerless)
+        plan.resources.retain(|key, _| !(is_rejected && sent.contains(key)));
+        !(is_rejected && is_manual_repair && is_ownerless)
     });
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tfleet_ledger::HeldPlan;
     use tfleet_schemas::Digest;
 
     use super::*;
-    use crate::run::testing::{desired, key, user};
+    use crate::testing::{desired, key, user};
 
     /// The ledger has the version of ann with the stamp 2.
     fn claim(waiter: Waiter) -> Claim {
@@ -96,30 +178,36 @@ mod tests {
 
     #[test]
     fn an_event_overrides_a_freeze_only_for_its_own_version() {
-        let urgent = |stamp| {
-            let urgent = [(key("iam_user/ann"), stamp)].into();
-            consent(&claim(Waiter { urgent, ..Waiter::default() })).urgent.len()
+        let freeze_override = |stamp| {
+            let freeze_override = [(key("iam_user/ann"), stamp)].into();
+            approvals(&claim(Waiter { freeze_override, ..Waiter::default() }))
+                .freeze_override
+                .covers(&Some(key("iam_user/ann")))
         };
-        assert_eq!((urgent(2), urgent(1)), (1, 0));
+        assert_eq!((freeze_override(2), freeze_override(1)), (true, false));
     }
 
     #[test]
     fn an_override_lets_through_only_the_resources_that_the_ledger_lists() {
         let freeze_override = Some([Some(key("iam_user/bob"))].into());
-        let consent = consent(&Claim { freeze_override, ..claim(Waiter::default()) });
-        assert_eq!((consent.thawed, consent.urgent), (false, [key("iam_user/bob")].into()));
+        let approvals = approvals(&Claim { freeze_override, ..claim(Waiter::default()) });
+        let owners = [Some(key("iam_user/bob")), Some(key("iam_user/ann")), None];
+        assert_eq!(
+            owners.map(|owner| approvals.freeze_override.covers(&owner)),
+            [true, false, false]
+        );
     }
 
     #[test]
     fn sending_a_resource_clears_its_rejection_and_waiting_for_a_repair_does_not() {
-        let still_refused = |awaits_repair| {
+        let still_rejected = |awaits_repair| {
             let mut claim = claim(Waiter { awaits_repair, ..Waiter::default() });
             let plan =
                 HeldPlan { resources: [(key("iam_user/ann"), 2)].into(), ..HeldPlan::default() };
             claim.plans.insert(Digest::of("plan"), (PlanState::Rejected, plan));
             clear_rejections(&mut claim);
-            consent(&claim).refused[0].resources.len()
+            approvals(&claim).rejected[0].resources.len()
         };
-        assert_eq!((still_refused(false), still_refused(true)), (0, 1));
+        assert_eq!((still_rejected(false), still_rejected(true)), (0, 1));
     }
 }

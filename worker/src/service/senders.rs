@@ -53,7 +53,7 @@ mod tests {
     use tfleet_schemas::Digest;
 
     use super::*;
-    use crate::run::testing::{applied, desired, key, user};
+    use crate::testing::{applied, desired, key, user};
 
     /// The newest version of ann is from `ci`.
     fn claim() -> Claim {

@@ -5,7 +5,7 @@ use tfleet_ledger::{TakenRequest, WorkerRequest, WorkerResponse};
 use tfleet_schemas::Reason;
 
 use super::Worker;
-use crate::Failure;
+use crate::error::Failure;
 
 impl Worker {
     pub(super) async fn serve_requests(&self) -> Result<(), Failure> {
@@ -28,29 +28,31 @@ impl Worker {
         actor: &str,
     ) -> Result<WorkerResponse, Failure> {
         let runner = self.runner();
-        let site = &runner.site;
+        let workspace = &runner.workspace;
         let answer = match request {
             WorkerRequest::Rebuild => {
                 let rebuilt = self.maintenance().rebuild().await?;
                 let skipped: Vec<_> = rebuilt.skipped.iter().map(ToString::to_string).collect();
                 json!({"stacks": rebuilt.stacks, "skipped": skipped})
             }
-            WorkerRequest::ListStates { stack } => json!(site.files(&stack)?.versions().await?),
+            WorkerRequest::ListStates { stack } => {
+                json!(workspace.files(&stack)?.versions().await?)
+            }
             WorkerRequest::ShowConfiguration { stack } => {
-                match site.configuration(&stack, &runner.terraform_settings).await? {
+                match workspace.configuration(&stack, &runner.terraform_settings).await? {
                     Some(configuration) => json!(configuration.to_json(&Default::default())),
                     None => {
                         return Ok(WorkerResponse::NotFound(format!("{stack} has never been run")));
                     }
                 }
             }
-            WorkerRequest::ShowModule { stack } => json!(site.view(&stack).await?),
+            WorkerRequest::ShowModule { stack } => json!(workspace.view(&stack).await?),
             WorkerRequest::RestoreState { stack, version } => {
                 self.maintenance().restore_version(&stack, &version, actor).await?;
                 json!({})
             }
             WorkerRequest::FetchCredentials { user, account } => {
-                json!(site.credentials(&user, account.as_ref()).await?)
+                json!(workspace.credentials(&user, account.as_ref()).await?)
             }
         };
         Ok(WorkerResponse::Done(answer))

@@ -3,7 +3,7 @@ local state = key('work', args.stack)
 if not unchanged(call('HGET', state, 'drift_edition'), args.version) then
   return false
 end
--- Release 0.1.0 kept a stack after its last resource was deleted.
+-- Format 1 kept a stack after its last resource was deleted.
 local verdict = call('HGET', state, 'verdict')
 local status = verdict and cjson.decode(verdict).status
 local is_deleted = call('EXISTS', key('desired', args.stack)) == 0

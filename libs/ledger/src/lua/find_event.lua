@@ -8,7 +8,7 @@ local sender, content = unpack(call('HMGET', event, 'sender', 'content'))
 if sender and args.sender and sender ~= args.sender then
   return {'other_sender', ''}
 end
--- Release 0.1.0 stored no digest, so whatever repeats one of its events counts as the same.
+-- Format 1 stored no digest, so whatever repeats one of its events counts as the same.
 if content and args.content and content ~= args.content then
   return {'other_content', ''}
 end

@@ -78,7 +78,7 @@
 --   cancel                JSON: the result for cancelled events. Set while the run is to stop
 --   cancelled_generation  `generation` at that cancellation
 -- Freezes
---   frozen                JSON: the versions that a freeze holds. Empty if release 0.1.0 wrote it
+--   frozen                JSON: the versions that a freeze holds. It may be empty in format 1
 --   thawed                when someone overrode the freeze, until a run has used the override
 --   overridden            `frozen` as it was at that moment
 -- What runs have left
@@ -177,9 +177,11 @@ local function requeue_index(index)
   for _, stack in ipairs(call('SMEMBERS', key('index', index))) do
     if call('SISMEMBER', key('stacks'), stack) == 1 then
       call('HSET', key('work', stack), 'nudged', now)
+      -- An override of a freeze was for the inputs from before.
+      call('HDEL', key('work', stack), 'thawed', 'overridden')
       enqueue(stack)
     else
-      -- Release 0.1.0 kept no `indexed:<work>`, so a removed stack can still be listed.
+      -- Format 1 kept no `indexed:<work>`, so a removed stack can still be listed.
       call('SREM', key('index', index), stack)
     end
   end

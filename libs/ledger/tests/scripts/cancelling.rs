@@ -5,17 +5,17 @@ use std::time::Duration;
 use tfleet_ledger::Phase;
 use tfleet_schemas::{AuditAction, Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 const CANCELLED: [Reason; 1] = [Reason::CancelledOnRequest];
 
-async fn last_result(fleet: &Fleet) -> Status {
+async fn last_result(fleet: &TestLedger) -> Status {
     fleet.status("prod/iam").await.result.unwrap().verdict.status
 }
 
 #[tokio::test]
 async fn a_queued_event_is_answered_at_once_and_its_version_is_withheld_until_it_is_sent_again() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let [offered] = fleet.offer().await.try_into().unwrap();
     assert_eq!(fleet.cancel_prod().await, [false]);
@@ -24,15 +24,15 @@ async fn a_queued_event_is_answered_at_once_and_its_version_is_withheld_until_it
 
     fleet.send("2", user("bob", &["prod"])).await;
     let run = fleet.begin().await;
-    assert_eq!(run.claim.withheld, [key("ann")].into());
+    assert_eq!(run.claim.cancelled_versions, [key("ann")].into());
     fleet.finish(run).await;
     fleet.send("3", user("ann", &["prod"])).await;
-    assert_eq!(fleet.begin().await.claim.withheld, [].into());
+    assert_eq!(fleet.begin().await.claim.cancelled_versions, [].into());
 }
 
 #[tokio::test]
 async fn cancelling_an_idle_stack_does_nothing_and_leaves_a_pending_plan() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let plan = fleet.hold_plan().await;
     assert!(fleet.cancel_prod().await.is_empty());
     assert_eq!(fleet.history(AuditAction::Cancel).await, []);
@@ -41,7 +41,7 @@ async fn cancelling_an_idle_stack_does_nothing_and_leaves_a_pending_plan() {
 
 #[tokio::test]
 async fn a_running_event_is_answered_when_its_run_ends_and_a_later_event_still_runs() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let run = fleet.begin().await;
     assert!(!fleet.append_log(&run.lease, 0, &[], true).await.unwrap());
@@ -61,7 +61,7 @@ async fn a_running_event_is_answered_when_its_run_ends_and_a_later_event_still_r
 
 #[tokio::test]
 async fn a_lost_run_that_is_cancelled_is_cleaned_up_after_and_not_tried_again() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let lost = fleet.begin().await;
     fleet.cancel_prod().await;
@@ -76,7 +76,7 @@ async fn a_lost_run_that_is_cancelled_is_cleaned_up_after_and_not_tried_again() 
 
 #[tokio::test]
 async fn an_event_that_is_cancelled_between_attempts_is_told_what_they_did() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.retrying(Duration::ZERO)).await;
     fleet.cancel_prod().await;
@@ -89,7 +89,7 @@ async fn an_event_that_is_cancelled_between_attempts_is_told_what_they_did() {
 
 #[tokio::test]
 async fn a_cancelled_check_leaves_the_stacks_last_result() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.answering(Status::Failed, Reason::BadValue)).await;
 

@@ -3,7 +3,7 @@
 use tfleet_ledger::DriftTimer;
 use tfleet_schemas::{Check, Coverage, Mode, Moment, Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 const REPORT: Check = Check { mode: Mode::Report, coverage: Coverage::ALL, scheduled: true };
 
@@ -11,18 +11,18 @@ fn moment(text: &str) -> Moment {
     text.parse().unwrap()
 }
 
-async fn due_timer(fleet: &Fleet) -> DriftTimer {
+async fn due_timer(fleet: &TestLedger) -> DriftTimer {
     fleet.reset_drift_timers().await.unwrap();
     let [timer] = fleet.due_drift_timers(moment("2001-01-01")).await.unwrap().try_into().unwrap();
     timer
 }
 
-async fn schedule_report(fleet: &Fleet) {
+async fn schedule_report(fleet: &TestLedger) {
     fleet.set_drift_timer(&due_timer(fleet).await, vec![REPORT], None).await.unwrap();
 }
 
 /// Ends a scheduled report that has found nothing.
-async fn finish_report(fleet: &Fleet, mut run: Run) -> tfleet_schemas::RunId {
+async fn finish_report(fleet: &TestLedger, mut run: Run) -> tfleet_schemas::RunId {
     (run.completion.checked, run.completion.quiet) =
         (run.claim.checks.keys().cloned().collect(), true);
     fleet.finish(run).await
@@ -30,7 +30,7 @@ async fn finish_report(fleet: &Fleet, mut run: Run) -> tfleet_schemas::RunId {
 
 #[tokio::test]
 async fn of_two_dispatchers_that_read_a_timer_only_the_first_sets_it() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     let (timer, next) = (due_timer(&fleet).await, Some(moment("2030-01-01")));
     fleet.set_drift_timer(&timer, Vec::new(), next).await.unwrap();
@@ -43,7 +43,7 @@ async fn of_two_dispatchers_that_read_a_timer_only_the_first_sets_it() {
 
 #[tokio::test]
 async fn a_change_never_finds_more_than_one_check_ahead_of_it() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod", "staging", "dev"])).await;
     fleet.ask_for_report("check", &["prod/iam", "staging/iam", "dev/iam"]).await;
     assert_eq!(names(&fleet.offer().await), ["dev/iam"]);
@@ -66,7 +66,7 @@ async fn a_change_never_finds_more_than_one_check_ahead_of_it() {
 
 #[tokio::test]
 async fn a_check_that_is_scheduled_again_while_it_runs_never_makes_a_run_that_applies() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     schedule_report(&fleet).await;
     let run = fleet.begin().await;
@@ -81,7 +81,7 @@ async fn a_check_that_is_scheduled_again_while_it_runs_never_makes_a_run_that_ap
 
 #[tokio::test]
 async fn a_report_is_not_the_stacks_last_run_and_only_the_latest_quiet_one_is_kept() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     let (last_run, mut kept_for) = (fleet.status("prod/iam").await.last_run, Vec::new());
     let mut reports = Vec::new();
@@ -98,7 +98,7 @@ async fn a_report_is_not_the_stacks_last_run_and_only_the_latest_quiet_one_is_ke
 
 #[tokio::test]
 async fn a_stack_that_was_left_listed_with_no_resources_is_removed() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     fleet.redis::<()>("DEL", "desired:prod/iam", &[]);
     fleet.set_drift_timer(&due_timer(&fleet).await, Vec::new(), None).await.unwrap();

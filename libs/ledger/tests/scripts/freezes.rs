@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use tfleet_ledger::Timers;
 use tfleet_schemas::{AuditAction, Reason, ResourceKey, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 /// A freeze holds ann, bob and an undeclared object.
-async fn frozen() -> Fleet {
-    let fleet = Fleet::start().await;
+async fn frozen() -> TestLedger {
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.send("2", user("bob", &["prod"])).await;
     let mut run = fleet.begin().await.answering(Status::Waiting, Reason::Frozen);
@@ -20,7 +20,7 @@ async fn frozen() -> Fleet {
     fleet
 }
 
-async fn override_freeze(fleet: &Fleet) -> usize {
+async fn override_freeze(fleet: &TestLedger) -> usize {
     let audit = audit("sre", AuditAction::OverrideFreeze);
     fleet.override_freeze(&[stack("prod/iam")], &audit).await.unwrap().len()
 }
@@ -63,4 +63,18 @@ async fn an_override_with_no_list_of_versions_covers_those_that_were_stored_befo
     entries.for_each(|entry| entry.version.stamp += 1_000_000);
     fleet.store(&newer, &Default::default()).await;
     assert_eq!(fleet.begin().await.claim.freeze_override, ann_and_undeclared());
+}
+
+#[tokio::test]
+async fn an_override_ends_when_a_dependency_changes_before_the_run() {
+    let fleet = frozen().await;
+    fleet.follow(&stack("prod/iam"), &[&key("cat")]).await.unwrap();
+    fleet.send("dependency", user("cat", &["dev"])).await;
+    let mut dependency = fleet.begin().await.answering(Status::Applied, Reason::Applied);
+    dependency.completion.changed.insert(key("cat"));
+
+    assert_eq!(override_freeze(&fleet).await, 1);
+    fleet.finish(dependency).await;
+
+    assert_eq!(fleet.begin().await.claim.freeze_override, None);
 }

@@ -5,7 +5,6 @@
 mod cancelling;
 mod checks;
 mod events;
-mod fixture;
 mod freezes;
 mod pauses;
 mod plans;

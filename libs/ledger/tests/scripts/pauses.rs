@@ -3,22 +3,22 @@
 use tfleet_ledger::{EventOrigin, Pause, Phase};
 use tfleet_schemas::{AuditAction, Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
-async fn pause(fleet: &Fleet, scope: &str) -> bool {
+async fn pause(fleet: &TestLedger, scope: &str) -> bool {
     let (scope, since) = (scope.parse().unwrap(), "2027-01-01".parse().unwrap());
     let pause = Pause { scope, actor: "sre".into(), reason: None, since };
     let result = synthetic(Status::Waiting, Reason::Paused);
     fleet.pause(&pause, &result, &audit("sre", AuditAction::Pause)).await.unwrap()
 }
 
-async fn resume(fleet: &Fleet, scope: &str) -> bool {
+async fn resume(fleet: &TestLedger, scope: &str) -> bool {
     fleet.resume(&scope.parse().unwrap(), &audit("sre", AuditAction::Resume)).await.unwrap()
 }
 
 #[tokio::test]
 async fn paused_work_says_so_and_runs_once_every_pause_over_it_has_ended() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     assert_eq!([pause(&fleet, "prod").await, pause(&fleet, "prod").await], [true, false]);
     fleet.send("1", user("ann", &["prod", "dev"])).await;
     assert_eq!(names(&fleet.offer().await), ["dev/iam"]);
@@ -34,7 +34,7 @@ async fn paused_work_says_so_and_runs_once_every_pause_over_it_has_ended() {
 
 #[tokio::test]
 async fn a_job_that_was_offered_before_a_pause_is_not_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let [offered] = fleet.offer().await.try_into().unwrap();
     pause(&fleet, "prod/iam").await;
@@ -45,7 +45,7 @@ async fn a_job_that_was_offered_before_a_pause_is_not_run() {
 
 #[tokio::test]
 async fn a_pause_does_not_stop_a_dry_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     pause(&fleet, "*").await;
     let mut event = fleet.accept("1", &user("ann", &["prod"])).await;
     event.dry_run = true;

@@ -5,18 +5,23 @@ use std::time::Duration;
 use tfleet_ledger::{PlanState, PlanTransition, Retention, StoredPlan};
 use tfleet_schemas::{AuditAction, PlanId, Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
-async fn decide(fleet: &Fleet, id: &PlanId, state: PlanState, actor: &str) -> Option<PlanState> {
+async fn decide(
+    fleet: &TestLedger,
+    id: &PlanId,
+    state: PlanState,
+    actor: &str,
+) -> Option<PlanState> {
     fleet.decide_plan(id, state, &audit(actor, AuditAction::Approve)).await.unwrap()
 }
 
-async fn shown(fleet: &Fleet, id: &PlanId) -> StoredPlan {
+async fn shown(fleet: &TestLedger, id: &PlanId) -> StoredPlan {
     fleet.plan(id).await.unwrap().unwrap()
 }
 
 /// Ends the run, and with it the plan.
-async fn end_as(fleet: &Fleet, mut run: Run, id: &PlanId, state: PlanState) {
+async fn end_as(fleet: &TestLedger, mut run: Run, id: &PlanId, state: PlanState) {
     let end = PlanTransition {
         state,
         at: "2027-01-01".parse().unwrap(),
@@ -37,7 +42,7 @@ fn who_and_why(transition: Option<PlanTransition>) -> (String, String) {
 
 #[tokio::test]
 async fn the_first_decision_counts_and_makes_the_stack_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     assert_eq!(fleet.offer().await, []);
     assert_eq!(decide(&fleet, &id, PlanState::Approved, "kim").await, Some(PlanState::Pending));
@@ -50,7 +55,7 @@ async fn the_first_decision_counts_and_makes_the_stack_run() {
 
 #[tokio::test]
 async fn a_plan_that_has_ended_is_kept_whole_for_its_retention_and_takes_no_decision() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     decide(&fleet, &id, PlanState::Approved, "kim").await;
     end_as(&fleet, fleet.begin().await, &id, PlanState::Applied).await;
@@ -66,7 +71,7 @@ async fn a_plan_that_has_ended_is_kept_whole_for_its_retention_and_takes_no_deci
 
 #[tokio::test]
 async fn a_pending_plan_that_a_run_has_replaced_cannot_be_approved() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     fleet.send("newer", user("ann", &["prod"])).await;
     end_as(&fleet, fleet.begin().await, &id, PlanState::Replaced).await;
@@ -76,7 +81,7 @@ async fn a_pending_plan_that_a_run_has_replaced_cannot_be_approved() {
 
 #[tokio::test]
 async fn a_rejection_during_a_run_is_not_overwritten_by_that_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     fleet.send("newer", user("ann", &["prod"])).await;
     let run = fleet.begin().await;
@@ -90,7 +95,7 @@ async fn a_rejection_during_a_run_is_not_overwritten_by_that_run() {
 
 #[tokio::test]
 async fn a_plan_that_is_cancelled_after_its_approval_reads_cancelled_and_approves_nothing() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     decide(&fleet, &id, PlanState::Approved, "kim").await;
     fleet.cancel_prod().await;
@@ -104,7 +109,7 @@ async fn a_plan_that_is_cancelled_after_its_approval_reads_cancelled_and_approve
 
 #[tokio::test]
 async fn a_plan_that_was_applied_before_its_run_heard_of_a_cancellation_reads_applied() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let id = fleet.hold_plan().await;
     decide(&fleet, &id, PlanState::Approved, "kim").await;
     let run = fleet.begin().await;
@@ -116,7 +121,7 @@ async fn a_plan_that_was_applied_before_its_run_heard_of_a_cancellation_reads_ap
 #[tokio::test]
 async fn a_plan_expires_only_after_its_retention() {
     for (plans, state) in [(LONG, PlanState::Pending), (Duration::ZERO, PlanState::Expired)] {
-        let fleet = Fleet::with_retention(Retention { plans, ..Retention::default() }).await;
+        let fleet = TestLedger::with_retention(Retention { plans, ..Retention::default() }).await;
         let id = fleet.hold_plan().await;
         fleet.expire_plans().await.unwrap();
         assert_eq!(shown(&fleet, &id).await.state, state);

@@ -2,7 +2,7 @@
 
 use tfleet_ledger::{AcceptedEvent, Saved};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 /// The manifest of a stack in which the event has been applied.
 fn manifest(event: &AcceptedEvent, name: &str) -> Saved {
@@ -11,18 +11,18 @@ fn manifest(event: &AcceptedEvent, name: &str) -> Saved {
     Saved { with_objects: live.map(|(key, _)| key.clone()).collect(), entries, ..Saved::default() }
 }
 
-async fn restore(fleet: &Fleet, name: &str, saved: &Saved, configured: &[&str]) {
+async fn restore(fleet: &TestLedger, name: &str, saved: &Saved, configured: &[&str]) {
     fleet.restore(&stack(name), saved, &accounts(configured)).await.unwrap();
 }
 
 /// Whether the stack has ann, as opposed to her tombstone.
-async fn has_ann(fleet: &Fleet, name: &str) -> bool {
+async fn has_ann(fleet: &TestLedger, name: &str) -> bool {
     fleet.entries(&stack(name), &[key("ann")]).await.unwrap()[&key("ann")].resource.is_some()
 }
 
 #[tokio::test]
 async fn an_emptied_ledger_learns_versions_and_stacks_and_runs_only_what_is_unsettled() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let event = fleet.apply("1", user("ann", &["prod", "dev"])).await;
     fleet.flush();
     restore(&fleet, "prod/iam", &manifest(&event, "prod/iam"), &["prod", "dev"]).await;
@@ -30,13 +30,13 @@ async fn an_emptied_ledger_learns_versions_and_stacks_and_runs_only_what_is_unse
     restore(&fleet, "dev/iam", &unsettled, &["prod", "dev"]).await;
 
     let known = &fleet.look_up(&[key("ann")]).await.unwrap().resources[&key("ann")];
-    assert_eq!((known.version.as_ref(), known.holders.len()), (event.versions.get(&key("ann")), 2));
+    assert_eq!((known.version.as_ref(), known.stacks.len()), (event.versions.get(&key("ann")), 2));
     assert_eq!(names(&fleet.offer().await), ["dev/iam"]);
 }
 
 #[tokio::test]
 async fn a_manifest_never_replaces_a_newer_version() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let older = fleet.apply("1", user("ann", &["prod"])).await;
     fleet.send("2", deletion("ann")).await;
     restore(&fleet, "prod/iam", &manifest(&older, "prod/iam"), &["prod"]).await;
@@ -45,7 +45,7 @@ async fn a_manifest_never_replaces_a_newer_version() {
 
 #[tokio::test]
 async fn a_deletion_that_an_emptied_ledger_accepted_reaches_the_stack_with_the_rebuild() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let put = fleet.apply("1", user("ann", &["prod"])).await;
     fleet.flush();
     fleet.send("2", deletion("ann")).await;
@@ -55,20 +55,20 @@ async fn a_deletion_that_an_emptied_ledger_accepted_reaches_the_stack_with_the_r
 
 #[tokio::test]
 async fn a_renamed_account_keeps_its_resources_and_its_stack_has_only_the_new_name() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let event = fleet.apply("1", user("ann", &["prod"])).await;
     restore(&fleet, "live/iam", &manifest(&event, "prod/iam"), &["live"]).await;
 
     assert!(has_ann(&fleet, "live/iam").await);
     assert_eq!((fleet.stack_names().await, fleet.offer().await), (vec!["live/iam".into()], vec![]));
     let known = fleet.look_up(&[key("ann")]).await.unwrap();
-    assert_eq!(known.resources[&key("ann")].holders, [stack("live/iam")].into());
+    assert_eq!(known.resources[&key("ann")].stacks, [stack("live/iam")].into());
 }
 
 #[tokio::test]
 async fn a_newer_version_under_an_accounts_old_name_makes_no_tombstone_under_the_new_one() {
     for newer in [user("ann", &["prod"]), deletion("ann")] {
-        let fleet = Fleet::start().await;
+        let fleet = TestLedger::start().await;
         let applied = fleet.apply("1", user("ann", &["prod"])).await;
         fleet.send("2", newer).await;
         restore(&fleet, "live/iam", &manifest(&applied, "prod/iam"), &["live"]).await;
@@ -80,17 +80,17 @@ async fn a_newer_version_under_an_accounts_old_name_makes_no_tombstone_under_the
 
 #[tokio::test]
 async fn a_rebuild_restores_a_deleted_stacks_tombstone_and_not_the_stack() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     let deleted = fleet.send("2", deletion("ann")).await;
     fleet.flush();
     restore(&fleet, "prod/iam", &manifest(&deleted, "prod/iam"), &["prod"]).await;
-    assert!(fleet.lasting_keys().iter().eq(["resource:iam_user/ann"]));
+    assert!(fleet.persistent_keys().iter().eq(["resource:iam_user/ann"]));
 }
 
 #[tokio::test]
 async fn an_unreadable_entry_does_not_stop_a_rebuild() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let mut saved = manifest(&fleet.apply("1", user("ann", &["prod"])).await, "prod/iam");
     saved
         .entries

@@ -3,11 +3,11 @@
 use tfleet_ledger::{EventOrigin, Rollout, RolloutState, StoredRollout, Transition};
 use tfleet_schemas::{Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 /// Sends ann to dev and then prod, and applies the first wave.
-async fn after_first_wave() -> (Fleet, StoredRollout) {
-    let fleet = Fleet::start().await;
+async fn after_first_wave() -> (TestLedger, StoredRollout) {
+    let fleet = TestLedger::start().await;
     let mut event = fleet.accept("1", &user("ann", &["dev", "prod"])).await;
     event.rollout = Some(Rollout {
         id: event.event.clone(),

@@ -5,11 +5,11 @@ use std::time::Duration;
 use tfleet_ledger::HealthStatus;
 use tfleet_schemas::{AuditAction, Digest, Mode, Reason, RunStatus, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 #[tokio::test]
 async fn a_completion_is_stored_once_and_its_run_can_be_looked_up() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let mut run = fleet.begin().await.answering(Status::Applied, Reason::Applied);
     run.completion.audit = Some(audit("tfleet", AuditAction::Run));
@@ -27,7 +27,7 @@ async fn a_completion_is_stored_once_and_its_run_can_be_looked_up() {
 
 #[tokio::test]
 async fn a_run_whose_lease_has_lapsed_stores_nothing() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let run = fleet.begin().await.answering(Status::Applied, Reason::Applied);
     assert_eq!(fleet.reclaim().await.unwrap(), []);
@@ -41,7 +41,7 @@ async fn a_run_whose_lease_has_lapsed_stores_nothing() {
 
 #[tokio::test]
 async fn a_lost_run_is_in_the_status_and_once_in_the_history_and_the_next_run_names_it() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let lost = fleet.begin().await;
     fleet.lose(&lost).await;
@@ -62,19 +62,19 @@ async fn a_lost_run_is_in_the_status_and_once_in_the_history_and_the_next_run_na
 
 #[tokio::test]
 async fn a_run_that_outlives_the_ledgers_data_still_ends_as_lost() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let run = fleet.begin().await;
     fleet.flush();
     fleet.lose_run(&run.lease).await.unwrap();
     let end = fleet.run(&run.lease.run).await.unwrap().unwrap().end.unwrap();
     assert_eq!((end.stack, end.verdict.outcome), (stack("prod/iam"), RunStatus::Lost));
-    assert_eq!(fleet.lasting_keys(), ["history".to_owned()].into());
+    assert_eq!(fleet.persistent_keys(), ["history".to_owned()].into());
 }
 
 #[tokio::test]
 async fn the_changes_of_earlier_attempts_are_kept_until_the_work_is_done() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.retrying(Duration::ZERO)).await;
     let second = fleet.begin().await;
@@ -87,7 +87,7 @@ async fn the_changes_of_earlier_attempts_are_kept_until_the_work_is_done() {
 
 #[tokio::test]
 async fn a_stack_with_no_stored_health_has_the_health_of_its_last_result() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.answering(Status::Failed, Reason::BadValue)).await;
     fleet.redis::<()>("HDEL", "work:prod/iam", &["health", "last_outcome"]);
@@ -101,7 +101,7 @@ async fn a_stack_with_no_stored_health_has_the_health_of_its_last_result() {
 
 #[tokio::test]
 async fn an_unreadable_entry_is_listed_and_the_rest_is_claimed() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.send("2", user("bob", &["prod"])).await;
     fleet.redis::<()>("HSET", "desired:prod/iam", &["iam_user/ann", "{}", "new_kind/x", "{}"]);
@@ -115,7 +115,7 @@ async fn an_unreadable_entry_is_listed_and_the_rest_is_claimed() {
 async fn an_unreadable_waiter_fails_when_it_is_claimed_and_can_be_cancelled_before() {
     let newer_kind = r#"{"event_id": "1", "resources": ["new_kind/x"]}"#;
     for (damaged, is_cancelled) in [("{", false), ("{", true), (newer_kind, false)] {
-        let fleet = Fleet::start().await;
+        let fleet = TestLedger::start().await;
         let event = fleet.send("1", user("ann", &["prod"])).await.event;
         fleet.redis::<()>("HSET", "waiters:prod/iam", &[event.as_str(), damaged]);
         let reason = if is_cancelled {
@@ -131,7 +131,7 @@ async fn an_unreadable_waiter_fails_when_it_is_claimed_and_can_be_cancelled_befo
 
 #[tokio::test]
 async fn an_unreadable_check_never_becomes_a_run_that_applies() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("ann", &["prod"])).await;
     fleet.ask_for_report("check", &["prod/iam"]).await;
     let newer_mode = r#"{"event_id": "check", "resources": [], "check": {"mode": "new"}}"#;
@@ -144,7 +144,7 @@ async fn an_unreadable_check_never_becomes_a_run_that_applies() {
 }
 
 /// Deletes ann, and claims the run that leaves her stack empty.
-async fn emptying(fleet: &Fleet) -> Run {
+async fn emptying(fleet: &TestLedger) -> Run {
     fleet.apply("put", user("ann", &["prod"])).await;
     fleet.follow(&stack("prod/iam"), &[&key("bob")]).await.unwrap();
     let stamp = fleet.send("delete", deletion("ann")).await.versions[&key("ann")].stamp;
@@ -155,11 +155,11 @@ async fn emptying(fleet: &Fleet) -> Run {
 
 #[tokio::test]
 async fn a_deleted_stack_leaves_only_its_tombstone() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.finish(emptying(&fleet).await).await;
     assert_eq!(fleet.reasons("delete").await, [Reason::Applied]);
     // The history and the outbox are emptied once their entries are passed on.
-    assert!(fleet.lasting_keys().iter().eq(["history", "outbox", "resource:iam_user/ann"]));
+    assert!(fleet.persistent_keys().iter().eq(["history", "outbox", "resource:iam_user/ann"]));
     assert!(
         !fleet.look_up(&[key("ann")]).await.unwrap().resources[&key("ann")].was_never_managed()
     );
@@ -167,7 +167,7 @@ async fn a_deleted_stack_leaves_only_its_tombstone() {
 
 #[tokio::test]
 async fn a_resource_that_is_sent_during_its_deletion_keeps_its_entry_and_its_stack() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     let run = emptying(&fleet).await;
     fleet.send("again", user("ann", &["prod"])).await;
     fleet.finish(run).await;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use tfleet_ledger::{EventOrigin, Next, Phase, Settle, Timers};
+use tfleet_ledger::{Debounce, EventOrigin, Next, Phase, Timers};
 use tfleet_schemas::{Reason, Status};
 
-use crate::fixture::*;
+use tfleet_testing::*;
 
 #[tokio::test]
 async fn only_offered_work_can_be_claimed_and_only_by_one_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     assert!(fleet.claim_work(stack("prod/iam").into()).await.is_none());
 
@@ -21,7 +21,7 @@ async fn only_offered_work_can_be_claimed_and_only_by_one_run() {
 
 #[tokio::test]
 async fn events_that_come_during_a_run_share_one_more_run() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let first = fleet.begin().await;
     fleet.send("2", user("bob", &["prod"])).await;
@@ -37,11 +37,11 @@ async fn events_that_come_during_a_run_share_one_more_run() {
 
 #[tokio::test]
 async fn an_idle_stack_starts_at_once_and_a_burst_is_left_to_settle() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     for (id, name, account) in [("1", "ann", "dev"), ("2", "bob", "prod"), ("3", "cat", "prod")] {
         let known = fleet.look_up(&[key(name)]).await.unwrap();
         let event = fleet.accept(id, &user(name, &[account])).await;
-        let settle = Settle { quiet: LONG, limit: LONG };
+        let settle = Debounce { quiet: LONG, limit: LONG };
         fleet.admit(&known, &event, &EventOrigin::default(), settle).await.unwrap();
     }
     assert_eq!(names(&fleet.offer().await), ["dev/iam"]);
@@ -49,7 +49,7 @@ async fn an_idle_stack_starts_at_once_and_a_burst_is_left_to_settle() {
 
 #[tokio::test]
 async fn an_account_has_no_more_runs_than_its_limit() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod", "dev"])).await;
     let mut dry_run = fleet.accept("2", &user("bob", &["prod"])).await;
     dry_run.dry_run = true;
@@ -64,7 +64,7 @@ async fn an_account_has_no_more_runs_than_its_limit() {
 
 #[tokio::test]
 async fn a_backoff_delays_its_own_account_only_and_a_new_event_does_not_end_it() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.retrying(LONG)).await;
     fleet.send("2", user("bob", &["prod", "dev"])).await;
@@ -74,7 +74,7 @@ async fn a_backoff_delays_its_own_account_only_and_a_new_event_does_not_end_it()
 
 #[tokio::test]
 async fn a_retry_spends_an_attempt_and_a_postponement_does_not() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     fleet.finish(fleet.begin().await.retrying(Duration::ZERO)).await;
     let mut run = fleet.begin().await;
@@ -86,7 +86,7 @@ async fn a_retry_spends_an_attempt_and_a_postponement_does_not() {
 
 #[tokio::test]
 async fn an_offer_is_overdue_only_until_it_is_claimed() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let offered = fleet.offer().await;
     assert_eq!(fleet.overdue_offers(LONG).await.unwrap(), []);
@@ -97,7 +97,7 @@ async fn an_offer_is_overdue_only_until_it_is_claimed() {
 
 #[tokio::test]
 async fn a_stack_runs_when_its_timer_runs_out() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.send("1", user("ann", &["prod"])).await;
     let mut run = fleet.begin().await.answering(Status::Applied, Reason::Applied);
     run.completion.timers =
@@ -111,7 +111,7 @@ async fn a_stack_runs_when_its_timer_runs_out() {
 
 #[tokio::test]
 async fn a_stack_runs_when_a_resource_that_it_follows_has_changed() {
-    let fleet = Fleet::start().await;
+    let fleet = TestLedger::start().await;
     fleet.apply("1", user("bob", &["dev"])).await;
     assert!(fleet.follow(&stack("dev/iam"), &[&key("ann")]).await.unwrap());
     assert!(!fleet.follow(&stack("dev/iam"), &[&key("ann")]).await.unwrap());

@@ -4,4 +4,4 @@ mod fetch;
 mod workspace;
 
 pub use self::fetch::{Fetcher, Login, read_secret};
-pub use self::workspace::{Goal, Inputs};
+pub use self::workspace::{Inputs, PlanMode};

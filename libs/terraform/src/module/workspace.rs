@@ -7,13 +7,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tfleet_schemas::{Digest, to_json};
 
-use crate::controls::Controls;
 use crate::error::IoContext;
 use crate::install::{LOCK_FILE, PROVIDERS};
+use crate::options::SessionOptions;
 use crate::package::Package;
 use crate::proxy::{ProviderProxy, reattach};
 use crate::subset::ExcludedState;
-use crate::{Environment, Error, Session, State, Transcript};
+use crate::{CommandOutput, Environment, Error, Session, State};
 
 /// Terraform merges `_override` files last, and in the order of their names.
 const OVERRIDES: &str = "zz_tfleet_override.tf.json";
@@ -37,7 +37,7 @@ impl std::fmt::Debug for Inputs {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Goal {
+pub enum PlanMode {
     Apply,
     Refresh,
     Destroy,
@@ -64,9 +64,9 @@ impl Session<'_> {
             .with("HOME", scratch.display())
             .with("PWD", self.root.display())
             .with("TF_CLI_CONFIG_FILE", "/dev/null");
-        self.controls.credentials =
-            self.controls.credentials.clone().and(&inputs.environment).and(&own);
-        self.environment = self.controls.credentials.clone().and(&self.environment);
+        self.options.credentials =
+            self.options.credentials.clone().and(&inputs.environment).and(&own);
+        self.environment = self.options.credentials.clone().and(&self.environment);
 
         let [own_registry, other_registry] = self.cli.registries();
         self.gateway
@@ -79,38 +79,42 @@ impl Session<'_> {
     }
 
     /// Plans the whole module, and saves the plan.
-    pub async fn plan_module(&self, goal: Goal, inputs: &Inputs) -> Result<Transcript, Error> {
+    pub async fn plan_module(
+        &self,
+        mode: PlanMode,
+        inputs: &Inputs,
+    ) -> Result<CommandOutput, Error> {
         let own = self.folder.path().join(VARIABLES).display().to_string();
         let files = inputs.variable_files.iter().chain([&own]);
         let mut arguments: Vec<_> = files.map(|file| format!("-var-file={file}")).collect();
-        arguments.extend(match goal {
-            Goal::Apply => None,
-            Goal::Refresh => Some("-refresh-only".to_owned()),
-            Goal::Destroy => Some("-destroy".to_owned()),
+        arguments.extend(match mode {
+            PlanMode::Apply => None,
+            PlanMode::Refresh => Some("-refresh-only".to_owned()),
+            PlanMode::Destroy => Some("-destroy".to_owned()),
         });
 
         // Only a root module has to mark its sensitive outputs, so a child module may not have.
         // Terraform names them in its errors: mark those, and plan again.
         let mut outputs = BTreeSet::new();
         loop {
-            let mut transcript = self.save_plan(&arguments).await?;
+            let mut output = self.save_plan(&arguments).await?;
             let before = outputs.len();
-            outputs.append(&mut transcript.exposed);
+            outputs.append(&mut output.exposed);
             match &self.package {
                 Some(package) if outputs.len() > before => {
                     package.write(OVERRIDES, &overrides(&inputs.sensitive, &outputs))?;
                 }
-                _ if goal == Goal::Refresh => return Ok(transcript),
-                _ => return Ok(transcript.checked()),
+                _ if mode == PlanMode::Refresh => return Ok(output),
+                _ => return Ok(output.checked()),
             }
         }
     }
 
     /// The state's objects and the configuration's graph, as text for people.
-    pub async fn depict(&self) -> Result<[String; 2], Error> {
+    pub async fn show_and_graph(&self) -> Result<[String; 2], Error> {
         let (objects, graph) =
             tokio::try_join!(self.output("show", &["-no-color"]), self.output("graph", &[]))?;
-        Ok([objects, graph].map(|it| self.controls.redactor.redact(&String::from_utf8_lossy(&it))))
+        Ok([objects, graph].map(|it| self.options.redactor.redact(&String::from_utf8_lossy(&it))))
     }
 
     /// Runs `init`, and returns how many providers are proxied. Terraform hashes each installed
@@ -125,7 +129,7 @@ impl Session<'_> {
         let (provider_source, lock_file) = providers.provider_source(self.folder.path()).await?;
         self.init(&provider_source).await?;
         drop(lock_file);
-        if !self.terraform.is_gated() {
+        if !self.terraform.has_proxy() {
             return Ok(0);
         }
         let found = providers.proxies(&self.root).await?;
@@ -151,7 +155,7 @@ impl Session<'_> {
         }
         for (number, proxy) in proxies.iter().enumerate() {
             let socket = self.sockets.path().join(format!("proxy{number}"));
-            self.proxy_sessions.push(proxy.open(&socket, &self.controls)?);
+            self.proxy_sessions.push(proxy.open(&socket, &self.options)?);
         }
         self.environment = self.environment.clone().and(&reattach(&self.proxy_sessions));
         Ok(())
@@ -162,7 +166,7 @@ impl Session<'_> {
             self.environment.clone().and(provider_source),
             ("init", &["-no-color", "-get=false"][..]),
         );
-        let Controls { interrupt, redactor, .. } = &self.controls;
+        let SessionOptions { interrupt, redactor, .. } = &self.options;
         match self.cli.run(call, &self.root, &environment, interrupt, redactor).await.1 {
             Err(Error::Command { cause, .. }) => {
                 Err(Error::Module(format!("terraform init failed: {cause}")))

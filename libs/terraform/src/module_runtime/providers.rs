@@ -57,7 +57,7 @@ impl Providers {
         if let Some(mirror) = &self.settings.provider_mirror {
             return Ok((offer_mirror(mirror, scratch).at("read", mirror)?, None));
         }
-        let cache = self.data.lasting("plugins")?;
+        let cache = self.data.persistent_dir("plugins")?;
         let environment = Environment::inherited("TF_CLI_CONFIG_FILE")
             .with("TF_PLUGIN_CACHE_DIR", cache.display())
             .with("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", true);
@@ -95,7 +95,7 @@ impl Providers {
         if let Some(known) = proxies.get(&key) {
             return Ok(known.clone());
         }
-        let folder = self.data.lasting(&format!("schemas/{file}"))?;
+        let folder = self.data.persistent_dir(&format!("schemas/{file}"))?;
         let proxy = match Schema::load(&folder, binary, &self.data).await {
             Ok(schema) => {
                 Some(ProviderProxy::new(&self.settings, source, binary, schema, self.data.clone()))

@@ -247,7 +247,7 @@ fn digest(top: &Path) -> Result<Digest, Error> {
 
 fn is_code(path: &Path) -> bool {
     let name = path.to_string_lossy();
-    [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|ending| name.ends_with(ending))
+    [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|exit| name.ends_with(exit))
 }
 
 enum Entry {

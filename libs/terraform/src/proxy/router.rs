@@ -25,14 +25,14 @@ use super::provider::Provider;
 use super::rpc::{Forwarding, Intercepted, Rpc};
 use super::schema::Trimmed;
 use crate::Environment;
-use crate::controls::{Controls, Pace, Permit};
+use crate::options::{LeaseCheck, RateLimit, SessionOptions};
 
 pub(super) struct Router {
     pool: Arc<Pool>,
     providers: Weak<Mutex<Vec<PooledProvider>>>,
     credentials: Environment,
-    has_lease: Permit,
-    rate_limit: Pace,
+    has_lease: LeaseCheck,
+    rate_limit: RateLimit,
     interrupt: CancellationToken,
     schema: watch::Sender<Trimmed>,
     /// Calls that can change something, and that a provider has been sent and has not ended.
@@ -54,15 +54,15 @@ impl Router {
     pub(super) fn new(
         pool: Arc<Pool>,
         providers: Weak<Mutex<Vec<PooledProvider>>>,
-        controls: &Controls,
+        options: &SessionOptions,
     ) -> Self {
         Self {
             pool,
             providers,
-            credentials: controls.credentials.clone(),
-            has_lease: controls.permit.clone(),
-            rate_limit: controls.pace.clone(),
-            interrupt: controls.interrupt.clone(),
+            credentials: options.credentials.clone(),
+            has_lease: options.has_lease.clone(),
+            rate_limit: options.rate_limit.clone(),
+            interrupt: options.interrupt.clone(),
             schema: watch::Sender::default(),
             changes_in_flight: Arc::default(),
         }
@@ -192,13 +192,13 @@ impl Router {
     }
 }
 
-fn check_lease(has_lease: &Permit) -> Result<(), Status> {
+fn check_lease(has_lease: &LeaseCheck) -> Result<(), Status> {
     has_lease().then_some(()).ok_or_else(|| Status::refused("the run's lease has lapsed"))
 }
 
 /// Cancels the call if more of its request arrives after the lease has lapsed: each message of a
 /// streamed request can be a change of its own.
-fn fenced(body: RequestBody, has_lease: Permit) -> RequestBody {
+fn fenced(body: RequestBody, has_lease: LeaseCheck) -> RequestBody {
     let frames = BodyStream::new(body).map(move |frame| check_lease(&has_lease).and(frame));
     StreamBody::new(frames).boxed_unsync()
 }

@@ -12,8 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::pool::{Pool, PooledProvider};
 use super::router::Router;
 use super::schema::Schema;
-use crate::controls::Controls;
 use crate::error::{Error, IoContext};
+use crate::options::SessionOptions;
 use crate::{DataDir, Environment, Settings};
 
 #[derive(Debug)]
@@ -51,10 +51,14 @@ impl ProviderProxy {
     }
 
     /// Opens a socket for one run. Its folder has to be private to this user.
-    pub(crate) fn open(&self, socket: &Path, controls: &Controls) -> Result<ProxySession, Error> {
+    pub(crate) fn open(
+        &self,
+        socket: &Path,
+        options: &SessionOptions,
+    ) -> Result<ProxySession, Error> {
         let listener = UnixListener::bind(socket).at("listen on", socket)?;
         let providers = Arc::default();
-        let router = Arc::new(Router::new(self.pool.clone(), Arc::downgrade(&providers), controls));
+        let router = Arc::new(Router::new(self.pool.clone(), Arc::downgrade(&providers), options));
         let reattach = json!({
             "Protocol": "grpc",
             "ProtocolVersion": self.schema.protocol,

@@ -24,7 +24,7 @@ use tokio::task::JoinHandle;
 use super::grpc::{self, RequestBody, Status};
 use super::schema::Schema;
 use super::session::{ProviderProxy, ProxySession};
-use crate::controls::Controls;
+use crate::options::SessionOptions;
 use crate::{DataDir, Environment, Settings};
 
 /// A request whose first field is the type `aws_x`.
@@ -104,10 +104,10 @@ impl Fixture {
 
     async fn configured_run(&self) -> Run {
         let (has_lease, rate_limited) = (self.has_lease.clone(), self.rate_limited.clone());
-        let controls = Controls {
+        let options = SessionOptions {
             credentials: Environment::default(),
-            permit: Arc::new(move || has_lease.load(Ordering::Relaxed)),
-            pace: Arc::new(move |name, changes| {
+            has_lease: Arc::new(move || has_lease.load(Ordering::Relaxed)),
+            rate_limit: Arc::new(move |name, changes| {
                 rate_limited.lock().unwrap().push((name.to_owned(), changes));
                 Box::pin(async {})
             }),
@@ -117,7 +117,7 @@ impl Fixture {
             parallelism: NonZeroU32::MIN,
         };
         let socket = self.folder.path().join(uuid::Uuid::now_v7().to_string());
-        let session = self.proxy.open(&socket, &controls).unwrap();
+        let session = self.proxy.open(&socket, &options).unwrap();
         let stream = TokioIo::new(UnixStream::connect(socket).await.unwrap());
         let (terraform, connection) = handshake(TokioExecutor::new(), stream).await.unwrap();
         tokio::spawn(connection);

@@ -297,10 +297,10 @@ fn attachments_conflict_over_a_route_only_in_a_table_that_both_use() {
         attachment("b", &["rtb-00000002"]),
         attachment("c", &[]),
     ];
-    let mut claims = Claims::default();
+    let mut index = ConflictIndex::default();
     let conflict = "tgw_attachment c in prod and tgw_attachment a in prod both claim the route from vpc-00000000 to 10.0.0.0/8";
     assert_eq!(
-        all.each_ref().map(|one| claims.admit(one)),
+        all.each_ref().map(|one| index.admit(one)),
         [Ok(()), Ok(()), Err(conflict.to_owned())]
     );
 }

@@ -1,6 +1,5 @@
-//! Turns a run's record into all that the ledger stores: results, plans, health and what comes next.
+//! Turns a run's outcome into all that the ledger stores: results, plans, health and what comes next.
 
-mod attempts;
 mod health;
 mod plans;
 mod replies;
@@ -11,55 +10,56 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tfleet_ledger::{
-    Checked, Claim, Completion, FrozenVersions, Health, Next, OwnedChanges, PlanState, RunVerdict,
-    Timers, Waiter,
+    Claim, Completion, FrozenVersions, Health, LastCheck, Next, OwnedChanges, RunVerdict, Timers,
+    Waiter,
 };
 use tfleet_schemas::{
     AuditAction, AuditEntry, Changes, Digest, Mode, Moment, Reason, Resource, ResourceKey,
-    RunStatus, Scope, StackRef, Status, Verdict,
+    RunStatus, Scope, StackRef, Status, Verdict, Work,
 };
 
 use self::health::Evidence;
 use self::plans::Plans;
 use self::replies::{EventResult, ReplyBuilder, after_result};
-use super::request::{check_waiters, checks};
-use crate::halt::Halt;
-use crate::run::{Hold, Record, expiries};
-use crate::{Settings, retry};
+use super::request::{self, check_mode, check_waiters};
+use crate::error::{Failure, RunError};
+use crate::guard::Hold;
+use crate::retry;
+use crate::run::RunOutcome;
+use crate::settings::Settings;
 
 const EXPIRIES_KEPT: usize = 1000;
 /// A frozen stack runs at least this often, in case the freeze has left the configuration.
 const FREEZE_RECHECK: Duration = Duration::from_mins(15);
 
 pub(super) fn complete(
-    stack: &StackRef,
+    work: &Work,
     claim: &Claim,
-    mut record: Record,
+    mut run: RunOutcome,
     settings: &Settings,
     now: Moment,
 ) -> Completion {
-    record.report.attempts = claim.attempts;
+    let stack = &work.stack;
+    run.report.attempts = claim.attempts;
     for (key, error) in &claim.unreadable {
         let message = format!("{key} cannot be read, so send it again or delete it: {error}");
-        record
-            .setbacks
-            .insert(key.clone(), Verdict::new(Status::Failed, Reason::Unreadable, message));
+        run.errors.add(key, Failure::permanent(Reason::Unreadable, message).verdict());
     }
-    let next = next(record.halt.as_ref(), claim.attempts, settings);
-    let (is_last_try, mode) = (next == Next::Done, checks(claim).mode());
-    let health = Evidence::of(claim, &record, is_last_try).health(now);
-    let made_now = attempts::made_by(&record);
-    attempts::add_earlier(&mut record, &claim.made);
+    let next = next(run.error.as_ref(), claim.attempts, settings);
+    let (is_last_try, mode) = (next == Next::Done, check_mode(claim));
+    let health = Evidence::of(claim, &run, is_last_try).health(now);
+    let made_now = run.made();
+    run.add_earlier(&claim.made);
 
-    // A report, a refresh and a retry do not plan the changes that other events wait for.
-    let skips_waiters = matches!(mode, Some(Mode::Report | Mode::Refresh | Mode::Steps));
-    let plans = Plans::after(claim, &record, is_last_try, skips_waiters);
-    let mut replies = ReplyBuilder { claim, record: &record, is_last_try, plans };
+    // Such a run does not plan the changes that other events wait for.
+    let skips_waiters = request::operation(work, claim).uses_last_release();
+    let plans = Plans::after(claim, &run, is_last_try, skips_waiters);
+    let mut replies = ReplyBuilder { claim, run: &run, is_last_try, plans };
     let mut results = if skips_waiters { Vec::new() } else { replies.results(settings) };
-    let verdict = match (&record.halt, mode) {
-        (Some(halt), _) if !is_last_try => halt.verdict(),
-        (_, Some(Mode::Report)) => record.finding(),
-        (_, Some(Mode::Steps)) => retry_verdict(replies.overall(), &health),
+    let verdict = match (&run.error, mode) {
+        (Some(error), _) if !is_last_try => error.verdict(),
+        (_, Some(Mode::Report)) => run.finding(),
+        (_, Some(Mode::Retry)) => retry_verdict(replies.overall(), &health),
         _ => replies.overall(),
     };
 
@@ -69,7 +69,7 @@ pub(super) fn complete(
             if waiter.check.as_ref().is_some_and(|check| check.scheduled) {
                 checked.push(key.clone());
             } else {
-                let (event_id, resources) = (waiter.event_id.clone(), record.concerned());
+                let (event_id, resources) = (waiter.event_id.clone(), run.unfinished());
                 let waiter =
                     Waiter { event_id, resources, awaits_repair: true, ..Waiter::default() };
                 results.push((key.clone(), after_result(&waiter, &verdict), verdict.clone()));
@@ -81,9 +81,7 @@ pub(super) fn complete(
     }
     let (ended_plans, plans) = (replies.plans.ended(now), replies.plans.kept);
 
-    let is_pending = |(state, _): &(PlanState, _)| *state == PlanState::Pending;
-    let others_wait =
-        skips_waiters && (!claim.waiters.is_empty() || claim.plans.values().any(is_pending));
+    let others_wait = skips_waiters && request::has_open_changes(claim);
     // A check that went well must not hide a failure or a held plan that it did not look at.
     let keeps_result = match mode {
         None => false,
@@ -94,31 +92,31 @@ pub(super) fn complete(
     let made: OwnedChanges = claim.made.union(&made_now).cloned().collect();
     let audit = audit_entry(
         stack,
-        &record,
+        &run,
         &verdict,
         is_last_try,
         if is_last_try { &made } else { &made_now },
     );
-    let is_routine = matches!(record.halt, None | Some(Halt::Waiting(_)));
-    let timers = timers(claim, &record, settings, now);
+    let is_routine = matches!(run.error, None | Some(RunError::Locked(_)));
+    let timers = timers(claim, &run, settings, now);
     Completion {
         quiet: is_routine && results.is_empty() && audit.is_none() && made.is_empty(),
         checks_remain: is_last_try && claim.checks.len() > check_waiters(claim).count(),
         used_override: claim.freeze_override.is_some() && is_last_try && !skips_waiters,
-        purgeable: purgeable(claim, &record),
-        is_empty: is_empty(&record) && is_green(&verdict) && health.failures.is_empty(),
-        changed: changed(claim, &record, &results),
+        purgeable: purgeable(claim, &run),
+        is_empty: is_empty(&run) && is_green(&verdict) && health.failures.is_empty(),
+        changed: changed(claim, &run, &results),
         needs: needs(stack, claim),
         timers: timers.filter(|timers| !others_wait || !timers.frozen.is_empty()),
-        last_check: last_check(&record, mode, is_last_try, &verdict, &health, now),
+        last_check: last_check(&run, mode, is_last_try, &verdict, &health, now),
         outcome: RunVerdict {
             outcome: (&verdict).into(),
             reason: verdict.reason,
             message: verdict.message.clone(),
         },
         verdict: (is_last_try && !keeps_result).then_some(verdict),
-        state: record.edition.filter(|_| mode != Some(Mode::Report)),
-        report: record.report,
+        state: run.state_version.filter(|_| mode != Some(Mode::Report)),
+        report: run.report,
         next,
         mode,
         made,
@@ -141,53 +139,52 @@ fn retry_verdict(verdict: Verdict, health: &Health) -> Verdict {
 }
 
 fn last_check(
-    record: &Record,
+    run: &RunOutcome,
     mode: Option<Mode>,
     is_last_try: bool,
     verdict: &Verdict,
     health: &Health,
     now: Moment,
-) -> Option<Checked> {
+) -> Option<LastCheck> {
     let verdict = match mode {
         Some(Mode::Report | Mode::Repair)
-            if is_last_try || record.halt == Some(Halt::Cancelled) =>
+            if is_last_try || run.error == Some(RunError::Cancelled) =>
         {
             verdict.clone()
         }
         // An event's run that has compared the whole stack with AWS counts as a check too.
-        None if record.examined.is_none() && record.halt.is_none() => {
+        None if run.examined.is_none() && run.error.is_none() => {
             health.drift_verdict().unwrap_or_else(|| verdict.clone())
         }
         _ => return None,
     };
-    let (run_id, drift) = (record.report.run_id.clone(), record.report.drift.clone());
-    Some(Checked { at: now, run_id, verdict, drift })
+    let (run_id, drift) = (run.report.run_id.clone(), run.report.drift.clone());
+    Some(LastCheck { at: now, run_id, verdict, drift })
 }
 
 /// A run goes in the history if it has changed something, has failed for good or was cancelled.
 /// The entry of the last attempt counts the changes of all attempts.
 fn audit_entry(
     stack: &StackRef,
-    record: &Record,
+    run: &RunOutcome,
     verdict: &Verdict,
     is_last_try: bool,
     made: &OwnedChanges,
 ) -> Option<AuditEntry> {
     let is_worth_it = !made.is_empty()
-        || !record.forgotten.is_empty()
-        || record.feat.is_some()
+        || run.summary.is_some()
         || (is_last_try && verdict.status == Status::Failed)
-        || record.halt == Some(Halt::Cancelled);
+        || run.error == Some(RunError::Cancelled);
     let owners: BTreeSet<_> = made.iter().filter_map(|(owner, _)| owner.clone()).collect();
     let changes = Changes::from_iter(made.iter().map(|(_, change)| change));
-    let detail = match record.report.attempts {
+    let detail = match run.report.attempts {
         attempts @ 2.. if is_last_try && !made.is_empty() => {
             format!("{changes}, in {attempts} attempts")
         }
         _ => changes.to_string(),
     };
-    (is_worth_it && !record.dry_run).then(|| AuditEntry {
-        run_id: Some(record.report.run_id.clone()),
+    (is_worth_it && !run.is_dry_run).then(|| AuditEntry {
+        run_id: Some(run.report.run_id.clone()),
         status: Some(verdict.status),
         outcome: Some(RunStatus::from(verdict)),
         detail: Some(detail),
@@ -196,18 +193,20 @@ fn audit_entry(
     })
 }
 
-fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
-    match halt {
-        None | Some(Halt::OwnedByFleet) => Next::Done,
-        Some(Halt::Waiting(why)) => Next::Postpone { delay: settings.lock_poll, note: why.clone() },
-        Some(Halt::Interrupted) => {
+fn next(error: Option<&RunError>, attempts: u32, settings: &Settings) -> Next {
+    match error {
+        None | Some(RunError::OwnedByFleet) => Next::Done,
+        Some(RunError::Locked(why)) => {
+            Next::Postpone { delay: settings.lock_poll, note: why.clone() }
+        }
+        Some(RunError::Interrupted) => {
             Next::Postpone { delay: Duration::ZERO, note: "its worker was stopped".to_owned() }
         }
         // The ledger ends cancelled work, since only the ledger knows which events were cancelled.
-        Some(Halt::Cancelled) => {
+        Some(RunError::Cancelled) => {
             Next::Postpone { delay: Duration::ZERO, note: "it was cancelled".to_owned() }
         }
-        Some(Halt::Failed(failure)) => {
+        Some(RunError::Failed(failure)) => {
             retry::after(failure, attempts, settings).map_or(Next::Done, |delay| Next::Retry {
                 delay,
                 note: failure.message.clone(),
@@ -217,36 +216,36 @@ fn next(halt: Option<&Halt>, attempts: u32, settings: &Settings) -> Next {
     }
 }
 
-fn timers(claim: &Claim, record: &Record, settings: &Settings, now: Moment) -> Option<Timers> {
-    let manifest = record.manifest.as_ref().filter(|_| !record.dry_run)?;
+fn timers(claim: &Claim, run: &RunOutcome, settings: &Settings, now: Moment) -> Option<Timers> {
+    let manifest = run.manifest.as_ref().filter(|_| !run.is_dry_run)?;
     // If the time had passed when the run began, the run has just failed to apply that expiry.
     let wake_at = manifest
         .wake_at
-        .map(|at| if at <= record.began { Moment(now.0 + settings.retry_max) } else { at });
-    let frozen = frozen_versions(claim, record);
-    let freeze = record.freeze.as_ref().filter(|_| !frozen.is_empty());
+        .map(|at| if at <= run.started_at { Moment(now.0 + settings.retry_max) } else { at });
+    let frozen = frozen_versions(claim, run);
+    let freeze = run.freeze.as_ref().filter(|_| !frozen.is_empty());
     let freeze_end = freeze.map(|freeze| freeze.until.min(Moment(now.0 + FREEZE_RECHECK)));
-    let expiring = expiries(&manifest.resources).into_iter().filter(|expiry| now < expiry.at);
-    let zone = manifest
-        .resources
-        .values()
-        .filter_map(|entry| entry.resource.as_ref())
-        .find_map(Resource::delegation_target);
+    let resources = || manifest.resources.values().filter_map(|entry| entry.resource.as_ref());
+    let mut expiring: Vec<_> =
+        resources().flat_map(Resource::expiries).filter(|it| now < it.at).collect();
+    expiring.sort();
+    expiring.truncate(EXPIRIES_KEPT);
+    let zone = resources().find_map(Resource::delegation_target);
     Some(Timers {
         wake_at: wake_at.into_iter().chain(freeze_end).min(),
-        expiring: expiring.take(EXPIRIES_KEPT).collect(),
-        delegation: zone.zip(record.report.outputs.get("name_servers").map(Digest::of)),
+        expiring,
+        delegation: zone.zip(run.report.outputs.get("name_servers").map(Digest::of)),
         frozen,
     })
 }
 
 /// The versions that a freeze holds, which are the only ones that an override lets through.
-fn frozen_versions(claim: &Claim, record: &Record) -> FrozenVersions {
-    let held = record.changes().filter(|(.., held)| held.is_some_and(|it| it.hold == Hold::Frozen));
-    let left_out = record.setbacks.iter().filter(|(_, verdict)| verdict.reason == Reason::Frozen);
-    let owners = held.map(|(owner, ..)| owner.as_ref()).chain(left_out.map(|(key, _)| Some(key)));
+fn frozen_versions(claim: &Claim, run: &RunOutcome) -> FrozenVersions {
+    let held = run.held().filter(|(_, hold)| *hold == Hold::Frozen);
+    let left_out = run.errors.iter().filter(|(_, verdict)| verdict.reason == Reason::Frozen);
+    let owners = held.map(|(it, _)| it.owner.as_ref()).chain(left_out.map(|(key, _)| Some(key)));
     let stamp = |key: &ResourceKey| {
-        let saved = record.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
+        let saved = run.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
         saved.into_iter().chain(claim.desired.get(key)).map(|entry| entry.version.stamp).max()
     };
     owners.map(|owner| (owner.cloned(), owner.and_then(stamp).unwrap_or(0))).collect()
@@ -254,16 +253,15 @@ fn frozen_versions(claim: &Claim, record: &Record) -> FrozenVersions {
 
 /// The resources whose dependants have to run again. A resource that is still waiting is not among
 /// them, so two stacks that wait for each other's resources do not keep each other running.
-fn changed(claim: &Claim, record: &Record, results: &[EventResult]) -> BTreeSet<ResourceKey> {
-    if record.dry_run {
+fn changed(claim: &Claim, run: &RunOutcome, results: &[EventResult]) -> BTreeSet<ResourceKey> {
+    if run.is_dry_run {
         return BTreeSet::new();
     }
     let answered = results.iter().flat_map(|(_, waiter, _)| &waiter.resources);
-    let done = record.changes().filter(|(_, change, _)| record.done.contains(change));
-    let changed = done.filter_map(|(owner, ..)| owner.as_ref()).chain(&record.forgotten);
+    let changed = run.owners_of_done();
     // A lost run may have changed any of the resources.
     let unknown = claim.desired.keys().filter(|_| claim.lapsed_run.is_some());
-    answered.chain(changed).chain(&record.news).chain(unknown).cloned().collect()
+    answered.chain(changed).chain(&run.changed).chain(unknown).cloned().collect()
 }
 
 fn needs(stack: &StackRef, claim: &Claim) -> BTreeSet<StackRef> {
@@ -273,11 +271,11 @@ fn needs(stack: &StackRef, claim: &Claim) -> BTreeSet<StackRef> {
 }
 
 /// The stamps of the tombstones that the manifest has, and that have no objects left.
-fn purgeable(claim: &Claim, record: &Record) -> BTreeMap<ResourceKey, u64> {
-    let Some(manifest) = record.manifest.as_ref().filter(|_| !record.dry_run) else {
+fn purgeable(claim: &Claim, run: &RunOutcome) -> BTreeMap<ResourceKey, u64> {
+    let Some(manifest) = run.manifest.as_ref().filter(|_| !run.is_dry_run) else {
         return BTreeMap::new();
     };
-    let with_objects = manifest.lingering();
+    let with_objects = manifest.with_objects();
     let purgeable = claim.desired.iter().filter(|(key, entry)| {
         let saved = manifest.resources.get(key).filter(|saved| saved.resource.is_none());
         entry.resource.is_none()
@@ -288,9 +286,9 @@ fn purgeable(claim: &Claim, record: &Record) -> BTreeMap<ResourceKey, u64> {
 }
 
 /// Whether the stack has only tombstones left.
-fn is_empty(record: &Record) -> bool {
-    record.manifest.as_ref().is_some_and(|manifest| {
-        !record.dry_run
+fn is_empty(run: &RunOutcome) -> bool {
+    run.manifest.as_ref().is_some_and(|manifest| {
+        !run.is_dry_run
             && manifest.objects.is_empty()
             && manifest.resources.values().all(|entry| entry.resource.is_none())
     })

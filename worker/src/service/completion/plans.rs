@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Claim, HeldPlan, PlanState, PlanTransition};
-use tfleet_schemas::{
-    Address, AuditEntry, Change, Digest, Entry, Moment, PlanId, ResourceKey, Status,
-};
+use tfleet_schemas::{AuditEntry, Digest, Entry, Moment, PlanId, ResourceKey, Status};
 
-use crate::run::{Hold, Record};
+use crate::guard::{Hold, PlannedChange};
+use crate::run::RunOutcome;
+use crate::service::request::shown;
 
 pub(super) struct Plans<'a> {
     claim: &'a Claim,
-    record: &'a Record,
+    run: &'a RunOutcome,
     /// The plans that the stack has from now on.
     pub(super) kept: BTreeMap<PlanId, HeldPlan>,
 }
@@ -21,17 +21,17 @@ impl<'a> Plans<'a> {
     /// did not look at the changes that wait.
     pub(super) fn after(
         claim: &'a Claim,
-        record: &'a Record,
+        run: &'a RunOutcome,
         is_last_try: bool,
         keeps_all: bool,
     ) -> Self {
-        let mut plans = Self { claim, record, kept: BTreeMap::new() };
+        let mut plans = Self { claim, run, kept: BTreeMap::new() };
         for (id, (state, plan)) in &claim.plans {
             let keep = match state {
-                _ if record.dry_run || keeps_all => true,
+                _ if run.is_dry_run || keeps_all => true,
                 PlanState::Pending => {
-                    let has_failed = plan.resources.keys().any(|key| record.has_failed(key));
-                    record.holds.is_none() || record.halt.is_some() || has_failed
+                    let has_failed = plan.resources.keys().any(|key| run.errors.has_failed(key));
+                    !run.is_judged || run.error.is_some() || has_failed
                 }
                 PlanState::Approved => {
                     !is_last_try || (plans.is_held(plan, Hold::Frozen) && plans.is_intact(plan))
@@ -39,8 +39,8 @@ impl<'a> Plans<'a> {
                 // A rejection binds a resource until its next version. For objects that no resource
                 // declares, it lasts for as long as their changes are planned.
                 _ => {
-                    record.holds.is_none()
-                        || plans.is_held(plan, Hold::Withheld)
+                    !run.is_judged
+                        || plans.is_held(plan, Hold::PlanRejected)
                         || plan.resources.iter().any(|(key, stamp)| plans.stamp(key) == *stamp)
                 }
             };
@@ -53,23 +53,30 @@ impl<'a> Plans<'a> {
 
     /// Stores some of the held changes as a plan. The same changes keep the same id for as long as
     /// they are pending, and never get that id again afterwards.
-    pub(super) fn hold(
-        &mut self,
-        concerns: impl Fn(&Option<ResourceKey>, &Change) -> bool,
-    ) -> Option<PlanId> {
-        let active = self.record.in_force.as_ref().map(|version| version.stamp);
-        let mut plan = self.record.held_plan(concerns, |key| active.unwrap_or(self.stamp(key)));
-        if plan.changes.is_empty() {
+    pub(super) fn hold(&mut self, concerns: impl Fn(&PlannedChange) -> bool) -> Option<PlanId> {
+        let active = self.run.active_version.as_ref().map(|version| version.stamp);
+        let held = self.run.awaiting_approval(concerns);
+        if held.changes.is_empty() {
             return None;
         }
-        let entries = plan.resources.keys().filter_map(|key| self.entry(key));
-        plan.sent_by = entries.flat_map(|entry| entry.version.sent_by.clone()).collect();
+        let entries = held.resources.iter().filter_map(|key| self.entry(key));
+        let plan = HeldPlan {
+            changes: held.digests.clone(),
+            resources: held
+                .resources
+                .iter()
+                .map(|it| (it.clone(), active.unwrap_or(self.stamp(it))))
+                .collect(),
+            listing: held.changes.clone(),
+            diff: held.diff.clone(),
+            sent_by: entries.flat_map(|entry| entry.version.sent_by.clone()).collect(),
+        };
 
         let same = |(_, (state, known)): &(_, &(PlanState, HeldPlan))| {
-            *state == PlanState::Pending && known.changes == plan.changes
+            *state == PlanState::Pending && self.run.is_shown_by(&held, &shown(known))
         };
         let known = self.claim.plans.iter().find(same).map(|(id, _)| id.clone());
-        let id = known.unwrap_or_else(|| Digest::of(&(&self.record.report.run_id, &plan.changes)));
+        let id = known.unwrap_or_else(|| Digest::of(&(&self.run.report.run_id, &plan.changes)));
         self.kept.insert(id.clone(), plan);
         Some(id)
     }
@@ -79,7 +86,7 @@ impl<'a> Plans<'a> {
         let first = self.pending().next().map(|(id, _)| id.clone());
         let covered: BTreeSet<_> =
             self.pending().flat_map(|(_, it)| it.changes.keys().cloned()).collect();
-        self.hold(|_, change| !covered.contains(&change.address)).or(first)
+        self.hold(|planned| !covered.contains(planned.address())).or(first)
     }
 
     /// How each pending or approved plan has ended that the stack does not keep.
@@ -92,7 +99,7 @@ impl<'a> Plans<'a> {
 
     /// Whether a newer version has made the plan's changes needless.
     pub(super) fn was_overtaken(&self, (state, plan): &(PlanState, HeldPlan)) -> bool {
-        let carried_out = self.record.done.iter().any(|done| {
+        let carried_out = self.run.done.iter().any(|done| {
             (done.action.destroys() || *state == PlanState::Approved)
                 && plan.changes.contains_key(&done.address)
         });
@@ -100,20 +107,20 @@ impl<'a> Plans<'a> {
     }
 
     fn end_of(&self, state: PlanState, plan: &HeldPlan, now: Moment) -> PlanTransition {
-        let record = self.record;
+        let run = self.run;
         let end = |state, reason: &str| PlanTransition {
             state,
             at: now,
             actor: AuditEntry::FLEET.to_owned(),
             reason: Some(reason.to_owned()),
-            run_id: Some(record.report.run_id.clone()),
+            run_id: Some(run.report.run_id.clone()),
             event_id: None,
             replaced_by: None,
         };
-        let planned: BTreeSet<_> = record.changes().map(|(_, change, _)| change).collect();
+        let planned: BTreeSet<_> = run.changes().map(|it| &it.planned.change).collect();
         let planned_again: Vec<_> = plan.listing.iter().filter(|it| planned.contains(it)).collect();
         let is_same = !planned_again.is_empty() && self.is_intact(plan);
-        let is_done = planned_again.iter().all(|change| record.done.contains(change));
+        let is_done = planned_again.iter().all(|change| run.done.contains(change));
         let overlaps = |(_, other): &(&PlanId, &HeldPlan)| {
             other.changes.keys().any(|address| plan.changes.contains_key(address))
                 || other.resources.keys().any(|key| plan.resources.contains_key(key))
@@ -121,8 +128,8 @@ impl<'a> Plans<'a> {
         let is_new = |(id, _): &(&PlanId, &HeldPlan)| !self.claim.plans.contains_key(id);
         let replaced_by = self.pending().filter(is_new).find(overlaps).map(|(id, _)| id.clone());
         let verdict = match plan.resources.is_empty() {
-            true => record.overall(),
-            false => record.verdict_on(&plan.resources.keys().collect()),
+            true => run.overall(),
+            false => run.verdict_on(&plan.resources.keys().collect()),
         };
         let (is_approved, is_overtaken) =
             (state == PlanState::Approved, self.has_newer_version(plan));
@@ -162,21 +169,19 @@ impl<'a> Plans<'a> {
     }
 
     fn is_held(&self, plan: &HeldPlan, reason: Hold) -> bool {
-        self.record
-            .held()
-            .any(|(it, hold)| hold == reason && plan.changes.contains_key(&it.address))
+        self.run.held().any(|(it, hold)| hold == reason && plan.changes.contains_key(it.address()))
     }
 
     /// Whether none of the plan's changes is known to have other values now.
     fn is_intact(&self, plan: &HeldPlan) -> bool {
-        let is_same = |(address, digest): (&Address, &Digest)| {
-            self.record.digests.get(address).is_none_or(|now| now == digest)
-        };
-        plan.changes.iter().all(is_same)
+        shown(plan).is_intact(&self.run.digests, true)
     }
 
     fn has_newer_version(&self, plan: &HeldPlan) -> bool {
-        plan.resources.iter().any(|(key, stamp)| self.stamp(key) != *stamp)
+        let active = self.run.active_version.as_ref().map(|version| version.stamp);
+        plan.resources
+            .iter()
+            .any(|(key, stamp)| self.stamp(key) != *stamp && active != Some(*stamp))
     }
 
     fn stamp(&self, key: &ResourceKey) -> u64 {
@@ -185,8 +190,9 @@ impl<'a> Plans<'a> {
 
     /// The version of a resource that the run has planned.
     fn entry(&self, key: &ResourceKey) -> Option<&Entry> {
-        let saved = self.record.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
-        let is_void = self.record.outdated.contains(key) || self.claim.withheld.contains(key);
+        let saved = self.run.manifest.as_ref().and_then(|manifest| manifest.resources.get(key));
+        let is_void =
+            self.run.outdated.contains(key) || self.claim.cancelled_versions.contains(key);
         self.claim.desired.get(key).filter(|_| !is_void).or(saved)
     }
 }

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 
 use tfleet_ledger::{Claim, PlanState, Waiter};
-use tfleet_schemas::{Change, Digest, EventKey, Reason, ResourceKey, Status, Verdict};
+use tfleet_schemas::{Digest, EventKey, Reason, Status, Verdict};
 
 use super::plans::Plans;
-use crate::Settings;
-use crate::run::Record;
+use crate::guard::PlannedChange;
+use crate::run::RunOutcome;
+use crate::settings::Settings;
 
 /// An event, its waiter as it is to be stored if the result is not final, and its result.
 pub(super) type EventResult = (EventKey, Waiter, Verdict);
 
 pub(super) struct ReplyBuilder<'a> {
     pub(super) claim: &'a Claim,
-    pub(super) record: &'a Record,
+    pub(super) run: &'a RunOutcome,
     pub(super) is_last_try: bool,
     pub(super) plans: Plans<'a>,
 }
@@ -25,7 +26,7 @@ impl ReplyBuilder<'_> {
         let (claim, mut results) = (self.claim, Vec::new());
         for (event, waiter) in &claim.waiters {
             let Some(mut verdict) = self.verdict_for(waiter) else { continue };
-            verdict.credentials = self.record.credentials_of(&waiter.resources);
+            verdict.credentials = self.run.credentials_of(&waiter.resources);
             // A state lock is nearly always gone in a moment.
             let is_brief = verdict.reason == Reason::StateLocked
                 && (claim.postponed_for < settings.lock_patience || waiter.plan.is_some());
@@ -39,7 +40,7 @@ impl ReplyBuilder<'_> {
 
     /// The stack's own verdict. Held changes that no event waits for get a plan too.
     pub(super) fn overall(&mut self) -> Verdict {
-        let (plan_id, verdict) = (self.plans.hold_the_rest(), self.record.overall());
+        let (plan_id, verdict) = (self.plans.hold_the_rest(), self.run.overall());
         match verdict.status {
             Status::AwaitingApproval => Verdict { plan_id, ..verdict },
             _ => verdict,
@@ -48,15 +49,15 @@ impl ReplyBuilder<'_> {
 
     /// The result of a run that no event asked for, if the run has changed or found something.
     pub(super) fn announcement(&self, verdict: &Verdict, is_check: bool) -> Option<EventResult> {
-        let Self { claim, record, plans, .. } = self;
+        let Self { claim, run, plans, .. } = self;
         let is_unasked =
             claim.waiters.values().all(|it| it.plan.is_some() || it.told_waiting.is_some());
-        let is_worth_sending = !(record.done.is_empty() && record.report.drift.is_empty())
-            || record.feat.is_some()
+        let is_worth_sending = !(run.done.is_empty() && run.report.drift.is_empty())
+            || run.summary.is_some()
             || matches!(verdict.status, Status::Failed | Status::Blocked)
             || plans.kept.keys().any(|id| !claim.plans.contains_key(id));
         let event_id =
-            format!("{}-{}", if is_check { "drift" } else { "timer" }, record.report.run_id);
+            format!("{}-{}", if is_check { "drift" } else { "timer" }, run.report.run_id);
         ((is_unasked || is_check) && is_worth_sending).then(|| {
             (Digest::of(&event_id), Waiter { event_id, ..Waiter::default() }, verdict.clone())
         })
@@ -64,10 +65,10 @@ impl ReplyBuilder<'_> {
 
     /// `None` while the waiter has to wait for another run.
     fn verdict_for(&mut self, waiter: &Waiter) -> Option<Verdict> {
-        let own: BTreeSet<_> = waiter.resources.difference(&self.record.outdated).collect();
+        let own: BTreeSet<_> = waiter.resources.difference(&self.run.outdated).collect();
         let is_for_all = waiter.awaits_repair && own.is_empty();
-        let concerns = |owner: &Option<ResourceKey>, _: &Change| {
-            is_for_all || owner.as_ref().is_some_and(|key| own.contains(key))
+        let concerns = |planned: &PlannedChange| {
+            is_for_all || planned.owner.as_ref().is_some_and(|key| own.contains(key))
         };
         if own.is_empty() && !is_for_all {
             return Some(Verdict::newer_version_known());
@@ -84,10 +85,10 @@ impl ReplyBuilder<'_> {
             _ => {}
         }
 
-        let verdict = if is_for_all { self.record.overall() } else { self.record.verdict_on(&own) };
+        let verdict = if is_for_all { self.run.overall() } else { self.run.verdict_on(&own) };
         match (verdict.status, plan) {
             (Status::Failed | Status::Cancelled, _)
-                if self.record.halt.is_some() && !self.is_last_try =>
+                if self.run.error.is_some() && !self.is_last_try =>
             {
                 None
             }
@@ -95,15 +96,15 @@ impl ReplyBuilder<'_> {
             (Status::Failed, Some((PlanState::Pending, _))) => None,
             // Nor does an event that was waiting for a dependency, and may still be.
             (Status::Failed, _)
-                if self.record.holds.is_none()
+                if !self.run.is_judged
                     && waiter.awaits_others()
-                    && !own.iter().any(|key| self.record.has_failed(key)) =>
+                    && !own.iter().any(|key| self.run.errors.has_failed(key)) =>
             {
                 None
             }
             (Status::Waiting, _)
                 if verdict.reason == Reason::MissingDependency
-                    && self.record.is_underway(&waiter.resources) =>
+                    && self.run.is_underway(&waiter.resources) =>
             {
                 None
             }

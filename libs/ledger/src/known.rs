@@ -1,0 +1,71 @@
+//! The newest version of each resource, and the stacks that have it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tfleet_schemas::{ResourceKey, StackRef, Version};
+
+use crate::codec::{decode, parse, take};
+use crate::{Error, Ledger, keys};
+
+/// The newest version of a resource, whichever stacks it lies in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub(crate) version: Version,
+    /// Whether the ledger knows all the stacks that this version names. That is not known of a
+    /// version that came from a manifest, which shows only its own stack's part.
+    pub(crate) complete: bool,
+    /// It is a deletion, and the ledger has never known the resource to exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) never_managed: bool,
+}
+
+/// What the ledger knew of some resources at one moment.
+#[derive(Debug, Default)]
+pub struct Known {
+    /// Redis's clock, in microseconds.
+    pub now: u64,
+    pub resources: BTreeMap<ResourceKey, KnownResource>,
+}
+
+#[derive(Debug, Default)]
+pub struct KnownResource {
+    pub version: Option<Version>,
+    pub stacks: BTreeSet<StackRef>,
+    pub(crate) stored: Option<String>,
+    has_existed: bool,
+}
+
+impl KnownResource {
+    /// Whether the ledger knows of no version but deletions, and of no stack that has the resource.
+    pub fn was_never_managed(&self) -> bool {
+        !self.has_existed && self.stacks.is_empty()
+    }
+}
+
+impl Ledger {
+    pub async fn look_up(&self, resources: &[ResourceKey]) -> Result<Known, Error> {
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("TIME");
+        for key in resources {
+            pipeline.get(keys::of("resource", key)).smembers(keys::of("holders", key));
+        }
+        let mut replies = self.query::<Vec<redis::Value>>(&pipeline).await?.into_iter();
+        let (seconds, micros): (u64, u64) = take(&mut replies)?;
+
+        let mut known = Known { now: seconds * 1_000_000 + micros, resources: BTreeMap::new() };
+        for key in resources {
+            let stored: Option<String> = take(&mut replies)?;
+            let stacks: Vec<String> = take(&mut replies)?;
+            let head = stored.as_deref().map(decode::<Head>).transpose()?;
+            let resource = KnownResource {
+                has_existed: head.as_ref().is_some_and(|head| !head.never_managed),
+                version: head.map(|head| head.version),
+                stacks: stacks.iter().map(|stack| parse(stack)).collect::<Result<_, _>>()?,
+                stored,
+            };
+            known.resources.insert(key.clone(), resource);
+        }
+        Ok(known)
+    }
+}

@@ -1,0 +1,41 @@
+//! What a run passes to its terraform session.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tfleet_schemas::Redactor;
+use tokio_util::sync::CancellationToken;
+
+use crate::Environment;
+
+/// Whether the run still has its lease. The proxy asks before each call that can change something.
+pub type LeaseCheck = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// The rate limit. The proxy awaits it, with a resource's or an action's type, before a read
+/// (`false`) or a change (`true`).
+pub type RateLimit = Arc<dyn Fn(&str, bool) -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// Receives each line of terraform's output that is safe to show.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct SessionOptions {
+    /// Gives the provider its credentials. Runs share a provider process only if this is equal.
+    pub credentials: Environment,
+    pub has_lease: LeaseCheck,
+    pub rate_limit: RateLimit,
+    pub log: Log,
+    /// Masks secrets in all of terraform's output.
+    pub redactor: Redactor,
+    /// Stops the running command gracefully, so that it saves its state.
+    pub interrupt: CancellationToken,
+    pub parallelism: NonZeroU32,
+}
+
+impl std::fmt::Debug for SessionOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SessionOptions")
+            .field("parallelism", &self.parallelism)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,216 @@
+//! One account's clients. Its credentials are assumed, checked against its id, and renewed.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use tfleet_ledger::Ledger;
+use tfleet_schemas::{Account, Reason, Region, RoleArn, StoredValue};
+use tokio::sync::Mutex;
+
+use super::environment::Aws;
+use super::rate_limit::RateLimiter;
+use super::sdk::{Service, WriteAccess, failure_as};
+use crate::error::Failure;
+use crate::guard::Permitted;
+use crate::mode::RunMode;
+use crate::secret_stores::Stores;
+use crate::settings::Settings;
+
+/// How long credentials with no expiry are used before the chain is asked again.
+const UNDATED_LIFE: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub(crate) struct AccountClient {
+    aws: Aws,
+    pub(crate) account: Account,
+    pub(super) rate_limiter: RateLimiter,
+    stores: Arc<Stores>,
+    session: Duration,
+    renew_before: Duration,
+    cached: Mutex<Option<(Credentials, SystemTime)>>,
+}
+
+impl Aws {
+    /// Proves that the account's credentials can be had, and that they are that account's.
+    pub async fn check(&self, account: &Account, settings: &Settings) -> Result<(), Failure> {
+        AccountClient::new(self, account, settings, None).credentials().await.map(drop)
+    }
+}
+
+impl AccountClient {
+    pub(crate) fn new(
+        aws: &Aws,
+        account: &Account,
+        settings: &Settings,
+        ledger: Option<Ledger>,
+    ) -> Self {
+        let Settings { session, renew_before, .. } = *settings;
+        Self {
+            aws: aws.clone(),
+            account: account.clone(),
+            rate_limiter: RateLimiter::new(account, ledger),
+            stores: settings.stores.clone(),
+            session,
+            renew_before,
+            cached: Mutex::default(),
+        }
+    }
+
+    /// Credentials that are known to be this account's, and when they expire.
+    pub(crate) async fn credentials(&self) -> Result<(Credentials, SystemTime), Failure> {
+        let mut cached = self.cached.lock().await;
+        let now = SystemTime::now();
+        if let Some(fresh) = cached.as_ref().filter(|(_, expiry)| now + self.renew_before < *expiry)
+        {
+            return Ok(fresh.clone());
+        }
+        match Box::pin(self.fetch()).await {
+            Ok(credentials) => {
+                let expiry = credentials.expiry().unwrap_or(now + UNDATED_LIFE);
+                Ok(cached.insert((credentials, expiry)).clone())
+            }
+            // Renewing early leaves time to ride out a bad moment at STS.
+            Err(failure) => cached
+                .clone()
+                .filter(|(_, expiry)| failure.transient && now < *expiry)
+                .ok_or(failure),
+        }
+    }
+
+    pub(crate) fn rate_limit(&self) -> tfleet_terraform::RateLimit {
+        self.rate_limiter.rate_limit()
+    }
+
+    pub(crate) fn endpoint(&self) -> Option<&str> {
+        self.aws.0.endpoint_url()
+    }
+
+    /// A client that refuses every call but a read.
+    pub(crate) async fn reader<S: Service>(&self, region: Option<&Region>) -> Result<S, Failure> {
+        self.client(region, WriteAccess(None)).await
+    }
+
+    /// A client for permitted changes. It starts none once the run's lease has lapsed.
+    pub(crate) async fn writer<S: Service>(
+        &self,
+        region: Option<&Region>,
+        _: &Permitted,
+        mode: RunMode<'_>,
+    ) -> Result<S, Failure> {
+        self.client(region, WriteAccess(Some(mode.lease_check()))).await
+    }
+
+    async fn client<S: Service>(
+        &self,
+        region: Option<&Region>,
+        access: WriteAccess,
+    ) -> Result<S, Failure> {
+        let config = self.signed_by(self.credentials().await?.0).into_builder();
+        let region = aws_config::Region::new(region.unwrap_or(&self.account.region).to_string());
+        Ok(S::client(&config.region(region).build(), access))
+    }
+
+    async fn fetch(&self) -> Result<Credentials, Failure> {
+        let mut credentials = match &self.account.credentials_from {
+            Some(place) => self.stored(place).await?,
+            None => self.own().await?,
+        };
+        if let Some(role) = &self.account.assume_role {
+            credentials = self.assume(role, credentials).await?;
+        }
+        let sts = aws_sdk_sts::Client::new(&self.signed_by(credentials.clone()));
+        let caller = sts.get_caller_identity().send().await;
+        let caller = caller.map_err(|error| {
+            failure_as("identify the credentials", Reason::BadCredentials, &error)
+        })?;
+        match caller.account().unwrap_or("unknown") {
+            found if found == self.account.id.as_str() => Ok(credentials),
+            found => Err(Failure::permanent(
+                Reason::WrongAccount,
+                format!(
+                    "the credentials are those of account {found}, not {}: correct the account's id or assume_role",
+                    self.account.id
+                ),
+            )),
+        }
+    }
+
+    async fn stored(&self, place: &StoredValue) -> Result<Credentials, Failure> {
+        let keys = match self.stores.read(place).await? {
+            serde_json::Value::String(text) => serde_json::from_str(&text).unwrap_or_default(),
+            keys => keys,
+        };
+        let key = |name: &str| {
+            let found = keys.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            Some(found?.1.as_str()?.trim().to_owned())
+        };
+        let Some((id, secret)) = key("aws_access_key_id").zip(key("aws_secret_access_key")) else {
+            let why = format!(
+                "{} {} lacks aws_access_key_id or aws_secret_access_key",
+                place.store, place.path
+            );
+            return Err(Failure::permanent(Reason::BadCredentials, why));
+        };
+        Ok(Credentials::new(id, secret, key("aws_session_token"), None, "tfleet"))
+    }
+
+    async fn own(&self) -> Result<Credentials, Failure> {
+        let missing = || {
+            Failure::permanent(
+                Reason::BadCredentials,
+                "no AWS credentials were found: set AWS_PROFILE or AWS_ACCESS_KEY_ID, or give this machine a role",
+            )
+        };
+        let chain = self.aws.0.credentials_provider().ok_or_else(missing)?;
+        chain.provide_credentials().await.map_err(|error| {
+            use aws_credential_types::provider::error::CredentialsError::{
+                ProviderError, ProviderTimedOut,
+            };
+            Failure {
+                transient: matches!(error, ProviderError(_) | ProviderTimedOut(_)),
+                ..missing()
+            }
+        })
+    }
+
+    async fn assume(&self, role: &RoleArn, own: Credentials) -> Result<Credentials, Failure> {
+        let doing = format!("assume {role}");
+        let assumed = aws_sdk_sts::Client::new(&self.signed_by(own))
+            .assume_role()
+            .role_arn(role.as_str())
+            .role_session_name("tfleet")
+            .duration_seconds(self.session.as_secs().try_into().unwrap_or(i32::MAX))
+            .send()
+            .await
+            .map_err(|error| failure_as(&doing, Reason::BadCredentials, &error))?;
+        let empty = || {
+            Failure::transient(
+                Reason::AwsUnavailable,
+                format!("AWS gave no credentials to {doing}"),
+            )
+        };
+        let session = assumed.credentials.ok_or_else(empty)?;
+        let (token, expiry) = (Some(session.session_token), session.expiration.try_into().ok());
+        Ok(Credentials::new(
+            session.access_key_id,
+            session.secret_access_key,
+            token,
+            expiry,
+            "tfleet",
+        ))
+    }
+
+    fn signed_by(&self, credentials: Credentials) -> SdkConfig {
+        let builder = self
+            .aws
+            .0
+            .to_builder()
+            .region(aws_config::Region::new(self.account.region.to_string()));
+        // A cache that all accounts' clients share could give one account another's credentials.
+        let builder = builder.identity_cache(aws_config::identity::IdentityCache::no_cache());
+        builder.credentials_provider(SharedCredentialsProvider::new(credentials)).build()
+    }
+}

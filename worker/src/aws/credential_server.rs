@@ -1,0 +1,181 @@
+//! Hands credentials to providers, in the way that ECS hands them to containers.
+//!
+//! A provider gets an address and a token in place of keys. It asks again before its credentials
+//! expire, so neither a long apply nor a pooled process outlives them, and no key is ever written
+//! to a configuration or a plan.
+//!
+//! An environment can name only one such address. The provider of a stack's second account has an
+//! AWS profile instead, whose `credential_process` is this program, asking on its behalf.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::extract::{Path as Segment, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tfleet_ledger::Ledger;
+use tfleet_schemas::{AccountName, Accounts, Secret, to_json};
+use tfleet_terraform::{DataDir, Environment};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::account::AccountClient;
+use super::environment::Aws;
+use crate::error::Failure;
+use crate::settings::Settings;
+
+/// The subcommand of this program that calls [`credential_process`] with its two arguments.
+pub const CREDENTIAL_PROCESS_COMMAND: &str = "redeem";
+const TOKENS: &str = "tokens.json";
+const PROFILES: &str = "profiles";
+
+/// Each account has a token of its own, so one account's provider cannot ask for another's keys.
+type Clients = Arc<BTreeMap<AccountName, (Secret, AccountClient)>>;
+
+#[derive(Debug)]
+pub(crate) struct CredentialServer {
+    url: String,
+    clients: Clients,
+    folder: TempDir,
+    _server: AbortOnDropHandle<io::Result<()>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Token {
+    url: String,
+    token: String,
+}
+
+impl CredentialServer {
+    pub(crate) async fn open(
+        aws: &Aws,
+        accounts: &Accounts,
+        settings: &Settings,
+        data: &DataDir,
+        ledger: Option<&Ledger>,
+    ) -> Result<Self, Failure> {
+        let client = |account| {
+            (Secret::random(), AccountClient::new(aws, account, settings, ledger.cloned()))
+        };
+        let clients: Clients = Arc::new(
+            accounts.iter().map(|(name, account)| (name.clone(), client(account))).collect(),
+        );
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}/credentials", listener.local_addr()?);
+        let router = Router::new()
+            .route("/credentials/{account}", get(serve_credentials))
+            .with_state(clients.clone());
+        let server =
+            AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
+
+        let this = Self { url, clients, folder: data.working_folder()?, _server: server };
+        this.write_profiles()?;
+        Ok(this)
+    }
+
+    pub(crate) fn client(&self, name: &AccountName) -> Option<&AccountClient> {
+        self.clients.get(name).map(|(_, client)| client)
+    }
+
+    /// What gives a provider the account's credentials and, with `profiles`, any other's by name.
+    pub(crate) fn environment(&self, name: &AccountName, profiles: bool) -> Environment {
+        let mut environment = Environment::default();
+        if let Some(Token { url, token }) = self.token(name) {
+            environment = environment
+                .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", url)
+                .with("AWS_CONTAINER_AUTHORIZATION_TOKEN", token);
+        }
+        match profiles {
+            // With no profile named, the stack's own provider would take that of an account `default`.
+            true => environment
+                .with("AWS_CONFIG_FILE", self.folder.path().join(PROFILES).display())
+                .with("AWS_PROFILE", name),
+            false => environment,
+        }
+    }
+
+    fn token(&self, name: &AccountName) -> Option<Token> {
+        let (token, _) = self.clients.get(name)?;
+        Some(Token { url: format!("{}/{name}", self.url), token: token.expose().to_owned() })
+    }
+
+    fn write_profiles(&self) -> io::Result<()> {
+        let tokens: BTreeMap<_, _> =
+            self.clients.keys().map(|name| (name, self.token(name))).collect();
+        let path = self.folder.path().join(TOKENS);
+        std::fs::write(&path, to_json(&tokens))?;
+
+        // On Linux this stays the running program when an upgrade replaces its file.
+        let running = Some(PathBuf::from(format!("/proc/{}/exe", std::process::id())))
+            .filter(|it| it.exists());
+        let [program, path] = [running.map_or_else(std::env::current_exe, Ok)?, path]
+            .map(|path| format!("'{}'", path.display().to_string().replace('\'', r"'\''")));
+        let profile = |name: &&AccountName| {
+            format!(
+                "[profile {name}]\ncredential_process = {program} {CREDENTIAL_PROCESS_COMMAND} {path} -- {name}\n"
+            )
+        };
+        std::fs::write(
+            self.folder.path().join(PROFILES),
+            tokens.keys().map(profile).collect::<String>(),
+        )
+    }
+}
+
+/// Fetches an account's credentials from the process that wrote `tokens`, as the JSON that a
+/// `credential_process` prints.
+pub async fn credential_process(tokens: &Path, account: &AccountName) -> io::Result<Secret> {
+    let mut tokens: BTreeMap<AccountName, Token> = serde_json::from_slice(&std::fs::read(tokens)?)?;
+    let Token { url, token } = tokens.remove(account).ok_or(io::ErrorKind::NotFound)?;
+    let fetched = async {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        client
+            .get(url)
+            .header(header::AUTHORIZATION, token)
+            .send()
+            .await?
+            .error_for_status()?
+            .bytes()
+            .await
+    };
+    let mut credentials: Value = serde_json::from_slice(&fetched.await.map_err(io::Error::other)?)?;
+    credentials["SessionToken"] = credentials["Token"].take();
+    credentials["Version"] = 1.into();
+    Ok(Secret::new(credentials.to_string()))
+}
+
+async fn serve_credentials(
+    State(clients): State<Clients>,
+    Segment(account): Segment<AccountName>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, (StatusCode, Json<Value>)> {
+    let refuse = |status, code: &str, message: &str| {
+        (status, Json(json!({"code": code, "message": message})))
+    };
+    let offered = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    let (_, client) =
+        clients.get(&account).filter(|(token, _)| token.matches(offered)).ok_or_else(|| {
+            refuse(StatusCode::FORBIDDEN, "forbidden", "the token is not this account's")
+        })?;
+
+    let (credentials, expiry) = client.credentials().await.map_err(|failure| {
+        let status =
+            if failure.transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN };
+        refuse(status, &failure.reason.to_string(), &failure.message)
+    })?;
+    Ok(Json(json!({
+        "AccessKeyId": credentials.access_key_id(),
+        "SecretAccessKey": credentials.secret_access_key(),
+        "Token": credentials.session_token(),
+        "Expiration": jiff::Timestamp::try_from(expiry).ok(),
+    })))
+}

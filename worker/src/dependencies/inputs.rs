@@ -1,0 +1,157 @@
+//! Reading what resources take from other stacks, from Vault and from Consul.
+//!
+//! An output goes from its stack's state in the bucket straight into this process, so a sensitive
+//! one touches neither Redis nor a message.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use tfleet_bucket::Manifest;
+use tfleet_ledger::{DependencyStatus, EventProgress};
+use tfleet_schemas::{Dependencies, Origin, Reason, ResourceRef, StackRef, Status, StoredValue};
+
+use super::readiness::readiness;
+use crate::context::RunContext;
+use crate::error::{Failure, Unmet};
+
+/// By name, each with whether it is secret.
+pub(crate) type Values = BTreeMap<String, (Value, bool)>;
+
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub(crate) variables: Values,
+    pub(crate) environment: Values,
+}
+
+/// The resources that some others depend on, as they are now.
+pub(crate) struct LoadedDependencies<'a> {
+    cx: &'a RunContext<'a>,
+    found: BTreeMap<ResourceRef, (Option<StackRef>, DependencyStatus)>,
+    stacks: BTreeMap<StackRef, (Manifest, Values)>,
+}
+
+/// Reads the ledger before the manifests. A dependency whose run ends between the two reads is then
+/// seen as applied, whereas the other order would see it as absent.
+pub(crate) async fn load_dependencies<'a>(
+    cx: &'a RunContext<'a>,
+    all: &[&Dependencies],
+) -> Result<LoadedDependencies<'a>, Failure> {
+    let (workspace, account) = (cx.workspace, &cx.request.stack.account);
+    let mut found = BTreeMap::new();
+    for needed in BTreeSet::from_iter(all.iter().flat_map(|it| it.resources(account))) {
+        let stack = stack_of(cx, &needed).await?;
+        let status = match cx.request.mode.ledger().zip(stack.as_ref()) {
+            Some((ledger, stack)) => ledger.dependency_status(stack, &needed.key).await?,
+            None => local_status(cx, stack.as_ref()),
+        };
+        found.insert(needed, (stack, status));
+    }
+
+    let sources = all.iter().flat_map(|it| it.origins()).filter_map(Origin::dependency);
+    let sources = sources.filter_map(|it| found[&it.seen_from(account)].0.as_ref());
+    let (sources, mut stacks) = (BTreeSet::from_iter(sources), BTreeMap::new());
+    for stack in found.values().filter_map(|(stack, _)| stack.as_ref()) {
+        // An account that has left the configuration has nothing to give.
+        if let Entry::Vacant(slot) = stacks.entry(stack.clone())
+            && workspace.account(&stack.account).is_ok()
+        {
+            let manifest = workspace.manifest(stack).await?.unwrap_or_default();
+            let outputs = match sources.contains(stack) {
+                true => workspace.outputs(stack, &manifest).await?,
+                false => Values::new(),
+            };
+            slot.insert((manifest, outputs));
+        }
+    }
+    Ok(LoadedDependencies { cx, found, stacks })
+}
+
+impl LoadedDependencies<'_> {
+    /// Fails unless every dependency is applied, with no newer version on its way.
+    pub(crate) fn check_ready(&self, dependencies: &Dependencies) -> Result<(), Unmet> {
+        let needed = dependencies.resources(&self.cx.request.stack.account);
+        let unmet = needed.iter().filter_map(|needed| {
+            let status = self.found.get(needed).map(|(_, status)| *status).unwrap_or_default();
+            let manifest = self.stack(needed).map(|(manifest, _)| manifest);
+            readiness(needed, status, manifest.unwrap_or(&Manifest::default())).err()
+        });
+        // The sender is told at once of a dependency that will not come by itself.
+        unmet.min_by_key(|it| matches!(it, Unmet::Underway(_))).map_or(Ok(()), Err)
+    }
+
+    pub(crate) async fn read_inputs(&self, dependencies: &Dependencies) -> Result<Inputs, Failure> {
+        Ok(Inputs {
+            variables: self.read(&dependencies.variables_from).await?,
+            environment: self.read(&dependencies.environment_from).await?,
+        })
+    }
+
+    async fn read(&self, origins: &BTreeMap<String, Origin>) -> Result<Values, Failure> {
+        let mut values = Values::new();
+        for (variable, origin) in origins {
+            let (value, is_secret) = match origin {
+                Origin::Output { of, name } => {
+                    self.output(&of.seen_from(&self.cx.request.stack.account), name)?
+                }
+                Origin::Stored(stored) => (read_stored(self.cx, stored).await?, stored.sensitive),
+            };
+            if is_secret {
+                self.cx.redactor.learn(&value);
+            }
+            values.insert(variable.clone(), (value, is_secret));
+        }
+        Ok(values)
+    }
+
+    fn stack(&self, resource: &ResourceRef) -> Option<&(Manifest, Values)> {
+        self.stacks.get(self.found.get(resource)?.0.as_ref()?)
+    }
+
+    fn output(&self, of: &ResourceRef, name: &str) -> Result<(Value, bool), Failure> {
+        let outputs = self.stack(of).map(|(_, outputs)| outputs);
+        outputs.and_then(|all| all.get(name)).cloned().ok_or_else(|| {
+            let known = outputs.into_iter().flat_map(Values::keys).map(String::as_str);
+            Failure::missing_output(&format!("the {of}"), name, known)
+        })
+    }
+}
+
+/// What a ledger would say, from the results of the earlier stacks of one `tfleet run`.
+fn local_status(cx: &RunContext<'_>, stack: Option<&StackRef>) -> DependencyStatus {
+    let progress = match cx.request.earlier_results.zip(stack).and_then(|(all, it)| all.get(it)) {
+        Some(Status::Failed | Status::Blocked | Status::Cancelled) => EventProgress::Failed,
+        Some(Status::AwaitingApproval) => EventProgress::AwaitingApproval,
+        Some(Status::Waiting) => EventProgress::Waiting,
+        _ => return DependencyStatus::default(),
+    };
+    DependencyStatus { stamp: Some(0), progress }
+}
+
+async fn read_stored(cx: &RunContext<'_>, value: &StoredValue) -> Result<Value, Failure> {
+    let (stores, StoredValue { store, path, .. }) = (&cx.workspace.settings.stores, value);
+    let mut keys = cx.workspace.accounts.values().filter_map(|it| it.credentials_from.as_ref());
+    let why = if keys.any(|it| it.store == *store && it.path == *path) {
+        "holds an account's credentials".to_owned()
+    } else if !stores.allows(value, &cx.request.stack.account) {
+        format!("is not under any of {store}.allowed_paths")
+    } else {
+        return Box::pin(stores.read(value)).await;
+    };
+    Err(Failure::permanent(Reason::PathNotAllowed, format!("{store} {path} {why}")))
+}
+
+async fn stack_of(
+    cx: &RunContext<'_>,
+    resource: &ResourceRef,
+) -> Result<Option<StackRef>, Failure> {
+    let key = &resource.key;
+    match (resource.stack(), cx.request.mode.ledger()) {
+        (Some(stack), _) => Ok(Some(stack)),
+        (None, Some(ledger)) => {
+            let mut known = ledger.look_up(std::slice::from_ref(key)).await?.resources;
+            Ok(known.remove(key).and_then(|mut it| it.stacks.pop_first()))
+        }
+        (None, None) => Ok(cx.workspace.find(resource).await?.map(|(stack, _)| stack)),
+    }
+}

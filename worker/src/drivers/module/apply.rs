@@ -1,0 +1,191 @@
+//! Applying a module's release, and keeping the way back.
+
+use std::collections::BTreeSet;
+
+use tfleet_bucket::{Manifest, Releases};
+use tfleet_schemas::ModuleView;
+use tfleet_terraform::{PlanMode, Session, State};
+
+use super::action::latest_release;
+use super::changes::is_empty;
+use super::plan::{PlannedRelease, check_outputs};
+use super::resolve::{Resolved, tracked};
+use crate::context::RunContext;
+use crate::drivers::driver::Applied;
+use crate::error::{Failure, RunError};
+use crate::guard::Decision;
+use crate::store::{LockedStack, manifest};
+
+pub(super) async fn release(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    stack: &mut LockedStack<'_>,
+    resolved: &mut Resolved,
+    planned: PlannedRelease,
+    decision: &Decision,
+    applied: &mut Applied,
+) -> Result<(), RunError> {
+    let PlannedRelease { release, packed, plan, detail, mode, changes_state } = planned;
+    let Some(module) = &resolved.module else {
+        unreachable!("a release is planned from its module")
+    };
+    let (key, run, package) = (&resolved.key, cx.request.run, release.package.clone());
+    let files = cx.workspace.files(cx.request.stack)?;
+    if let Some(packed) = packed {
+        files.save_package(&package, packed, run).await?;
+    }
+
+    tracked(&mut stack.manifest, key).ours = true;
+    let releases = stack.manifest.releases.get_or_insert_default();
+    let is_new = changes_state || !releases.is_at(&release);
+    if mode == PlanMode::Apply {
+        releases.begin(release, detail.moves());
+        if is_new {
+            (releases.steps, releases.awaits_ssh) =
+                (module.spec.after_apply.clone(), !module.ssh_wait.is_zero());
+        }
+        tracked(&mut stack.manifest, key).applied = None;
+    }
+    if changes_state {
+        applied.changed.insert(key.clone());
+        applied.error = plan.apply(cx, session, stack, decision, applied).await.err();
+        mark_attempt(cx, stack, decision, applied);
+        // The module is one resource, so any failure is all of it failing.
+        applied.diagnostics = None;
+        applied.error.take().map_or(Ok(()), Err)?;
+        applied.summary = (mode == PlanMode::Refresh).then(|| "the state is up to date".to_owned());
+    } else if cx.request.operation.check().is_some() {
+        stack.manifest.repairs.clear();
+    }
+    // What terraform has no part in comes about with the new manifest.
+    applied.done.extend(decision.not_held().filter(|it| it.is_shown()).map(|it| it.change.clone()));
+    if mode == PlanMode::Destroy {
+        return end_stack(cx, stack, resolved, decision, applied).await;
+    }
+
+    let outputs = stack.state().all_outputs();
+    let known = outputs.iter().map(|(name, (value, _))| (name.as_str(), Some(value)));
+    check_outputs(&module.spec, &known.collect())
+        .map_err(|it| Failure { message: format!("applied, but {it}"), ..it })?;
+    if is_new {
+        cx.request.mode.check_lease()?;
+        files.save_view(view(cx, session, stack).await?.as_ref(), run).await?;
+    }
+    if mode == PlanMode::Apply {
+        let (manifest, state) = stack.parts();
+        manifest.releases.get_or_insert_default().finish();
+        tracked(manifest, key).applied = Some(package);
+        (manifest.applying, manifest.suspect) = (false, false);
+        mark_state(manifest, state);
+        stack.write_manifest().await?;
+        resolved.has_changed = Some(changes_state);
+    }
+    if is_new {
+        prune_packages(cx, &stack.manifest).await;
+    }
+    Ok(())
+}
+
+pub(super) async fn forget(
+    cx: &RunContext<'_>,
+    stack: &mut LockedStack<'_>,
+    resolved: &Resolved,
+    decision: &Decision,
+    applied: &mut Applied,
+) -> Result<(), RunError> {
+    let forgets: Vec<_> =
+        decision.not_held().filter(|it| it.is_shown()).map(|it| it.change.clone()).collect();
+    if !is_empty(stack.state()) {
+        stack.replace_state(&decision.permit(&forgets)?, stack.state().emptied()?).await?;
+    }
+    applied.done.extend(forgets);
+    end_stack(cx, stack, resolved, decision, applied).await
+}
+
+/// Removes what is kept for a module that has no objects left.
+async fn end_stack(
+    cx: &RunContext<'_>,
+    stack: &mut LockedStack<'_>,
+    resolved: &Resolved,
+    decision: &Decision,
+    applied: &mut Applied,
+) -> Result<(), RunError> {
+    // A destroy leaves data sources behind.
+    if !is_empty(stack.state()) {
+        stack.replace_state(&decision.permit(&[])?, stack.state().emptied()?).await?;
+    }
+    let (manifest, state) = stack.parts();
+    (manifest.objects, manifest.releases, manifest.applying, manifest.suspect) = Default::default();
+    mark_state(manifest, state);
+    stack.write_manifest().await?;
+    applied.changed.insert(resolved.key.clone());
+    cx.workspace.files(cx.request.stack)?.save_view(None, cx.request.run).await?;
+    prune_packages(cx, &stack.manifest).await;
+    Ok(())
+}
+
+/// Notes in the manifest what an apply has left, however it ended.
+fn mark_attempt(
+    cx: &RunContext<'_>,
+    stack: &mut LockedStack<'_>,
+    decision: &Decision,
+    applied: &Applied,
+) {
+    let (manifest, state) = stack.parts();
+    let tainted = state.outputs().iter().filter(|(_, value)| cx.redactor.would_hide(value));
+    let Releases { partial, current, .. } = &mut **manifest.releases.get_or_insert_default();
+    if let Some(release) = partial.as_mut().or(current.as_mut()) {
+        // After a failure, an output may still have a secret that has been changed since.
+        release.tainted_outputs.retain(|_| applied.error.is_some());
+        release.tainted_outputs.extend(tainted.map(|(name, _)| name.clone()));
+    }
+    if applied.error.is_some() && applied.diagnostics.is_none() {
+        return;
+    }
+    if let Some(coverage) = cx.request.operation.check().filter(|_| applied.is_definite()) {
+        let tried = decision.not_held().filter(|it| it.is_shown() && !it.is_state_only());
+        let tried: BTreeSet<_> = tried.map(|it| it.address()).collect();
+        manifest::count_repairs(manifest, coverage, &tried, tried.iter().copied());
+    }
+    manifest.applying = !applied.is_definite();
+    mark_state(manifest, state);
+}
+
+/// While the state is in doubt, the manifest keeps its list of what the state should have.
+fn mark_state(manifest: &mut Manifest, state: &State) {
+    manifest::mark_state(manifest, state);
+    if let Some(releases) = manifest.releases.as_mut().filter(|_| !manifest.suspect) {
+        releases.instances = state.instances().clone();
+    }
+}
+
+async fn view(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    stack: &LockedStack<'_>,
+) -> Result<Option<ModuleView>, Failure> {
+    let Some(release) = latest_release(&stack.manifest) else { return Ok(None) };
+    let outputs = stack.state().all_outputs();
+    // Terraform shows an attribute in clear although an output of it is sensitive.
+    outputs.values().filter(|(_, secret)| *secret).for_each(|(value, _)| cx.redactor.learn(value));
+    let (secret, open): (Vec<_>, Vec<_>) =
+        release.chosen(&outputs).into_iter().partition(|(_, it)| it.1);
+    let [objects, graph] = session.show_and_graph().await?;
+    Ok(Some(ModuleView {
+        objects,
+        graph,
+        outputs: open.into_iter().map(|(name, (value, _))| (name, value)).collect(),
+        sensitive_outputs: secret.into_iter().map(|(name, _)| name).collect(),
+        way_back: None,
+    }))
+}
+
+async fn prune_packages(cx: &RunContext<'_>, manifest: &Manifest) {
+    let kept = manifest.releases.clone().unwrap_or_default();
+    if let (Ok(()), Ok(files)) =
+        (cx.request.mode.check_lease(), cx.workspace.files(cx.request.stack))
+        && let Err(error) = files.prune_packages(&kept).await
+    {
+        tracing::warn!(%error, "old packages are left");
+    }
+}

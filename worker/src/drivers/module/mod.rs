@@ -1,0 +1,161 @@
+//! The driver of a module or a cluster, which is planned, held and applied as a whole.
+//!
+//! Everything happens in a scratch copy, and nothing of a new version is kept until its apply
+//! begins. So rejecting a version takes no undoing.
+
+mod action;
+mod apply;
+mod changes;
+mod files;
+mod interruptions;
+mod plan;
+mod post_apply;
+mod resolve;
+mod ssh;
+mod step;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tfleet_bucket::Manifest;
+use tfleet_schemas::{Desired, ResourceKey};
+use tfleet_terraform::{PlanDetail, Session, State};
+
+use self::action::{ModuleAction, latest_release};
+use self::plan::Saved;
+use self::resolve::Resolved;
+use super::driver::{Applied, Driver, Phase, Plan, Resolution};
+use crate::context::RunContext;
+use crate::error::{ResourceErrors, RunError};
+use crate::guard::{Decision, Grouping};
+use crate::store::{LockedStack, manifest};
+
+pub(crate) struct ModuleDriver<'a, 's> {
+    cx: &'a RunContext<'a>,
+    session: &'a mut Session<'s>,
+    key: ResourceKey,
+}
+
+impl<'a, 's> ModuleDriver<'a, 's> {
+    pub(crate) fn new(
+        cx: &'a RunContext<'a>,
+        session: &'a mut Session<'s>,
+        key: ResourceKey,
+    ) -> Self {
+        Self { cx, session, key }
+    }
+}
+
+#[async_trait]
+impl Driver for ModuleDriver<'_, '_> {
+    type Resolved = Resolved;
+    type Saved = Saved;
+
+    const GROUPING: Grouping = Grouping::Plan;
+
+    fn unfinished(&self, manifest: &Manifest) -> BTreeSet<ResourceKey> {
+        let has_steps_left = manifest.releases.as_ref().is_some_and(|it| it.has_steps_left());
+        let is_unfinished = has_steps_left || manifest::pending(manifest).next().is_some();
+        BTreeSet::from_iter(is_unfinished.then(|| self.key.clone()))
+    }
+
+    async fn resolve(
+        &mut self,
+        stack: &LockedStack<'_>,
+        desired: Desired,
+        _: bool,
+    ) -> Result<Resolution<Resolved>, RunError> {
+        Ok(resolve::resolve(self.cx, &stack.manifest, &self.key, desired).await?)
+    }
+
+    fn set_desired(
+        &self,
+        stack: &mut LockedStack<'_>,
+        resolved: &mut Resolved,
+    ) -> Result<ResourceErrors, RunError> {
+        resolved.set_desired(self.cx, &mut stack.manifest);
+        Ok(ResourceErrors::default())
+    }
+
+    async fn plan(
+        &mut self,
+        stack: &mut LockedStack<'_>,
+        resolved: &Resolved,
+        phase: Phase<'_>,
+    ) -> Result<Option<Plan<Saved>>, RunError> {
+        match (phase, &resolved.action, &resolved.module) {
+            (Phase::Changes(_), ModuleAction::Forget, _) => {
+                Ok(Some(plan::forget(stack, resolved)?))
+            }
+            (Phase::Changes(_), _, Some(module)) if resolved.is_due => {
+                plan::release(self.cx, self.session, stack, resolved, module).await.map(Some)
+            }
+            (Phase::PostApply, _, Some(_)) => {
+                Ok(post_apply::plan(self.cx, &stack.manifest, resolved))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
+        match saved {
+            Saved::Release(planned) => planned.plan.detail(self.cx, &*self.session).await,
+            Saved::Forget | Saved::Steps(_) => Ok(PlanDetail::default()),
+        }
+    }
+
+    fn revert_desired(
+        &self,
+        stack: &mut LockedStack<'_>,
+        resolved: &mut Resolved,
+        resources: &BTreeSet<ResourceKey>,
+    ) -> Result<(), RunError> {
+        if resources.contains(&self.key) {
+            stack.manifest.resources = resolved.desired.clone();
+        }
+        Ok(())
+    }
+
+    async fn apply(
+        &mut self,
+        stack: &mut LockedStack<'_>,
+        resolved: &mut Resolved,
+        saved: Saved,
+        decision: &Decision,
+    ) -> Applied {
+        let (cx, mut applied) = (self.cx, Applied::default());
+        if decision.held().next().is_some() {
+            return applied;
+        }
+        let result = match saved {
+            Saved::Forget => apply::forget(cx, stack, resolved, decision, &mut applied).await,
+            Saved::Release(planned) => {
+                apply::release(cx, self.session, stack, resolved, *planned, decision, &mut applied)
+                    .await
+            }
+            Saved::Steps(steps) => {
+                post_apply::run(cx, stack, resolved, steps, decision, &mut applied).await
+            }
+        };
+        Applied { error: result.err(), ..applied }
+    }
+
+    /// After a failure, an output may have a secret that the manifest does not know of yet.
+    fn outputs(
+        &self,
+        manifest: &Manifest,
+        state: &State,
+        has_failed: bool,
+    ) -> BTreeMap<String, Value> {
+        let Some(release) = latest_release(manifest) else { return state.outputs().clone() };
+        let is_open = |(value, is_secret): &(Value, bool)| {
+            !(*is_secret || (has_failed && self.cx.redactor.would_hide(value)))
+        };
+        let chosen = release.chosen(&state.all_outputs()).into_iter();
+        chosen
+            .filter(|(_, output)| is_open(output))
+            .map(|(name, (value, _))| (name, value))
+            .collect()
+    }
+}

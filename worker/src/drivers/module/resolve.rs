@@ -1,0 +1,260 @@
+//! From a module's newest version to the version that the run is about, with all its inputs.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tfleet_bucket::{Manifest, Tracked};
+use tfleet_render::render_cluster;
+use tfleet_schemas::{
+    Address, Cloud, Cluster, Desired, Digest, Entry, ModuleSpec, Reason, Resource, ResourceKey,
+    Roles, Version,
+};
+use tfleet_terraform::Environment;
+
+use super::action::{ModuleAction, latest_release};
+use crate::context::RunContext;
+use crate::dependencies::{
+    Inputs, blocked_deletions, cycle_among_applied, fill, load_dependencies,
+};
+use crate::drivers::driver::Resolution;
+use crate::error::{Failure, ResourceErrors, Unmet};
+use crate::families::disabled_kind;
+use crate::request::Operation;
+use crate::store::manifest::{self, is_same_version};
+
+const SSH_WAIT_SECONDS: u64 = 600;
+
+pub(crate) struct Resolved {
+    pub(super) key: ResourceKey,
+    pub(super) action: ModuleAction,
+    /// Absent if the action runs no code.
+    pub(super) module: Option<ResolvedModule>,
+    /// The new desired state until [`Self::set_desired`], and from then on the manifest's old one.
+    pub(super) desired: Desired,
+    /// Terraform has something to find out. Most changes to a dependency change no input.
+    pub(super) is_due: bool,
+    /// Present once the release has been applied in this run: whether that changed the state.
+    pub(super) has_changed: Option<bool>,
+}
+
+/// A version with all that it takes from elsewhere. A cluster is by now a module with one file.
+pub(super) struct ResolvedModule {
+    pub(super) spec: ModuleSpec,
+    pub(super) inputs: tfleet_terraform::Inputs,
+    /// The digest of the values that it takes from elsewhere.
+    pub(super) inputs_digest: Digest,
+    pub(super) ssh_wait: Duration,
+    pub(super) roles: Roles,
+}
+
+pub(super) async fn resolve(
+    cx: &RunContext<'_>,
+    manifest: &Manifest,
+    key: &ResourceKey,
+    desired: Desired,
+) -> Result<Resolution<Resolved>, Failure> {
+    let mut resolution =
+        Resolution { resolved: None, errors: ResourceErrors::default(), active_version: None };
+    let Some(entry) = desired.get(key) else { return Ok(resolution) };
+    if let Some(verdict) = disabled_kind(key, cx.account()) {
+        resolution
+            .errors
+            .defer(key, Unmet::Failed(Failure::permanent(verdict.reason, verdict.message)));
+        return Ok(resolution);
+    }
+    let (started, operation) = (Instant::now(), &cx.request.operation);
+    let action = ModuleAction::choose(cx.request, manifest, key, entry);
+    let module = resolve_action(cx, manifest, key, &desired, &action).await?;
+    cx.time("needs", started);
+    let module = match module {
+        Ok(module) => module,
+        Err(unmet) => {
+            resolution.errors.defer(key, unmet);
+            return Ok(resolution);
+        }
+    };
+
+    let mut is_due = true;
+    if let ModuleAction::Keep(release) = &action {
+        resolution.active_version = (release.stamp != entry.version.stamp).then(|| Version {
+            stamp: release.stamp,
+            controls: release.resource.controls().clone(),
+            ..entry.version.clone()
+        });
+        let has_steps_left = manifest.releases.as_ref().is_some_and(|it| it.has_steps_left());
+        let is_unfinished =
+            !manifest.is_settled() || (manifest.failed.contains(key) && !has_steps_left);
+        // What is unfinished may be only a newer version that was declined.
+        let is_declined = (resolution.active_version.is_some() && !cx.request.awaits_repair)
+            || !manifest.cancelled.is_empty();
+        is_due = match operation {
+            Operation::RetrySteps => false,
+            Operation::Report(_) | Operation::Repair { .. } | Operation::Refresh => true,
+            Operation::Retry if is_unfinished => true,
+            _ => {
+                module.as_ref().is_some_and(|it| it.inputs_digest != release.inputs)
+                    || (is_unfinished && !is_declined)
+            }
+        };
+    }
+    let desired = if operation.uses_last_release() { manifest.resources.clone() } else { desired };
+    let is_due = is_due && (module.is_some() || action == ModuleAction::Forget);
+    resolution.resolved =
+        Some(Resolved { key: key.clone(), action, module, desired, is_due, has_changed: None });
+    Ok(resolution)
+}
+
+impl Resolved {
+    pub(super) fn set_desired(&mut self, cx: &RunContext<'_>, manifest: &mut Manifest) {
+        if cx.request.is_sent(&self.key) {
+            manifest.repairs.clear();
+        }
+        let is_saved = |entry: &Entry| {
+            manifest
+                .resources
+                .get(&self.key)
+                .is_some_and(|it| is_same_version(&it.version, &entry.version))
+        };
+        if !self.desired.get(&self.key).is_none_or(is_saved) {
+            tracked(manifest, &self.key).applied = None;
+        }
+        std::mem::swap(&mut manifest.resources, &mut self.desired);
+    }
+}
+
+/// The manifest accounts for all of a module as one object, at this address.
+pub(super) fn whole(key: &ResourceKey) -> Address {
+    Address::new(key.kind().as_str(), "whole")
+}
+
+pub(super) fn tracked<'m>(manifest: &'m mut Manifest, key: &ResourceKey) -> &'m mut Tracked {
+    manifest.objects.entry(whole(key)).or_insert_with(|| manifest::new_object(key))
+}
+
+/// What a module's AWS provider needs, beside credentials, in order to work with no configuration.
+pub(super) fn region(cx: &RunContext<'_>) -> Environment {
+    let (region, attempts) =
+        (&cx.account().region, cx.terraform_settings.aws_max_retries.saturating_add(1));
+    Environment::default()
+        .with("AWS_REGION", region)
+        .with("AWS_DEFAULT_REGION", region)
+        .with("AWS_MAX_ATTEMPTS", attempts)
+}
+
+/// The inner error is why the version cannot be accepted.
+async fn resolve_action(
+    cx: &RunContext<'_>,
+    manifest: &Manifest,
+    key: &ResourceKey,
+    desired: &Desired,
+    action: &ModuleAction,
+) -> Result<Result<Option<ResolvedModule>, Unmet>, Failure> {
+    let Some((resource, _)) = action.resource() else { return Ok(Ok(None)) };
+    if let ModuleAction::Destroy(_) = action
+        && let Some((_, blocked)) = blocked_deletions(cx, manifest, desired).await?.pop_first()
+    {
+        return Ok(Err(blocked));
+    }
+    if let Resource::Module(module) = resource
+        && let Err(refusal) = cx.workspace.settings.modules.admit(&module.spec)
+    {
+        return Ok(Err(Unmet::Failed(refusal)));
+    }
+
+    let dependencies = &resource.controls().needs;
+    let loaded = load_dependencies(cx, &[dependencies]).await?;
+    let is_following = matches!(cx.request.operation, Operation::Apply | Operation::DryRun);
+    let readiness = loaded.check_ready(dependencies);
+    match (action, readiness.clone()) {
+        // An applied version keeps its last values until the dependency changes again.
+        (ModuleAction::Keep(_), Err(_)) if is_following && manifest.is_settled() => {
+            return Ok(Ok(None));
+        }
+        (ModuleAction::Keep(_), Err(unmet)) if is_following => return Ok(Err(unmet)),
+        (ModuleAction::Install(..), Err(unmet)) => return Ok(Err(unmet)),
+        // A check or a destroy needs only the outputs, whatever else is the matter with a dependency.
+        _ => {}
+    }
+    if let ModuleAction::Install(..) = action
+        && latest_release(manifest).is_some_and(|it| it.needs() != dependencies)
+        && let Some(cycle) = cycle_among_applied(cx, key, dependencies).await?
+    {
+        return Ok(Err(Unmet::Failed(Failure::permanent(Reason::Conflict, cycle))));
+    }
+    let module = loaded
+        .read_inputs(dependencies)
+        .await
+        .and_then(|it| with_inputs(cx, manifest, resource, it));
+    Ok(match (action, module, readiness) {
+        // New values from a dependency that has failed, or is half applied, are not to be applied.
+        (ModuleAction::Keep(release), Ok(module), Err(unmet))
+            if module.inputs_digest != release.inputs
+                && !cx.request.operation.uses_last_release() =>
+        {
+            Err(unmet)
+        }
+        (_, module, _) => module.map(Some).map_err(Unmet::Failed),
+    })
+}
+
+fn with_inputs(
+    cx: &RunContext<'_>,
+    manifest: &Manifest,
+    resource: &Resource,
+    mut taken: Inputs,
+) -> Result<ResolvedModule, Failure> {
+    // This digest lies beside the state, whose own secrets are no harder to read than to guess from it.
+    let inputs_digest = Digest::of(&(&taken.variables, &taken.environment));
+    let filled = match resource {
+        Resource::Template(template) => {
+            Some(fill(template, &std::mem::take(&mut taken.variables))?.0)
+        }
+        _ => None,
+    };
+    let (spec, roles, ssh_wait) = match filled.as_ref().unwrap_or(resource) {
+        Resource::Cluster(cluster) => as_module(cx, manifest, cluster),
+        Resource::Module(module) => (module.spec.clone(), Roles::default(), Duration::ZERO),
+        other => unreachable!("{} is in the stack of a module or a cluster", other.id()),
+    };
+    spec.after_apply.iter().try_for_each(|it| cx.workspace.settings.modules.step(it).map(drop))?;
+
+    let mut inputs = tfleet_terraform::Inputs {
+        variables: spec.variables.clone(),
+        variable_files: spec.variable_files.iter().map(ToString::to_string).collect(),
+        environment: region(cx),
+        ..Default::default()
+    };
+    for (name, (value, is_secret)) in taken.variables {
+        inputs.sensitive.extend(is_secret.then(|| name.clone()));
+        inputs.variables.insert(name, value);
+    }
+    let text =
+        |value: Value| if let Value::String(text) = value { text } else { value.to_string() };
+    let environment = taken.environment.into_iter().map(|(name, (value, _))| (name, text(value)));
+    for (name, value) in spec.environment.clone().into_iter().chain(environment) {
+        inputs.environment = inputs.environment.with(&name, value);
+    }
+    Ok(ResolvedModule { spec, inputs, inputs_digest, ssh_wait, roles })
+}
+
+fn as_module(
+    cx: &RunContext<'_>,
+    manifest: &Manifest,
+    cluster: &Cluster,
+) -> (ModuleSpec, Roles, Duration) {
+    let roles = cluster.roles(latest_release(manifest).map_or(&Roles::default(), |it| &it.roles));
+    let code = render_cluster(cluster, cx.account(), &roles).to_string();
+    let spec = ModuleSpec {
+        files: "main.tf.json".parse().into_iter().zip([code]).collect(),
+        environment: cluster.spec.environment.clone(),
+        after_apply: cluster.spec.after_apply.clone(),
+        ..ModuleSpec::default()
+    };
+    // Nothing has to boot on bare metal, and an emulator's addresses are somebody else's.
+    let boots = match cluster.spec.cloud {
+        Cloud::Aws => cx.aws.endpoint().is_none(),
+        cloud => cloud != Cloud::Metal,
+    };
+    let wait = cluster.spec.ssh.wait.unwrap_or(if boots { SSH_WAIT_SECONDS } else { 0 });
+    (spec, roles, Duration::from_secs(wait))
+}

@@ -1,0 +1,196 @@
+//! Hosted zones, their record sets and their health checks.
+
+mod conflicts;
+mod export;
+mod lookup;
+mod sets;
+mod stages;
+mod swap;
+mod zone;
+mod zones;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tfleet_render::{Identity, Object};
+use tfleet_schemas::{
+    Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Template, Undeclared,
+};
+use tfleet_terraform::{SessionOptions, State};
+
+use self::conflicts::{ZONE, is_record};
+pub use self::export::LiveZone;
+use self::zone::{ListedZone, declared_zone};
+use super::family::{DirectChange, Family, Found, Listing, Refusal, StackView, Stage};
+use crate::context::RunContext;
+use crate::error::{Failure, ResourceErrors, RunError, waiting_for};
+use crate::guard::PlannedChange;
+
+#[derive(Default)]
+pub(super) struct Route53Family {
+    /// Absent until the zone exists and has been looked at.
+    listed: Option<ListedZone>,
+}
+
+#[async_trait]
+impl Family for Route53Family {
+    fn configure(&self, cx: &RunContext<'_>, options: &mut SessionOptions) {
+        options.parallelism = cx.terraform_settings.zone_parallelism;
+    }
+
+    /// Terraform would replace the zone, with no search for one that has the new domain already.
+    fn refuse_update(&self, old: &Resource, new: &Resource) -> Option<String> {
+        let (Resource::Route53Zone(old), Resource::Route53Zone(new)) = (old, new) else {
+            return None;
+        };
+        let why = "a zone cannot change its domain, or between public and private: delete it first";
+        ((old.domain(), old.spec.vpcs.is_empty()) != (new.domain(), new.spec.vpcs.is_empty()))
+            .then(|| why.to_owned())
+    }
+
+    async fn look_up(
+        &self,
+        cx: &RunContext<'_>,
+        resources: &[(&ResourceKey, &Resource)],
+        state: &State,
+        is_thorough: bool,
+        lookups: &mut Lookups,
+    ) -> Result<ResourceErrors, RunError> {
+        for (_, resource) in resources {
+            if let Resource::Route53Zone(zone) = resource {
+                lookup::vpcs(cx, zone, state, lookups).await?;
+            }
+        }
+        Ok(lookup::name_servers(cx, resources, is_thorough, lookups).await?)
+    }
+
+    fn mask(&self, view: StackView<'_>, filled: &[(Template, Resource)]) -> BTreeSet<Address> {
+        let StackView { cx, manifest, state, configuration } = view;
+        let varying = filled.iter().flat_map(|(template, whole)| template.varying(whole));
+        let secret: BTreeSet<_> =
+            varying.map(|it| (&it.name, it.record_type.to_string())).collect();
+        let mut masked = manifest.masked.clone();
+        if secret.is_empty() && masked.is_empty() {
+            return masked;
+        }
+        for (address, object) in configuration.objects() {
+            let Identity::Record(declared) = &object.identity else { continue };
+            if masked.contains(address)
+                || secret.contains(&(&declared.name, declared.set.r#type.clone()))
+            {
+                masked.insert(address.clone());
+                cx.redactor.learn(&declared.set.provider_values().into());
+            }
+        }
+        masked.retain(|address| manifest.objects.contains_key(address));
+        let stored = masked.iter().filter_map(|it| state.attribute::<Value>(it, "records"));
+        stored.for_each(|values| cx.redactor.learn(&values));
+        masked
+    }
+
+    fn refusal(
+        &self,
+        view: StackView<'_>,
+        _: &ResourceKey,
+        resource: Option<&Resource>,
+    ) -> Option<Refusal> {
+        let Some(Resource::Route53Record(record)) = resource else { return None };
+        let Some((_, zone)) = declared_zone(&view.manifest.resources) else {
+            return Some(waiting_for(&format!("the route53_zone {}", record.spec.zone)).into());
+        };
+        (record.domain() != zone.domain()).then(|| {
+            let (name, domain) = (&zone.name, zone.domain());
+            let message =
+                format!("the zone {name} has the domain {domain}: give that as spec.domain");
+            Failure::permanent(Reason::NotFound, message).verdict().into()
+        })
+    }
+
+    async fn find(
+        &self,
+        view: StackView<'_>,
+        object: &Object,
+        _: &str,
+    ) -> Result<Option<Found>, Failure> {
+        let id = match &object.identity {
+            Identity::Zone { domain, vpcs } => {
+                zones::find_zone(&view.cx.aws.route53().await?, domain, vpcs).await?
+            }
+            Identity::HealthCheck { reference } => {
+                zones::find_health_check(&view.cx.aws.route53().await?, reference).await?
+            }
+            // Record sets are listed.
+            _ => None,
+        };
+        Ok(id.map(Found::from))
+    }
+
+    async fn list(
+        &mut self,
+        view: StackView<'_>,
+        missing: &BTreeSet<&Address>,
+        checked: &Coverage,
+        listing: &mut Listing,
+    ) -> Result<(), Failure> {
+        self.listed = ListedZone::read(view, missing, checked, listing).await?;
+        Ok(())
+    }
+
+    fn import_conflict(&self, _: &Address, object: &Object, found: &Found) -> Option<String> {
+        let what = match &object.identity {
+            // Route 53 would make a second zone of that name without a word.
+            Identity::Zone { domain, .. } => {
+                format!("the zone {domain} already exists as {}", found.id)
+            }
+            Identity::Record(declared) => format!("the record set {} already exists", declared.set),
+            _ => return None,
+        };
+        Some(format!("{what}: set `adopt: true` to take it over"))
+    }
+
+    fn listed_values(&self, address: &Address) -> Option<Vec<String>> {
+        Some(self.listed.as_ref()?.sets.get(address)?.set.provider_values())
+    }
+
+    fn is_primary(&self, owner: &ResourceKey, address: &Address) -> bool {
+        match owner.kind() {
+            Kind::Route53Zone => address.resource_type() == ZONE,
+            _ => is_record(address),
+        }
+    }
+
+    async fn complete_plan(
+        &mut self,
+        view: StackView<'_>,
+        repaired: &Coverage,
+        changes: &mut [PlannedChange],
+    ) -> Result<Vec<DirectChange>, Failure> {
+        zone::check_can_be_deleted(view, changes).await?;
+        let undeclared = self.listed.as_ref().map(|it| it.plan_undeclared(view, repaired));
+        let mut undeclared = undeclared.unwrap_or_default();
+        conflicts::add_keys(
+            changes.iter_mut().chain(undeclared.iter_mut().map(|it| &mut it.planned)),
+        );
+        Ok(undeclared)
+    }
+
+    fn is_counted(&self, address: &Address) -> bool {
+        is_record(address)
+    }
+
+    fn deletes_undeclared(&self, resource: &Resource) -> bool {
+        matches!(resource, Resource::Route53Zone(zone) if zone.spec.undeclared == Undeclared::Delete)
+    }
+
+    async fn stages(
+        &self,
+        view: StackView<'_>,
+        permitted: &[&PlannedChange],
+    ) -> Result<Vec<Stage>, Failure> {
+        match &self.listed {
+            Some(zone) => stages::plan(view, zone, permitted).await,
+            None => Ok(Vec::new()),
+        }
+    }
+}

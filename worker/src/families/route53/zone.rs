@@ -1,0 +1,183 @@
+//! A stack's zone as Route 53 has it: what exists, what is unchanged, and what nothing declares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfleet_render::{Identity, Object};
+use tfleet_schemas::{
+    Action, Address, Change, Coverage, Desired, DnsName, Reason, Resource, ResourceKey, Undeclared,
+    Zone,
+};
+
+use super::conflicts::ZONE;
+use super::sets::{self, LiveSet};
+use crate::error::Failure;
+use crate::families::existing::id_of;
+use crate::families::family::{DirectChange, Listing, StackView};
+use crate::guard::{Cause, PlannedChange};
+
+pub(super) struct ListedZone {
+    pub(super) id: String,
+    pub(super) domain: DnsName,
+    pub(super) sets: BTreeMap<Address, LiveSet>,
+    /// `sets` has all of the zone, and not only the names that were looked for.
+    is_complete: bool,
+}
+
+pub(super) fn declared_zone(desired: &Desired) -> Option<(&ResourceKey, &Zone)> {
+    desired.iter().find_map(|(key, entry)| match entry.resource.as_ref()? {
+        Resource::Route53Zone(zone) => Some((key, zone)),
+        _ => None,
+    })
+}
+
+impl ListedZone {
+    /// Lists the `missing` record sets, or all if the zone itself is `checked`.
+    pub(super) async fn read(
+        view: StackView<'_>,
+        missing: &BTreeSet<&Address>,
+        checked: &Coverage,
+        listing: &mut Listing,
+    ) -> Result<Option<Self>, Failure> {
+        let StackView { cx, manifest, configuration, .. } = view;
+        let zone = configuration.objects().iter().find_map(|(address, it)| match &it.identity {
+            Identity::Zone { domain, .. } => {
+                Some((&it.owner, domain, id_of(view, listing, address)?))
+            }
+            _ => None,
+        });
+        let Some((owner, domain, id)) = zone else { return Ok(None) };
+        let declared = |object: &'_ Object| match &object.identity {
+            Identity::Record(declared) => Some(declared.clone()),
+            _ => None,
+        };
+        let missing =
+            missing.iter().filter_map(|it| Some((*it, declared(&configuration.objects()[*it])?)));
+        let missing: Vec<_> = missing.collect();
+
+        // A zone that deletes what is undeclared is listed at any change to it.
+        let deletes = declared_zone(&manifest.resources)
+            .is_some_and(|(_, zone)| zone.spec.undeclared == Undeclared::Delete);
+        let is_complete = checked.includes(Some(owner))
+            || (deletes && (cx.request.is_sent(owner) || !asked_deletions(view).is_empty()));
+        let names = missing.iter().map(|(_, declared)| &declared.name).collect();
+        let route53 = cx.aws.route53().await?;
+        let sets = sets::find(&route53, &id, domain, (!is_complete).then_some(&names)).await?;
+
+        for (address, declared) in missing.iter().filter(|(address, _)| sets.contains_key(address))
+        {
+            let set = &declared.set;
+            let identifier: String = set.set_identifier.iter().flat_map(|it| ["_", it]).collect();
+            let import_id = format!("{id}_{}_{}{identifier}", set.name, set.r#type);
+            listing.found.insert((*address).clone(), import_id.into());
+        }
+        for (address, live) in &sets {
+            if let Some(Identity::Record(declared)) =
+                configuration.objects().get(address).map(|it| &it.identity)
+                && declared.is_met_by(&live.set, &id)
+            {
+                listing.unchanged.insert(address.clone());
+            }
+        }
+        let zone = Self { id, domain: domain.clone(), sets, is_complete };
+        listing.undeclared = zone.undeclared(view).map(|(_, live)| live.set.to_string()).collect();
+        Ok(Some(zone))
+    }
+
+    /// The deletions that `undeclared: delete` calls for. They are the zone's drift, so another
+    /// resource's event makes none of them.
+    pub(super) fn plan_undeclared(
+        &self,
+        view: StackView<'_>,
+        repaired: &Coverage,
+    ) -> Vec<DirectChange> {
+        let zone = declared_zone(&view.manifest.resources);
+        let Some((owner, _)) = zone.filter(|(_, it)| it.spec.undeclared == Undeclared::Delete)
+        else {
+            return Vec::new();
+        };
+        let asked = asked_deletions(view);
+        let waiting = waiting_versions(view);
+        let records = waiting.iter().flat_map(|it| it.records());
+        let declared: BTreeSet<_> =
+            records.map(|it| (it.name.clone(), it.record_type.to_string())).collect();
+        let is_spared = |(address, live): &(&Address, &LiveSet)| {
+            view.manifest.forgotten.contains(address)
+                || live
+                    .set
+                    .name
+                    .parse()
+                    .is_ok_and(|name| declared.contains(&(name, live.set.r#type.clone())))
+        };
+        // A template's names may be variables.
+        let knows_all = !(view.cx.request.is_partial
+            || waiting.iter().any(|it| matches!(it, Resource::Template(_))));
+        let deleted = self.undeclared(view).filter(|it| !is_spared(it));
+        let deletion = |(address, live): (&Address, &LiveSet)| {
+            let is_asked = knows_all && (repaired.includes(Some(owner)) || asked.contains(address));
+            let cause = if is_asked { Cause::Undeclared } else { Cause::Drift };
+            let change = Change { address: address.clone(), action: Action::Delete };
+            let planned = PlannedChange::new(change, Some(owner.clone()), cause);
+            DirectChange { planned, before: serde_json::json!(live.set) }
+        };
+        deleted.map(deletion).collect()
+    }
+
+    fn undeclared<'a>(
+        &'a self,
+        view: StackView<'a>,
+    ) -> impl Iterator<Item = (&'a Address, &'a LiveSet)> {
+        self.sets.iter().filter(move |(address, live)| {
+            let is_known =
+                view.configuration.objects().contains_key(address) || view.state.contains(address);
+            self.is_complete && !is_known && !live.set.is_route53s_own(&self.domain)
+        })
+    }
+}
+
+/// The versions that have been sent, and that the manifest has not taken.
+fn waiting_versions<'a>(view: StackView<'a>) -> Vec<&'a Resource> {
+    let waiting = view.cx.request.desired.iter().filter(|(key, entry)| {
+        view.manifest
+            .resources
+            .get(key)
+            .is_none_or(|it| it.version.content != entry.version.content)
+    });
+    waiting.filter_map(|(_, entry)| entry.resource.as_ref()).collect()
+}
+
+/// The undeclared objects whose deletion an earlier run has planned, or put to a person.
+fn asked_deletions<'a>(view: StackView<'a>) -> BTreeSet<&'a Address> {
+    let approvals = &view.cx.request.approvals;
+    let shown =
+        approvals.pending.iter().chain(&approvals.approved).flat_map(|it| it.changes.keys());
+    let untracked = shown.filter(|address| !view.manifest.objects.contains_key(address));
+    untracked.chain(&view.manifest.undeclared).collect()
+}
+
+/// Route 53 deletes only an empty zone. Terraform would find that out after it had deleted every
+/// record that it knows.
+pub(super) async fn check_can_be_deleted(
+    view: StackView<'_>,
+    changes: &[PlannedChange],
+) -> Result<(), Failure> {
+    let state = view.state;
+    let deletions = changes.iter().filter(|it| it.change.action.destroys());
+    let zone = deletions.map(PlannedChange::address).find(|it| it.resource_type() == ZONE);
+    let zone = zone.and_then(|it| state.id_of(it).zip(state.attribute::<DnsName>(it, "name")));
+    let Some((id, domain)) = zone else { return Ok(()) };
+
+    let forgets = changes.iter().filter(|it| it.change.action == Action::Forget);
+    let forgotten: BTreeSet<_> = forgets.map(PlannedChange::address).collect();
+    let live = sets::find(&view.cx.aws.route53().await?, id, &domain, None).await?;
+    let mut left = live.iter().filter(|(address, live)| {
+        (!state.contains(address) || forgotten.contains(address))
+            && !live.set.is_route53s_own(&domain)
+    });
+    let Some((_, first)) = left.next() else { return Ok(()) };
+    let message = format!(
+        "the zone has undeclared record sets ({} and {} more): send it with `undeclared: delete` first",
+        first.set,
+        left.count()
+    );
+    Err(Failure::permanent(Reason::TerraformFailed, message))
+}

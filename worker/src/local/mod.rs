@@ -1,0 +1,124 @@
+//! `tfleet run`: the same run, with no broker and no ledger.
+
+mod dependency_order;
+mod options;
+mod prepare;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tfleet_schemas::{Desired, Digest, Mode, Outcome, RunId, StackRef, Status, Verdict};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub use self::dependency_order::dependency_order;
+pub use self::options::LocalOptions;
+use crate::error::RunError;
+use crate::guard::{Approvals, FreezeOverride};
+use crate::mode::RunMode;
+use crate::request::{Operation, RunProgress, RunRequest};
+use crate::retry;
+use crate::run::RunOutcome;
+use crate::runner::Runner;
+
+impl Runner {
+    /// Runs one stack to its outcome, waiting for locks and retrying as a fleet would.
+    pub async fn run_local(
+        &self,
+        stack: &StackRef,
+        desired: &Desired,
+        options: LocalOptions<'_>,
+        interrupt: &CancellationToken,
+        observe: &(dyn Fn(RunProgress<'_>) + Sync),
+    ) -> Outcome {
+        let settings = &self.workspace.settings;
+        let (started, mut attempts, mut earlier) = (Instant::now(), 1, BTreeSet::new());
+        loop {
+            let run = RunId::from(uuid::Uuid::now_v7());
+            let request = RunRequest {
+                stack,
+                run: &run,
+                mode: RunMode::Local,
+                operation: match options.operation {
+                    _ if options.dry_run => Operation::DryRun,
+                    Some(Mode::Refresh) => Operation::Refresh,
+                    Some(_) => Operation::Retry,
+                    None => Operation::Apply,
+                },
+                desired,
+                events: Vec::from_iter(
+                    options.operation.is_none().then(|| desired.keys().cloned().collect()),
+                ),
+                has_changed_dependency: false,
+                awaits_repair: false,
+                is_partial: options.is_partial,
+                earlier_results: options.earlier,
+                state_version: None,
+                approvals: approvals(options, desired),
+                describe: options.describe,
+                interrupt,
+                cancelled: &CancellationToken::new(),
+                log: Arc::new(|_| {}),
+                observe,
+            };
+            let span = tracing::info_span!("run", account = %stack.account, stack = %stack.stack, %run, event = options.event_id);
+            let mut outcome = self.run(&request).instrument(span.clone()).await;
+            outcome.report.attempts = attempts;
+            let made = outcome.made();
+            outcome.add_earlier(&earlier);
+
+            let again = match &outcome.error {
+                Some(RunError::Locked(why)) if started.elapsed() < settings.lock_patience => {
+                    Some((settings.lock_poll, why))
+                }
+                Some(RunError::Failed(failure)) => {
+                    attempts += 1;
+                    retry::after(failure, attempts - 1, settings)
+                        .map(|delay| (delay, &failure.message))
+                }
+                _ => None,
+            };
+            let Some((delay, why)) = again else {
+                let result = result(outcome, desired);
+                span.in_scope(|| tracing::info!(status = %result.verdict.status, "run finished"));
+                return result;
+            };
+            observe(RunProgress::Waiting(why));
+            if interrupt.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
+                return Outcome {
+                    verdict: RunError::Interrupted.verdict(),
+                    report: outcome.report,
+                };
+            }
+            earlier.extend(made);
+        }
+    }
+}
+
+fn approvals(options: LocalOptions<'_>, desired: &Desired) -> Approvals {
+    Approvals {
+        auto_approve: options.allow_deletion,
+        // Files that only take resources out of a stack do not describe that stack in full.
+        prune: options.prune
+            && !options.is_partial
+            && desired.values().any(|entry| entry.resource.is_some()),
+        freeze_override: options
+            .override_freeze
+            .map_or_else(FreezeOverride::default, |_| FreezeOverride::All),
+        ..Approvals::default()
+    }
+}
+
+fn result(outcome: RunOutcome, desired: &Desired) -> Outcome {
+    let mut verdict = outcome.overall();
+    let is_outdated =
+        !desired.is_empty() && desired.keys().all(|key| outcome.outdated.contains(key));
+    if verdict.status == Status::Unchanged && is_outdated {
+        verdict = Verdict::newer_version_known();
+    } else if verdict.status == Status::AwaitingApproval {
+        verdict.plan_id = Some(Digest::of(&outcome.awaiting_approval(|_| true).digests));
+    }
+    verdict.credentials = outcome.credentials_of(desired.keys());
+    Outcome { verdict, report: outcome.report }
+}

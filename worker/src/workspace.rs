@@ -1,0 +1,192 @@
+//! The accounts, the bucket and the data folder: all that it takes to read any stack.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tfleet_bucket::{Bucket, ManagedBy, Manifest, StackFiles};
+use tfleet_render::Target;
+use tfleet_schemas::{
+    Account, AccountId, AccountName, Accounts, Entry, Lookups, ModuleView, Reason, ResourceRef,
+    RunId, StackRef,
+};
+use tfleet_terraform::{DataDir, State};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::Failure;
+use crate::mode::RunMode;
+use crate::settings::Settings;
+use crate::store::{LockRequest, UnsavedStates};
+
+pub(crate) const MANIFESTS_AT_ONCE: usize = 16;
+
+#[derive(Debug, Clone)]
+pub struct Workspace {
+    pub(crate) settings: Settings,
+    pub(crate) accounts: Accounts,
+    pub(crate) bucket: Bucket,
+    pub(crate) data: Arc<DataDir>,
+    pub(crate) unsaved_states: UnsavedStates,
+}
+
+impl Workspace {
+    pub fn open(settings: Settings, accounts: Accounts, bucket: Bucket) -> Result<Self, Failure> {
+        let data = Arc::new(DataDir::open(&settings.data_folder())?);
+        let unsaved_states = UnsavedStates(data.persistent_dir("unsaved")?);
+        Ok(Self { settings, accounts, bucket, data, unsaved_states })
+    }
+
+    pub fn files(&self, stack: &StackRef) -> Result<StackFiles, Failure> {
+        Ok(self.bucket.stack(&self.account(&stack.account)?.id, &stack.stack))
+    }
+
+    /// A module or a cluster, as its last apply left it.
+    pub async fn view(&self, stack: &StackRef) -> Result<ModuleView, Failure> {
+        let absent = || {
+            Failure::permanent(
+                Reason::NotFound,
+                format!("{stack} is no module or cluster that has been applied in full"),
+            )
+        };
+        self.files(stack)?.read_view().await?.ok_or_else(absent)
+    }
+
+    /// Those of `stacks` in which a module or a cluster has been applied.
+    pub async fn having_releases(&self, stacks: Vec<StackRef>) -> Result<Vec<StackRef>, Failure> {
+        let found = self.manifests(stacks).await?.into_iter();
+        Ok(found
+            .filter(|(_, manifest)| manifest.releases.is_some())
+            .map(|(stack, _)| stack)
+            .collect())
+    }
+
+    /// Whether `tfleet run` is what has applied the stack, and not a fleet.
+    pub async fn is_local(&self, stack: &StackRef) -> Result<bool, Failure> {
+        Ok(self.manifest(stack).await?.is_some_and(|manifest| manifest.owner == ManagedBy::Local))
+    }
+
+    /// The outputs that a stack gives to others, each with whether it is secret.
+    pub(crate) async fn outputs(
+        &self,
+        stack: &StackRef,
+        manifest: &Manifest,
+    ) -> Result<BTreeMap<String, (serde_json::Value, bool)>, Failure> {
+        let all = self.state(stack).await?.all_outputs();
+        Ok(manifest.releases.as_ref().and_then(|it| Some(it.latest()?.chosen(&all))).unwrap_or(all))
+    }
+
+    /// The stack whose manifest has a resource, and that resource's entry.
+    pub(crate) async fn find(
+        &self,
+        located: &ResourceRef,
+    ) -> Result<Option<(StackRef, Entry)>, Failure> {
+        let stacks = match located.stack() {
+            _ if !self.accounts.contains_key(&located.account) => Vec::new(),
+            Some(home) => vec![home],
+            None => self.stacks(Some(&located.account)).await?,
+        };
+        Ok(self.manifests(stacks).await?.into_iter().find_map(|(stack, mut manifest)| {
+            Some((
+                stack,
+                manifest.resources.remove(&located.key).filter(|it| it.resource.is_some())?,
+            ))
+        }))
+    }
+
+    pub(crate) async fn state(&self, stack: &StackRef) -> Result<State, Failure> {
+        let stored = self.files(stack)?.read_state().await?;
+        Ok(stored.map_or_else(|| Ok(State::empty()), |stored| State::parse(stored.value))?)
+    }
+
+    pub(crate) fn account(&self, name: &AccountName) -> Result<&Account, Failure> {
+        self.accounts.get(name).ok_or_else(|| unknown_account(name))
+    }
+
+    pub(crate) fn name_of(&self, id: &AccountId) -> Result<&AccountName, Failure> {
+        let found = self.accounts.iter().find(|(_, account)| account.id == *id);
+        let unknown = || {
+            Failure::permanent(
+                Reason::UnknownAccount,
+                format!("this worker's configuration has no account with the id {id}"),
+            )
+        };
+        found.map(|(name, _)| name).ok_or_else(unknown)
+    }
+
+    /// The accounts that a stack is rendered for. An account that the stack has left keeps its
+    /// provider until the stack's objects there are deleted.
+    pub(crate) fn target(
+        &self,
+        stack: &StackRef,
+        lookups: &Lookups,
+        state: &State,
+        settings: &tfleet_terraform::Settings,
+    ) -> Result<Target, Failure> {
+        let account = self.account(&stack.account)?.clone();
+        let is_spoke = |id: &AccountId| {
+            let is_attached =
+                lookups.network.as_ref().is_some_and(|network| network.vpc_account == *id);
+            *id != account.id && (is_attached || state.uses_provider(&Target::provider_alias(id)))
+        };
+        let spokes =
+            self.accounts.iter().filter(|(_, it)| lookups.network.is_some() && is_spoke(&it.id));
+        let spokes = spokes.map(|(name, it)| (it.id.clone(), name.clone())).collect();
+        Ok(Target { account, spokes, max_retries: settings.aws_max_retries })
+    }
+
+    pub(crate) fn lock_request<'a>(
+        &'a self,
+        stack: &'a StackRef,
+        run: &'a RunId,
+        mode: RunMode<'a>,
+        interrupt: &'a CancellationToken,
+    ) -> Result<LockRequest<'a>, Failure> {
+        let Self { unsaved_states, settings, .. } = self;
+        Ok(LockRequest {
+            stack,
+            files: self.files(stack)?,
+            run,
+            mode,
+            unsaved_states,
+            settings,
+            interrupt,
+            replacement: None,
+        })
+    }
+
+    /// Every stack that has a manifest, of the configured accounts or of one.
+    pub(crate) async fn stacks(
+        &self,
+        only: Option<&AccountName>,
+    ) -> Result<Vec<StackRef>, Failure> {
+        let only = only.map(|name| self.account(name)).transpose()?.map(|account| &account.id);
+        let names: BTreeMap<_, _> =
+            self.accounts.iter().map(|(name, account)| (&account.id, name)).collect();
+        let named = |(id, stack)| Some(StackRef { account: (*names.get(&id)?).clone(), stack });
+        Ok(self.bucket.stacks(only).await?.into_iter().filter_map(named).collect())
+    }
+
+    pub(crate) async fn manifest(&self, stack: &StackRef) -> Result<Option<Manifest>, Failure> {
+        Ok(self.files(stack)?.read_manifest().await?.map(|stored| stored.value))
+    }
+
+    /// Of those of `stacks` that have one.
+    pub(crate) async fn manifests(
+        &self,
+        stacks: Vec<StackRef>,
+    ) -> Result<Vec<(StackRef, Manifest)>, Failure> {
+        let read = |stack| async {
+            Ok::<_, Failure>(self.manifest(&stack).await?.map(|manifest| (stack, manifest)))
+        };
+        let found: Vec<_> =
+            stream::iter(stacks).map(read).buffered(MANIFESTS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+pub(crate) fn unknown_account(name: &AccountName) -> Failure {
+    Failure::permanent(
+        Reason::UnknownAccount,
+        format!("this worker's configuration has no [accounts.{name}]"),
+    )
+}
