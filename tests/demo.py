@@ -13,7 +13,7 @@ from harness.paths import BIN, ROOT
 from harness.services import running_services
 
 EXPLORE = """
-The fleet is up, and its dashboard is at {dashboard}/
+The fleet is up, and its dashboard is at {dashboard}
 In another terminal, from this checkout:
 
   source {settings}
@@ -34,12 +34,12 @@ def main() -> int:
     say("Starting RabbitMQ, Redis and an AWS emulator")
     with running_services() as services, Fleet(services) as fleet:
         Hub.create(fleet)
-        fleet.configure(modules={"allowed_sources": [str(ROOT / "examples/modules")]})
+        fleet.configure(access=None, modules={"allowed_sources": [str(ROOT / "examples/modules")]})
         say(f"Starting a dispatcher and two workers, for the accounts {', '.join(fleet.accounts)}")
-        dashboard = fleet.url(fleet.dispatcher())
+        dashboard = fleet.sign_in_link(fleet.dispatcher())
         for _ in range(2):
             fleet.worker()
-        say(f"Watch it on the dashboard: {dashboard}/")
+        say(f"Watch it on the dashboard: {dashboard}")
         say("A zone takes about a minute: the AWS provider sleeps 15 s after each Route 53 write")
         code = tfleet(fleet, "submit", "examples/") or tfleet(fleet, "status")
         if code:

@@ -39,15 +39,19 @@ pub(crate) fn probes(
     is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,
 ) -> Router {
     let ready = move || async move {
-        match tokio::join!(
+        let (broker, ledger) = tokio::join!(
             timeout(PROBE_TIMEOUT, broker.depth(Queue::Jobs)),
-            timeout(PROBE_TIMEOUT, ledger.ping())
-        ) {
-            (Ok(Ok(_)), Ok(Ok(()))) if is_ready() => (StatusCode::OK, "ready\n"),
-            (Ok(Ok(_)), Ok(Ok(()))) => (StatusCode::SERVICE_UNAVAILABLE, "not taking work\n"),
-            (Ok(Ok(_)), _) => (StatusCode::SERVICE_UNAVAILABLE, "Redis is unreachable\n"),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, "RabbitMQ is unreachable\n"),
-        }
+            timeout(PROBE_TIMEOUT, ledger.check_writable())
+        );
+        let why = match (broker, ledger) {
+            (Ok(Ok(_)), Ok(Ok(()))) if is_ready() => return (StatusCode::OK, "ready\n"),
+            (Ok(Ok(_)), Ok(Ok(()))) => "not taking work\n",
+            (Ok(Ok(_)), Ok(Err(tfleet_ledger::Error::Full))) => "Redis is at maxmemory\n",
+            (Ok(Ok(_)), _) => "Redis is unreachable\n",
+            (Ok(Err(tfleet_broker::Error::Alarm)), _) => "RabbitMQ has an alarm\n",
+            _ => "RabbitMQ is unreachable\n",
+        };
+        (StatusCode::SERVICE_UNAVAILABLE, why)
     };
     Router::new().route("/healthz", get("alive\n")).route("/readyz", get(ready))
 }

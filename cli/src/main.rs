@@ -8,6 +8,7 @@ mod exit;
 mod health;
 mod logging;
 mod output;
+mod own_token;
 mod reload;
 mod remote;
 mod signals;

@@ -1,19 +1,20 @@
 //! A client of the HTTP API.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Client, RequestBuilder, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tfleet_dispatcher::wire::{Page, Problem};
+use tfleet_http::{Server, is_loopback};
 use tfleet_schemas::{Secret, to_json};
 
 use crate::bad_input::BadInput;
+use crate::own_token;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the dispatcher's longest deliberate wait.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(6);
 
@@ -22,9 +23,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(6);
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     /// If set, commands reach the fleet only through the API.
-    url: Option<String>,
+    pub(crate) url: Option<String>,
     token: Option<Secret>,
     ca_file: Option<PathBuf>,
+    allow_http: bool,
 }
 
 #[derive(Debug)]
@@ -47,34 +49,27 @@ pub(crate) enum Error {
 type Query<'a> = &'a [(&'a str, &'a str)];
 
 impl Remote {
-    pub(crate) fn open(
-        Settings { url, token, ca_file }: &Settings,
-    ) -> anyhow::Result<Option<Self>> {
-        let Some(url) = url else { return Ok(None) };
-        let is_valid =
-            |url: Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
-        if !url.parse().is_ok_and(is_valid) {
+    /// With no `api.token`, a dispatcher on this machine is sent the token in `own_token`.
+    pub(crate) fn open(settings: &Settings, own_token: &Path) -> anyhow::Result<Option<Self>> {
+        let Settings { url: Some(url), token, ca_file, allow_http } = settings else {
+            return Ok(None);
+        };
+        let Some(parsed) = url
+            .parse::<Url>()
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())
+        else {
             anyhow::bail!(BadInput("api.url must look like https://tfleet.example.org".into()));
-        }
-        let mut client =
-            Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT);
-        if let Some(path) = ca_file {
-            let unreadable = |cause: String| {
-                BadInput(format!("cannot read api.ca_file {}: {cause}", path.display()))
-            };
-            let pem = std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?;
-            client = client.tls_certs_merge(
-                Certificate::from_pem_bundle(&pem)
-                    .map_err(|cause| unreadable(cause.to_string()))?,
-            );
-        } else if url.starts_with("http:") {
-            client = client.tls_certs_only([]);
-        }
+        };
+        let is_local = parsed.host_str().is_some_and(is_loopback);
+        let token = token.clone().or_else(|| own_token::read(own_token).ok().filter(|_| is_local));
+        let allow_http = *allow_http || token.is_none();
+        let server =
+            Server { url, ca_file: ca_file.as_deref(), allow_http, timeout: REQUEST_TIMEOUT };
         Ok(Some(Self {
-            // A redirect is a proxy's sign-in page, which a program cannot use.
-            client: client.redirect(reqwest::redirect::Policy::none()).build()?,
+            client: server.client().map_err(|why| BadInput(format!("api.{why}")))?,
             base_url: url.trim_end_matches('/').trim_end_matches("/api/v1").to_owned(),
-            token: token.clone(),
+            token,
         }))
     }
 

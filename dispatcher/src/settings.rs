@@ -1,7 +1,8 @@
 //! The `[dispatcher]` and `[http]` tables of the configuration.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -62,6 +63,8 @@ pub struct Http {
     pub listen: SocketAddr,
     /// The URL at which browsers reach the dispatcher.
     pub public_url: Option<String>,
+    /// Where the dispatcher keeps its own token.
+    pub token_file: Option<PathBuf>,
     /// Requests a second, for each caller.
     pub(crate) rate: NonZeroU32,
     pub(crate) burst: NonZeroU32,
@@ -74,6 +77,7 @@ impl Default for Http {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 8640).into(),
             public_url: None,
+            token_file: None,
             rate: const { NonZeroU32::new(100).unwrap() },
             burst: const { NonZeroU32::new(500).unwrap() },
             streams: const { NonZeroU32::new(64).unwrap() },
@@ -100,9 +104,4 @@ impl Http {
     pub(crate) fn public_url(&self) -> Option<&str> {
         self.public_url.as_deref().map(|url| url.trim_end_matches('/'))
     }
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

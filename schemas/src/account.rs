@@ -20,6 +20,8 @@ pub struct Account {
     pub id: AccountId,
     pub region: Region,
     pub assume_role: Option<RoleArn>,
+    /// A role that can only read, for dry runs, drift reports and code that is not yet approved.
+    pub plan_role: Option<RoleArn>,
     /// Access keys in Vault or Consul, used instead of the worker's own credentials.
     pub credentials_from: Option<StoredValue>,
     #[serde(default)]
@@ -124,6 +126,18 @@ impl Account {
             Some(requested) => requested.max(self.approval()),
             None => self.approval(),
         }
+    }
+
+    /// The account, under another's rules too: for a change that reaches both.
+    pub fn and_rules_of(mut self, other: &Self) -> Self {
+        self.approval = Some(self.approval().max(other.approval()));
+        if other.deletion == DeletionPolicy::Deny {
+            self.deletion = other.deletion;
+        }
+        self.allow_waivers &= other.allow_waivers;
+        self.standing_approvals.retain(|it| other.standing_approvals.contains(it));
+        self.freezes.extend(other.freezes.iter().cloned());
+        self
     }
 
     /// The active freeze that ends last.

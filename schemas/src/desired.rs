@@ -1,6 +1,6 @@
 //! Desired state and the order of its versions. The ledger and the manifests store these types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,18 @@ pub struct Version {
     /// Who sent this version, and on whose behalf. Empty unless the fleet has access control.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sent_by: Vec<String>,
+    /// The start of its event's key, and then of the events before it, with spaces between. By
+    /// these an old event is known if it is sent again after Redis has lost data.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub events: String,
+    /// The names in `variables_from` and `environment_from` that may not bring a secret, since the
+    /// sender may not publish their source.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub without_secrets: BTreeSet<String>,
 }
+
+const EVENT_DIGITS: usize = 12;
+const EVENTS_KEPT: usize = 32;
 
 /// Why a new version conflicts with the known one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -96,7 +107,15 @@ impl Version {
     }
 
     fn follow(&self, earlier: &Self) -> Option<Self> {
-        let stale = self.explicit && self.revision < earlier.revision;
+        let stale = match self.explicit {
+            true => self.revision < earlier.revision,
+            false => earlier.came_after(self) && !self.came_after(earlier),
+        };
+        let mut events: Vec<_> = self.events().collect();
+        events.extend(
+            earlier.events().filter(|it| !self.events.is_empty() && !self.events.contains(it)),
+        );
+        events.truncate(EVENTS_KEPT);
         // A deletion that found no version in the ledger takes the controls of the manifest's
         // version.
         let inherits = self.content.is_none() && self.controls.is_default();
@@ -104,7 +123,20 @@ impl Version {
         // Only a put can lift protection: a deletion always inherits it.
         controls.protect |= self.content.is_none() && earlier.controls.protect;
         let revision = self.revision.max(earlier.revision);
-        (!stale).then(|| Self { revision, controls, ..self.clone() })
+        (!stale).then(|| Self { revision, controls, events: events.join(" "), ..self.clone() })
+    }
+
+    /// Notes the event that brings the version.
+    pub fn set_event(&mut self, event: &Digest) {
+        self.events = event.as_str()[..EVENT_DIGITS].to_owned();
+    }
+
+    fn events(&self) -> impl Iterator<Item = &str> {
+        self.events.split_whitespace()
+    }
+
+    fn came_after(&self, other: &Self) -> bool {
+        self.events().skip(1).any(|it| Some(it) == other.events().next())
     }
 }
 
@@ -135,6 +167,8 @@ impl ChangeRequest {
             forget: false,
             controls: Controls::default(),
             sent_by: Vec::new(),
+            events: String::new(),
+            without_secrets: BTreeSet::new(),
         };
         Self { id, version, placements: placements.into_iter().collect() }
     }
@@ -180,6 +214,8 @@ mod tests {
             forget: false,
             controls: Controls::default(),
             sent_by: Vec::new(),
+            events: String::new(),
+            without_secrets: BTreeSet::new(),
         }
     }
 
@@ -192,6 +228,20 @@ mod tests {
         assert_eq!(put("a", Some(6), 0).admit(Some(&put("b", Some(7), 0))), Ok(None));
         assert_eq!(put("a", Some(6), 0).admit(Some(&delete(Some(7)))), Ok(None));
         assert_eq!(delete(Some(6)).admit(Some(&put("b", Some(7), 0))), Ok(None));
+    }
+
+    #[test]
+    fn an_old_event_that_is_sent_again_loses_whether_or_not_the_ledger_remembers_the_newer() {
+        let sent = |event: &str, stamp| {
+            let mut version = put(event, None, stamp);
+            version.set_event(&Digest::of(event));
+            version
+        };
+        let newer = sent("new", 2).admit(Some(&sent("old", 1))).unwrap().unwrap();
+        assert_eq!(sent("old", 3).admit(Some(&newer)), Ok(None));
+        assert_eq!(sent("old", 3).merge_newer(&newer), None);
+        assert_eq!(newer.merge_newer(&sent("old", 3)), Some(newer.clone()));
+        assert!(sent("new", 3).merge_newer(&newer).is_some());
     }
 
     #[test]

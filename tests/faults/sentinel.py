@@ -2,7 +2,7 @@
 
 from harness.fleet import Fleet
 from harness.net import free_port, listening
-from harness.redis_server import RedisServer
+from harness.redis_server import ADMIN, PASSWORD, RedisServer
 from harness.waiting import wait_until
 
 
@@ -23,6 +23,7 @@ class Sentinel:
         config.write_text(
             f"bind 127.0.0.1\nport {port}\n"
             f"sentinel monitor tfleet 127.0.0.1 {self._primary.port} 1\n"
+            f"sentinel auth-user tfleet {ADMIN}\nsentinel auth-pass tfleet {PASSWORD}\n"
             "sentinel down-after-milliseconds tfleet 2000\n"
             "sentinel failover-timeout tfleet 5000\n"
         )

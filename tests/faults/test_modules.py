@@ -9,7 +9,7 @@ from harness.waiting import wait_until
 
 def stalling(fleet, more=""):
     """Code whose apply stops until the second file exists, and the file it makes on its way."""
-    reached, go = fleet.folder / "reached", fleet.folder / "go"
+    reached, go = fleet.outside / "reached", fleet.outside / "go"
     command = f"touch {reached}; until [ -e {go} ]; do sleep 0.1; done"
     code = f'''resource "terraform_data" "slow" {{
       provisioner "local-exec" {{ command = "{command}" }}

@@ -51,12 +51,11 @@ def fleet(enter, services, certificates, secure_broker):
         "tls-cert-file": certificates.certificate,
         "tls-key-file": certificates.key,
         "tls-auth-clients": "no",
-        "requirepass": secrets.token_hex(8),
-        "user": f"tfleet on >{PASSWORD} ~tfleet:* +@all",
     }
     fleet = with_short_intervals(
         enter(Fleet(services, brokers=[broker], redis_config=redis_config))
     )
+    fleet.redis.client.execute_command("ACL", "SETUSER", "tfleet", f">{PASSWORD}")
     everything = dict.fromkeys(("configure", "write", "read"), ".*")
     broker.api("PUT", f"permissions/{fleet.vhost}/tfleet", everything)
     trust = {"ca_file": str(certificates.authority)}

@@ -146,4 +146,5 @@ def grant(sandbox: Sandbox, subject: str, role: str | None, **limits: list[str])
         sandbox.configure(access={"tokens": {name: {"sha256": digest}}})
     if role:
         earlier = sandbox.config.get("access", {}).get("grants", [])
-        sandbox.configure(access={"grants": [*earlier, {"to": [subject], "role": role, **limits}]})
+        grants = [*earlier, {"to": [subject], "role": role, **limits}]
+        sandbox.configure(access={"grants": grants, "open_amqp": None})

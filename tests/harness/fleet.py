@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from harness.api import Api
 from harness.client import Client
 from harness.net import free_port, http
 from harness.process import Json, Process
@@ -39,6 +40,9 @@ class Fleet(Sandbox):
         self.configure(
             broker={"url": self.broker_urls[0], "fallback_urls": self.broker_urls[1:] or None},
             redis={"url": self.redis.url},
+            # So that `client` can send commands. A grant takes it back.
+            access={"open_amqp": True},
+            http={"token_file": str(self.folder / "api-token")},
         )
 
     def __enter__(self) -> Self:
@@ -78,6 +82,16 @@ class Fleet(Sandbox):
 
     def url(self, service: Process) -> str:
         return f"http://{self._listening[service]}"
+
+    def api(self, dispatcher: Process) -> Api:
+        """Signed with the dispatcher's own token, which it has while there is no other."""
+        token = (self.folder / "api-token").read_text().strip()
+        return Api(self.url(dispatcher), {"Authorization": f"Bearer {token}"})
+
+    def sign_in_link(self, dispatcher: Process) -> str:
+        printed = self.tfleet("dashboard", http={"listen": self._listening[dispatcher]})
+        assert printed.code == 0, printed
+        return printed.stdout.strip()
 
     def probe(self, service: Process, path: str = "/readyz") -> int:
         return http("GET", f"{self.url(service)}{path}")[0]

@@ -7,6 +7,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools/env"
 BIN = TOOLS / "bin"
 PROVIDER_MIRROR = TOOLS / "plugins"
+OLDEST_REDIS = ROOT / ".tools/checks/redis/bin/redis-server"
 OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "CHECKPOINT_DISABLE": "1"}
 
 

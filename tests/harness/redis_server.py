@@ -1,5 +1,6 @@
-"""A Redis server on loopback, with the settings and the user that deploy/redis ships."""
+"""A Redis server on loopback, with the settings and the users that deploy/redis ships."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -9,17 +10,18 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from harness.net import free_port
-from harness.paths import BIN, ROOT, clean_environment
+from harness.paths import BIN, OLDEST_REDIS, ROOT, clean_environment
 from harness.process import Process
 
 SHIPPED = ROOT / "deploy/redis"
+ADMIN = "tests"
 PASSWORD = "the-ledger-s-password"
 
 
 class RedisServer:
     """A context manager. `config` adds to redis.conf, or overrides it.
 
-    `url` signs in as the shipped user. The default user stays, for the tests' own `client`.
+    `url` signs in as the shipped user. `client` signs in as `ADMIN`, who may do anything.
     """
 
     def __init__(self, folder: Path, config: Mapping[str, str] | None = None) -> None:
@@ -27,11 +29,16 @@ class RedisServer:
         self.folder = folder
         self.port = free_port()
         self.url = self.url_at(self.port)
+        self.program = BIN / "redis-server"
         self.process: Process | None = None
-        _, user = (SHIPPED / "users.acl").read_text().splitlines()
+        shipped = (SHIPPED / "users.acl").read_text().rstrip()
+        users = f"{shipped} >{PASSWORD}\nuser {ADMIN} on >{PASSWORD} ~* &* +@all\n"
+        (folder / "users.acl").write_text(users)
         settings = {
             "include": str(SHIPPED / "redis.conf"),
-            "user": f"{user.removeprefix('user ')} >{PASSWORD}",
+            "aclfile": str(folder / "users.acl"),
+            "masteruser": ADMIN,
+            "masterauth": PASSWORD,
             "bind": "127.0.0.1",
             "port": str(self.port),
             **(config or {}),
@@ -40,7 +47,8 @@ class RedisServer:
         self.client = redis.Redis(
             "127.0.0.1",
             self.port,
-            password=settings.get("requirepass"),
+            username=ADMIN,
+            password=PASSWORD,
             decode_responses=True,
             retry=Retry(NoBackoff(), 1),
         )
@@ -54,11 +62,18 @@ class RedisServer:
         self.close()
         self.process = Process(
             "redis",
-            [BIN / "redis-server", self.folder / "redis.conf"],
+            [self.program, self.folder / "redis.conf"],
             folder=self.folder,
             env=clean_environment(self.folder),
         )
         self.process.wait_until(self._answers, "it answered")
+
+    def downgrade(self) -> None:
+        """Starts again with no data, as the oldest version that the manual promises."""
+        self.close()
+        shutil.rmtree(self.folder / "appendonlydir")
+        self.program = OLDEST_REDIS
+        self.start()
 
     def stop(self) -> None:
         """An orderly shutdown. `close` is a crash."""

@@ -18,7 +18,7 @@ from emulator.identity import DEFAULT_ACCOUNT
 from emulator.rules import Effect
 from harness.account import Account, random_account_id
 from harness.cloud import Rule
-from harness.paths import BIN, clean_environment, tfleet_binary
+from harness.paths import BIN, PROVIDER_MIRROR, clean_environment, tfleet_binary
 from harness.process import Json, Process
 from harness.services import BUCKET, Services
 from harness.waiting import DEADLINE
@@ -69,6 +69,12 @@ class Sandbox:
             "terraform": {"binary": "tofu", "provider_mirror": str(self.provider_mirror)},
             "worker": {"data_dir": str(services.data_dir)},
         }
+        self.outside = self.folder / "outside"
+        """Where a module's code can leave a sign for the test, or wait for one."""
+        self.outside.mkdir()
+        # The mirror may hold scripts that start the providers there.
+        paths = {"read_paths": [str(PROVIDER_MIRROR)], "write_paths": [str(self.outside)]}
+        self.config["modules"] = paths
         self._numbers = count(1)
         self._began = self.cloud.mark()
         self.prod, self.staging, self.dev = self.add_accounts("prod", "staging", "dev")

@@ -3,14 +3,14 @@
 import json
 from itertools import chain, islice
 
-from harness.api import Api, grant
+from harness.api import grant
 from harness.resources import delete_event, put_event, user, zone
 from harness.waiting import wait_until
 
 
 def test_an_event_is_followed_from_its_receipt_to_a_held_plan_and_on_to_applied(fleet):
     fleet.configure(dispatcher={"sample": "100ms"})
-    first, second = (Api(fleet.url(fleet.dispatcher())) for _ in range(2))
+    first, second = (fleet.api(fleet.dispatcher()) for _ in range(2))
     event = put_event(user("ann", tags={"team": "<b>dns</b>"}))
     with first.stream("results") as results, first.stream("changes") as changes:
         overview = changes.until("overview")
@@ -69,7 +69,7 @@ def test_an_event_is_followed_from_its_receipt_to_a_held_plan_and_on_to_applied(
 
 
 def test_pages_give_each_item_once_and_the_overview_keeps_up_with_the_ledger(fleet):
-    api = Api(fleet.url(fleet.dispatcher()))
+    api = fleet.api(fleet.dispatcher())
     assert api.post("pause", {"scope": "*"}).ok
     zones = [zone(f"z{n}.example.org", account=["prod", "dev"][n % 2]) for n in range(25)]
     assert api.post("events", put_event(*zones, user("ann")), wait=300).ok
@@ -106,7 +106,7 @@ def test_pages_give_each_item_once_and_the_overview_keeps_up_with_the_ledger(fle
 
 
 def test_every_error_is_a_problem_with_its_own_status(fleet):
-    api = Api(fleet.url(fleet.dispatcher()))
+    api = fleet.api(fleet.dispatcher())
     invalid = api.post("events", put_event(user("ann", "prdo"))).problem(422)
     assert invalid["errors"][0]["path"] == "/spec/access/0/account"
     assert "did you mean" in invalid["detail"]
@@ -140,7 +140,7 @@ def test_every_error_is_a_problem_with_its_own_status(fleet):
 def test_a_rate_limited_caller_gets_retry_after_and_delays_no_other(fleet):
     grant(fleet, "token:busy", "viewer")
     grant(fleet, "token:calm", "viewer")
-    api = Api(fleet.url(fleet.dispatcher(http={"rate": 1, "burst": 5, "streams": 1})))
+    api = fleet.api(fleet.dispatcher(http={"rate": 1, "burst": 5, "streams": 1}))
     busy, calm = api.signed("busy"), api.signed("calm")
 
     with busy.stream("results"):

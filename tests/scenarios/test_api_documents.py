@@ -42,7 +42,7 @@ def test_schemathesis_finds_that_the_api_matches_its_document(fleet):
 
 
 def test_real_messages_fit_the_asyncapi_document(fleet):
-    document = Api(fleet.url(fleet.dispatcher())).get("asyncapi.json").ok
+    document = fleet.api(fleet.dispatcher()).get("asyncapi.json").ok
 
     def follow(link):
         target = document

@@ -44,7 +44,7 @@ def test_a_trace_runs_from_the_publisher_to_the_reply_and_a_dead_collector_stops
 ):
     collector = enter(Receiver())
     fleet.configure(telemetry={"endpoint": collector.url})
-    api = Api(fleet.url(fleet.dispatcher(PROMPT)))
+    api = fleet.api(fleet.dispatcher(PROMPT))
 
     # Three events, whose traces come in the three ways, meet in one run.
     parents = [traceparent() for _ in range(3)]
@@ -100,7 +100,7 @@ def test_a_trace_runs_from_the_publisher_to_the_reply_and_a_dead_collector_stops
 
 def test_metrics_follow_the_fleet_and_name_nothing_of_its_users(fleet):
     fleet.configure(accounts={"prod": {"max_concurrent_runs": 1}})
-    api = Api(fleet.url(fleet.dispatcher()))
+    api = fleet.api(fleet.dispatcher())
     client = fleet.client
     client.ask("stack.pause", scope="dev")
     sent = client.put(user("ann"), user("bob"))

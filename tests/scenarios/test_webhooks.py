@@ -4,7 +4,6 @@ import json
 import re
 from base64 import b64encode
 
-from harness.api import Api
 from harness.paths import ROOT
 from harness.receiver import Receiver
 from harness.resources import user
@@ -39,7 +38,7 @@ def test_a_webhook_that_is_down_misses_nothing_and_holds_up_no_other(fleet, ente
 
     # Two other dispatchers go on, and the receiver will never take dev's result.
     first.kill()
-    others = [Api(fleet.url(fleet.dispatcher())) for _ in range(2)]
+    others = [fleet.api(fleet.dispatcher()) for _ in range(2)]
     taken = []
     down.answer = lambda it: (422 if b'"dev"' in it.body else 200, taken.append(it))
 

@@ -10,6 +10,7 @@ use tfleet_terraform::{Policy, SessionOptions};
 use crate::aws::{AccountClient, CredentialServer};
 use crate::error::{Failure, RunError};
 use crate::request::RunRequest;
+use crate::secret_stores::SecretCache;
 use crate::workspace::{Workspace, unknown_account};
 
 pub(crate) struct RunContext<'a> {
@@ -25,6 +26,7 @@ pub(crate) struct RunContext<'a> {
     /// Learns each secret that the run reads, and masks it in all that the run says.
     pub(crate) redactor: Redactor,
     pub(crate) timings: Timings,
+    pub(crate) stored: SecretCache,
 }
 
 /// Milliseconds in each step.
@@ -51,6 +53,8 @@ impl<'a> RunContext<'a> {
             redactor: self.redactor.clone(),
             interrupt: request.interrupt.clone(),
             parallelism: self.terraform_settings.parallelism,
+            creations: Default::default(),
+            accounts: None,
         }
     }
 

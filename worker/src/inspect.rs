@@ -42,7 +42,17 @@ impl Workspace {
         let stacks =
             names.map(|account| StackRef { account: account.clone(), stack: StackId::iam() });
         let mut credentials = Vec::new();
-        for (stack, manifest) in self.manifests(stacks.collect()).await? {
+        let manifests = match only {
+            Some(_) => self.try_manifests(stacks.collect()).await?,
+            None => self
+                .manifests(stacks.collect())
+                .await?
+                .into_iter()
+                .map(|(stack, it)| (stack, Ok(it)))
+                .collect(),
+        };
+        for (stack, manifest) in manifests {
+            let manifest = manifest?;
             if manifest.resources.contains_key(user) {
                 let (configuration, state) =
                     self.render(&stack, &manifest, &Default::default()).await?;

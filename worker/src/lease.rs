@@ -1,5 +1,6 @@
 //! Renews a lease, and knows without asking Redis when it can no longer be relied on.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use tfleet_ledger::{Lease, Ledger};
 use tfleet_terraform::LeaseCheck;
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -51,6 +53,23 @@ impl LeaseGuard {
             () = self.lapsed(), if FENCED => None,
             done = work => Some(done),
         }
+    }
+
+    /// Like [`Self::hold`], for work that can still record what it has made. When the lease lapses,
+    /// the work is interrupted, and is dropped only after `grace`.
+    pub(crate) async fn hold_gently<T>(
+        &self,
+        work: impl Future<Output = T>,
+        interrupt: &CancellationToken,
+        grace: Duration,
+    ) -> Option<T> {
+        let mut work = pin!(work);
+        let done = self.hold(&mut work).await;
+        if done.is_none() && !grace.is_zero() {
+            interrupt.cancel();
+            let _ = tokio::time::timeout(grace, work).await;
+        }
+        done
     }
 
     async fn lapsed(&self) {

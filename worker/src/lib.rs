@@ -33,6 +33,7 @@ pub use clock::now;
 pub use error::Failure;
 pub use families::LiveZone;
 pub use local::{LocalOptions, dependency_order};
+pub use mode::HOST;
 pub use request::RunProgress;
 pub use runner::{PROVIDER, Runner};
 pub use secret_stores::{StoreSettings, Stores};

@@ -13,7 +13,8 @@ use tfleet_terraform::LeaseCheck;
 use crate::error::Failure;
 use crate::lease::LeaseGuard;
 
-pub(crate) static HOST: LazyLock<String> =
+/// This machine's name.
+pub static HOST: LazyLock<String> =
     LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
 
 /// Containers can share a host's name and still not see each other's processes.

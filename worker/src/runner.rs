@@ -28,7 +28,14 @@ pub struct Runner {
     pub(crate) terraform_settings: tfleet_terraform::Settings,
     pub(crate) terraform: Arc<Terraform>,
     pub(crate) policy: Policy,
-    pub(crate) credential_server: CredentialServer,
+    credential_servers: CredentialServers,
+}
+
+#[derive(Debug)]
+struct CredentialServers {
+    full: CredentialServer,
+    /// For runs that write nothing. It has an account's `plan_role` in place of its `assume_role`.
+    planning: Option<CredentialServer>,
 }
 
 impl Runner {
@@ -43,20 +50,13 @@ impl Runner {
     ) -> Result<Self, Failure> {
         let terraform =
             Terraform::prepare(&terraform_settings, PROVIDER, workspace.data.clone()).await?;
-        let credential_server = CredentialServer::open(
-            aws,
-            &workspace.accounts,
-            &workspace.settings,
-            &workspace.data,
-            ledger,
-        )
-        .await?;
+        let credential_servers = CredentialServers::open(aws, &workspace, ledger).await?;
         Ok(Self {
             workspace,
             terraform_settings,
             terraform: terraform.into(),
             policy,
-            credential_server,
+            credential_servers,
         })
     }
 
@@ -70,17 +70,10 @@ impl Runner {
         let (modules, stores) = (settings.modules.clone(), settings.stores.clone());
         let settings = Settings { modules, stores, ..self.workspace.settings.clone() };
         let workspace = Workspace { accounts, settings, ..self.workspace.clone() };
-        let credential_server = CredentialServer::open(
-            aws,
-            &workspace.accounts,
-            &workspace.settings,
-            &workspace.data,
-            Some(ledger),
-        )
-        .await?;
+        let credential_servers = CredentialServers::open(aws, &workspace, Some(ledger)).await?;
         let (terraform_settings, terraform) =
             (self.terraform_settings.clone(), self.terraform.clone());
-        Ok(Self { workspace, terraform_settings, terraform, policy, credential_server })
+        Ok(Self { workspace, terraform_settings, terraform, policy, credential_servers })
     }
 
     /// Runs one stack once.
@@ -107,25 +100,34 @@ impl Runner {
         redactor: &Redactor,
     ) -> Result<RunOutcome, RunError> {
         let (started, account) = (Instant::now(), &request.stack.account);
+        let CredentialServers { full, planning } = &self.credential_servers;
+        let credentials =
+            planning.as_ref().filter(|_| request.operation.is_dry_run()).unwrap_or(full);
         let cx = RunContext {
             request,
             workspace: &self.workspace,
-            credentials: &self.credential_server,
+            credentials,
             terraform_settings: &self.terraform_settings,
             policy: &self.policy,
-            aws: self.credential_server.client(account).ok_or_else(|| unknown_account(account))?,
+            aws: credentials.client(account).ok_or_else(|| unknown_account(account))?,
             now: now(),
             redactor: redactor.clone(),
             timings: Timings::default(),
+            stored: Default::default(),
         };
         cx.cancellable(cx.aws.credentials()).await?;
 
         let mut options = cx.session_options();
         let (mut outcome, session) = match request.stack.module() {
             Some(key) => {
+                let grant = credentials.grant();
+                options.credentials = grant.environment();
                 let mut session = self.terraform.module_session(options).await?;
                 cx.time("open", started);
-                (Box::pin(run::run(&cx, ModuleDriver::new(&cx, &mut session, key))).await, session)
+                (
+                    Box::pin(run::run(&cx, ModuleDriver::new(&cx, &mut session, grant, key))).await,
+                    session,
+                )
             }
             None => {
                 let family = families::of(&request.stack.stack)?;
@@ -141,5 +143,27 @@ impl Runner {
         session.close().await;
         outcome.report.timings = cx.timings.into_totals();
         Ok(outcome)
+    }
+}
+
+impl CredentialServers {
+    async fn open(
+        aws: &Aws,
+        workspace: &Workspace,
+        ledger: Option<&Ledger>,
+    ) -> Result<Self, Failure> {
+        let Workspace { accounts, settings, data, .. } = workspace;
+        let mut for_plans = accounts.clone();
+        for account in for_plans.values_mut() {
+            account.assume_role = account.plan_role.clone().or(account.assume_role.take());
+        }
+        let planning = match for_plans == *accounts {
+            true => None,
+            false => Some(CredentialServer::open(aws, &for_plans, settings, data, ledger).await?),
+        };
+        Ok(Self {
+            full: CredentialServer::open(aws, accounts, settings, data, ledger).await?,
+            planning,
+        })
     }
 }

@@ -2,20 +2,34 @@
 //!
 //! No error here quotes an answer, which may hold the value.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
+use tfleet_http::Server;
 use tfleet_schemas::{AccountName, Reason, Secret, Store, StoredValue};
 use tfleet_terraform::read_secret;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::error::Failure;
 
 /// Consul's own limit is half of this.
 const MAX_BYTES: usize = 1 << 20;
+/// A standby Vault answers 307 during a change of leader, and 412 while it catches up.
+const TRANSIENT: [StatusCode; 3] = [
+    StatusCode::TEMPORARY_REDIRECT,
+    StatusCode::PRECONDITION_FAILED,
+    StatusCode::TOO_MANY_REQUESTS,
+];
+
+/// What one run has read, or failed to read, so that it asks for each path once.
+#[derive(Default)]
+pub(crate) struct SecretCache(Mutex<Answers>);
+
+type Answers = BTreeMap<(Store, String), Result<Value, Failure>>;
 
 /// The `[vault]` or the `[consul]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -27,6 +41,7 @@ pub struct StoreSettings {
     pub token_file: Option<PathBuf>,
     namespace: Option<String>,
     pub ca_file: Option<PathBuf>,
+    allow_http: bool,
     /// What resources may read. `{account}` stands for the name of the resource's account.
     allowed_paths: Vec<String>,
     #[serde(with = "humantime_serde")]
@@ -43,6 +58,7 @@ impl Default for StoreSettings {
             token_file: None,
             namespace: None,
             ca_file: None,
+            allow_http: false,
             allowed_paths: Vec::new(),
             timeout: Duration::from_secs(10),
             client: OnceCell::new(),
@@ -63,27 +79,41 @@ impl Stores {
         allowed.any(|prefix| value.path.is_under(&prefix.replace("{account}", account.as_str())))
     }
 
-    pub(crate) async fn read(&self, value: &StoredValue) -> Result<Value, Failure> {
+    pub(crate) async fn read(
+        &self,
+        value: &StoredValue,
+        cache: &SecretCache,
+    ) -> Result<Value, Failure> {
         let StoredValue { store, path, key, .. } = value;
         let bad =
             |why: String| Failure::permanent(Reason::BadValue, format!("{store} {path} {why}"));
-        let whole = match store {
-            Store::Vault => self.read_vault(value).await?,
-            Store::Consul => {
-                let text = self.get(value, &format!("kv/{path}?raw")).await?;
-                let text = text.trim_start_matches('\u{feff}');
-                match key {
-                    Some(_) => serde_json::from_str(text)
-                        .map_err(|_| bad("is not JSON, so it has no keys".into()))?,
-                    None => text.into(),
-                }
-            }
+        let whole = match cache.0.lock().await.entry((*store, path.to_string())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(slot) => slot.insert(self.fetch(value).await).clone(),
         };
-        let Some(key) = key else { return Ok(whole) };
+        let (key, whole) = match (key, whole?) {
+            (None, whole) => return Ok(whole),
+            (Some(key), Value::String(text)) => (
+                key,
+                serde_json::from_str(&text)
+                    .map_err(|_| bad("is not JSON, so it has no keys".into()))?,
+            ),
+            (Some(key), whole) => (key, whole),
+        };
         whole.get(key).cloned().ok_or_else(|| {
             let known: Vec<_> = whole.as_object().into_iter().flatten().map(|it| &**it.0).collect();
             bad(format!("has no key {key:?}; it has: {}", known.join(", ")))
         })
+    }
+
+    async fn fetch(&self, value: &StoredValue) -> Result<Value, Failure> {
+        match value.store {
+            Store::Vault => self.read_vault(value).await,
+            Store::Consul => {
+                let text = self.get(value, &format!("kv/{}?raw", value.path)).await?;
+                Ok(text.trim_start_matches('\u{feff}').into())
+            }
+        }
     }
 
     /// Asks which engine is mounted there, as Vault's own command line does.
@@ -125,8 +155,11 @@ impl Stores {
         let url = settings.url.as_deref();
         let url =
             url.ok_or_else(|| failed(Reason::NotFound, &format!("{store}.url is not set")))?;
-        let mut request =
-            settings.client().await?.get(format!("{}/v1/{route}", url.trim_end_matches('/')));
+        let client = settings
+            .client(url)
+            .await
+            .map_err(|why| failed(Reason::BadCredentials, &format!("{store}.{why}")))?;
+        let mut request = client.get(format!("{}/v1/{route}", url.trim_end_matches('/')));
         let kept = settings.token_file.as_deref().map(read_secret).transpose()?;
         let token = kept.as_deref().or(settings.token.as_ref().map(Secret::expose));
         for (header, text) in [("token", token), ("namespace", settings.namespace.as_deref())] {
@@ -141,7 +174,7 @@ impl Stores {
         match response.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Err(failed(Reason::NotFound, "it does not exist")),
-            status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+            status if status.is_server_error() || TRANSIENT.contains(&status) => {
                 return Err(failed(Reason::StoreUnavailable, &format!("it answered {status}")));
             }
             status => {
@@ -165,23 +198,15 @@ impl Stores {
 }
 
 impl StoreSettings {
-    async fn client(&self) -> Result<&reqwest::Client, Failure> {
-        self.client.get_or_try_init(async || client(self.ca_file.as_deref(), self.timeout)).await
+    /// With no token, the address is an agent that adds the worker's own.
+    pub fn has_token(&self) -> bool {
+        self.token.is_some() || self.token_file.is_some()
     }
-}
 
-/// It follows no redirect, which would take a token along to another host.
-pub(crate) fn client(
-    ca_file: Option<&std::path::Path>,
-    timeout: Duration,
-) -> Result<reqwest::Client, Failure> {
-    let bundle = ca_file.map(read_secret).transpose()?.unwrap_or_default();
-    let build = || {
-        let trusted = reqwest::Certificate::from_pem_bundle(bundle.as_bytes())?;
-        let builder = reqwest::Client::builder().timeout(timeout).tls_certs_merge(trusted);
-        builder.redirect(reqwest::redirect::Policy::none()).build()
-    };
-    build().map_err(|error| {
-        Failure::permanent(Reason::BadCredentials, format!("cannot set up TLS: {error}"))
-    })
+    async fn client(&self, url: &str) -> Result<&reqwest::Client, tfleet_http::Error> {
+        let allow_http = self.allow_http || !self.has_token();
+        let server =
+            Server { url, ca_file: self.ca_file.as_deref(), allow_http, timeout: self.timeout };
+        self.client.get_or_try_init(async || server.client()).await
+    }
 }

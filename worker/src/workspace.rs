@@ -170,13 +170,29 @@ impl Workspace {
         Ok(self.files(stack)?.read_manifest().await?.map(|stored| stored.value))
     }
 
-    /// Of those of `stacks` that have one.
+    /// Of those of `stacks` that have one which can be read.
     pub(crate) async fn manifests(
         &self,
         stacks: Vec<StackRef>,
     ) -> Result<Vec<(StackRef, Manifest)>, Failure> {
+        let readable = |(stack, manifest): (StackRef, Result<_, Failure>)| {
+            let manifest =
+                manifest.inspect_err(|error| tracing::warn!(%error, "{stack} is left out"));
+            Some((stack, manifest.ok()?))
+        };
+        Ok(self.try_manifests(stacks).await?.into_iter().filter_map(readable).collect())
+    }
+
+    /// Of those of `stacks` that have one. A corrupt manifest is its own stack's error.
+    pub(crate) async fn try_manifests(
+        &self,
+        stacks: Vec<StackRef>,
+    ) -> Result<Vec<(StackRef, Result<Manifest, Failure>)>, Failure> {
         let read = |stack| async {
-            Ok::<_, Failure>(self.manifest(&stack).await?.map(|manifest| (stack, manifest)))
+            match self.manifest(&stack).await {
+                Err(failure) if failure.transient => Err(failure),
+                read => Ok(read.transpose().map(|manifest| (stack, manifest))),
+            }
         };
         let found: Vec<_> =
             stream::iter(stacks).map(read).buffered(MANIFESTS_AT_ONCE).try_collect().await?;

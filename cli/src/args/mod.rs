@@ -224,6 +224,9 @@ pub(crate) enum Command {
     /// Make a token for the API, and print the configuration that grants it access
     #[command(after_help = "Example:\n  tfleet token on-call > on-call.token")]
     Token { name: String },
+    /// Print the dashboard's address, with a sign-in link if the dispatcher has made its own token
+    #[command(after_help = "Example:\n  xdg-open \"$(tfleet dashboard)\"")]
+    Dashboard,
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tfleet completions bash)")]
     Completions { shell: clap_complete::Shell },

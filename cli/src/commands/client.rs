@@ -7,6 +7,7 @@ use tfleet_schemas::{Command, Request};
 
 use super::context::Context;
 use super::submit;
+use crate::output;
 use crate::remote::Remote;
 
 pub(super) enum FleetClient<'a> {
@@ -17,7 +18,7 @@ pub(super) enum FleetClient<'a> {
 impl Context {
     /// Sends a command that is answered at once, with no run, and returns the answer.
     pub(super) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
-        self.client(false).await?.ask(command).await
+        self.client(command.changes_stops()).await?.ask(command).await
     }
 
     /// A client for several commands. `read_bucket` is for commands that need the bucket.
@@ -43,6 +44,7 @@ impl FleetClient<'_> {
                 remote.post::<Receipt>("/events", &event).await?.accepted.answer.unwrap_or_default()
             }
         };
+        answer["warning"].as_str().into_iter().for_each(output::warning);
         Ok(serde_json::from_value(answer)?)
     }
 }

@@ -17,6 +17,7 @@ pub(super) async fn dead(context: &Context, command: Dead) -> Result<Exit> {
         return through_api(context, remote, command).await.map(|()| Exit::Success);
     }
     let broker = context.broker("cli").await?;
+    broker.check_version().await?;
     let done = through_broker(context, &broker, command).await;
     // Closing flushes the acknowledgements, and returns the other messages to the queue.
     broker.close().await;

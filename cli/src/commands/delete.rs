@@ -1,7 +1,7 @@
 //! `delete`.
 
 use anyhow::{Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde_json::json;
 use tfleet_bucket::ManagedBy;
 use tfleet_schemas::{Request, ResourceId, StackId, parse_deletion};
@@ -65,7 +65,12 @@ async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
         .map(async |(account, stack)| bucket.stack(&account, &stack).read_manifest().await)
         .buffered(MANIFESTS_AT_ONCE);
     let (mut was_deleted, mut is_in_fleet) = (false, false);
-    while let Some(stored) = manifests.try_next().await? {
+    while let Some(stored) = manifests.next().await {
+        let stored = match stored {
+            // That stack may have it, and gets a result of its own.
+            Err(tfleet_bucket::Error::Unreadable { .. }) => return Ok(()),
+            stored => stored?,
+        };
         let Some(manifest) = stored.map(|stored| stored.value) else { continue };
         match manifest.resources.get(key).map(|entry| entry.resource.is_some()) {
             Some(true) if manifest.owner == ManagedBy::Local => return Ok(()),

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 use tfleet_broker::Queue;
+use tfleet_sandbox::Kernel;
 use tfleet_terraform::PolicyDecision;
 use tfleet_worker::Aws;
 
@@ -60,6 +61,9 @@ pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
 
     let aws = &Aws::load().await;
     report("terraform", terraform(context).await);
+    if context.config.worker.modules.is_in_use() {
+        report("sandbox", sandbox(context));
+    }
     report("state", state(context, aws).await);
     if !context.config.policy.command.is_empty() {
         report("policy", policy(context).await);
@@ -128,6 +132,25 @@ async fn terraform(context: &Context) -> Checked {
     Ok((format!("{}, {proxy}", terraform.version()), warning.into_iter().collect()))
 }
 
+fn sandbox(context: &Context) -> Checked {
+    if context.config.worker.modules.sandbox().is_none() {
+        let warning =
+            "with modules.sandbox = false, a module can read all that the worker can".to_owned();
+        return Ok(("off".to_owned(), vec![warning]));
+    }
+    let data = tfleet_terraform::DataDir::open(&context.config.worker.data_folder())?;
+    let kernel = match Kernel::probe(data.working_folder()?.path()) {
+        Ok(kernel) => kernel,
+        Err(why) => bail!("modules are refused, since {why}"),
+    };
+    let signals = if kernel.limits_signals() { "Landlock" } else { "seccomp" };
+    let enforced = format!(
+        "Landlock {} confines files, seccomp confines connections, and {signals} confines signals",
+        kernel.landlock
+    );
+    Ok((enforced, Vec::new()))
+}
+
 async fn state(context: &Context, aws: &Aws) -> Checked {
     context.bucket(aws)?.probe().await?;
     Ok((
@@ -153,6 +176,7 @@ async fn policy(context: &Context) -> Checked {
 
 async fn broker(context: &Context) -> Checked {
     let broker = context.broker("doctor").await?;
+    broker.check_version().await?;
     let (events, jobs) = (broker.depth(Queue::Events).await?, broker.depth(Queue::Jobs).await?);
     let dead = broker.depth(Queue::Dead).await?;
     broker.close().await;
@@ -165,11 +189,13 @@ async fn broker(context: &Context) -> Checked {
 
 async fn redis(context: &Context) -> Checked {
     let ledger = context.ledger().await?;
+    ledger.check_server().await?;
+    ledger.check_writable().await?;
     let stacks = ledger.stacks(&tfleet_schemas::Scope::Fleet).await?.len();
     let unknown = |error| vec![format!("Redis's settings cannot be checked: {error}")];
     Ok((
         format!("the ledger has {}", count(stacks, "stack")),
-        ledger.unsafe_settings().await.unwrap_or_else(unknown),
+        [ledger.unsafe_settings().await.unwrap_or_else(unknown), ledger.refusals().await?].concat(),
     ))
 }
 

@@ -88,6 +88,7 @@ pub(crate) async fn execute(
         Command::State(args) => state::state(context, args).await,
         Command::Doctor { local } => doctor::doctor(context, local).await,
         Command::Token { name } => token::token(context, &name),
+        Command::Dashboard => token::dashboard(context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "tfleet", &mut script);

@@ -17,7 +17,7 @@ use super::context::Context;
 use crate::bad_input::BadInput;
 use crate::config::Config;
 use crate::exit::Exit;
-use crate::{health, reload, signals};
+use crate::{health, own_token, reload, signals};
 
 pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
     let config = &context.config;
@@ -32,12 +32,13 @@ pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
         Arc::new(Dispatcher::new(settings, http, first, broker.clone(), ledger.clone(), bucket));
     let (probed, scraped) = (dispatcher.clone(), dispatcher.clone());
     let router = tfleet_dispatcher::router(dispatcher.clone())
-        .merge(health::probes((broker, ledger), move || probed.is_ready()))
+        .merge(health::probes((broker, ledger.clone()), move || probed.is_ready()))
         .merge(health::metrics(move || async move { scraped.metrics().await }));
     health::serve(("http.listen", config.http.listen), router).await?;
 
     let apply = async |new: &Config| rules(new, config).map(|rules| dispatcher.reconfigure(rules));
-    let reloads = reload::run(watcher, context.path.as_deref(), config, apply);
+    let reloads =
+        reload::run(watcher, context.path.as_deref(), config, ("dispatcher", &ledger), apply);
     tokio::select! { () = dispatcher.serve(&stop) => Ok(Exit::Success), never = reloads => match never {} }
 }
 
@@ -61,7 +62,7 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     if let Some(address) = config.worker.listen {
         let probed = Arc::downgrade(&worker);
         let is_ready = move || probed.upgrade().is_some_and(|worker| worker.is_ready());
-        let router = health::probes((broker, ledger), is_ready)
+        let router = health::probes((broker, ledger.clone()), is_ready)
             .merge(health::metrics(async || metrics::of_worker()));
         health::serve(("worker.listen", address), router).await?;
     }
@@ -70,7 +71,7 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
         let changes = (new.required_accounts()?.clone(), &new.worker, new.policy.clone());
         Ok(worker.reconfigure(changes, &aws).await?)
     };
-    let reloads = reload::run(watcher, context.path.as_deref(), config, apply);
+    let reloads = reload::run(watcher, context.path.as_deref(), config, ("worker", &ledger), apply);
     tokio::select! { () = worker.clone().serve() => Ok(Exit::Success), never = reloads => match never {} }
 }
 
@@ -80,11 +81,29 @@ fn rules(config: &Config, first: &Config) -> Result<Rules> {
     config.require(&["access", "webhooks"])?;
     config.access.check(&first.http).map_err(BadInput)?;
     let accounts = config.required_accounts()?.clone();
-    if !config.access.authenticates_http() && !first.http.listen.ip().is_loopback() {
-        tracing::warn!("the API and the dashboard are off: beyond loopback, they need [access]");
-    }
-    let (staging, access, webhooks) =
+    let (staging, mut access, webhooks) =
         (config.rollout.clone(), config.access.clone(), config.webhooks.clone());
+    if !access.authenticates_http() {
+        let path = first.token_file();
+        let file = path.display();
+        match own_token::read_or_create(&path) {
+            Ok(token) => {
+                access.set_own_token(&token);
+                tracing::info!(%file, "the API takes the token in this file; `tfleet dashboard` prints a sign-in link");
+            }
+            Err(error) => {
+                tracing::warn!(%file, %error, "the API and the dashboard are off: they need [access], or a writable http.token_file")
+            }
+        }
+    }
+    for name in access.undefined_tokens() {
+        tracing::warn!("a grant names a token, and there is no [access.tokens.{name}]");
+    }
+    for (name, _) in webhooks.iter().filter(|(_, webhook)| webhook.has_weak_secret()) {
+        tracing::warn!(
+            "Standard Webhooks' libraries want webhooks.{name}.secret to be 24 bytes or more, in base64"
+        );
+    }
     Ok(Rules { accounts, staging, access, webhooks })
 }
 
@@ -95,6 +114,8 @@ fn export(config: &Config, service: &'static str) -> Result<Option<Exporter>> {
 
 async fn connect(context: &Context, role: &str) -> Result<(Broker, Ledger)> {
     let (broker, ledger) = (context.broker(role).await?, context.ledger().await?);
+    broker.check_version().await?;
+    ledger.check_server().await?;
     // Errors are ignored: a Redis user without permission for INFO can still run a fleet.
     for warning in ledger.unsafe_settings().await.unwrap_or_default() {
         tracing::warn!("{warning}");

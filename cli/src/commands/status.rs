@@ -19,8 +19,9 @@ pub(super) async fn status(
     expiring: Duration,
 ) -> Result<Exit> {
     let (scope, client) = (context.scope(scope)?, context.client(false).await?);
-    let Statuses { mut stacks, pauses } =
+    let Statuses { mut stacks, pauses, warnings } =
         client.ask(Command::Status { scope: scope.clone() }).await?;
+    warnings.iter().for_each(|it| output::warning(plain(it)));
     let horizon = tfleet_worker::now().0.checked_add(expiring).unwrap_or(jiff::Timestamp::MAX);
     stacks.iter_mut().for_each(|stack| stack.expiring.retain(|expiry| expiry.at.0 <= horizon));
     if context.json {

@@ -94,8 +94,8 @@ pub(super) async fn publish(
         None => {
             let broker = context.broker("cli").await?;
             let followed = match waiting.no_wait {
-                true => Ok(broker.publish_event(event, None).await.map_err(Into::into)),
-                false => timeout(limit, wait.follow(&broker)).await,
+                true => Ok(send_over(context, &broker, event, None).await),
+                false => timeout(limit, wait.follow(context, &broker)).await,
             };
             broker.close().await;
             followed
@@ -114,6 +114,25 @@ pub(super) async fn publish(
     Ok(wait.results.exit())
 }
 
+/// Where no grant could allow the event, it goes with proof that this process has the fleet's Redis.
+async fn send_over(
+    context: &Context,
+    broker: &Broker,
+    event: &Event,
+    reply_queue: Option<&str>,
+) -> Result<()> {
+    let access = &context.config.access;
+    let only_publishes = !matches!(event.request, Request::Command(_))
+        && !event.immediate
+        && event.overridefreeze.is_none();
+    let needs_voucher =
+        access.takes_vouchers() && !(only_publishes && access.lets_anyone_publish());
+    let issue = async { anyhow::Ok(context.ledger().await?.issue_voucher(&event.key()).await?) };
+    // Without one, the dispatcher says what is missing.
+    let voucher = if needs_voucher { issue.await.ok() } else { None };
+    Ok(broker.publish_event(event, reply_queue, voucher.as_ref()).await?)
+}
+
 pub(super) fn never_managed(key: &str) -> BadInput {
     BadInput(format!("tfleet has never managed {key}, so nothing was deleted: check the name"))
 }
@@ -130,9 +149,9 @@ struct Wait<'a> {
 
 impl Wait<'_> {
     /// Survives a restart of RabbitMQ: an event that is sent again gets its replies again.
-    async fn follow(&mut self, broker: &Broker) -> Result<()> {
+    async fn follow(&mut self, context: &Context, broker: &Broker) -> Result<()> {
         for _ in 1..MAX_RECONNECTS {
-            match self.listen(broker).await {
+            match self.listen(context, broker).await {
                 Err(error) if error.is::<tfleet_broker::Error>() => {
                     tracing::warn!(%error, "trying again")
                 }
@@ -140,14 +159,14 @@ impl Wait<'_> {
             }
             sleep(RECONNECT_PAUSE).await;
         }
-        self.listen(broker).await
+        self.listen(context, broker).await
     }
 
-    async fn listen(&mut self, broker: &Broker) -> Result<()> {
+    async fn listen(&mut self, context: &Context, broker: &Broker) -> Result<()> {
         let bar = self.progress.start("waiting");
         bar.set_message("for a dispatcher");
         let (queue, mut replies) = broker.reply_queue().await?;
-        broker.publish_event(self.event, Some(&queue)).await?;
+        send_over(context, broker, self.event, Some(&queue)).await?;
 
         while self.expected.as_ref().is_none_or(|expected| !expected.is_subset(&self.seen)) {
             match timeout(RESEND_AFTER, replies.next()).await {
@@ -165,7 +184,7 @@ impl Wait<'_> {
                     tracing::debug!(
                         "still waiting; `tfleet status` shows whether a worker has the job"
                     );
-                    broker.publish_event(self.event, Some(&queue)).await?;
+                    send_over(context, broker, self.event, Some(&queue)).await?;
                 }
             }
             if let Some(expected) = &self.expected {

@@ -1,11 +1,12 @@
 //! The tables of the configuration. Each crate defines its own, and `tfleet_config` reads them.
 
+mod private;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::mem::take;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -56,7 +57,12 @@ impl Config {
 
     pub(crate) fn remote(&self) -> anyhow::Result<Option<remote::Remote>> {
         self.require(&["api"])?;
-        remote::Remote::open(&self.api)
+        remote::Remote::open(&self.api, &self.token_file())
+    }
+
+    /// Where a dispatcher with no other way to sign in keeps its own token.
+    pub(crate) fn token_file(&self) -> PathBuf {
+        self.http.token_file.clone().unwrap_or_else(|| self.worker.data_folder().join("api-token"))
     }
 
     /// The accounts, if any is configured. A machine that only checks or submits files needs none.
@@ -81,6 +87,7 @@ impl Config {
     fn distribute(&mut self) {
         self.policy.folder = self.metadata.folder.clone();
         let folder = std::path::absolute(&self.policy.folder).unwrap_or_default();
+        self.modules.keep_from(self.private_files(), self.private_servers());
         self.worker.modules = take(&mut self.modules);
         self.worker.modules.anchor(&folder);
         let (vault, consul) = (take(&mut self.vault), take(&mut self.consul));

@@ -35,7 +35,7 @@ fn invalid_access_and_webhook_settings_are_refused() {
         )
     };
     for (text, expected) in [
-        (grant("to = [\"token:ci\"]"), "there is no [access.tokens.ci]"),
+        ("[access.proxy]\nfrom = [\"10.0.0.1\"]".into(), "missing field `secret`"),
         (grant("to = [\"ann\"]"), "is not token:NAME"),
         (grant("to = []\naccount = [\"dev\"]"), "did you mean `accounts`?"),
         (grant("to = []\ndomains = [\"a.org\"]"), "only a publisher"),

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use tfleet_ledger::{Known, StoredPlan};
 use tfleet_schemas::{
-    AccountName, ChangeRequest, DnsName, Event, Kind, Origin, Problem, Resource, Scope, StackRef,
+    AccountName, ChangeRequest, DnsName, Event, Kind, Origin, Problem, Resource, ResourceRef,
+    Scope, StackRef,
 };
 
-use super::grant::Right;
+use super::grant::{Right, RoleGrant};
 use super::principal::{Forbidden, Principal};
 
 impl Principal {
@@ -26,7 +27,10 @@ impl Principal {
         let authorization_error = |(index, request): (usize, &ChangeRequest)| {
             let why = match self.missing_grant(right, request, known) {
                 Some(what) => self.lacks(right, &format!("sending {what}{manner}")),
-                None => self.lacks(Right::View, &self.hidden_dependency(request)?),
+                None => {
+                    let (right, what) = self.forbidden_source(request)?;
+                    self.lacks(right, &what)
+                }
             };
             Some(Problem::new(event.pointer(index), why))
         };
@@ -69,22 +73,45 @@ impl Principal {
         })
     }
 
-    /// A dependency of the resource that the sender may not view, if there is one.
-    fn hidden_dependency(&self, request: &ChangeRequest) -> Option<String> {
+    /// Something that the resource reads and the sender may not, with the right that it takes.
+    fn forbidden_source(&self, request: &ChangeRequest) -> Option<(Right, String)> {
         let needs = &request.version.controls.needs;
-        let sees = |account: &AccountName, kind| {
-            self.with(Right::View).any(|it| it.has_account(account) && it.has_family_of(kind))
+        let has = |right, account: &AccountName, kind| {
+            self.with(right).any(|it| it.has_account(account) && it.has_family_of(kind))
         };
         let reads_store = needs.origins().any(|origin| matches!(origin, Origin::Stored(_)));
         request.placements.keys().find_map(|StackRef { account, .. }| {
-            // A module can read Vault and Consul, so the right to view an account's modules covers
-            // those reads too.
-            if reads_store && !sees(account, Kind::Module) {
-                return Some(format!("the modules of {account}, to read from Vault or Consul"));
+            // Whoever may publish a module in an account can read that account's secrets anyway.
+            let publishes = |it: &RoleGrant| it.has_account(account) && it.has_code();
+            if reads_store && !self.with(Right::Publish).any(publishes) {
+                return Some((
+                    Right::Publish,
+                    format!("the modules of {account}, to read from Vault or Consul"),
+                ));
             }
             let mut needed = needs.resources(account).into_iter();
-            needed.find(|it| !sees(&it.account, it.key.kind())).map(|it| it.to_string())
+            needed
+                .find(|it| !has(Right::View, &it.account, it.key.kind()))
+                .map(|it| (Right::View, it.to_string()))
         })
+    }
+
+    /// The names under which the resource takes an output of something that the sender may not
+    /// publish. Only a run knows whether such an output is sensitive.
+    pub(crate) fn without_secrets(&self, request: &ChangeRequest) -> BTreeSet<String> {
+        let needs = &request.version.controls.needs;
+        let may_publish = |ResourceRef { account, key }: ResourceRef| {
+            self.with(Right::Publish)
+                .any(|it| it.has_account(&account) && it.has_resource(key.kind(), key.name()))
+        };
+        let is_foreign = |origin: &Origin| {
+            let mut accounts = request.placements.keys().map(|stack| &stack.account);
+            origin
+                .dependency()
+                .is_some_and(|source| accounts.any(|it| !may_publish(source.seen_from(it))))
+        };
+        let origins = needs.variables_from.iter().chain(&needs.environment_from);
+        origins.filter(|(_, origin)| is_foreign(origin)).map(|(name, _)| name.clone()).collect()
     }
 
     pub(crate) fn require_over(&self, right: Right, plan: &StoredPlan) -> Result<(), Forbidden> {

@@ -64,14 +64,12 @@ impl RoleGrant {
         Self { to: Vec::new(), role: Role::Admin, accounts, kinds: every_kind(), names, domains }
     }
 
-    pub(super) fn check(&self, is_token: impl Fn(&str) -> bool) -> Result<(), String> {
-        for subject in &self.to {
-            if let Subject::Token(name) = subject
-                && !is_token(name)
-            {
-                return Err(format!("there is no [access.tokens.{name}]"));
-            }
-        }
+    /// Putting and deleting anything, and no more.
+    pub(super) fn publishing() -> Self {
+        Self { role: Role::Publisher, ..Self::everything() }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
         match self.role == Role::Publisher || self.has_every_domain() {
             true => Ok(()),
             false => Err("only a publisher can be limited to `domains`".into()),
@@ -97,6 +95,11 @@ impl RoleGrant {
 
     pub(super) fn has_resource(&self, kind: Kind, name: &str) -> bool {
         self.kinds.contains(&kind) && self.names.iter().any(|it| it.matches_any_case(name))
+    }
+
+    /// Whether it covers modules or clusters.
+    pub(super) fn has_code(&self) -> bool {
+        self.kinds.iter().any(|kind| kind.is_module())
     }
 
     pub(super) fn has_family_of(&self, kind: Kind) -> bool {

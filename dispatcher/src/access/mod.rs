@@ -4,6 +4,7 @@
 //! A name and its grants make a [`Principal`], against which every event and request is authorized.
 
 mod authorize;
+pub(crate) mod claims;
 mod grant;
 pub(crate) mod oidc;
 mod principal;
@@ -25,10 +26,18 @@ pub(crate) use self::principal::Via;
 pub use self::principal::{Forbidden, Principal};
 use crate::settings::Http;
 
+const OWN_TOKEN_NAME: &str = "local";
+
 /// The `[access]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AccessSettings {
+    /// The configuration has the table, or has had it since the dispatcher started.
+    #[serde(skip, default = "is_present")]
+    pub(crate) is_present: bool,
+    /// The hash of the dispatcher's own token, which counts if there is no other way to sign in.
+    #[serde(skip)]
+    own_token: Option<String>,
     /// Whoever sent a change may not approve it.
     four_eyes: bool,
     /// Anyone who can publish to `tfleet.events` may do anything, whatever the grants say.
@@ -57,7 +66,7 @@ pub(crate) struct Proxy {
     /// There is no default, because a proxy forwards a client's own header unless it sets that
     /// header.
     pub(crate) groups_header: Option<String>,
-    secret: Option<Secret>,
+    secret: Secret,
 }
 
 /// A network, or one address.
@@ -78,10 +87,37 @@ impl AccessSettings {
             }
         }
         for (index, grant) in self.grants.iter().enumerate() {
-            let is_token = |name: &str| self.tokens.contains_key(name);
-            grant.check(is_token).map_err(|why| format!("access.grants[{index}]: {why}"))?;
+            grant.check().map_err(|why| format!("access.grants[{index}]: {why}"))?;
+        }
+        if self.proxy.as_ref().is_some_and(|proxy| proxy.secret.expose().is_empty()) {
+            return Err("access.proxy.secret is empty".into());
         }
         self.oidc.as_ref().map_or(Ok(()), |oidc| oidc.check(http))
+    }
+
+    /// The tokens that a grant names and no table defines. That is no error, since a configuration
+    /// that revokes a token must never be refused for it.
+    pub fn undefined_tokens(&self) -> impl Iterator<Item = &String> {
+        self.grants.iter().flat_map(|grant| &grant.to).filter_map(|subject| match subject {
+            Subject::Token(name) if !self.tokens.contains_key(name) => Some(name),
+            _ => None,
+        })
+    }
+
+    /// Makes the holder of `token` an admin over HTTP.
+    pub fn set_own_token(&mut self, token: &Secret) {
+        self.own_token = Some(Token::hash(token.expose()));
+    }
+
+    /// Whether a publisher that can write to the ledger is an admin on AMQP too. With grants, the
+    /// command line is judged like any publisher.
+    pub fn takes_vouchers(&self) -> bool {
+        self.grants.is_empty() && !self.open_amqp
+    }
+
+    /// Whether a publisher on AMQP needs no grant to put and delete.
+    pub fn lets_anyone_publish(&self) -> bool {
+        self.open_amqp || !self.is_present
     }
 
     pub fn authenticates_http(&self) -> bool {
@@ -96,9 +132,10 @@ impl AccessSettings {
     /// The publisher of a message with this `user_id`.
     pub(crate) fn publisher(&self, user: Option<&str>) -> Principal {
         let name = user.unwrap_or_default();
-        match self.open_amqp || self.grants.is_empty() {
-            true => self.trusted(name),
-            false => self.principal(
+        match (self.open_amqp, self.is_present) {
+            (true, _) => self.trusted(name),
+            (_, false) => Principal::new(name, Via::Open, vec![RoleGrant::publishing()], false),
+            _ => self.principal(
                 name,
                 Via::Amqp,
                 |it| matches!(it, Subject::Amqp(own) if own == name),
@@ -106,10 +143,13 @@ impl AccessSettings {
         }
     }
 
-    pub(crate) fn bearer(&self, token: &str, now: Moment) -> Option<Principal> {
-        // Only hashes are compared, so the timing reveals nothing about any token.
-        let offered = Token::hash(token);
-        let is_it = |it: &Token| it.sha256.eq_ignore_ascii_case(&offered) && it.is_current(now);
+    /// The holder of the token with this hash. Only hashes are compared, so the timing reveals
+    /// nothing about any token.
+    pub(crate) fn bearer(&self, hash: &str, now: Moment) -> Option<Principal> {
+        if self.own_token.as_deref() == Some(hash) {
+            return Some(self.trusted(OWN_TOKEN_NAME));
+        }
+        let is_it = |it: &Token| it.sha256.eq_ignore_ascii_case(hash) && it.is_current(now);
         let (name, _) = self.tokens.iter().find(|(_, it)| is_it(it))?;
         Some(self.principal(
             name,
@@ -121,20 +161,24 @@ impl AccessSettings {
     pub(crate) fn person(&self, name: &str, groups: &[String], via: Via) -> Principal {
         self.principal(name, via, |subject| match subject {
             Subject::User(pattern) => pattern.matches_any_case(name),
-            Subject::Group(group) => groups.contains(group),
+            Subject::Group(group) => groups.iter().any(|it| is_same_group(group, it)),
             Subject::Token(_) | Subject::Amqp(_) => false,
         })
-    }
-
-    pub(crate) fn mentions_group(&self, group: &str) -> bool {
-        let mut subjects = self.grants.iter().flat_map(|grant| &grant.to);
-        subjects.any(|it| matches!(it, Subject::Group(own) if own == group))
     }
 
     fn principal(&self, name: &str, via: Via, is_meant: impl Fn(&Subject) -> bool) -> Principal {
         let grants = self.grants.iter().filter(|grant| grant.to.iter().any(&is_meant));
         Principal::new(name, via, grants.cloned().collect(), self.four_eyes)
     }
+}
+
+fn is_present() -> bool {
+    true
+}
+
+/// Keycloak names a group by its path, as in `/sre`.
+fn is_same_group(granted: &str, claimed: &str) -> bool {
+    granted == claimed || claimed.strip_prefix('/') == Some(granted)
 }
 
 impl Token {
@@ -170,7 +214,7 @@ impl Proxy {
 
     pub(crate) fn is_sender(&self, peer: IpAddr, secret: Option<&str>) -> bool {
         self.from.iter().any(|network| network.0.contains(&peer.to_canonical()))
-            && self.secret.as_ref().is_none_or(|own| secret.is_some_and(|it| own.matches(it)))
+            && secret.is_some_and(|it| self.secret.matches(it))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Signing people in through an OpenID Connect provider: the code flow, with PKCE.
 //!
-//! The state of a sign-in attempt and of a session is signed and stored in the browser, so any
-//! dispatcher can continue what another began.
+//! The state of a sign-in attempt is signed and stored in the browser, so any dispatcher can
+//! continue what another began.
 
 use std::time::Duration;
 
@@ -9,15 +9,17 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation};
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tfleet_http::{Server, is_loopback};
 use tfleet_schemas::Secret;
 use url::Url;
 
-use crate::settings::{Http, is_loopback};
+use super::claims::{ClaimRules, Person};
+use crate::settings::Http;
 
 pub(crate) const CALLBACK: &str = "/auth/callback";
 /// How long a user may take to sign in at the provider.
@@ -37,6 +39,12 @@ pub(crate) struct Oidc {
     name_claim: String,
     #[serde(default = "Oidc::groups_claim")]
     groups_claim: String,
+    /// The Google Workspace domains whose people may sign in. Any, if empty.
+    #[serde(default)]
+    hosted_domains: Vec<String>,
+    /// For a provider that controls every address itself, and sends no `email_verified`.
+    #[serde(default)]
+    trust_email: bool,
     #[serde(default = "Oidc::session", with = "humantime_serde")]
     pub(crate) session: Duration,
 }
@@ -49,12 +57,6 @@ pub(crate) struct Attempt {
     verifier: String,
     /// The page to come back to.
     pub(crate) next: String,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Person {
-    pub(crate) name: String,
-    pub(crate) groups: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +73,7 @@ struct Discovery {
     authorization_endpoint: String,
     token_endpoint: String,
     jwks_uri: String,
+    userinfo_endpoint: Option<String>,
 }
 
 impl Oidc {
@@ -124,7 +127,7 @@ impl Oidc {
             ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
         ];
-        let endpoint = self.discover(&client()?).await?.authorization_endpoint;
+        let endpoint = self.discover().await?.authorization_endpoint;
         let url = Url::parse_with_params(&endpoint, query);
         Ok((
             url.map_err(|why| Error::Provider(format!("its authorization_endpoint: {why}")))?,
@@ -138,8 +141,7 @@ impl Oidc {
         attempt: &Attempt,
         code: &str,
     ) -> Result<Person, Error> {
-        let client = client()?;
-        let provider = self.discover(&client).await?;
+        let provider = self.discover().await?;
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code),
@@ -148,14 +150,31 @@ impl Oidc {
         ];
         let [id, secret] = [&self.client_id, self.client_secret.expose()]
             .map(|text| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>());
-        let tokens: Value =
-            fetch(client.post(&provider.token_endpoint).basic_auth(id, Some(secret)).form(&form))
-                .await?;
-        let keys: Value = fetch(client.get(&provider.jwks_uri)).await?;
+        let tokens: Value = fetch(
+            request(Method::POST, &provider.token_endpoint)?
+                .basic_auth(id, Some(secret))
+                .form(&form),
+        )
+        .await?;
+        let keys: Value = fetch(request(Method::GET, &provider.jwks_uri)?).await?;
 
-        let claims =
-            self.verify(tokens["id_token"].as_str().unwrap_or_default(), &keys, &provider.issuer);
-        self.person(&claims?, &attempt.nonce).map_err(Error::Refused)
+        let text = |name| tokens[name].as_str().unwrap_or_default();
+        let mut claims = self.verify(text("id_token"), &keys, &provider.issuer)?;
+        if claims["nonce"] != *attempt.nonce
+            || claims["azp"].as_str().is_some_and(|it| it != self.client_id)
+        {
+            return Err(Error::Refused("the ID token is for another sign-in".into()));
+        }
+        let Self { name_claim, groups_claim, hosted_domains, trust_email, .. } = self;
+        let rules =
+            ClaimRules { name_claim, groups_claim, hosted_domains, trust_email: *trust_email };
+        // Okta, for one, leaves the groups out of an ID token that comes with an access token.
+        if let Some(endpoint) = provider.userinfo_endpoint.filter(|_| rules.lacks_some(&claims)) {
+            let more =
+                fetch(request(Method::GET, &endpoint)?.bearer_auth(text("access_token"))).await?;
+            ClaimRules::add_user_info(&mut claims, more).map_err(Error::Refused)?;
+        }
+        rules.person(&claims).map_err(Error::Refused)
     }
 
     /// Signs a value. The signature is valid for `life`, and only for `purpose`.
@@ -188,10 +207,11 @@ impl Oidc {
         Sha256::digest(parts.to_string()).into()
     }
 
-    async fn discover(&self, client: &Client) -> Result<Discovery, Error> {
+    async fn discover(&self) -> Result<Discovery, Error> {
         let issuer = self.issuer.trim_end_matches('/');
         let found: Discovery =
-            fetch(client.get(format!("{issuer}/.well-known/openid-configuration"))).await?;
+            fetch(request(Method::GET, &format!("{issuer}/.well-known/openid-configuration"))?)
+                .await?;
         match found.issuer.trim_end_matches('/') == issuer {
             true => Ok(found),
             false => Err(Error::Provider(format!(
@@ -226,28 +246,12 @@ impl Oidc {
             key.ok_or_else(|| Error::Refused("the provider lists no key for its ID token".into()))?;
         Ok(jsonwebtoken::decode(token, &key, &rules).map_err(refuse)?.claims)
     }
-
-    fn person(&self, claims: &Value, nonce: &str) -> Result<Person, String> {
-        let is_unverified = [json!(false), json!("false")].contains(&claims["email_verified"]);
-        if claims["nonce"] != nonce || claims["azp"].as_str().is_some_and(|it| it != self.client_id)
-        {
-            return Err("the ID token is for another sign-in".into());
-        } else if self.name_claim == "email" && is_unverified {
-            return Err("the provider has not verified the email address".into());
-        }
-        let name = claims[&self.name_claim].as_str().filter(|name| !name.is_empty());
-        let name = name.ok_or_else(|| format!("the ID token has no `{}`", self.name_claim))?;
-        let groups = match &claims[&self.groups_claim] {
-            Value::Array(groups) => groups.as_slice(),
-            one => std::slice::from_ref(one),
-        };
-        let groups = groups.iter().filter_map(Value::as_str).map(str::to_owned).collect();
-        Ok(Person { name: name.to_owned(), groups })
-    }
 }
 
-fn client() -> Result<Client, Error> {
-    Ok(Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?)
+fn request(method: Method, url: &str) -> Result<RequestBuilder, Error> {
+    let client = Server { url, ca_file: None, allow_http: false, timeout: TIMEOUT }.client();
+    let unusable = |_| Error::Provider(format!("{url} is not an https:// address"));
+    Ok(client.map_err(unusable)?.request(method, url))
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {

@@ -88,6 +88,14 @@ impl Principal {
         self.grants.iter().any(|grant| grant.sees(stack))
     }
 
+    /// Whether the caller may publish the module or the cluster that a stack is for.
+    pub(crate) fn may_publish(&self, stack: &StackRef) -> bool {
+        stack.module().is_some_and(|key| {
+            self.with(Right::Publish)
+                .any(|it| it.has_account(&stack.account) && it.has_resource(key.kind(), key.name()))
+        })
+    }
+
     pub(crate) fn sees_account(&self, account: &AccountName) -> bool {
         self.grants.iter().any(|grant| grant.has_account(account))
     }
@@ -132,7 +140,11 @@ impl Principal {
     }
 
     pub(super) fn lacks(&self, right: Right, what: &str) -> String {
-        format!("{} would need the role {} for {what}", self.name, right.role())
+        let hint = match self.via {
+            Via::Open => ": add a grant, or set access.open_amqp",
+            _ => "",
+        };
+        format!("{} would need the role {} for {what}{hint}", self.name, right.role())
     }
 
     /// The part of a history entry that concerns stacks that the caller may see.

@@ -120,7 +120,9 @@ fn a_token_is_valid_until_it_expires_and_its_hash_is_not_a_token() {
     let tokens =
         json!({"tokens": {"ci": {"sha256": hash.to_uppercase(), "expires": "2027-03-01"}}});
     let access: AccessSettings = serde_json::from_value(tokens).unwrap();
-    let bearer = |token, day: &str| access.bearer(token, day.parse().unwrap()).map(|who| who.name);
+    let bearer = |token, day: &str| {
+        access.bearer(&Token::hash(token), day.parse().unwrap()).map(|who| who.name)
+    };
     assert_eq!(bearer("secret", "2027-02-28").as_deref(), Some("ci"));
     assert_eq!(bearer("secret", "2027-03-01"), None);
     assert_eq!(bearer(&hash, "2027-02-28"), None);
@@ -140,8 +142,8 @@ fn a_variable_gives_no_access_that_its_sender_lacks() {
     assert_eq!(sent(dev(), "route53_record", record(), output("dev")), "");
     assert!(sent(dev(), "route53_record", record(), output("prod")).ends_with("module db in prod"));
     assert!(sent(dns(), "route53_record", record(), output("dev")).ends_with("module db in dev"));
-    let secret = json!({"vault": "secret/db", "key": "password"});
-    assert!(sent(dns(), "route53_record", record(), secret).ends_with("Vault or Consul"));
+    let stored = json!({"consul": "db/host"});
+    assert!(sent(dns(), "route53_record", record(), stored).ends_with("Vault or Consul"));
     let domains = json!({"domains": ["a.example.org"]});
     assert!(sent(domains, "route53_record", record(), output("dev")).ends_with("any domain"));
 

@@ -1,12 +1,11 @@
 //! Authenticates HTTP callers, and refuses cross-site requests.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -14,14 +13,11 @@ use axum::response::{IntoResponse, Response};
 use super::limits::StreamPermit;
 use super::problem::{Problem, Result};
 use super::request::{peer, text};
-use super::{Api, LOGIN, cookies};
-use crate::access::{AccessSettings, Principal, Proxy, Via};
+use super::session::Session;
+use super::{Api, LOGIN};
+use crate::access::{AccessSettings, Principal, Proxy, Token, Via};
 use crate::clock::now;
 use crate::service::Dispatcher;
-use crate::settings::is_loopback;
-
-/// The caller's name when no authentication is configured.
-const ANONYMOUS: &str = "local";
 
 /// A request whose caller is authenticated and within the rate limit.
 pub(super) struct Call {
@@ -36,7 +32,7 @@ impl FromRequestParts<Arc<Api>> for Call {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let (peer, headers) = (peer(parts), parts.headers.clone());
-        let who = api.identify(&headers, peer);
+        let who = api.identify(&headers, peer).await;
         let limit_key = who.as_ref().map_or_else(|_| peer.to_string(), limit_key);
         api.limits.charge(&limit_key, Instant::now())?;
         Ok(Self { api: api.clone(), who: who?, headers, peer })
@@ -57,32 +53,31 @@ impl Call {
     }
 
     /// Whether the request would still authenticate as the same caller with the same grants. A
-    /// stream ends when this becomes false.
-    pub(super) fn is_still_authenticated(&self) -> bool {
-        self.api.identify(&self.headers, self.peer).is_ok_and(|who| who == self.who)
+    /// stream ends when this becomes false. While Redis is away, it has nothing to send.
+    pub(super) async fn is_still_authenticated(&self) -> bool {
+        let caller = self.api.identify(&self.headers, self.peer).await;
+        caller.map_or_else(|problem| problem.is_transient(), |who| who == self.who)
     }
 }
 
 impl Api {
-    fn identify(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Principal> {
+    async fn identify(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Principal> {
         let access = &self.dispatcher.rules().access;
-        if !access.authenticates_http() {
-            return check_local(self.dispatcher.http.listen, headers)
-                .map(|()| access.trusted(ANONYMOUS));
-        }
         let bearer = text(headers, header::AUTHORIZATION)
             .and_then(|it| it.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let found = match bearer {
-            // A proxy may forward a bearer token from its own identity provider.
-            Some((_, token)) => {
-                access.bearer(token.trim(), now()).or_else(|| proxied(access, headers, peer))
-            }
-            None => proxied(access, headers, peer).or_else(|| cookies::session(access, headers)),
+        // A proxy may forward a bearer token from its own identity provider.
+        let by_token =
+            bearer.and_then(|(_, token)| access.bearer(&Token::hash(token.trim()), now()));
+        let found = match by_token.or_else(|| proxied(access, headers, peer)) {
+            None if bearer.is_none() => Session::caller(&self.dispatcher, headers).await?,
+            found => found,
         };
         found.ok_or_else(|| {
             let why = if bearer.is_some() {
                 "the token is unknown or has expired"
+            } else if !access.authenticates_http() {
+                "send the dispatcher's token, or open the link that `tfleet dashboard` prints"
             } else {
                 "send a token, or sign in"
             };
@@ -122,11 +117,9 @@ pub(super) async fn check_origin(
     request: Request,
     next: Next,
 ) -> Response {
-    let (headers, is_open) =
-        (request.headers(), !api.dispatcher.rules().access.authenticates_http());
-    let local = if is_open { check_local(api.dispatcher.http.listen, headers) } else { Ok(()) };
+    let headers = request.headers();
     let same = if request.method().is_safe() { Ok(()) } else { api.check_same_origin(headers) };
-    let mut response = match local.and(same) {
+    let mut response = match same {
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
@@ -138,23 +131,6 @@ pub(super) async fn check_origin(
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
-}
-
-/// With no authentication, only direct requests from this machine are served. That excludes a local
-/// proxy, and a page that reaches loopback by DNS rebinding.
-fn check_local(listen: SocketAddr, headers: &HeaderMap) -> Result<()> {
-    let host = text(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok());
-    let is_proxied =
-        ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|it| headers.contains_key(*it));
-    if !listen.ip().is_loopback() {
-        Err(Problem::forbidden(
-            "the API is off, since http.listen is not loopback and [access] has no way to sign in",
-        ))
-    } else if is_proxied || !host.is_some_and(|host| is_loopback(host.host())) {
-        Err(Problem::forbidden("with no authentication configured, only localhost is served"))
-    } else {
-        Ok(())
-    }
 }
 
 fn proxied(access: &AccessSettings, headers: &HeaderMap, peer: IpAddr) -> Option<Principal> {
@@ -172,20 +148,4 @@ fn proxied(access: &AccessSettings, headers: &HeaderMap, peer: IpAddr) -> Option
 
 fn limit_key(who: &Principal) -> String {
     format!("{:?} {}", who.via, who.name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn without_authentication_the_api_is_served_only_when_listening_on_loopback() {
-        let headers =
-            HeaderMap::from_iter([(header::HOST, HeaderValue::from_static("[::1]:8640"))]);
-        let is_served = |listen: &str| check_local(listen.parse().unwrap(), &headers).is_ok();
-        assert_eq!(
-            ["[::1]:8640", "0.0.0.0:8640", "10.0.0.1:8640"].map(is_served),
-            [true, false, false]
-        );
-    }
 }

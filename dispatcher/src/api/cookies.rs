@@ -5,26 +5,11 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, header};
 use axum_extra::extract::cookie::{Cookie, SameSite};
 
-use crate::access::oidc::Person;
-use crate::access::{AccessSettings, Principal, Via};
-use crate::clock::now;
 use crate::settings::Http;
 
 /// The cookies' names. The number is the version of what they hold.
-pub(super) const SESSION: &str = "tfleet_session_1";
+pub(super) const SESSION: &str = "tfleet_session_2";
 pub(super) const ATTEMPT: &str = "tfleet_attempt_1";
-pub(super) const TOKEN: &str = "tfleet_token_1";
-
-/// The caller that the cookies identify. Grants are looked up for each request, so a change to them
-/// takes effect at once.
-pub(super) fn session(access: &AccessSettings, headers: &HeaderMap) -> Option<Principal> {
-    let person = || {
-        let Person { name, groups } =
-            access.oidc.as_ref()?.verify_signed(SESSION, &get(headers, SESSION)?)?;
-        Some(access.person(&name, &groups, Via::Oidc))
-    };
-    person().or_else(|| access.bearer(&get(headers, TOKEN)?, now()))
-}
 
 /// `CookieJar` would drop the whole header if another program's cookie in it were not ASCII.
 pub(super) fn get(headers: &HeaderMap, name: &str) -> Option<String> {
@@ -56,22 +41,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_program_s_non_ascii_cookie_does_not_hide_the_token() {
+    fn another_program_s_non_ascii_cookie_does_not_hide_the_session() {
         let line =
-            HeaderValue::from_bytes(b"a=caf\xc3\xa9; b=\xff; tfleet_token_1=secret").unwrap();
+            HeaderValue::from_bytes(b"a=caf\xc3\xa9; b=\xff; tfleet_session_2=secret").unwrap();
         let headers = HeaderMap::from_iter([(header::COOKIE, line)]);
-        assert_eq!(get(&headers, TOKEN).as_deref(), Some("secret"));
+        assert_eq!(get(&headers, SESSION).as_deref(), Some("secret"));
     }
 
     #[test]
     fn a_cookie_is_hidden_from_scripts_and_is_secure_only_under_https() {
         let under = |url: &str| {
             let http = serde_json::from_value(serde_json::json!({"public_url": url})).unwrap();
-            set(&http, TOKEN, "secret", Duration::from_mins(1)).1
+            set(&http, SESSION, "secret", Duration::from_mins(1)).1
         };
         assert_eq!(
             under("https://tfleet.example.org"),
-            "tfleet_token_1=secret; HttpOnly; SameSite=Lax; Path=/; Max-Age=60; Secure"
+            "tfleet_session_2=secret; HttpOnly; SameSite=Lax; Path=/; Max-Age=60; Secure"
         );
         assert!(!under("http://localhost:8640").contains("Secure"));
     }

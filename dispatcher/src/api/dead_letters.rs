@@ -75,7 +75,8 @@ pub(super) async fn replay(call: Call, which: Selection) -> Result<Json<Counted>
         (DeadLetterBatch::fetch(&call, which.id()?).await?, call.dispatcher());
     for delivery in Vec::from_iter(batch.chosen().map(DeadLetter::delivery)) {
         let replies = dispatcher.take(delivery).await.map_err(Problem::unavailable)?;
-        dispatcher.reply_and_ack(delivery, replies).await.map_err(Problem::unavailable)?;
+        dispatcher.reply(delivery, replies).await.map_err(Problem::unavailable)?;
+        delivery.ack().await?;
     }
     batch.close().await.map(Json)
 }

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tfleet_ledger::{EventOrigin, KnownEvent};
 use tfleet_schemas::{
-    Accepted, Command, Event, EventKey, MAX_EVENT_BYTES, PlanId, Received, Reply, ReplyBody,
-    RolloutId, Scope, StackResult,
+    Accepted, Command, Event, EventKey, Headers, MAX_EVENT_BYTES, PlanId, Received, Reply,
+    ReplyBody, RolloutId, Scope, StackResult,
 };
 use tokio::time::{Instant, sleep};
 
@@ -93,7 +93,11 @@ impl Table {
     pub(super) fn events(&mut self, about: RouteInfo) {
         let payload = Payload { schema: self.document.schema::<Event>(), limit: MAX_EVENT_BYTES };
         self.add(about, Some(payload), async |call, options, body: Bytes| {
-            send(&call, &body, options).await
+            let mut headers = Headers::default();
+            for (name, value) in &call.headers {
+                headers.add(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+            }
+            send(&call, &headers, &body, options).await
         });
     }
 
@@ -108,6 +112,7 @@ impl Table {
             let event = command_event(&call, name, json!(of_path), &body)?;
             let receipt = send(
                 &call,
+                &Headers::default(),
                 event.as_bytes(),
                 WaitOptions { wait: Seconds(0), until: Until::First },
             )
@@ -119,7 +124,13 @@ impl Table {
     pub(super) fn command_with_results(&mut self, about @ (_, name, _): RouteInfo) {
         let payload = self.data_of(about);
         self.add(about, Some(payload), move |call, options, body: Bytes| async move {
-            send(&call, command_event(&call, name, json!({}), &body)?.as_bytes(), options).await
+            send(
+                &call,
+                &Headers::default(),
+                command_event(&call, name, json!({}), &body)?.as_bytes(),
+                options,
+            )
+            .await
         });
     }
 
@@ -153,8 +164,13 @@ pub(super) async fn receipt(
     await_results(&call, &key, receipt, options).await
 }
 
-async fn send(call: &Call, body: &[u8], options: WaitOptions) -> Result<Receipt> {
-    let received = Received::read(body).map_err(Problem::bad_request)?;
+async fn send(
+    call: &Call,
+    headers: &Headers,
+    body: &[u8],
+    options: WaitOptions,
+) -> Result<Receipt> {
+    let received = Received::read_with(headers, body).map_err(Problem::bad_request)?;
     let _permit = options.stream_permit(call)?;
     let traceparent = call.header("traceparent");
     let transport =
@@ -174,7 +190,7 @@ async fn await_results(
     options: WaitOptions,
 ) -> Result<Receipt> {
     let (deadline, mut seen) = (Instant::now() + Duration::from_secs(options.wait.0), None);
-    while !receipt.done && Instant::now() < deadline && call.is_still_authenticated() {
+    while !receipt.done && Instant::now() < deadline && call.is_still_authenticated().await {
         sleep(POLL).await;
         let Ok(progress) = call.dispatcher().ledger.progress(event).await else { break };
         if seen.replace(progress) != Some(progress) {

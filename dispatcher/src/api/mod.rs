@@ -12,6 +12,7 @@ mod page;
 mod problem;
 mod request;
 mod routes;
+mod session;
 mod sign_in;
 mod stacks;
 mod streams;

@@ -12,11 +12,12 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
-use super::cookies::{self, ATTEMPT, SESSION, TOKEN};
+use super::cookies::{self, ATTEMPT, SESSION};
 use super::problem::{Problem, Result};
+use super::session::Session;
 use super::{Api, LOGIN, request};
-use crate::access::AccessSettings;
 use crate::access::oidc::{self, Attempt, Oidc};
+use crate::access::{AccessSettings, Token};
 use crate::clock::now;
 
 const TOKEN_LIFE: Duration = Duration::from_hours(8);
@@ -89,12 +90,10 @@ async fn callback(anonymous: Anonymous, headers: HeaderMap) -> Result<impl IntoR
         ))
     })?;
 
-    let mut person = oidc.finish(public_url, &attempt, &code).await?;
-    // Keep only the groups that a grant names: a cookie is small, and a person may be in hundreds.
-    person.groups.retain(|group| rules.access.mentions_group(group));
+    let person = oidc.finish(public_url, &attempt, &code).await?;
     tracing::info!(name = person.name, groups = ?person.groups, "signed in");
-    let session =
-        cookies::set(http, SESSION, &oidc.sign(SESSION, &person, oidc.session), oidc.session);
+    let session = Session::Person(oidc.sign(SESSION, &person, oidc.session));
+    let session = session.begin(&anonymous.api.dispatcher, oidc.session).await?;
     Ok((AppendHeaders([session, cookies::clear(http, ATTEMPT)]), Redirect::to(&attempt.next)))
 }
 
@@ -106,22 +105,15 @@ async fn token(Anonymous { api, .. }: Anonymous, request: Request) -> Result<imp
     let (parts, body) = request.into_parts();
     let TokenRequest { token } =
         request::parse(&request::read_json(&parts.headers, body, request::SMALL_BODY).await?)?;
-    let token = token.expose().trim();
-    if api.dispatcher.rules().access.bearer(token, now()).is_none() {
+    let hash = Token::hash(token.expose().trim());
+    if api.dispatcher.rules().access.bearer(&hash, now()).is_none() {
         return Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown or has expired"));
     }
-    let cookies = [
-        cookies::set(&api.dispatcher.http, TOKEN, token, TOKEN_LIFE),
-        cookies::clear(&api.dispatcher.http, SESSION),
-    ];
-    Ok((StatusCode::NO_CONTENT, AppendHeaders(cookies)))
+    Ok((StatusCode::NO_CONTENT, [Session::Token(hash).begin(&api.dispatcher, TOKEN_LIFE).await?]))
 }
 
-async fn logout(State(api): State<Arc<Api>>) -> impl IntoResponse {
-    (
-        StatusCode::NO_CONTENT,
-        AppendHeaders([SESSION, TOKEN].map(|name| cookies::clear(&api.dispatcher.http, name))),
-    )
+async fn logout(State(api): State<Arc<Api>>, headers: HeaderMap) -> Result<impl IntoResponse> {
+    Ok((StatusCode::NO_CONTENT, [Session::end(&api.dispatcher, &headers).await?]))
 }
 
 /// Whether a redirect to `path` stays on this site. Browsers read `//host` and `/\host` as another

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_ledger::{Pause, Phase, StackStatus, StoredPlan};
 use tfleet_schemas::{
-    AccountId, AccountName, Entry, Kind, Labels, Moment, Region, ResourceKey, Scope, StackId,
-    StackRef, Status,
+    AccountId, AccountName, Entry, Kind, Labels, Moment, Redactor, Region, ResourceKey, Scope,
+    StackId, StackRef, Status,
 };
 
 use super::caller::Call;
@@ -29,6 +29,8 @@ pub(super) struct FleetInfo {
     accounts: Vec<NamedAccount>,
     pauses: Vec<Pause>,
     rollouts: Vec<RolloutSummary>,
+    /// Each service that has refused its latest configuration, and why.
+    warnings: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,7 +117,12 @@ pub(super) async fn overview(call: Call, _: Nothing) -> Result<Json<Overview>> {
 pub(super) async fn fleet_info(call: &Call) -> Result<FleetInfo> {
     let (commands, who) = (&call.dispatcher().commands, &call.who);
     let (pauses, rollouts) = (commands.pauses_for(who).await?, commands.rollouts_for(who).await?);
-    Ok(FleetInfo { accounts: visible_accounts(call), pauses, rollouts })
+    Ok(FleetInfo {
+        accounts: visible_accounts(call),
+        pauses,
+        rollouts,
+        warnings: commands.warnings_for(who).await?,
+    })
 }
 
 pub(super) async fn accounts(call: Call, paging: Paging) -> Result<Json<Page<NamedAccount>>> {
@@ -167,6 +174,11 @@ pub(super) async fn resources(call: Call, query: InStack) -> Result<Json<Page<St
     find(&call, &stack, Right::View).await?;
     let Page { items, next } =
         Paging { limit, after }.page(ledger.resources(&stack).await?, ToString::to_string);
+    let entries = ledger.entries(&stack, &items).await?;
+    let plain = match entries.values().next().filter(|_| stack.module().is_some()) {
+        Some(entry) => ledger.plain_variables(&stack, entry.version.stamp).await?,
+        None => Vec::new(),
+    };
     let describe = |(key, Entry { version, resource }): (ResourceKey, Entry)| {
         let stored = jiff::Timestamp::from_microsecond(version.stamp.cast_signed()).ok();
         StoredResource {
@@ -176,13 +188,22 @@ pub(super) async fn resources(call: Call, query: InStack) -> Result<Json<Page<St
             revision: version.revision,
             stored: stored.filter(|_| version.stamp > 0).map(Moment),
             sent_by: version.sent_by,
-            resource: resource.map(|it| serde_json::json!(it)),
+            resource: resource.map(|it| masked(serde_json::json!(it), &plain)),
         }
     };
-    Ok(Json(Page {
-        items: ledger.entries(&stack, &items).await?.into_iter().map(describe).collect(),
-        next,
-    }))
+    Ok(Json(Page { items: entries.into_iter().map(describe).collect(), next }))
+}
+
+/// Masks a module's or a cluster's environment, and each variable that is not known to be `plain`.
+fn masked(mut resource: serde_json::Value, plain: &[String]) -> serde_json::Value {
+    for (field, shown) in [("/spec/environment", &[][..]), ("/spec/variables", plain)] {
+        let values =
+            resource.pointer_mut(field).and_then(|it| it.as_object_mut()).into_iter().flatten();
+        values
+            .filter(|(name, _)| !shown.contains(name))
+            .for_each(|(_, it)| *it = Redactor::MASK.into());
+    }
+    resource
 }
 
 pub(super) async fn plans(

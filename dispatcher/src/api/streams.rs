@@ -175,7 +175,7 @@ impl Events {
     fn open<F: Follower>(call: Call, first: Vec<Event>, follower: F) -> Result<Self> {
         let state = (call.stream_permit()?, call, follower);
         let rest = stream::unfold(state, |(stream_permit, call, mut follower)| async move {
-            while call.is_still_authenticated() {
+            while call.is_still_authenticated().await {
                 match follower.next_events(&call).await {
                     Ok(Some(events)) if !events.is_empty() => {
                         return Some((events, (stream_permit, call, follower)));

@@ -12,7 +12,6 @@ use tfleet_ledger::{WorkerRequest, WorkerResponse};
 use tfleet_schemas::{
     AccountName, Credential, Kind, ModuleView, ResourceId, Scope, StackId, StackRef, UserName,
 };
-use tokio::time::{Instant, sleep};
 
 use super::caller::Call;
 use super::page::{Limit, Page, Paging};
@@ -21,7 +20,6 @@ use super::stacks::{StackName, find};
 use super::table::Nothing;
 use crate::access::Right;
 
-const POLL: Duration = Duration::from_millis(100);
 /// How long a worker has to start a request, and then to finish it.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const FINISH_TIMEOUT: Duration = Duration::from_mins(5);
@@ -93,7 +91,10 @@ pub(super) async fn view(
     OfStack { stack: StackName(stack) }: OfStack,
 ) -> Result<Json<ModuleView>> {
     find(&call, &stack, Right::View).await?;
-    send(&call, WorkerRequest::ShowModule { stack }).await.map(Json)
+    let may_send = call.who.may_publish(&stack);
+    let view: ModuleView = send(&call, WorkerRequest::ShowModule { stack }).await?;
+    // The way back is a whole resource, with its variables and its environment.
+    Ok(Json(ModuleView { way_back: view.way_back.filter(|_| may_send), ..view }))
 }
 
 pub(super) async fn restore(
@@ -142,25 +143,11 @@ fn require_admin(call: &Call, stack: &StackRef) -> Result<()> {
 
 async fn send<T: DeserializeOwned>(call: &Call, request: WorkerRequest) -> Result<T> {
     let (ledger, _permit) = (&call.dispatcher().ledger, call.stream_permit()?);
-    if ledger.workers().await?.iter().all(|worker| worker.draining) {
-        return Err(Problem::unavailable("this request needs a worker, and none is running"));
-    }
-    let (id, deadline) = (
-        ledger.send_worker_request(&request, &call.who.actor(), START_TIMEOUT).await?,
-        Instant::now() + FINISH_TIMEOUT,
-    );
-    while Instant::now() < deadline {
-        sleep(POLL).await;
-        match ledger.take_worker_response(&id).await? {
-            Some(WorkerResponse::Done(answer)) => {
-                return serde_json::from_value(answer).map_err(Problem::unavailable);
-            }
-            Some(WorkerResponse::NotFound(why)) => return Err(Problem::not_found(why)),
-            Some(WorkerResponse::Failed(why)) => return Err(Problem::unavailable(why)),
-            None => {}
+    match ledger.ask_worker(&request, &call.who.actor(), [START_TIMEOUT, FINISH_TIMEOUT]).await? {
+        WorkerResponse::Done(answer) => {
+            serde_json::from_value(answer).map_err(Problem::unavailable)
         }
+        WorkerResponse::NotFound(why) => Err(Problem::not_found(why)),
+        WorkerResponse::Failed(why) => Err(Problem::unavailable(why)),
     }
-    Err(Problem::unavailable(format!(
-        "no worker has answered in {FINISH_TIMEOUT:?}; the request may still be carried out"
-    )))
 }

@@ -11,6 +11,8 @@ use super::RolloutSummary;
 pub struct Statuses {
     pub stacks: Vec<StackStatus>,
     pub pauses: Vec<Pause>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -11,6 +11,23 @@ impl Commands {
     /// Authorizes and executes a command that starts no run, and returns its response.
     pub async fn execute(&self, command: &Command, who: &Principal) -> Result<Value, CommandError> {
         self.authorize(command, who).await?;
+        // An emptied Redis has to have a pause again before that can be ended.
+        if let Command::Resume { .. } = command
+            && !self.ledger().are_stops_saved().await?
+        {
+            let _ = self.save_stops().await;
+        }
+        let mut answer = self.answer(command, who).await?;
+        if command.changes_stops()
+            && let Err(why) = self.save_stops().await
+        {
+            tracing::warn!(cause = why, "what was stopped is only in Redis so far");
+            answer["warning"] = format!("this is in force, but only in Redis until a worker can save it in the bucket: {why}").into();
+        }
+        Ok(answer)
+    }
+
+    async fn answer(&self, command: &Command, who: &Principal) -> Result<Value, CommandError> {
         let name = &who.actor();
         let by = |reason| Actor { name, reason };
         Ok(match command {
@@ -19,7 +36,11 @@ impl Commands {
                 let mut stacks = self.ledger().stacks(scope).await?;
                 stacks.retain(|stack| who.sees(stack));
                 let stacks = self.ledger().statuses_of(&stacks).await?;
-                json!(Statuses { stacks, pauses: self.pauses_for(who).await? })
+                json!(Statuses {
+                    stacks,
+                    pauses: self.pauses_for(who).await?,
+                    warnings: self.warnings_for(who).await?
+                })
             }
             Command::Rollouts {} => json!(Rollouts { rollouts: self.rollouts_for(who).await? }),
             Command::ShowRun { run_id } => json!(self.run_for(run_id, who).await?),

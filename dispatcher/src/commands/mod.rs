@@ -4,6 +4,7 @@
 pub mod answers;
 mod execute;
 mod rights;
+mod stops;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

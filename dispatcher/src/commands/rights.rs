@@ -80,6 +80,15 @@ impl Commands {
         Ok(pauses)
     }
 
+    /// A refusal may quote any part of the configuration, so only those who see everything get it.
+    pub(crate) async fn warnings_for(&self, who: &Principal) -> Result<Vec<String>, CommandError> {
+        let mut refusals = self.ledger().refusals().await?;
+        if !refusals.is_empty() && !who.sees_all_of(&Scope::Fleet) {
+            refusals = vec!["a service has refused its latest configuration".to_owned()];
+        }
+        Ok(refusals)
+    }
+
     /// The rollouts that reach a stack that `who` may see, with all other stacks removed from their
     /// waves.
     pub(crate) async fn rollouts_for(

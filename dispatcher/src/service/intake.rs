@@ -3,14 +3,16 @@
 use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
-use tfleet_broker::{Delivery, Queue};
+use futures::{StreamExt, stream};
+use tfleet_broker::{Delivery, Queue, VOUCHER_HEADER};
 use tfleet_ledger::{Debounce, EventOrigin, KnownEvent};
 use tfleet_schemas::{
-    Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, MAX_EVENT_BYTES, Mode,
+    Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, MAX_REPLY_BYTES, Mode,
     Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request, ReturnAddress, Scope,
-    ValidationContext, to_json,
+    Unreadable, ValidationContext, to_json,
 };
 use tfleet_telemetry::{Span, metrics};
+use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use super::{Dispatcher, Error};
@@ -23,6 +25,11 @@ use crate::fan_out::{audit_entries, fan_out};
 /// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
 /// replies.
 const BATCH: u16 = 64;
+const MAX_ERRORS: usize = 1001;
+const QUESTIONS_AT_ONCE: usize = 8;
+const QUESTIONS_WAITING: usize = 32;
+/// The rest of a reply is its envelope.
+const MAX_ANSWER_BYTES: usize = MAX_REPLY_BYTES - (16 << 10);
 
 /// What the transport knows about an event.
 pub(crate) struct Transport<'a> {
@@ -36,36 +43,64 @@ pub(crate) struct Transport<'a> {
 
 impl Dispatcher {
     pub(crate) async fn take_events(&self) {
-        loop {
-            let Err(error) = self.consume().await;
-            self.subscribed.store(false, Ordering::Relaxed);
-            tracing::warn!(%error, "not taking events; trying again");
-            tokio::time::sleep(self.settings.sweep).await;
-        }
+        let (questions, mut waiting) = mpsc::channel(QUESTIONS_WAITING);
+        let consume = async {
+            loop {
+                let Err(error) = self.consume(&questions).await;
+                self.subscribed.store(false, Ordering::Relaxed);
+                tracing::warn!(%error, "not taking events; trying again");
+                tokio::time::sleep(self.settings.sweep).await;
+            }
+        };
+        let answer = async |question: Delivery| {
+            if let Err(error) =
+                async { self.reply(&question, self.take(&question).await?).await }.await
+            {
+                tracing::warn!(%error, "a question is left unanswered");
+            }
+        };
+        let waiting = stream::poll_fn(|context| waiting.poll_recv(context));
+        tokio::join!(consume, waiting.for_each_concurrent(QUESTIONS_AT_ONCE, |it| answer(it)));
     }
 
-    async fn consume(&self) -> Result<std::convert::Infallible, Error> {
+    /// A question may wait for the bucket, so it is acknowledged at once and answered aside.
+    async fn consume(
+        &self,
+        questions: &mpsc::Sender<Delivery>,
+    ) -> Result<std::convert::Infallible, Error> {
         let mut events = self.broker.subscribe(Queue::Events, BATCH).await?;
         self.subscribed.store(true, Ordering::Relaxed);
         tracing::info!("dispatcher ready");
         loop {
-            let batch = events.next_batch().await?;
-            let mut replies = Vec::with_capacity(batch.len());
-            for delivery in &batch {
-                replies.push(self.take(delivery).await?);
+            let mut taken = Vec::new();
+            for delivery in events.next_batch().await? {
+                let replies = match read(&delivery) {
+                    Ok(question) if question.is_question() => match questions.try_reserve() {
+                        Ok(place) => {
+                            delivery.ack().await?;
+                            place.send(delivery);
+                            continue;
+                        }
+                        Err(_) => vec![refuse(
+                            &question,
+                            Refusal::Unavailable,
+                            "too many questions wait: ask again".into(),
+                        )],
+                    },
+                    received => self.take_read(&delivery, received).await?,
+                };
+                taken.push((delivery, replies));
             }
             self.stored.notify_one();
-            try_join_all(
-                batch
-                    .iter()
-                    .zip(replies)
-                    .map(|(delivery, replies)| self.reply_and_ack(delivery, replies)),
-            )
+            try_join_all(taken.into_iter().map(async |(delivery, replies)| {
+                self.reply(&delivery, replies).await?;
+                Ok::<_, Error>(delivery.ack().await?)
+            }))
             .await?;
         }
     }
 
-    pub(crate) async fn reply_and_ack(
+    pub(crate) async fn reply(
         &self,
         delivery: &Delivery,
         replies: Vec<Reply>,
@@ -75,11 +110,19 @@ impl Dispatcher {
                 self.broker.reply(reply, &address).await?;
             }
         }
-        Ok(delivery.ack().await?)
+        Ok(())
     }
 
     pub(crate) async fn take(&self, delivery: &Delivery) -> Result<Vec<Reply>, Error> {
-        let received = match Received::read(delivery.body()) {
+        self.take_read(delivery, read(delivery)).await
+    }
+
+    async fn take_read(
+        &self,
+        delivery: &Delivery,
+        received: Result<Received<'_>, Unreadable>,
+    ) -> Result<Vec<Reply>, Error> {
+        let received = match received {
             Ok(received) => received,
             Err(unreadable) => {
                 self.broker.dead_letter(delivery, &unreadable.to_string()).await?;
@@ -88,18 +131,24 @@ impl Dispatcher {
                 return Ok(Vec::new());
             }
         };
-        let traceparent = delivery.header("traceparent");
+        let (traceparent, access) = (delivery.header("traceparent"), &self.rules().access);
+        let who = match delivery.header(VOUCHER_HEADER).filter(|_| access.takes_vouchers()) {
+            Some(voucher) if self.ledger.is_voucher(&received.key(), &voucher).await? => {
+                access.trusted("")
+            }
+            _ => access.publisher(delivery.user()),
+        };
         let transport = Transport {
-            who: self.rules().access.publisher(delivery.user()),
+            who,
             reply_to: delivery.return_address(),
             traceparent: traceparent.as_deref(),
             // Requeueing the event would count towards the queue's delivery limit.
             retries_storage: true,
         };
         let fit = |reply: Reply| match &reply.body {
-            ReplyBody::Accepted(it) if to_json(&it.answer).len() > MAX_EVENT_BYTES => {
+            ReplyBody::Accepted(it) if to_json(&it.answer).len() > MAX_ANSWER_BYTES => {
                 let why =
-                    format!("the answer would have over {MAX_EVENT_BYTES} bytes: ask for less");
+                    format!("the answer would have over {MAX_ANSWER_BYTES} bytes: ask for less");
                 refuse(&received, Refusal::Invalid, why)
             }
             _ => reply,
@@ -216,7 +265,11 @@ impl Dispatcher {
         who: &Principal,
         origin: &EventOrigin,
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
-        let requests = event.request.requests();
+        let mut requests = event.request.requests();
+        for request in &mut requests {
+            request.version.set_event(&received.key());
+            request.version.without_secrets = who.without_secrets(request);
+        }
         let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
         let rules = self.rules();
         let _lock = self.intake_lock.lock().await;
@@ -332,11 +385,16 @@ impl Stored {
     }
 }
 
+fn read(delivery: &Delivery) -> Result<Received<'_>, Unreadable> {
+    Received::read_with(&delivery.attributes(), delivery.body())
+}
+
 fn refuse(received: &Received<'_>, reason: Refusal, why: String) -> Reply {
     reject(received, reason, vec![Problem::new("", why)])
 }
 
-fn reject(received: &Received<'_>, reason: Refusal, errors: Vec<Problem>) -> Reply {
+fn reject(received: &Received<'_>, reason: Refusal, mut errors: Vec<Problem>) -> Reply {
+    errors.truncate(MAX_ERRORS);
     // The messages may quote the event, so only the path of the first error is logged.
     let first = errors.first().map(|problem| problem.path.as_str());
     tracing::warn!(?reason, errors = errors.len(), first, "event rejected");

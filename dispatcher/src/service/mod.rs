@@ -67,7 +67,7 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// The bucket is used only to read logs and the history.
+    /// The bucket is used only to read logs and the history, and to save what people have stopped.
     pub fn new(
         settings: Settings,
         http: Http,
@@ -93,8 +93,10 @@ impl Dispatcher {
     }
 
     /// Takes effect for the events and requests that come from now on.
-    pub fn reconfigure(&self, rules: Rules) {
+    pub fn reconfigure(&self, mut rules: Rules) {
         let before = self.rules();
+        // Removing the last grant must not let everyone in.
+        rules.access.is_present |= before.access.is_present;
         self.new_accounts.send_modify(|new_accounts| {
             new_accounts.retain(|_, since| since.elapsed() < RELOAD_SKEW);
             let added = rules.accounts.keys().filter(|name| !before.accounts.contains_key(name));

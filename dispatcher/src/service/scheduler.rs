@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
 use tfleet_ledger::StoredResult;
-use tfleet_schemas::{AccountName, Drift, Job, Moment, Work};
+use tfleet_schemas::{AccountName, AuditEntry, Drift, Job, Moment, Work};
 use tfleet_telemetry::{Span, metrics};
 
 use super::{Dispatcher, Error};
@@ -118,16 +118,29 @@ impl Dispatcher {
         for stored in self.ledger.rollouts().await? {
             let rollout = &stored.rollout;
             let baked_at = stored.changed_at.and_then(|at| at.0.checked_add(wait).ok());
-            let step = match self.ledger.is_overtaken(rollout).await? {
+            let mut step = match self.ledger.is_overtaken(rollout).await? {
                 true => Some(rollout::supersede()),
                 false => rollout::step(rollout, &stored.verdicts, baked_at.map(Moment), now()),
             };
+            // A Redis that was rewound may have forgotten that the rollout was halted.
+            if step.as_ref().is_some_and(|step| !step.start.is_empty()) {
+                if let Err(why) = self.commands.save_stops().await {
+                    tracing::warn!(cause = why, "the next wave waits until the bucket can be read");
+                    continue;
+                }
+                let halt = self.ledger.halt_of(&rollout.id).await?;
+                step = halt.map(|cause| rollout::halt(rollout, AuditEntry::FLEET, cause)).or(step);
+            }
             if let Some(step) = step
                 && self.ledger.advance_rollout(&stored, &step).await?
             {
                 let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
                 tracing::info!(event = rollout.event_id, ?state, "rollout moved");
                 self.stored.notify_one();
+                if step.start.is_empty() && !self.ledger.are_stops_saved().await? {
+                    // If this fails, a worker saves the halt later.
+                    let _ = self.commands.save_stops().await;
+                }
             }
         }
         Ok(())

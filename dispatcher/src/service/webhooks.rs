@@ -24,7 +24,7 @@ impl Dispatcher {
     }
 
     async fn call(&self, name: &str, hook: &Webhook) {
-        let client = match Client::builder().redirect(reqwest::redirect::Policy::none()).build() {
+        let client = match hook.client() {
             Ok(client) => client,
             Err(error) => {
                 return tracing::error!(webhook = name, %error, "the webhook cannot be called");
@@ -32,27 +32,30 @@ impl Dispatcher {
         };
         let mut failures = 0;
         loop {
-            if let Err(error) = self.catch_up(name, hook, &client, &mut failures).await {
-                tracing::warn!(webhook = name, %error, "cannot read the results; trying again");
-            }
+            let asked =
+                self.catch_up(name, hook, &client, &mut failures).await.unwrap_or_else(|error| {
+                    tracing::warn!(webhook = name, %error, "cannot read the results; trying again");
+                    None
+                });
             let backoff = |doublings| {
                 hook.retry_initial
                     .saturating_mul(2_u32.saturating_pow(doublings))
                     .min(hook.retry_max)
             };
-            tokio::time::sleep(failures.checked_sub(1).map_or(self.settings.sweep, backoff)).await;
+            let pause = failures.checked_sub(1).map_or(self.settings.sweep, backoff);
+            tokio::time::sleep(pause.max(asked.unwrap_or_default().min(hook.give_up_after))).await;
         }
     }
 
     /// Delivers results until there are no more, or one fails. `failures` counts consecutive
-    /// failures.
+    /// failures. Gives how long the receiver has asked to be left alone.
     async fn catch_up(
         &self,
         name: &str,
         hook: &Webhook,
         client: &Client,
         failures: &mut u32,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Duration>, Error> {
         let (ttl, mut reached) = (hook.timeout.saturating_mul(2), None);
         while let Some(cursor) = self.ledger.lock_webhook(name, reached, ttl).await? {
             let batch = self.ledger.feed(cursor, StoredResult::BATCH).await?;
@@ -65,17 +68,23 @@ impl Dispatcher {
                     metrics::WEBHOOKS.count("dropped");
                     tracing::error!(webhook = name, stack = %entry.result.stack(), cause, "result not delivered");
                 }
-                Err(DeliveryError::Transient(cause)) => {
+                Err(DeliveryError::Transient(cause, asked)) => {
                     metrics::WEBHOOKS.count("failed");
                     tracing::warn!(webhook = name, cause, "the webhook failed; trying again");
                     *failures = failures.saturating_add(1);
-                    return Ok(());
+                    // Keeping the turn keeps the other dispatchers away for that long too.
+                    if let Some(asked) = asked {
+                        self.ledger
+                            .lock_webhook(name, None, asked.min(hook.give_up_after) + ttl)
+                            .await?;
+                    }
+                    return Ok(asked);
                 }
             }
             *failures = 0;
         }
         *failures = 0;
-        Ok(())
+        Ok(None)
     }
 
     async fn deliver(

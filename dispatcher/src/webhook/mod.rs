@@ -5,11 +5,13 @@ mod slack;
 
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, StatusCode};
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::Client;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde::Deserialize;
+use tfleet_http::Server;
 use tfleet_ledger::StoredResult;
-use tfleet_schemas::{AccountName, Reply, ReplyBody, Secret, Status, to_json};
+use tfleet_schemas::{AccountName, Reply, ReplyBody, Secret, Status};
 use url::Url;
 
 use crate::clock::now;
@@ -44,7 +46,8 @@ enum Format {
 pub(crate) enum DeliveryError {
     /// The receiver will never accept this result, so it is dropped.
     Refused(String),
-    Transient(String),
+    /// With how long the receiver has asked to be left alone.
+    Transient(String, Option<Duration>),
 }
 
 impl Default for Webhook {
@@ -76,7 +79,7 @@ impl Webhook {
             return Err("timeout, retry_initial and retry_max must be above zero".into());
         }
         match &self.secret {
-            Some(secret) if signature::key(secret).is_none() => {
+            Some(secret) if signature::keys(secret).is_empty() => {
                 Err("secret must be base64 after whsec_".into())
             }
             // A Slack webhook's URL is its secret, and Slack checks no signature.
@@ -85,6 +88,19 @@ impl Webhook {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether the standard's libraries would refuse the secret.
+    pub fn has_weak_secret(&self) -> bool {
+        self.secret.as_ref().is_some_and(|it| {
+            signature::standard_key(it).is_none_or(|key| key.len() < signature::MIN_KEY_BYTES)
+        })
+    }
+
+    /// A result holds no secret, and a signature gives none away.
+    pub(crate) fn client(&self) -> Result<Client, tfleet_http::Error> {
+        let (url, allow_http) = (self.url.as_ref().map_or("", Secret::expose), true);
+        Server { url, ca_file: None, allow_http, timeout: self.timeout }.client()
     }
 
     fn url(&self) -> Option<Url> {
@@ -107,28 +123,46 @@ impl Webhook {
             return Ok(());
         };
         let (content_type, body) = match self.format {
-            Format::Cloudevent => ("application/cloudevents+json", to_json(reply)),
+            Format::Cloudevent => ("application/cloudevents+json", reply.to_message()),
             Format::Slack => ("application/json", slack::message(result, public_url).to_string()),
         };
         let time = now().0.as_second();
-        let mut request = client.post(url).timeout(self.timeout).header(CONTENT_TYPE, content_type);
+        let mut request = client.post(url).header(CONTENT_TYPE, content_type);
         request = request.header("webhook-id", &reply.id).header("webhook-timestamp", time);
-        if let Some(key) = self.secret.as_ref().and_then(signature::key) {
-            request =
-                request.header("webhook-signature", signature::sign(&key, &reply.id, time, &body));
+        if let Some(secret) = &self.secret {
+            let signatures = signature::keys(secret)
+                .into_iter()
+                .map(|key| signature::sign(&key, &reply.id, time, &body));
+            request = request.header("webhook-signature", Vec::from_iter(signatures).join(" "));
         }
-        match request.body(body).send().await.map(|response| response.status()) {
-            Ok(status) if status.is_success() => Ok(()),
-            Ok(
-                status @ (StatusCode::BAD_REQUEST
-                | StatusCode::PAYLOAD_TOO_LARGE
-                | StatusCode::UNPROCESSABLE_ENTITY),
-            ) => Err(DeliveryError::Refused(status.to_string())),
-            Ok(status) => Err(DeliveryError::Transient(status.to_string())),
-            Err(error) if error.is_timeout() => {
-                Err(DeliveryError::Transient("no answer in time".into()))
+        let response = request.body(body).send().await.map_err(|error| {
+            let cause = if error.is_timeout() {
+                "no answer in time".into()
+            } else {
+                error.without_url().to_string()
+            };
+            DeliveryError::Transient(cause, None)
+        })?;
+        let status = response.status();
+        match (status.as_u16(), self.format) {
+            _ if status.is_success() => Ok(()),
+            (400 | 410 | 413 | 422, _) | (403 | 404, Format::Slack) => {
+                Err(DeliveryError::Refused(status.to_string()))
             }
-            Err(error) => Err(DeliveryError::Transient(error.without_url().to_string())),
+            _ => {
+                let asked = response
+                    .headers()
+                    .get(RETRY_AFTER)
+                    .and_then(|it| retry_after(it.to_str().ok()?));
+                Err(DeliveryError::Transient(status.to_string(), asked))
+            }
         }
     }
+}
+
+/// The header has a number of seconds, or a date.
+fn retry_after(text: &str) -> Option<Duration> {
+    let until = || DateTimeParser::new().parse_timestamp(text).ok();
+    let seconds = text.parse().ok().map(Duration::from_secs);
+    seconds.or_else(|| now().0.duration_until(until()?).try_into().ok())
 }

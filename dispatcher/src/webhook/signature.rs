@@ -6,13 +6,22 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tfleet_schemas::Secret;
 
-/// What follows `whsec_` is base64. Any other secret is used as it is.
-pub(super) fn key(secret: &Secret) -> Option<Vec<u8>> {
-    let key = match secret.expose().strip_prefix("whsec_") {
-        Some(encoded) => BASE64_STANDARD.decode(encoded).ok()?,
-        None => secret.expose().into(),
-    };
-    (!key.is_empty()).then_some(key)
+const PREFIX: &str = "whsec_";
+/// The standard's shortest key.
+pub(super) const MIN_KEY_BYTES: usize = 24;
+
+/// The keys to sign with. The standard's libraries read a secret as base64, with or without `whsec_`.
+/// A receiver of its own making may use a secret with no prefix as it is, so that signs too.
+pub(super) fn keys(secret: &Secret) -> Vec<Vec<u8>> {
+    let plain = Some(secret.expose()).filter(|text| !text.is_empty() && !text.starts_with(PREFIX));
+    standard_key(secret).into_iter().chain(plain.map(Vec::from)).collect()
+}
+
+pub(super) fn standard_key(secret: &Secret) -> Option<Vec<u8>> {
+    BASE64_STANDARD
+        .decode(secret.expose().trim_start_matches(PREFIX))
+        .ok()
+        .filter(|key| !key.is_empty())
 }
 
 pub(super) fn sign(key: &[u8], id: &str, time: i64, body: &str) -> String {

@@ -12,7 +12,7 @@ use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
 use tokio::sync::Mutex;
 
-use crate::{Error, Queue, Settings, topology};
+use crate::{Error, Queue, Settings, topology, version};
 
 pub(crate) const REPLY_SUCCESS: u16 = 200;
 
@@ -33,8 +33,7 @@ pub(crate) struct Session {
     pub(crate) connection: Arc<Connection>,
     /// In confirm mode, and shared by all publishers.
     pub(crate) publisher: Channel,
-    /// The RabbitMQ user name, if the URL has one and password authentication is used.
-    pub(crate) user: Option<String>,
+    node: AMQPUri,
 }
 
 impl Broker {
@@ -65,6 +64,13 @@ impl Broker {
         Ok(broker)
     }
 
+    /// Refuses a version of RabbitMQ that would lose dead letters.
+    pub async fn check_version(&self) -> Result<(), Error> {
+        let (node, tls, timeout) = (self.session().await?.node, self.tls(), self.0.timeout);
+        let found = tokio::task::spawn_blocking(move || version::too_old(&node, &tls, timeout));
+        found.await.ok().flatten().map_or(Ok(()), |version| Err(Error::TooOld(version)))
+    }
+
     /// How many messages wait in a queue, not counting those that a consumer holds.
     pub async fn depth(&self, queue: Queue) -> Result<u32, Error> {
         let session = self.session().await?;
@@ -87,7 +93,7 @@ impl Broker {
             Some(session) if session.publisher.status().connected() => session,
             // Only the channel was closed. The consumers on this connection can carry on.
             Some(session) if session.connection.status().connected() => {
-                within(self.0.timeout, Session::over(session.connection, session.user)).await?
+                within(self.0.timeout, Session::over(session.connection, session.node)).await?
             }
             _ => self.connect_any().await?,
         };
@@ -101,8 +107,14 @@ impl Broker {
         session: &Session,
         operation: impl Future<Output = lapin::Result<T>>,
     ) -> Result<T, Error> {
+        if session.is_blocked() {
+            return Err(Error::Alarm);
+        }
         let outcome = within(self.0.timeout, operation).await;
         if matches!(outcome, Err(Error::Timeout)) {
+            if session.is_blocked() {
+                return Err(Error::Alarm);
+            }
             let same =
                 |current: &mut Session| Arc::ptr_eq(&current.connection, &session.connection);
             if let Some(stalled) = self.0.session.lock().await.take_if(same) {
@@ -142,24 +154,35 @@ impl Broker {
         let connection = DefaultConnectionBuilder::new()?
             .with_uri(node.clone())
             .with_properties(ConnectionProperties::default().with_connection_name(name))
-            .with_tls_config(OwnedTLSConfig {
-                identity: None,
-                cert_chain: self.0.ca_certificates.clone(),
-            })
+            .with_tls_config(self.tls())
             .connect()
             .await?;
-        let user = Some(node.authority.userinfo.username.clone());
-        let user = user.filter(|name| !name.is_empty() && node.query.auth_mechanism.is_none());
-        Session::over(Arc::new(connection), user).await
+        Session::over(Arc::new(connection), node.clone()).await
+    }
+
+    fn tls(&self) -> OwnedTLSConfig {
+        OwnedTLSConfig { identity: None, cert_chain: self.0.ca_certificates.clone() }
     }
 }
 
 impl Session {
-    async fn over(connection: Arc<Connection>, user: Option<String>) -> lapin::Result<Self> {
+    async fn over(connection: Arc<Connection>, node: AMQPUri) -> lapin::Result<Self> {
         let publisher = connection.create_channel().await?;
         publisher.confirm_select(ConfirmSelectOptions::default()).await?;
         topology::declare(&publisher).await?;
-        Ok(Self { connection, publisher, user })
+        Ok(Self { connection, publisher, node })
+    }
+
+    /// The RabbitMQ user name, if the URL has one and password authentication is used.
+    pub(crate) fn user(&self) -> Option<&str> {
+        let name = &self.node.authority.userinfo.username;
+        (!name.is_empty() && self.node.query.auth_mechanism.is_none()).then_some(name)
+    }
+
+    /// In an alarm, RabbitMQ stops reading a connection that publishes. It would not notice the
+    /// connection being closed, and would stop reading a new one too.
+    fn is_blocked(&self) -> bool {
+        self.connection.status().blocked()
     }
 }
 

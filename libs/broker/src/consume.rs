@@ -4,7 +4,7 @@ use futures::{FutureExt, StreamExt};
 use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
-use tfleet_schemas::ReturnAddress;
+use tfleet_schemas::{Headers, ReturnAddress};
 
 use crate::{Broker, Error, Queue, topology};
 
@@ -81,6 +81,21 @@ impl Delivery {
             AMQPValue::LongString(text) => Some(text.to_string()),
             _ => None,
         }
+    }
+
+    /// The CloudEvents attributes among its headers.
+    pub fn attributes(&self) -> Headers {
+        let mut attributes = Headers::default();
+        for (name, value) in self.0.properties.headers().iter().flat_map(FieldTable::inner) {
+            let value = match value {
+                AMQPValue::LongString(text) => text.to_string(),
+                AMQPValue::ShortString(text) => text.to_string(),
+                AMQPValue::Boolean(flag) => flag.to_string(),
+                other => format!("{other:?}"),
+            };
+            attributes.add(name.as_str(), &value);
+        }
+        attributes
     }
 
     /// Where replies go. tfleet's own queues are never a return address.

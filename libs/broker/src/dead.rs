@@ -2,10 +2,11 @@
 
 use lapin::BasicProperties;
 use lapin::options::BasicGetOptions;
-use lapin::types::{AMQPValue, FieldTable};
-use tfleet_schemas::Digest;
+use lapin::types::FieldTable;
+use tfleet_schemas::{Digest, Headers};
 
 use crate::connection::REPLY_SUCCESS;
+use crate::publish::with_header;
 use crate::topology::DIRECT;
 use crate::{Broker, Delivery, Error, Queue};
 
@@ -24,9 +25,7 @@ pub struct DeadLetter {
 impl Broker {
     /// Copies a message to `tfleet.dead`. The caller then acknowledges the original.
     pub async fn dead_letter(&self, delivery: &Delivery, reason: &str) -> Result<(), Error> {
-        let mut headers = FieldTable::default();
-        headers.insert(REASON_HEADER.into(), AMQPValue::LongString(reason.into()));
-        let properties = return_address_only(delivery).with_headers(headers);
+        let properties = with_header(kept_properties(delivery), REASON_HEADER, reason);
         self.deliver(DIRECT, Queue::Dead.name(), delivery.body(), properties).await
     }
 
@@ -53,7 +52,7 @@ impl Broker {
 
     /// Hands a dead letter to the dispatcher again.
     pub async fn replay(&self, letter: &DeadLetter) -> Result<(), Error> {
-        let properties = return_address_only(&letter.delivery);
+        let properties = kept_properties(&letter.delivery);
         self.deliver(DIRECT, Queue::Events.name(), letter.body(), properties).await?;
         letter.discard().await
     }
@@ -85,11 +84,17 @@ impl DeadLetter {
     }
 }
 
-/// Keeps the return address and nothing else: headers may hold the publisher's credentials, an
+/// Keeps the return address and the event's attributes: other headers may hold the publisher's credentials, an
 /// expiry would drop the copy, and RabbitMQ refuses another user's `user_id`.
-fn return_address_only(delivery: &Delivery) -> BasicProperties {
+fn kept_properties(delivery: &Delivery) -> BasicProperties {
     let original = &delivery.0.properties;
-    let mut properties = BasicProperties::default();
+    let mut attributes = FieldTable::default();
+    for (name, value) in original.headers().iter().flat_map(FieldTable::inner) {
+        if Headers::is_attribute(name.as_str()) {
+            attributes.insert(name.clone(), value.clone());
+        }
+    }
+    let mut properties = BasicProperties::default().with_headers(attributes);
     if let Some(queue) = original.reply_to() {
         properties = properties.with_reply_to(queue.clone());
     }

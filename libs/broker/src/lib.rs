@@ -8,6 +8,7 @@ mod consume;
 mod dead;
 mod publish;
 mod topology;
+mod version;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use tfleet_schemas::Secret;
 pub use connection::Broker;
 pub use consume::{Delivery, Subscription};
 pub use dead::DeadLetter;
+pub use publish::VOUCHER_HEADER;
 pub use topology::{EVENTS_EXCHANGE, Queue, RESULTS_EXCHANGE};
 
 /// The `[broker]` table of the configuration.
@@ -62,6 +64,10 @@ pub enum Error {
     Amqp(#[from] lapin::Error),
     #[error("RabbitMQ did not answer within broker.timeout")]
     Timeout,
+    #[error("RabbitMQ has a memory or disk alarm, and takes no messages")]
+    Alarm,
+    #[error("RabbitMQ is version {0}, which would lose dead letters: use version 4 or later")]
+    TooOld(String),
     #[error("RabbitMQ did not accept a message for {0}")]
     NotAccepted(String),
     #[error("RabbitMQ ended the subscription")]

@@ -1,13 +1,15 @@
 //! Publishing. Every method returns only once RabbitMQ has confirmed the message.
 
 use lapin::options::BasicPublishOptions;
-use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::types::{AMQPValue, ShortString};
 use lapin::{BasicProperties, Confirmation};
-use tfleet_schemas::{Event, Job, Reply, ReplyBody, ReturnAddress, to_json};
+use tfleet_schemas::{Event, Job, Reply, ReplyBody, ReturnAddress, Secret, to_json};
 
 use crate::topology::{self, DIRECT, EVENTS_EXCHANGE, RESULTS_EXCHANGE};
 use crate::{Broker, Error, Queue};
 
+/// Has a secret that the sender has also stored in the ledger.
+pub const VOUCHER_HEADER: &str = "x-tfleet-voucher";
 const PERSISTENT: u8 = 2;
 const CLOUD_EVENT: &str = "application/cloudevents+json";
 
@@ -16,10 +18,14 @@ impl Broker {
         &self,
         event: &Event,
         reply_queue: Option<&str>,
+        voucher: Option<&Secret>,
     ) -> Result<(), Error> {
         let mut properties = properties(CLOUD_EVENT);
-        if let Some(user) = self.session().await?.user {
-            properties = properties.with_user_id(ShortString::truncated(&user));
+        if let Some(user) = self.session().await?.user() {
+            properties = properties.with_user_id(ShortString::truncated(user));
+        }
+        if let Some(voucher) = voucher {
+            properties = with_header(properties, VOUCHER_HEADER, voucher.expose());
         }
         if let Some(queue) = reply_queue {
             properties = properties
@@ -39,7 +45,7 @@ impl Broker {
     pub async fn publish_reply(&self, reply: &Reply, to: &[ReturnAddress]) -> Result<(), Error> {
         if let ReplyBody::Result(result) = &reply.body {
             // Not mandatory: it is normal for no queue to be bound to the results exchange.
-            let (key, body) = (result.routing_key(), to_json(reply));
+            let (key, body) = (result.routing_key(), reply.to_message());
             self.send(RESULTS_EXCHANGE, &key, body.as_bytes(), reply_properties(reply), false)
                 .await?;
         }
@@ -56,7 +62,7 @@ impl Broker {
         if let Some(id) = &to.correlation_id {
             properties = properties.with_correlation_id(ShortString::truncated(id));
         }
-        if !self.send(DIRECT, &to.queue, to_json(reply).as_bytes(), properties, true).await? {
+        if !self.send(DIRECT, &to.queue, reply.to_message().as_bytes(), properties, true).await? {
             tracing::info!(queue = to.queue, "the reply queue is gone or full");
         }
         Ok(())
@@ -109,7 +115,11 @@ fn properties(content_type: &str) -> BasicProperties {
 fn reply_properties(reply: &Reply) -> BasicProperties {
     let properties = properties(CLOUD_EVENT).with_message_id(ShortString::truncated(&reply.id));
     let Some(trace) = &reply.traceparent else { return properties };
-    let mut headers = FieldTable::default();
-    headers.insert("traceparent".into(), AMQPValue::LongString(trace.as_str().into()));
+    with_header(properties, "traceparent", trace)
+}
+
+pub(crate) fn with_header(properties: BasicProperties, name: &str, value: &str) -> BasicProperties {
+    let mut headers = properties.headers().clone().unwrap_or_default();
+    headers.insert(name.into(), AMQPValue::LongString(value.into()));
     properties.with_headers(headers)
 }

@@ -7,12 +7,15 @@
 //! <account id>/<stack>.manifest.json                    what the state is meant to hold
 //! <account id>/<stack>.packages/<digest>.tar.gz         a module's files, as they were applied
 //! <account id>/<stack>.view.json                        a module's objects, graph and outputs
+//! <account id>/<stack>.creations/<run>.json             what an apply has made and not yet saved
 //! history/<day>/<time of the last>-<digest>.jsonl       who did what, never removed
 //! logs/<run>.jsonl                                      what a run said
+//! stops.json                                            what people have paused, cancelled and rejected
 //! ```
 //!
 //! Every write names the object that it replaces, and fails if another has taken its place.
 
+mod creations;
 mod format;
 mod history;
 mod lines;
@@ -22,6 +25,7 @@ mod manifest;
 mod releases;
 mod s3;
 mod stack;
+mod stops;
 mod store;
 mod versions;
 
@@ -34,6 +38,7 @@ pub use manifest::{ManagedBy, Manifest, RejectedPlan, Tracked};
 pub use releases::{Release, Releases};
 pub use s3::AwsAccess;
 pub use stack::StackFiles;
+pub use stops::{Stop, Stops};
 pub use store::{Bucket, Tag, Tagged};
 pub use versions::SavedVersion;
 

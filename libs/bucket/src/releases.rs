@@ -34,6 +34,10 @@ pub struct Releases {
     /// The instances that the state had when tfleet last wrote it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub instances: BTreeSet<Address>,
+    /// The runs whose applies may have made objects that the state lacks. Each has a record of its
+    /// creations beside the state.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfinished_runs: BTreeSet<RunId>,
 }
 
 /// One version of a module or a cluster, with the very files that it was applied from.
@@ -59,6 +63,12 @@ pub struct Release {
     /// Its source was upgraded with an empty plan, so its first change still counts as an upgrade.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unreviewed: bool,
+    /// As in its version.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub without_secrets: BTreeSet<String>,
+    /// The variables that the module does not declare sensitive.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub plain_variables: BTreeSet<String>,
 }
 
 impl Releases {

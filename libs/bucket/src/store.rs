@@ -152,6 +152,24 @@ impl Bucket {
         }
     }
 
+    /// Writes an object that has only one writer.
+    pub(crate) async fn replace(&self, key: &str, bytes: Bytes) -> Result<(), Error> {
+        self.store
+            .put(&self.path(key)?, bytes.into())
+            .await
+            .map(drop)
+            .map_err(self.failure("write", key))
+    }
+
+    pub(crate) async fn tag(&self, key: &str) -> Result<Option<Tag>, Error> {
+        match self.store.head(&self.path(key)?).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => {
+                Ok(Some(Tag(found.map_err(self.failure("read", key))?.e_tag.unwrap_or_default())))
+            }
+        }
+    }
+
     pub(crate) async fn remove(&self, key: &str) -> Result<(), Error> {
         match self.store.delete(&self.path(key)?).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),

@@ -22,7 +22,7 @@ pub(crate) const TABLES: [&str; 17] = [
 ];
 /// The account keys that have an underscore. Their first word could otherwise be read as the end of
 /// the account's name.
-pub(crate) const ACCOUNT_KEYS: [&str; 10] = [
+pub(crate) const ACCOUNT_KEYS: [&str; 11] = [
     "allow_waivers",
     "assume_role",
     "console_url",
@@ -32,24 +32,28 @@ pub(crate) const ACCOUNT_KEYS: [&str; 10] = [
     "mandatory_policies",
     "max_concurrent_runs",
     "permissions_boundary",
+    "plan_role",
     "route53_rate",
 ];
 /// The keys of an account's `drift` table.
 pub(crate) const DRIFT_KEYS: [&str; 4] = ["repair", "report", "spread", "time_zone"];
 /// The keys whose variables hold a list, separated by commas.
-pub(crate) const LISTS: [&str; 12] = [
+pub(crate) const LISTS: [&str; 15] = [
     "accounts",
     "allowed_paths",
     "allowed_sources",
     "binaries",
     "command",
+    "denied_addresses",
     "disabled_kinds",
     "fallback_urls",
     "from",
     "mandatory_policies",
+    "read_paths",
     "scopes",
     "sentinels",
     "statuses",
+    "write_paths",
 ];
 
 /// The webhook keys that have an underscore.
@@ -57,13 +61,14 @@ pub(crate) const WEBHOOK_KEYS: [&str; 5] =
     ["give_up_after", "retry_initial", "retry_max", "secret_file", "url_file"];
 
 /// Settings that name a file or a folder.
-pub(crate) const PATHS: [(&str, &str); 10] = [
+pub(crate) const PATHS: [(&str, &str); 11] = [
     ("api", "ca_file"),
     ("broker", "ca_file"),
     ("consul", "ca_file"),
     ("consul", "token_file"),
     ("vault", "ca_file"),
     ("vault", "token_file"),
+    ("http", "token_file"),
     ("redis", "ca_file"),
     ("terraform", "binary"),
     ("terraform", "provider_mirror"),
@@ -98,4 +103,5 @@ pub(crate) const SECRETS: [&[&str]; 8] = [
 pub(crate) const KEYWORDS: [&str; 8] =
     ["approval", "deletion", "disabled_kinds", "format", "kind", "kinds", "role", "statuses"];
 /// The tables whose keys the user chooses.
-pub(crate) const USER_TABLES: [&str; 4] = ["default_tags", "labels", "steps", "waves"];
+pub(crate) const USER_TABLES: [&str; 5] =
+    ["cluster_environment", "default_tags", "labels", "steps", "waves"];

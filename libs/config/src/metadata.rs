@@ -27,6 +27,11 @@ impl Metadata {
         unreadable.map_or(Ok(()), |why| Err(Error(why.clone())))
     }
 
+    /// The configuration's file, and those of its secrets.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sources.paths()
+    }
+
     /// The tables that differ from those of `first` and that a service reads only at its start.
     pub fn needs_restart_after(&self, first: &Self) -> impl Iterator<Item = &'static str> {
         let digests = READ_AT_START.into_iter().zip(self.digests.iter().zip(&first.digests));

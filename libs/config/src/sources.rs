@@ -26,6 +26,10 @@ impl Sources {
         Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+
     pub(crate) fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

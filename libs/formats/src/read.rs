@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use tfleet_schemas::{
-    ChangeRequest, ConflictIndex, Graph, Kind, Resource, ValidationContext, parse_resources,
+    ChangeRequest, ConflictIndex, Graph, Kind, MAX_FANNED_OUT_BYTES, Resource, ValidationContext,
+    parse_resources, to_json,
 };
 
 use crate::line::Line;
@@ -13,6 +14,9 @@ use crate::report::{Diagnostic, InputErrors, Issue, Report};
 use crate::source::{self, Source};
 use crate::tree::Node;
 use crate::{bind, listing, module, octodns, yaml};
+
+/// Files can be checked or run together that are too many for one event.
+const MAX_FILES_FANNED_OUT_BYTES: usize = 4 * MAX_FANNED_OUT_BYTES;
 
 #[derive(Debug, Default)]
 pub struct Input {
@@ -29,10 +33,10 @@ pub fn read(
 ) -> Result<Input, InputErrors> {
     let mut errors = InputErrors::default();
     let sources = source::find(paths, &mut errors);
-    let mut files = Vec::new();
+    let (mut files, mut fanned_out) = (Vec::new(), 0);
     for source in &sources {
         match source.text() {
-            Ok(text) => files.push(File::read(source, &text, options, context)),
+            Ok(text) => files.push(File::read(source, &text, options, context, &mut fanned_out)),
             Err(cause) => errors.add(source, cause),
         }
     }
@@ -107,11 +111,13 @@ struct File<'a> {
 }
 
 impl<'a> File<'a> {
+    /// `fanned_out` counts the bytes that all files' resources take with a copy for each account.
     fn read(
         source: &'a Source,
         text: &str,
         options: &Options,
         context: ValidationContext<'_>,
+        fanned_out: &mut usize,
     ) -> Self {
         let mut report = Report::default();
         let (mut own, mut converted) = (Vec::new(), Vec::new());
@@ -131,7 +137,25 @@ impl<'a> File<'a> {
 
         let mut file = Self { source, resources: Vec::new(), report };
         for node in &own {
-            file.add(node.line, check(node, source, options, context));
+            if *fanned_out > MAX_FILES_FANNED_OUT_BYTES {
+                break;
+            }
+            let checked = check(node, source, options, context);
+            let selected =
+                checked.iter().flat_map(|all| all.iter().skip(1)).map(|it| to_json(it).len());
+            *fanned_out += checked
+                .iter()
+                .flatten()
+                .map(Resource::fanned_out_bytes)
+                .chain(selected)
+                .sum::<usize>();
+            file.add(node.line, checked);
+            if *fanned_out > MAX_FILES_FANNED_OUT_BYTES {
+                let why = format!(
+                    "with a copy for each account, the resources so far take over {MAX_FILES_FANNED_OUT_BYTES} bytes: give fewer at once"
+                );
+                file.report.errors.push(Issue::new(node.line, why));
+            }
         }
         for zone in &converted {
             // A JSON Pointer would refer to the converted zone, which the user has never seen.

@@ -56,6 +56,8 @@ pub struct Completion {
     pub changed: BTreeSet<ResourceKey>,
     /// The stacks that this one depends on.
     pub needs: BTreeSet<StackRef>,
+    /// The stamp of a module's applied version, and its variables that are not sensitive.
+    pub plain_variables: Option<(u64, BTreeSet<String>)>,
     /// The run has no result and no audit entry, so neither its report nor its log is kept.
     pub quiet: bool,
 }
@@ -169,6 +171,7 @@ fn work_fields(lease: &Lease, completion: &Completion, note: Option<&String>) ->
         "made": (!made.is_empty() && completion.next != Next::Done).then(|| to_json(made)),
         "state": completion.state,
         "needs": to_json(&completion.needs),
+        "plain_variables": completion.plain_variables.as_ref().map(to_json),
         "last_run": (!completion.quiet).then_some(&lease.run),
         "expiring": timers.as_ref().map(|timers| to_json(&timers.expiring)),
         "frozen": frozen.map(to_json),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use redis::aio::MultiplexedConnection;
 use redis::sentinel::{SentinelClientBuilder, SentinelServerType};
 use redis::{
@@ -9,7 +10,7 @@ use redis::{
     IntoConnectionInfo, Pipeline, RedisResult, Script, TlsCertificates, TlsMode,
 };
 use tfleet_schemas::Secret;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 use crate::{Error, Retention, Settings};
 
@@ -25,6 +26,7 @@ struct Shared {
     config: AsyncConnectionConfig,
     retention: Retention,
     process: String,
+    dialled: watch::Sender<Option<(String, u16)>>,
     connection: Mutex<Option<MultiplexedConnection>>,
 }
 
@@ -45,6 +47,7 @@ impl Ledger {
                 .set_response_timeout(Some(settings.timeout)),
             retention,
             process: uuid::Uuid::now_v7().to_string(),
+            dialled: watch::Sender::default(),
             connection: Mutex::new(None),
         }));
         ledger.connection().await?;
@@ -60,8 +63,9 @@ impl Ledger {
         &self.0.process
     }
 
-    pub async fn ping(&self) -> Result<(), Error> {
-        self.query(redis::pipe().cmd("PING").ignore()).await
+    /// The host and the port of the server that was last connected to, which sentinels may name.
+    pub fn primary_address(&self) -> Option<(String, u16)> {
+        self.0.dialled.borrow().clone()
     }
 
     pub(crate) async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T, Error> {
@@ -93,10 +97,15 @@ impl Ledger {
         .await
     }
 
-    /// Drops the connection after any error. That covers a primary that has become a replica, which
+    /// Drops the connection after any error but `OOM`. That covers a primary that has become a replica, which
     /// still answers, but only with `READONLY`.
     async fn drop_connection_on_error<T>(&self, outcome: RedisResult<T>) -> Result<T, Error> {
-        if outcome.is_err() {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.to_string().contains("OOM command not allowed"))
+        {
+            return Err(Error::Full);
+        } else if outcome.is_err() {
             self.0.connection.lock().await.take();
         }
         Ok(outcome?)
@@ -106,13 +115,18 @@ impl Ledger {
         let mut slot = self.0.connection.lock().await;
         let connection = match slot.take() {
             Some(connection) => connection,
-            None => Box::pin(self.dial()).await?,
+            None => self.dial().boxed().await?,
         };
         Ok(slot.insert(connection).clone())
     }
 
     async fn dial(&self) -> Result<MultiplexedConnection, Error> {
         let client = self.primary().await?;
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+            client.get_connection_info().addr()
+        {
+            self.0.dialled.send_replace(Some((host.clone(), *port)));
+        }
         let connected = async {
             let mut connection =
                 client.get_multiplexed_async_connection_with_config(&self.0.config).await?;

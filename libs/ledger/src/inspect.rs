@@ -183,31 +183,15 @@ impl Ledger {
         Ok(pending)
     }
 
-    /// Redis settings under which accepted events or leases can be lost, each as a sentence.
-    pub async fn unsafe_settings(&self) -> Result<Vec<String>, Error> {
-        // Managed services withhold CONFIG, but INFO shows all but the fsync policy.
-        let (info,): (redis::InfoDict,) = self.query(redis::pipe().cmd("INFO")).await?;
-        let fsync = self
-            .query::<(Fields,)>(redis::pipe().cmd("CONFIG").arg("GET").arg("appendfsync"))
-            .await;
-        let fsync = fsync.ok().and_then(|(mut config,)| config.remove("appendfsync"));
-
-        let mut warnings = Vec::new();
-        if info.get::<u8>("aof_enabled") == Some(0) {
-            warnings
-                .push("a restart of Redis loses accepted events: set `appendonly yes`".to_owned());
-        } else if let Some(policy) = fsync.filter(|policy| policy != "always") {
-            warnings.push(format!(
-                "with `appendfsync {policy}`, a power cut loses accepted events: set `appendfsync always`"
-            ));
-        }
-        if let Some(policy) =
-            info.get::<String>("maxmemory_policy").filter(|policy| policy != "noeviction")
-        {
-            warnings.push(format!(
-                "with `maxmemory-policy {policy}`, Redis may evict leases: set `maxmemory-policy noeviction`"
-            ));
-        }
-        Ok(warnings)
+    /// The variables of a module's version that are known not to be sensitive.
+    pub async fn plain_variables(
+        &self,
+        stack: &StackRef,
+        stamp: u64,
+    ) -> Result<Vec<String>, Error> {
+        let (stored,): (Option<String>,) =
+            self.query(redis::pipe().hget(keys::of("work", stack), "plain_variables")).await?;
+        let known = stored.as_deref().map(decode::<(u64, _)>).transpose()?;
+        Ok(known.filter(|(own, _)| *own == stamp).map(|(_, names)| names).unwrap_or_default())
     }
 }

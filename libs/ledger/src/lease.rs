@@ -12,7 +12,7 @@ use tfleet_schemas::{
 use crate::codec::{Fields, decode, millis, parse};
 use crate::{
     Error, FrozenVersions, Health, HeldPlan, Lease, Ledger, OwnedChanges, PlanState,
-    SyntheticResult, Waiter, keys, script,
+    StoppedVersion, SyntheticResult, Waiter, keys, script,
 };
 
 /// The ledger's view of some work, at the moment that it was leased.
@@ -31,6 +31,8 @@ pub struct Claim {
     pub plans: BTreeMap<PlanId, (PlanState, HeldPlan)>,
     /// Resources whose version in `desired` has been cancelled.
     pub cancelled_versions: BTreeSet<ResourceKey>,
+    /// The stopped versions by their stamps, which the manifest may have although `desired` does not.
+    pub stopped: BTreeMap<ResourceKey, StoppedVersion>,
     /// The run before this one was cancelled and then lost, so this one only has to clean up.
     pub cancelled: bool,
     /// Present if someone has overridden a freeze. It has the resources whose versions in `desired`
@@ -55,7 +57,8 @@ pub struct Claim {
     pub queued_for: Duration,
 }
 
-type Claimed = (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String)>, Vec<String>);
+type Claimed =
+    (u64, Fields, Fields, Fields, Fields, Vec<(String, String, String)>, Vec<String>, String);
 
 impl Ledger {
     /// Leases work that is on offer. `None` means that the job was a repeat: another run has the
@@ -65,6 +68,8 @@ impl Ledger {
     /// be cancelled. Such an entry is listed in [`Claim::unreadable`], and such an event is answered
     /// as failed. Such a plan is left out, so its changes are held again under a new id.
     pub async fn claim(&self, lease: &Lease) -> Result<Option<Claim>, Error> {
+        let why = "the event was cancelled before Redis lost data";
+        let verdict = Verdict::new(Status::Cancelled, Reason::CancelledOnRequest, why);
         let args = json!({
             "work": lease.work.to_string(),
             "stack": lease.work.stack.to_string(),
@@ -72,9 +77,11 @@ impl Ledger {
             "ttl": millis(lease.ttl),
             "worker": self.process(),
             "lost": self.lost_run(),
+            "cancelled": self.encode_result(&SyntheticResult { run: uuid::Uuid::now_v7().into(), verdict }),
         });
         let claimed: Option<Claimed> = self.invoke(&script::CLAIM, args).await?;
-        let Some((now, state, mut entries, overlay, waiters, plans, cancelled_versions)) = claimed
+        let Some((now, state, mut entries, overlay, waiters, plans, cancelled_versions, stopped)) =
+            claimed
         else {
             return Ok(None);
         };
@@ -91,6 +98,7 @@ impl Ledger {
                 .iter()
                 .filter_map(|key| key.parse().ok())
                 .collect(),
+            stopped: decode(&stopped).unwrap_or_default(),
             cancelled: state.contains_key("cancel"),
             plans: plans.collect(),
             attempts: readable(&state, "attempts").unwrap_or(1),

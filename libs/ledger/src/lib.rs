@@ -27,7 +27,10 @@ mod rollouts;
 mod runs;
 mod schedule;
 mod script;
+mod server;
+mod sessions;
 mod singleton;
+mod stops;
 mod waiter;
 mod watch;
 mod work;
@@ -58,6 +61,7 @@ pub use restore::Saved;
 pub use rollouts::{Rollout, RolloutState, StoredRollout, Transition};
 pub use runs::{LastRun, RunDetail, RunEnd, RunVerdict};
 pub use singleton::SingletonTask;
+pub use stops::StoppedVersion;
 pub use waiter::Waiter;
 pub use watch::{Load, Touched};
 pub use work::{FrozenVersions, Lease, OwnedChanges};
@@ -137,6 +141,12 @@ pub enum Error {
     Connect { address: String, cause: String },
     #[error("Redis failed: {0}")]
     Redis(#[from] redis::RedisError),
+    #[error("Redis is at `maxmemory`, and stores no event or result: raise it")]
+    Full,
+    #[error("this Redis cannot hold the ledger, since {0}")]
+    Unsuitable(String),
+    #[error(transparent)]
+    Bucket(#[from] tfleet_bucket::Error),
     #[error("the ledger holds a value that this release cannot read: {0}")]
     Unreadable(String),
 }

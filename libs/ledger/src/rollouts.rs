@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    AuditEntry, Desired, Moment, ResourceKey, RolloutId, StackRef, Verdict, to_json,
+    AuditEntry, Desired, Moment, ResourceKey, RolloutId, StackRef, Status, Verdict, to_json,
 };
 
-use crate::codec::{decode, encode_each, moment};
+use crate::codec::{decode, encode_each, millis, moment};
 use crate::schedule::BATCH;
 use crate::waiter::EventPart;
 use crate::{Error, Known, Ledger, StoredResult, SyntheticResult, keys, script};
@@ -154,7 +154,18 @@ impl Ledger {
         });
         let heads = known.resources.iter().map(|(key, resource)| (key, &resource.stored));
         let unreached = rollout.unreached().filter(|_| step.result.is_some());
+        let halt = match (&step.next, &step.result) {
+            (Some(Rollout { state: RolloutState::Halted { cause }, .. }), _) => Some(cause),
+            (None, Some(SyntheticResult { verdict, .. }))
+                if verdict.status == Status::Cancelled =>
+            {
+                Some(&verdict.message)
+            }
+            _ => None,
+        };
         let args = json!({
+            "halt": halt,
+            "keep_halt": millis(self.retention().logs),
             "event": rollout.id,
             "event_id": rollout.event_id,
             "expected": before.stored,

@@ -10,26 +10,25 @@ const PRELUDE: &str = include_str!("lua/prelude.lua");
 const CHECKS: &str = include_str!("lua/shared/checks.lua");
 const DESIRED: &str = include_str!("lua/shared/desired.lua");
 const ENDS: &str = include_str!("lua/shared/ends.lua");
+const STOPS: &str = include_str!("lua/shared/stops.lua");
 const RESULTS: &str = include_str!("lua/shared/results.lua");
 
 macro_rules! scripts {
-    ($($name:ident = $file:literal $(+ $shared:ident)*;)+) => {$(
+    ($flags:expr; $($name:ident = $file:literal $(+ $shared:ident)*;)+) => {$(
         pub(crate) static $name: LazyLock<Script> =
-            LazyLock::new(|| assemble(&[PRELUDE, $($shared,)* include_str!($file)]));
+            LazyLock::new(|| assemble($flags, &[PRELUDE, $($shared,)* include_str!($file)]));
     )+};
 }
 
 scripts! {
+    "";
     ACKNOWLEDGE = "lua/acknowledge.lua" + RESULTS;
     ADD_TO_HISTORY = "lua/add_to_history.lua";
-    ADMIT = "lua/admit.lua" + RESULTS + DESIRED;
-    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + DESIRED;
-    CANCEL = "lua/cancel.lua" + RESULTS + ENDS;
-    CLAIM = "lua/claim.lua" + RESULTS + ENDS;
-    COMPLETE = "lua/complete.lua" + RESULTS + DESIRED + ENDS;
-    DECIDE_PLAN = "lua/decide_plan.lua" + ENDS;
+    ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED;
+    CLAIM = "lua/claim.lua" + RESULTS + STOPS + ENDS;
+    COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS;
     DISPATCH = "lua/dispatch.lua" + RESULTS;
-    DRIFT_TIMER = "lua/drift_timer.lua" + DESIRED;
+    DRIFT_TIMER = "lua/drift_timer.lua" + STOPS + DESIRED;
     FAIL_WAITERS = "lua/fail_waiters.lua" + RESULTS;
     FIND_EVENT = "lua/find_event.lua";
     FLAG_UNSAVED = "lua/flag_unsaved.lua";
@@ -38,19 +37,29 @@ scripts! {
     LOSE_RUN = "lua/lose_run.lua" + ENDS;
     OVERDUE = "lua/overdue.lua";
     OVERRIDE_FREEZE = "lua/override_freeze.lua";
-    PAUSE = "lua/pause.lua";
     READY = "lua/ready.lua" + CHECKS;
     RECLAIM = "lua/reclaim.lua" + ENDS;
     RENEW = "lua/renew.lua";
     REQUEST_CHECK = "lua/request_check.lua" + RESULTS + CHECKS;
     RESERVE = "lua/reserve.lua";
-    RESTORE = "lua/restore.lua" + DESIRED;
-    RESUME = "lua/resume.lua";
+    RESTORE = "lua/restore.lua" + STOPS + DESIRED;
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";
     WORKERS = "lua/workers.lua";
 }
 
-fn assemble(parts: &[&str]) -> Script {
-    Script::new(&format!("local PREFIX = '{PREFIX}'\n{}", parts.join("\n")))
+// People can sign in and stop things even when Redis is at `maxmemory`.
+scripts! {
+    "#!lua flags=allow-oom\n";
+    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS + DESIRED;
+    CANCEL = "lua/cancel.lua" + RESULTS + STOPS + ENDS;
+    DECIDE_PLAN = "lua/decide_plan.lua" + STOPS + ENDS;
+    MERGE_STOPS = "lua/merge_stops.lua" + STOPS;
+    PAUSE = "lua/pause.lua" + STOPS;
+    RESUME = "lua/resume.lua" + STOPS;
+    SET = "lua/set.lua";
+}
+
+fn assemble(flags: &str, parts: &[&str]) -> Script {
+    Script::new(&format!("{flags}local PREFIX = '{PREFIX}'\n{}", parts.join("\n")))
 }

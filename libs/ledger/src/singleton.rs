@@ -15,7 +15,7 @@ pub enum SingletonTask {
 }
 
 impl SingletonTask {
-    fn key(self) -> String {
+    pub(crate) fn key(self) -> String {
         keys::of("chore", self)
     }
 }

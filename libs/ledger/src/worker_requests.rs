@@ -1,6 +1,6 @@
 //! Requests from a dispatcher to any worker, for work that reads or writes terraform's state.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,11 +11,14 @@ use crate::{Error, Ledger, keys};
 
 /// How long a response waits for the dispatcher that asked.
 const KEEP: Duration = Duration::from_mins(1);
+const KEEP_TAKEN: Duration = Duration::from_mins(10);
+const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "commission", rename_all = "snake_case")]
 pub enum WorkerRequest {
     Rebuild,
+    SaveStops,
     ListStates { stack: StackRef },
     ShowConfiguration { stack: StackRef },
     ShowModule { stack: StackRef },
@@ -50,8 +53,42 @@ pub struct TakenRequest {
 }
 
 impl Ledger {
+    /// Has a worker start on a request within `start`, and waits up to `finish` for its response. It
+    /// gives up as soon as no response can come.
+    pub async fn ask_worker(
+        &self,
+        request: &WorkerRequest,
+        actor: &str,
+        [start, finish]: [Duration; 2],
+    ) -> Result<WorkerResponse, Error> {
+        let failed = |why: &str| Ok(WorkerResponse::Failed(why.to_owned()));
+        if self.workers().await?.iter().all(|worker| worker.draining) {
+            return failed("this request needs a worker, and none is running");
+        }
+        let (id, sent) = (self.send_worker_request(request, actor, start).await?, Instant::now());
+        while sent.elapsed() < finish {
+            tokio::time::sleep(POLL).await;
+            let workers = self.workers().await?;
+            let mut read = redis::pipe();
+            read.get(keys::of("taken", &id)).get_del(keys::of("outcome", &id));
+            match self.query::<(Option<String>, Option<String>)>(&read).await? {
+                (_, Some(response)) => return decode(&response),
+                (Some(taker), _) if workers.iter().all(|it| it.id != taker) => {
+                    return failed("the worker that had taken the request has gone");
+                }
+                (None, _) if sent.elapsed() > start + POLL => {
+                    return failed(&format!("no worker has taken the request in {start:?}"));
+                }
+                _ => {}
+            }
+        }
+        failed(&format!(
+            "no worker has answered in {finish:?}; the request may still be carried out"
+        ))
+    }
+
     /// Gives the request's id. The request expires unless a worker takes it within `patience`.
-    pub async fn send_worker_request(
+    async fn send_worker_request(
         &self,
         request: &WorkerRequest,
         actor: &str,
@@ -76,6 +113,9 @@ impl Ledger {
             if let (Some::<String>(stored),) =
                 self.query(redis::pipe().get_del(keys::of("commission", &id))).await?
             {
+                let mut mark = redis::pipe();
+                mark.set_ex(keys::of("taken", &id), self.process(), KEEP_TAKEN.as_secs());
+                self.query::<()>(&mark).await?;
                 let signed = decode::<Signed<WorkerRequest>>(&stored);
                 let actor = signed.as_ref().ok().and_then(|signed| signed.actor.clone());
                 let actor = actor.unwrap_or_else(|| "api".to_owned());
@@ -96,12 +136,6 @@ impl Ledger {
             .arg(to_json(response))
             .arg("PX")
             .arg(millis(KEEP));
-        self.query(set.ignore()).await
-    }
-
-    pub async fn take_worker_response(&self, id: &str) -> Result<Option<WorkerResponse>, Error> {
-        let (response,): (Option<String>,) =
-            self.query(redis::pipe().get_del(keys::of("outcome", id))).await?;
-        response.as_deref().map(decode).transpose()
+        self.query(set.pexpire(keys::of("taken", id), millis(KEEP) as i64)).await
     }
 }

@@ -37,17 +37,30 @@ pub struct HeldLease {
 impl Ledger {
     /// Lists a worker for `ttl` more.
     pub async fn heartbeat(&self, info: &WorkerInfo, ttl: Duration) -> Result<(), Error> {
-        let args = json!({"worker": info.id, "report": to_json(info), "ttl": millis(ttl)});
+        let args = json!({"list": "workers", "process": info.id, "report": to_json(info), "ttl": millis(ttl)});
         self.invoke(&script::WORKERS, args).await
     }
 
     /// The oldest first.
     pub async fn workers(&self) -> Result<Vec<WorkerInfo>, Error> {
-        let stored: Vec<String> = self.invoke(&script::WORKERS, json!({})).await?;
+        let stored: Vec<String> = self.invoke(&script::WORKERS, json!({"list": "workers"})).await?;
         let mut workers =
             stored.iter().map(|it| decode(it)).collect::<Result<Vec<WorkerInfo>, _>>()?;
         workers.sort_by_key(|worker| worker.started);
         Ok(workers)
+    }
+
+    /// Says for `ttl` more that this process has refused its configuration, and why.
+    pub async fn report_refusal(&self, why: &str, ttl: Duration) -> Result<(), Error> {
+        let args = json!({"list": "refusals", "process": self.process(), "report": why, "ttl": millis(ttl)});
+        self.invoke(&script::WORKERS, args).await
+    }
+
+    pub async fn refusals(&self) -> Result<Vec<String>, Error> {
+        let mut all: Vec<String> =
+            self.invoke(&script::WORKERS, json!({"list": "refusals"})).await?;
+        all.sort();
+        Ok(all)
     }
 
     pub async fn leases(&self) -> Result<Vec<HeldLease>, Error> {

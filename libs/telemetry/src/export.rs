@@ -39,8 +39,12 @@ impl Exporter {
         let is_named = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
             .into_iter()
             .any(|name| variable(name).is_some());
-        let is_disabled =
-            variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        let is_disabled = variable("OTEL_SDK_DISABLED")
+            .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+            || variable("OTEL_TRACES_EXPORTER")
+                .is_some_and(|it| it.split(',').all(|it| !it.trim().eq_ignore_ascii_case("otlp")));
+        let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+            .or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
 
         let exporter = SpanExporter::builder().with_http();
         let exporter = match settings.endpoint.as_ref().map(Secret::expose) {
@@ -55,6 +59,9 @@ impl Exporter {
             None if is_named => exporter,
             None => return Ok(None),
         };
+        if protocol.is_some_and(|it| !it.eq_ignore_ascii_case("http/protobuf")) {
+            return Err(Error);
+        }
         let resource = Resource::builder()
             .with_service_name(variable("OTEL_SERVICE_NAME").unwrap_or_else(|| service.to_owned()))
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));

@@ -28,6 +28,8 @@ pub static EVENTS: LazyLock<Outcomes> =
 pub static RELOADS: LazyLock<Outcomes> = LazyLock::new(|| Outcomes::of(&["applied", "refused"]));
 pub static WEBHOOKS: LazyLock<Outcomes> =
     LazyLock::new(|| Outcomes::of(&["delivered", "failed", "dropped"]));
+/// One while the latest configuration is refused.
+pub static CONFIG_REFUSED: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub static LEASES_LAPSED: LazyLock<Counter> = LazyLock::new(Counter::default);
 pub static LEASES_LOST: LazyLock<Counter> = LazyLock::new(Counter::default);
 
@@ -115,6 +117,11 @@ pub fn of_worker() -> String {
 
 fn text(mut all: Registry) -> String {
     all.register("config_reloads", "Changes of the configuration", RELOADS.0.clone());
+    all.register(
+        "config_refused",
+        "1 while the latest configuration is refused",
+        CONFIG_REFUSED.clone(),
+    );
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &all).expect("a string takes any text");
     text

@@ -15,7 +15,7 @@ pub(crate) const REGISTRIES: [&str; 2] = ["registry.opentofu.org", "registry.ter
 
 #[derive(Debug)]
 pub(crate) struct Cli {
-    binary: PathBuf,
+    pub(crate) binary: PathBuf,
     /// As in `OpenTofu v1.11.5`.
     pub(crate) version: String,
     base: Environment,
@@ -78,7 +78,7 @@ impl Cli {
         let (mut command, mut printed) = (self.command(name, folder, environment), Vec::new());
         let outcome = async {
             let on_line = |line: &[u8]| printed.extend(line.iter().chain(b"\n"));
-            let group = ProcessGroup::new().doing("start /bin/sh")?;
+            let group = ProcessGroup::new().doing("start /bin/sh")?.within(environment);
             let finished = group.run(command.args(args), self.limits(interrupt), on_line).await;
             let summary = match finished.at("run", &self.binary)? {
                 Finished { exit: ExitKind::Succeeded, .. } => return Ok(()),
@@ -97,13 +97,13 @@ impl Cli {
         (printed, outcome)
     }
 
+    pub(crate) fn is_opentofu(&self) -> bool {
+        self.version.starts_with("OpenTofu")
+    }
+
     /// This CLI's default registry, and then the other CLI's.
     pub(crate) fn registries(&self) -> [&'static str; 2] {
         let [opentofu, terraform] = REGISTRIES;
-        if self.version.starts_with("OpenTofu") {
-            [opentofu, terraform]
-        } else {
-            [terraform, opentofu]
-        }
+        if self.is_opentofu() { [opentofu, terraform] } else { [terraform, opentofu] }
     }
 }

@@ -10,9 +10,12 @@ use serde_json::{Value, json};
 use tfleet_schemas::{Action, Address, Change, Digest, Move, Redactor};
 
 use crate::Error;
+use crate::shallow::shallow;
 
 /// A changed output is a change at the address `output.NAME`.
 pub const OUTPUT: &str = "output";
+/// The type that copies its input to an attribute which terraform does not mark as sensitive.
+pub const PASS_THROUGH: &str = "terraform_data";
 
 #[derive(Default, Clone)]
 pub struct PlanDetail {
@@ -26,10 +29,14 @@ pub struct PlanDetail {
     /// The old address of each object that moves, by its new one.
     moved: BTreeMap<Address, Address>,
     outputs: BTreeMap<String, Values>,
-    /// The variables that the root module declares.
-    variables: BTreeSet<String>,
+    /// The variables that the root module declares, each with whether it is sensitive.
+    variables: BTreeMap<String, bool>,
     /// A refresh has found an object changed.
     has_drift: bool,
+    /// The values of sensitive variables, and the sensitive ones that lose their mark on the way.
+    secrets: Vec<Value>,
+    /// Knows every marked value. A provider may copy one to an attribute that it does not mark.
+    marked: Redactor,
     redactor: Redactor,
 }
 
@@ -37,10 +44,15 @@ pub struct PlanDetail {
 #[serde(default)]
 struct Values {
     actions: Vec<String>,
+    #[serde(deserialize_with = "shallow")]
     before: Value,
+    #[serde(deserialize_with = "shallow")]
     after: Value,
+    #[serde(deserialize_with = "shallow")]
     after_unknown: Value,
+    #[serde(deserialize_with = "shallow")]
     before_sensitive: Value,
+    #[serde(deserialize_with = "shallow")]
     after_sensitive: Value,
     #[serde(skip_serializing)]
     importing: Option<IgnoredAny>,
@@ -54,13 +66,23 @@ struct Document {
     output_changes: BTreeMap<String, Values>,
     action_invocations: Vec<Invocation>,
     configuration: Declarations,
+    variables: BTreeMap<String, Variable>,
+}
+
+/// A variable's value, or its declaration.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Variable {
+    #[serde(deserialize_with = "shallow")]
+    value: Value,
+    sensitive: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Declarations {
     root_module: Option<Box<Self>>,
-    variables: BTreeMap<String, IgnoredAny>,
+    variables: BTreeMap<String, Variable>,
 }
 
 #[derive(Deserialize)]
@@ -90,13 +112,24 @@ impl PlanDetail {
             cause: "it printed no plan".to_owned(),
         })?;
         let variables = plan.configuration.root_module.unwrap_or_default().variables;
+        let variables =
+            BTreeMap::from_iter(variables.into_iter().map(|(name, it)| (name, it.sensitive)));
+        let secrets =
+            plan.variables.into_iter().filter(|(name, _)| variables.get(name) == Some(&true));
         let mut detail = Self {
-            variables: variables.into_keys().collect(),
+            secrets: secrets.map(|(_, it)| it.value).collect(),
+            variables,
             has_drift: !plan.resource_drift.is_empty(),
             document,
             ..Self::default()
         };
         for ResourceChange { address, mode, previous_address, change } in plan.resource_changes {
+            for value in change.marked() {
+                detail.marked.learn(value);
+                detail
+                    .secrets
+                    .extend((type_and_name(&address).0 == PASS_THROUGH).then(|| value.clone()));
+            }
             // Neither a data source nor an ephemeral resource is an object of the stack.
             if matches!(mode.as_deref(), Some("data" | "ephemeral")) {
                 continue;
@@ -132,7 +165,9 @@ impl PlanDetail {
         Ok(Self { outputs: plan.output_changes, ..detail })
     }
 
+    /// Also teaches the redactor the plan's secrets.
     pub fn redacted_by(self, redactor: &Redactor) -> Self {
+        self.secrets.iter().for_each(|secret| redactor.learn(secret));
         Self { redactor: redactor.clone(), ..self }
     }
 
@@ -141,8 +176,12 @@ impl PlanDetail {
         &self.changes
     }
 
-    pub fn variables(&self) -> &BTreeSet<String> {
+    pub fn variables(&self) -> &BTreeMap<String, bool> {
         &self.variables
+    }
+
+    pub(crate) fn document(&self) -> &[u8] {
+        &self.document
     }
 
     /// The outputs that there will be, each with its value if that is known already.
@@ -172,14 +211,19 @@ impl PlanDetail {
     }
 
     /// Terraform's own JSON, as it would be if the plan left `hidden` alone.
-    pub fn for_policy(&self, hidden: &BTreeSet<&str>) -> Value {
+    pub fn for_policy(&self, hidden: &BTreeSet<&str>) -> Result<Value, Error> {
         const LISTS: [&str; 4] = [
             "/resource_changes",
             "/resource_drift",
             "/planned_values/root_module/resources",
             "/configuration/root_module/resources",
         ];
-        let mut plan: Value = serde_json::from_slice(&self.document).unwrap_or_else(|_| json!({}));
+        let too_deep =
+            |_| Error::Module("the plan has a value that is nested too deep for the policy".into());
+        let mut plan: Value = match &self.document[..] {
+            [] => json!({}),
+            document => serde_json::from_slice(document).map_err(too_deep)?,
+        };
         let mut changes = plan["resource_changes"].as_array().cloned().unwrap_or_default();
         changes.extend(self.added.iter().map(|address| {
             let (kind, name) = type_and_name(address);
@@ -192,7 +236,7 @@ impl PlanDetail {
                 objects.retain(|it| it["address"].as_str().is_none_or(|it| !hidden.contains(it)));
             }
         }
-        plan
+        Ok(plan)
     }
 
     /// The attributes that a change alters in an object which exists before it and after it.
@@ -244,7 +288,11 @@ impl PlanDetail {
         let values = self.values.get(&change.address).filter(|_| has_values);
         for (name, difference) in values.into_iter().flatten().flat_map(Values::differences) {
             // Writing to a string cannot fail.
-            let _ = writeln!(text, "    {name}: {}", self.redactor.redact(&difference));
+            let _ = writeln!(
+                text,
+                "    {name}: {}",
+                self.marked.redact(&self.redactor.redact(&difference))
+            );
         }
         text
     }
@@ -300,18 +348,34 @@ impl Values {
         })
     }
 
+    /// The values that are marked as sensitive, before the change or after it.
+    fn marked(&self) -> Vec<&Value> {
+        let mut open =
+            vec![(&self.before, &self.before_sensitive), (&self.after, &self.after_sensitive)];
+        let mut marked = Vec::new();
+        while let Some((value, flags)) = open.pop() {
+            match flags {
+                Value::Bool(true) => marked.push(value),
+                Value::Array(items) => {
+                    open.extend(items.iter().enumerate().map(|(i, it)| (&value[i], it)))
+                }
+                Value::Object(members) => {
+                    open.extend(members.iter().map(|(name, it)| (&value[name], it)))
+                }
+                _ => {}
+            }
+        }
+        marked
+    }
+
     fn differences(&self) -> impl Iterator<Item = (&String, String)> {
         let sides = [&self.before, &self.after].into_iter().filter_map(Value::as_object);
         let names: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
-        // A provider may copy a sensitive attribute to another, which it does not mark.
-        let copies = Redactor::default();
-        learn_marked(&copies, &self.before, &self.before_sensitive);
-        learn_marked(&copies, &self.after, &self.after_sensitive);
         // The AWS provider repeats `tags` as `tags_all`.
         names
             .into_iter()
             .filter(|name| *name != "tags_all")
-            .filter_map(move |name| Some((name, copies.redact(&self.difference(name)?))))
+            .filter_map(move |name| Some((name, self.difference(name)?)))
     }
 
     fn difference(&self, name: &str) -> Option<String> {
@@ -343,19 +407,6 @@ fn is_blank(value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(members) => members.is_empty(),
         _ => false,
-    }
-}
-
-fn learn_marked(redactor: &Redactor, value: &Value, flags: &Value) {
-    match flags {
-        Value::Bool(true) => redactor.learn(value),
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(i, it)| learn_marked(redactor, &value[i], it))
-        }
-        Value::Object(members) => {
-            members.iter().for_each(|(name, it)| learn_marked(redactor, &value[name], it))
-        }
-        _ => {}
     }
 }
 
@@ -413,7 +464,7 @@ mod tests {
         let mut detail = detail(300);
         let deletion = Change { address: Address::new("t", "stray"), action: Action::Delete };
         detail.add(&deletion, json!({"ttl": 1}));
-        let seen = detail.for_policy(&["t.n"].into());
+        let seen = detail.for_policy(&["t.n"].into()).unwrap();
         let [only] = &seen["resource_changes"].as_array().unwrap()[..] else { panic!("{seen}") };
         assert_eq!(
             (&only["name"], &only["change"]["actions"]),

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use tfleet_sandbox::Sandbox;
 use tfleet_schemas::Digest;
 
 /// What a program needs in order to be found and to reach the network, and Go's limits.
@@ -36,8 +37,12 @@ const FIXED: [(&str, &str); 6] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
+/// A process's variables, and the sandbox in which it runs.
 #[derive(Clone, Default)]
-pub struct Environment(BTreeMap<String, String>);
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    sandbox: Option<Sandbox>,
+}
 
 impl Environment {
     pub(crate) fn base() -> Self {
@@ -52,41 +57,58 @@ impl Environment {
             name.starts_with("AWS_ENDPOINT_URL")
                 || INHERITED.iter().any(|known| known.eq_ignore_ascii_case(name))
         });
-        FIXED.iter().fold(Self(inherited.collect()), |all, (name, value)| all.with(name, value))
+        let mut all = Self { variables: inherited.collect(), sandbox: None };
+        // The worker's own endpoints are on loopback, and their tokens must not go to a proxy.
+        if all.variables.keys().any(|name| name.to_ascii_uppercase().starts_with("HTTP")) {
+            let own = all.get("NO_PROXY").or(all.get("no_proxy")).map(|it| format!("{it},"));
+            let exempt = own.unwrap_or_default() + "127.0.0.1";
+            all = all.with("NO_PROXY", &exempt).with("no_proxy", exempt);
+        }
+        FIXED.iter().fold(all, |all, (name, value)| all.with(name, value))
+    }
+
+    pub(crate) fn confined(sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..Self::default() }
+    }
+
+    pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
     }
 
     /// One of this process's own variables, if it has it.
     pub fn inherited(name: &str) -> Self {
-        Self(std::env::var(name).map(|value| (name.to_owned(), value)).into_iter().collect())
+        std::env::var(name)
+            .map_or_else(|_| Self::default(), |value| Self::default().with(name, value))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.variables.get(name).map(String::as_str)
     }
 
     pub fn with(mut self, name: &str, value: impl fmt::Display) -> Self {
-        self.0.insert(name.to_owned(), value.to_string());
+        self.variables.insert(name.to_owned(), value.to_string());
         self
     }
 
     pub fn and(mut self, other: &Self) -> Self {
-        self.0.extend(other.0.clone());
+        self.variables.extend(other.variables.clone());
+        self.sandbox = other.sandbox.clone().or(self.sandbox);
         self
     }
 
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of(&self.0)
+        Digest::of(&self.variables)
     }
 
     pub(crate) fn apply_to(&self, command: &mut tokio::process::Command) {
-        command.env_clear().envs(&self.0);
+        command.env_clear().envs(&self.variables);
     }
 }
 
 /// Names only, since values may be secrets.
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.variables.keys()).finish()
     }
 }
 
@@ -111,7 +133,7 @@ mod tests {
         let environment =
             Environment::inherit(names.map(|name| (name.to_owned(), "outer".to_owned())));
         let kept: Vec<_> = environment
-            .0
+            .variables
             .iter()
             .filter(|(_, value)| *value == "outer")
             .map(|(name, _)| name)

@@ -27,7 +27,8 @@ const MAX_STATE_BYTES: usize = 1 << 30;
 /// Terraform's request to save a state. Dropping it refuses the request.
 #[derive(Debug)]
 pub struct StateWrite {
-    pub state: State,
+    /// What terraform wrote is handed over even if tfleet cannot read it.
+    pub state: Result<State, Bytes>,
     saved: oneshot::Sender<()>,
 }
 
@@ -48,6 +49,8 @@ pub(crate) struct Gateway {
 #[derive(Clone, Default)]
 struct Served {
     state: Bytes,
+    /// How often terraform has asked for it.
+    reads: usize,
     /// Hidden from terraform, and added back to each state that it writes.
     excluded: Arc<ExcludedState>,
     /// Weak, so that the receiver ends with the apply, and all other commands are read-only.
@@ -98,6 +101,10 @@ impl Gateway {
             .send_modify(|served| (served.state, served.excluded) = (state, excluded.into()));
     }
 
+    pub(crate) fn reads(&self) -> usize {
+        self.served.borrow().reads
+    }
+
     /// Passes writes to `writes` for as long as that sender lives.
     pub(crate) fn accept_writes(&self, writes: &mpsc::Sender<StateWrite>) {
         self.served.send_modify(|served| served.writes = Some(writes.downgrade()));
@@ -119,6 +126,7 @@ async fn authorize(
 }
 
 async fn read(Shared(served): Shared<watch::Sender<Served>>) -> Bytes {
+    served.send_modify(|served| served.reads += 1);
     served.borrow().state.clone()
 }
 
@@ -129,10 +137,7 @@ async fn write(
 ) -> Result<(), StatusCode> {
     let Served { excluded, writes, .. } = served.borrow().clone();
     let writes = writes.and_then(|writes| writes.upgrade());
-    let state = excluded
-        .rejoin(body.clone())
-        .and_then(State::parse)
-        .map_err(|_| StatusCode::BAD_REQUEST)?;
+    let state = excluded.rejoin(body.clone()).and_then(State::parse).map_err(|_| body.clone());
     let (saved, confirmation) = oneshot::channel();
     let sent = writes.ok_or(StatusCode::FORBIDDEN)?.send(StateWrite { state, saved }).await;
     sent.map_err(|_| StatusCode::FORBIDDEN)?;

@@ -223,7 +223,7 @@ pub(crate) fn executables(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Sorted. Links are followed.
-fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
         match entry?.path() {

@@ -5,6 +5,7 @@
 //! or a future of one, kills whatever it has running.
 
 mod cli;
+mod creations;
 mod data_dir;
 mod detail;
 mod environment;
@@ -22,17 +23,19 @@ mod process;
 mod proxy;
 mod session;
 mod settings;
+mod shallow;
 mod state;
 mod subset;
 
+pub use creations::{Creation, CreationTracker, Creations, SaveCreations};
 pub use data_dir::DataDir;
-pub use detail::{OUTPUT, PlanDetail, type_and_name};
+pub use detail::{OUTPUT, PASS_THROUGH, PlanDetail, type_and_name};
 pub use environment::Environment;
 pub use error::Error;
 pub use external_command::ExternalCommand;
 pub use gateway::StateWrite;
 pub use install::ProviderRequirement;
-pub use module::{Fetcher, Inputs, Login, PlanMode, read_secret};
+pub use module::{Confinement, Fetcher, Inputs, Login, PlanMode, read_secret};
 pub use options::{LeaseCheck, Log, RateLimit, SessionOptions};
 pub use output::{CommandOutput, Diagnostic};
 pub use package::Package;

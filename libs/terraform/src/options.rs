@@ -1,13 +1,14 @@
 //! What a run passes to its terraform session.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tfleet_schemas::Redactor;
+use tfleet_schemas::{AccountId, Redactor};
 use tokio_util::sync::CancellationToken;
 
-use crate::Environment;
+use crate::{CreationTracker, Environment};
 
 /// Whether the run still has its lease. The proxy asks before each call that can change something.
 pub type LeaseCheck = Arc<dyn Fn() -> bool + Send + Sync>;
@@ -30,6 +31,9 @@ pub struct SessionOptions {
     /// Stops the running command gracefully, so that it saves its state.
     pub interrupt: CancellationToken,
     pub parallelism: NonZeroU32,
+    pub creations: CreationTracker,
+    /// The only accounts in which an AWS provider's block may assume a role, if that is limited.
+    pub accounts: Option<BTreeSet<AccountId>>,
 }
 
 impl std::fmt::Debug for SessionOptions {

@@ -6,11 +6,14 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use futures::StreamExt;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+use tfleet_sandbox::Sandbox;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
+
+use crate::Environment;
 
 /// A plan's JSON is one line, of about 3 kB an object.
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -29,6 +32,7 @@ pub(crate) struct ProcessGroup {
     /// Not waited for until it is dropped, so that the group's id cannot pass to another process.
     _leader: Child,
     input: Option<File>,
+    sandbox: Option<Sandbox>,
 }
 
 impl ProcessGroup {
@@ -45,6 +49,7 @@ impl ProcessGroup {
             id: pid_of(&leader).ok_or(io::ErrorKind::NotFound)?,
             _leader: leader,
             input: None,
+            sandbox: None,
         })
     }
 
@@ -54,12 +59,25 @@ impl ProcessGroup {
         self
     }
 
+    /// Has the group's commands run in the environment's sandbox, if it has one.
+    pub(crate) fn within(mut self, environment: &Environment) -> Self {
+        self.sandbox = environment.sandbox().cloned();
+        self
+    }
+
     pub(crate) fn id(&self) -> i32 {
         self.id.as_raw_nonzero().get()
     }
 
+    pub(crate) fn has(&self, pid: i32) -> bool {
+        Pid::from_raw(pid).is_some_and(|pid| getpgid(Some(pid)) == Ok(self.id))
+    }
+
     pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let input = self.input.as_ref().map(File::try_clone).transpose()?;
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine(command.as_std_mut(), self.id())?;
+        }
         command
             .process_group(self.id())
             .stdin(input.map_or_else(Stdio::null, Stdio::from))

@@ -1,11 +1,13 @@
 //! One run's use of terraform: plan, show, apply.
 
+use std::fs::File;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
+use tfleet_sandbox::Kernel;
 use tfleet_schemas::Redactor;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +16,7 @@ use crate::cli::Cli;
 use crate::error::IoContext;
 use crate::gateway::Gateway;
 use crate::install::Installation;
+use crate::module::copy_plan;
 use crate::module_runtime::ModuleRuntime;
 use crate::options::SessionOptions;
 use crate::output::log_line;
@@ -22,8 +25,8 @@ use crate::process::ProcessGroup;
 use crate::proxy::{ProviderProxy, ProxySession, Schema, reattach};
 use crate::subset::{Excluded, split};
 use crate::{
-    CommandOutput, DataDir, Environment, Error, PlanDetail, ProviderRequirement, Settings, State,
-    StateWrite,
+    CommandOutput, CreationTracker, DataDir, Environment, Error, ExitKind, PlanDetail,
+    ProviderRequirement, Settings, State, StateWrite,
 };
 
 /// A file that marks an installation whose CLI has been seen to work through the proxy.
@@ -73,6 +76,15 @@ impl Terraform {
         self.proxy.is_some()
     }
 
+    /// What the kernel enforces for modules, or why it cannot confine them.
+    pub async fn kernel(&self) -> Result<Result<Kernel, String>, Error> {
+        let probe = async || {
+            let scratch = self.data.working_folder()?;
+            Ok(tokio::task::block_in_place(|| Kernel::probe(scratch.path())))
+        };
+        self.module_runtime.kernel.get_or_try_init(probe).await.cloned()
+    }
+
     /// The first configured binary that matches a version such as `1.11` or `terraform 1.15`.
     pub(crate) async fn cli_for(&self, version: Option<&str>) -> Result<&Cli, Error> {
         self.module_runtime.choose_cli(&self.cli, version).await
@@ -107,6 +119,8 @@ impl Terraform {
             gateway,
             root: folder.path().to_owned(),
             package: None,
+            overrides: None,
+            plans: self.data.working_folder()?,
             folder,
             sockets,
         })
@@ -118,7 +132,8 @@ impl Terraform {
         provider: ProviderRequirement,
     ) -> Result<(), Error> {
         let Installation { folder, provider_binary, .. } = &self.installation;
-        let schema = Schema::load(folder, provider_binary, &self.data).await?;
+        let schema =
+            Schema::load(folder, provider_binary, &Environment::default(), &self.data).await?;
         let source = provider.source.to_owned();
         self.proxy =
             Some(ProviderProxy::new(settings, source, provider_binary, schema, self.data.clone()));
@@ -134,6 +149,8 @@ impl Terraform {
                 redactor: Redactor::default(),
                 interrupt: CancellationToken::new(),
                 parallelism: NonZeroU32::MIN,
+                creations: CreationTracker::default(),
+                accounts: None,
             };
             let session = self.session(options).await?;
             session.load(&provider.configuration(), &State::empty(), &Excluded::default())?;
@@ -155,7 +172,12 @@ pub struct Session<'a> {
     /// Where terraform runs: in `folder`, or in `package`.
     pub(crate) root: PathBuf,
     pub(crate) package: Option<Package>,
+    /// The package's file of overrides. It stays open, since the module's code could put a link in
+    /// its place.
+    pub(crate) overrides: Option<File>,
     pub(crate) folder: TempDir,
+    /// Has the saved plan, which a module's code can only read.
+    pub(crate) plans: TempDir,
     pub(crate) sockets: TempDir,
 }
 
@@ -188,7 +210,13 @@ impl Session<'_> {
         progress: impl Fn(&CommandOutput),
     ) -> Result<CommandOutput, Error> {
         self.gateway.accept_writes(&writes);
-        self.run_json("apply", &[self.plan_file()], progress).await
+        let output = self.run_json("apply", &[self.plan_file()], progress).await;
+        self.creations().end(output.as_ref().map_or(ExitKind::Crashed, |it| it.exit)).await;
+        output
+    }
+
+    pub fn creations(&self) -> &CreationTracker {
+        &self.options.creations
     }
 
     /// Returns the provider process to the pool. Dropping a session kills the process instead,
@@ -200,12 +228,17 @@ impl Session<'_> {
     }
 
     pub(crate) async fn save_plan(&self, arguments: &[String]) -> Result<CommandOutput, Error> {
-        let out = [format!("-out={}", self.plan_file())];
-        self.run_json("plan", &[arguments, &out].concat(), |_| {}).await
+        let written = self.folder.path().join("plan");
+        let out = [format!("-out={}", written.display())];
+        let output = self.run_json("plan", &[arguments, &out].concat(), |_| {}).await?;
+        if output.succeeded() {
+            copy_plan(&written, self.plan_file().as_ref()).at("read", &written)?;
+        }
+        Ok(output)
     }
 
     fn plan_file(&self) -> String {
-        self.folder.path().join("plan").display().to_string()
+        self.plans.path().join("plan").display().to_string()
     }
 
     fn load(
@@ -249,21 +282,25 @@ impl Session<'_> {
             .args(["-json", "-lock=false", &format!("-parallelism={}", self.options.parallelism)])
             .args(arguments);
 
-        let mut output = CommandOutput::default();
+        let (mut output, reads) = (CommandOutput::default(), self.gateway.reads());
         let on_line = |line: &[u8]| {
             output.read(line);
+            self.creations().read(line);
             if let Some(said) = log_line(line, redactor) {
                 (self.options.log)(&said);
             }
             progress(&output);
         };
-        let running = ProcessGroup::new().doing("start /bin/sh")?.run(
+        let running = ProcessGroup::new().doing("start /bin/sh")?.within(&self.environment).run(
             &mut command,
             cli.limits(&self.options.interrupt),
             on_line,
         );
         let finished = running.await.doing("run terraform")?;
         output.close(finished);
+        if output.succeeded() && self.package.is_some() && self.gateway.reads() == reads {
+            return Err(Error::Module("terraform did not use tfleet's backend".to_owned()));
+        }
         output.errors.iter_mut().for_each(|error| error.redact(redactor));
         Ok(output)
     }

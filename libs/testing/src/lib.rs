@@ -282,6 +282,7 @@ fn completion(run: &RunId, claim: &Claim) -> Completion {
             message: verdict.message,
         },
         report: Report::new(run.clone()),
+        plain_variables: None,
         mode: claim.is_check.then_some(Mode::Report),
         made: claim.made.clone(),
         verdict: None,

@@ -169,6 +169,29 @@ const TYPES: [(&str, &[&str], Reader); 17] = [
 ];
 
 impl Command {
+    /// The types of the commands that change nothing.
+    pub(super) const QUESTIONS: [&str; 6] = [
+        "tfleet.history.read",
+        "tfleet.log.read",
+        "tfleet.plan.show",
+        "tfleet.rollout.list",
+        "tfleet.run.show",
+        "tfleet.stack.list",
+    ];
+
+    /// Whether it stops something, or ends a stop.
+    pub fn changes_stops(&self) -> bool {
+        matches!(
+            self,
+            Self::Cancel { .. }
+                | Self::Pause { .. }
+                | Self::Resume { .. }
+                | Self::Reject { .. }
+                | Self::ResumeRollout { .. }
+                | Self::AbandonRollout { .. }
+        )
+    }
+
     /// `others` are the further types that an event can have, for the message about an unknown one.
     pub(super) fn read(
         name: &str,

@@ -1,14 +1,12 @@
 //! Events: what publishers send.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::{Command, SpecVersion};
-use crate::resource::parse_placed;
+use super::binding::Attributes;
+use super::{Command, Headers, SpecVersion};
+use crate::resource::{check_size, parse_placed};
 use crate::{
     ChangeRequest, Deletion, Digest, Problem, Resource, ValidationContext, parse_deletion,
 };
@@ -134,25 +132,48 @@ pub enum Unreadable {
 pub struct Received<'a> {
     pub id: String,
     pub source: String,
-    attributes: BTreeMap<String, &'a RawValue>,
-    bytes: usize,
+    attributes: Attributes<'a>,
+    /// Why nothing more of it can be read.
+    fault: Option<String>,
 }
 
 impl<'a> Received<'a> {
+    /// Reads an event in structured mode.
     pub fn read(body: &'a [u8]) -> Result<Self, Unreadable> {
+        Self::read_with(&Headers::default(), body)
+    }
+
+    pub fn read_with(headers: &Headers, body: &'a [u8]) -> Result<Self, Unreadable> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let attributes: BTreeMap<String, &RawValue> =
-            serde_json::from_slice(body).map_err(Unreadable::Json)?;
+        let (attributes, contradiction) = headers.combine(body).map_err(Unreadable::Json)?;
+        let size = |name: &str| {
+            check_size(&mut serde_json::Deserializer::from_str(attributes.get(name)?.get()))
+                .err()
+                .map(|why| format!("`{name}` cannot be read: {why}"))
+        };
+        let fault = match (body.len(), contradiction) {
+            (bytes, _) if bytes > MAX_EVENT_BYTES => {
+                Some(format!("the event has {bytes} bytes; the limit is {MAX_EVENT_BYTES}"))
+            }
+            (_, Some(name)) => Some(format!("the header for `{name}` contradicts the event")),
+            _ => ["data", "type", "overridefreeze"].into_iter().find_map(size),
+        };
         let identity = |name| {
             text(&attributes, name)
                 .filter(|value| (1..=MAX_ATTRIBUTE_BYTES).contains(&value.len()))
                 .ok_or(Unreadable::Identity(name))
         };
-        Ok(Self { id: identity("id")?, source: identity("source")?, attributes, bytes: body.len() })
+        Ok(Self { id: identity("id")?, source: identity("source")?, attributes, fault })
     }
 
     pub fn key(&self) -> EventKey {
         key(&self.source, &self.id)
+    }
+
+    /// Whether it only asks for something, and changes nothing.
+    pub fn is_question(&self) -> bool {
+        text(&self.attributes, "type")
+            .is_some_and(|name| Command::QUESTIONS.contains(&name.as_str()))
     }
 
     pub fn traceparent(&self) -> Option<String> {
@@ -163,7 +184,7 @@ impl<'a> Received<'a> {
     /// attributes that a sender may change when it sends the same event again, such as `time`.
     pub fn content(&self) -> Digest {
         let value = |name: &str| {
-            let raw = self.attributes.get(name)?.get();
+            let raw = self.attributes.get(name).filter(|_| self.fault.is_none())?.get();
             Some(serde_json::from_str(raw).unwrap_or_else(|_| Value::from(raw)))
         };
         let overrides_freeze = value("overridefreeze").is_some_and(|reason| !reason.is_null());
@@ -200,11 +221,8 @@ impl<'a> Received<'a> {
 
     /// Gives `type` and `data`.
     fn check_envelope(&self) -> Result<(String, Value), String> {
-        if self.bytes > MAX_EVENT_BYTES {
-            return Err(format!(
-                "the event has {} bytes; the limit is {MAX_EVENT_BYTES}",
-                self.bytes
-            ));
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
         }
         if text(&self.attributes, "specversion").as_deref() != Some("1.0") {
             return Err("the event's `specversion` must be \"1.0\"".into());
@@ -214,7 +232,7 @@ impl<'a> Received<'a> {
             *name != "dryrun" && name.replace(['_', '-'], "").eq_ignore_ascii_case("dryrun")
         };
         if let Some(name) = self.attributes.keys().find(misspelt) {
-            return Err(format!("the attribute `{name}` is spelt `dryrun`"));
+            return Err(format!("the attribute `{name:.40}` is spelt `dryrun`"));
         }
         let name = text(&self.attributes, "type").ok_or("the event has no `type`")?;
         let data = self.attributes.get("data").ok_or("the event has no `data`")?;
@@ -242,7 +260,7 @@ impl<'a> Received<'a> {
     }
 }
 
-fn text(attributes: &BTreeMap<String, &RawValue>, name: &str) -> Option<String> {
+fn text(attributes: &Attributes<'_>, name: &str) -> Option<String> {
     serde_json::from_str(attributes.get(name)?.get()).ok()
 }
 

@@ -1,5 +1,6 @@
 //! What travels over AMQP: events in, jobs between the services, replies out.
 
+mod binding;
 mod command;
 mod event;
 mod job;
@@ -7,6 +8,7 @@ mod outcome;
 mod reply;
 mod view;
 
+pub use binding::Headers;
 pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
@@ -14,7 +16,9 @@ pub use outcome::{
     Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId,
     RunStatus, StateChange, Status, Verdict,
 };
-pub use reply::{Accepted, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult};
+pub use reply::{
+    Accepted, MAX_REPLY_BYTES, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult,
+};
 pub use view::ModuleView;
 
 /// The version of CloudEvents that events and replies follow.

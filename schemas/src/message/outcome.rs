@@ -104,6 +104,9 @@ pub struct Report {
     /// What the run found changed in AWS.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drift: Vec<Drifted>,
+    /// The fields that are empty here because a message would be too large. The API has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -141,6 +144,7 @@ impl Report {
             diff: None,
             undeclared: Vec::new(),
             drift: Vec::new(),
+            omitted: Vec::new(),
         }
     }
 }
@@ -229,6 +233,8 @@ pub enum Reason {
     DeletionNeedsApproval,
     ChangeNeedsApproval,
     StateChangedElsewhere,
+    /// A run that was cut short may have made an object that the plan would make again.
+    MayExist,
     LargeChange,
     DeletionDenied,
     Protected,
@@ -238,6 +244,12 @@ pub enum Reason {
     SsoOnly,
     SourceNotAllowed,
     PathNotAllowed,
+    /// A cluster's `environment` has what only the workers' configuration may set.
+    EnvironmentNotAllowed,
+    /// The sender may not take a secret from that source.
+    SecretNotAllowed,
+    /// The module could not be kept to its own folder or its own account.
+    NotConfined,
     UpgradeNeedsApproval,
     MissingDependency,
     HasDependants,

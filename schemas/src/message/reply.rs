@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SpecVersion;
-use crate::{Digest, EventKey, Outcome, Problem, StackRef};
+use crate::{Digest, EventKey, Outcome, Problem, StackRef, to_json};
+
+/// Half of RabbitMQ's default limit.
+pub const MAX_REPLY_BYTES: usize = 8 << 20;
 
 /// Where a publisher wants its replies: the `reply_to` and `correlation_id` of its message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +97,23 @@ impl StackResult {
 }
 
 impl Reply {
+    /// The reply as a message of at most [`MAX_REPLY_BYTES`]. A result loses its largest fields until
+    /// it fits, and a rejection its last errors.
+    pub fn to_message(&self) -> String {
+        let whole = to_json(self);
+        if whole.len() <= MAX_REPLY_BYTES {
+            return whole;
+        }
+        let mut shorter = self.clone();
+        match &mut shorter.body {
+            ReplyBody::Result(result) => omit_largest(result),
+            ReplyBody::Rejected(Rejected { errors, .. }) => errors.truncate(errors.len() / 2),
+            ReplyBody::Accepted(Accepted { answer: answer @ Some(_), .. }) => *answer = None,
+            ReplyBody::Accepted(Accepted { stacks, .. }) => stacks.truncate(stacks.len() / 2),
+        }
+        if shorter == *self { whole } else { shorter.to_message() }
+    }
+
     pub fn new(event: &EventKey, body: ReplyBody) -> Self {
         let id = match &body {
             ReplyBody::Accepted(_) => Digest::of(&(event, "accepted")),
@@ -105,5 +125,55 @@ impl Reply {
         };
         let (id, source) = (id.to_string(), "tfleet".into());
         Self { specversion: SpecVersion::V1, id, source, traceparent: None, body }
+    }
+}
+
+fn omit_largest(result: &mut StackResult) {
+    let Outcome { verdict, report } = &mut result.outcome;
+    macro_rules! fields {
+        ($($owner:ident.$field:ident),+) => {
+            let sizes = [$((to_json(&$owner.$field).len(), stringify!($field))),+];
+            let (_, largest) = sizes.into_iter().max().unwrap_or_default();
+            $(if largest == stringify!($field) {
+                $owner.$field = Default::default();
+            })+
+            report.omitted.push(largest.to_owned());
+            verdict.message += &format!("\n`{largest}` is too large for a message: see GET /api/v1/runs/{}", report.run_id);
+        };
+    }
+    fields!(
+        report.outputs,
+        report.resources,
+        report.held,
+        report.state_changes,
+        report.drift,
+        report.undeclared,
+        report.diff,
+        verdict.credentials,
+        verdict.message
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Reason, Report, Status, Verdict};
+
+    #[test]
+    fn a_result_that_is_too_large_keeps_its_status_and_says_where_the_rest_is() {
+        let mut report = Report { diff: Some("kept".into()), ..Report::new("r".parse().unwrap()) };
+        report.outputs.insert("large".into(), "x".repeat(MAX_REPLY_BYTES).into());
+        let outcome =
+            Outcome { verdict: Verdict::new(Status::Applied, Reason::Applied, ""), report };
+        let result =
+            StackResult { event_id: "e".into(), stack: "prod/iam".parse().unwrap(), outcome };
+        let message = Reply::new(&Digest::of("e"), ReplyBody::Result(result.into())).to_message();
+
+        let data = &serde_json::from_str::<serde_json::Value>(&message).unwrap()["data"];
+        assert_eq!(
+            [&data["status"], &data["diff"], &data["omitted"][0]],
+            ["applied", "kept", "outputs"]
+        );
+        assert!(data["message"].as_str().unwrap().ends_with("/api/v1/runs/r"));
     }
 }

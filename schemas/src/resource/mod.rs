@@ -16,6 +16,7 @@ mod module;
 mod names;
 pub(crate) mod reader;
 mod route53;
+mod size;
 mod storable;
 mod tags;
 mod template;
@@ -40,9 +41,10 @@ pub use self::grant::Grant;
 use self::header::Header;
 pub use self::iam::*;
 pub use self::module::*;
-pub use self::reader::ValidationContext;
-use self::reader::{Fields, MAX_FANNED_OUT_BYTES, Node, deserialize_with_reader};
+use self::reader::{Fields, Node, deserialize_with_reader};
+pub use self::reader::{MAX_FANNED_OUT_BYTES, ValidationContext};
 pub use self::route53::*;
+pub(crate) use self::size::check_size;
 pub use self::template::Template;
 pub use self::tgw::*;
 use crate::{AccountName, Digest, Kind, Problem, ResourceId, StackId, StackRef};
@@ -87,6 +89,7 @@ pub fn parse_resources(
     data: &Value,
     intake: ValidationContext<'_>,
 ) -> Result<Vec<Resource>, Vec<Problem>> {
+    check_size(data).map_err(|why| vec![Problem::new("", why)])?;
     Ok(parse_placed(data, intake)?.into_iter().map(|(_, resource)| resource).collect())
 }
 
@@ -104,7 +107,7 @@ pub(crate) fn parse_placed(
             Value::Array(_) => node.items("resources", MAX_RESOURCES)?,
             _ => return node.expected("a resource or a list of them"),
         };
-        let (mut paths, mut resources) = (BTreeMap::new(), Vec::new());
+        let (mut paths, mut resources, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
         for node in &nodes {
             storable::check_keys(node);
             for resource in Resource::read_each(node) {
@@ -112,20 +115,18 @@ pub(crate) fn parse_placed(
                 if let Some(earlier) = paths.insert(id.key(), node.path()) {
                     node.report(format!("duplicate resource: {id} is also at {earlier}"));
                 }
+                bytes += resource.fanned_out_bytes();
                 resources.push((node.path().to_owned(), resource));
+            }
+            if resources.len() > MAX_RESOURCES || bytes > MAX_FANNED_OUT_BYTES {
+                break;
             }
         }
         if resources.len() > MAX_RESOURCES {
             node.report(format!(
                 "with a copy for each selected account, there are over {MAX_RESOURCES} resources"
             ));
-        }
-        let users = resources.iter().map(|(_, it)| match it {
-            Resource::IamUser(user) => user.fanned_out_bytes(),
-            Resource::Template(template) => template.fanned_out_bytes(),
-            _ => 0,
-        });
-        if users.sum::<usize>() > MAX_FANNED_OUT_BYTES {
+        } else if bytes > MAX_FANNED_OUT_BYTES {
             node.report(format!("with a copy for each account, the users take over {MAX_FANNED_OUT_BYTES} bytes: send fewer at once"));
         }
         Some(resources)
@@ -207,8 +208,18 @@ impl Resource {
     pub fn other_accounts(&self) -> Option<Vec<AccountName>> {
         match self {
             Self::TgwAttachment(it) => Some(it.spec.vpc.account.iter().cloned().collect()),
+            Self::Module(it) => Some(it.spec.other_accounts.clone()),
             Self::Template(template) => template.other_accounts(),
             _ => Some(Vec::new()),
+        }
+    }
+
+    /// Estimates the extra bytes that are stored because each of its accounts gets a copy.
+    pub fn fanned_out_bytes(&self) -> usize {
+        match self {
+            Self::IamUser(user) => user.fanned_out_bytes(),
+            Self::Template(template) => template.fanned_out_bytes(),
+            _ => 0,
         }
     }
 

@@ -21,14 +21,17 @@ use std::str::FromStr;
 use serde_json::{Map, Value};
 use strum::VariantNames;
 
+use super::size::ENTRY_BYTES;
 use crate::problem::unknown;
 use crate::{Account, AccountName, Accounts, Labels, Moment, Problem};
 
 /// Redis stores an event in one step, and serves no other client meanwhile.
-pub(super) const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
+pub const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
 // These two limit the size of a rejection, which has to fit in a message.
 const MAX_PROBLEMS: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 600;
+/// Suggesting an account compares the name with every account's.
+const MAX_SUGGESTIONS: usize = 20;
 
 /// What a new document is checked against, besides the rules that need no context.
 #[derive(Debug, Clone, Copy, Default)]
@@ -136,7 +139,7 @@ impl<'a> Node<'a> {
             return;
         }
         if problems.len() < MAX_PROBLEMS {
-            let problem = Problem::new(&self.path, shorten(message.to_string()));
+            let problem = Problem::new(shorten(self.path.clone()), shorten(message.to_string()));
             // A document is read once for each selected account, and parts of a template are read
             // twice.
             if !problems.contains(&problem) {
@@ -262,7 +265,9 @@ impl<'a> Node<'a> {
 
     pub(crate) fn check_account(&self, name: &AccountName) {
         if let Some(accounts) = self.accounts().filter(|known| !known.contains_key(name)) {
-            let known: Vec<_> = accounts.keys().map(AccountName::as_str).collect();
+            let suggests = self.context.problems.borrow().len() < MAX_SUGGESTIONS;
+            let known: Vec<_> =
+                accounts.keys().take_while(|_| suggests).map(AccountName::as_str).collect();
             self.report(unknown("account", name.as_str(), &known));
         }
     }
@@ -279,6 +284,12 @@ impl<'a> Node<'a> {
             if !self.value["account"].is_null() {
                 return node.refuse("give either account or accounts");
             }
+            // The read has failed by now, and going through every account would only be slow.
+            if self.context.copied.get() > MAX_FANNED_OUT_BYTES
+                || self.context.problems.borrow().len() > MAX_PROBLEMS
+            {
+                return None;
+            }
             let labels = node.entries()?.into_iter();
             let labels = labels.map(|(name, value)| Some((name.to_owned(), value.text()?)));
             let labels = Labels(labels.collect::<Option<_>>()?);
@@ -288,7 +299,8 @@ impl<'a> Node<'a> {
             let selected = accounts.iter().filter(|(_, account)| labels.select(&account.labels));
             let selected: Vec<_> = selected.map(|(name, _)| name.clone()).collect();
             let copied = &self.context.copied;
-            copied.set(copied.get() + selected.len() * self.value.to_string().len());
+            copied
+                .set(copied.get() + selected.len() * (ENTRY_BYTES + self.value.to_string().len()));
             match copied.get() {
                 // A typo in a label would otherwise remove a user from every account.
                 _ if selected.is_empty() => node.refuse(format!("no account has the labels {labels}")),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::header::{Header, selectable};
 use super::names::read_zone_name;
 use super::reader::{self, Node};
-use super::{Controls, Origin, Record, Resource, is_default, storable};
+use super::{Controls, Origin, Resource, is_default, storable};
 use crate::problem::unknown;
 use crate::{
     AccountName, Kind, Problem, ResourceId, StackId, StackRef, ValidationContext, to_json,
@@ -51,23 +51,6 @@ impl Template {
         reader::read(&document, ValidationContext::default(), |node| Resource::read(node, None))
     }
 
-    /// Whether a variable is used only in Route 53 records' `values`, the one field that can be
-    /// masked.
-    pub fn can_mask(&self, variable: &str) -> bool {
-        let is_value = |path: &str| path.split('/').any(|field| field == "values");
-        matches!(self.kind, Kind::Route53Zone | Kind::Route53Record)
-            && placeholders(&self.spec)
-                .iter()
-                .all(|(path, name)| name != variable || is_value(path))
-    }
-
-    /// The record sets of `filled`, the result of [`Self::fill`], that contain a variable's value.
-    pub fn varying<'a>(&self, filled: &'a Resource) -> impl Iterator<Item = &'a Record> {
-        let fixed = self.partial.as_ref().map_or(&[][..], Resource::records);
-        let fixed: BTreeMap<_, _> = fixed.iter().map(|set| (set.identity(), &set.values)).collect();
-        filled.records().iter().filter(move |set| fixed.get(&set.identity()) != Some(&&set.values))
-    }
-
     /// A part keeps `variables_from`, without which a variable would be read as a mapping.
     pub(super) fn placements(&self) -> Vec<(StackRef, Resource)> {
         let controls = Controls { needs: self.controls.needs.clone(), ..Controls::default() };
@@ -97,7 +80,8 @@ impl Template {
 
     pub(super) fn fanned_out_bytes(&self) -> usize {
         let shared = to_json(&self.spec).len().saturating_sub(to_json(&self.spec["access"]).len());
-        (shared + to_json(&self.controls).len()) * self.stacks.len().saturating_sub(1)
+        (super::size::ENTRY_BYTES + shared + 2 * to_json(&self.controls).len())
+            * self.stacks.len().saturating_sub(1)
     }
 
     /// `node` is the document, and `read` is its kind's reader.
@@ -138,8 +122,9 @@ impl Template {
                     let known: Vec<_> = origins.keys().map(String::as_str).collect();
                     node.report_in(path, unknown("variable", name, &known));
                 }
-                Some(Origin::Stored(it)) if it.sensitive && !template.can_mask(name) => {
-                    let why = "is secret, and secret variables are allowed only in a Route 53 record's `values`";
+                Some(Origin::Stored(it)) if it.sensitive => {
+                    let why =
+                        "is secret, and only a module or a cluster's environment takes a secret";
                     node.report_in(path, format!("the variable {name} {why}"));
                 }
                 Some(_) => {}

@@ -1,13 +1,15 @@
 //! One account's clients. Its credentials are assumed, checked against its id, and renewed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use serde_json::json;
 use tfleet_ledger::Ledger;
-use tfleet_schemas::{Account, Reason, Region, RoleArn, StoredValue};
+use tfleet_schemas::{Account, AccountId, Reason, Region, RoleArn, StoredValue};
 use tokio::sync::Mutex;
 
 use super::environment::Aws;
@@ -21,6 +23,9 @@ use crate::settings::Settings;
 
 /// How long credentials with no expiry are used before the chain is asked again.
 const UNDATED_LIFE: Duration = Duration::from_hours(1);
+const SHORTEST_SESSION: Duration = Duration::from_mins(15);
+/// AWS's SDKs ask again five minutes before credentials expire, and have to get new ones then.
+const SDK_RENEWS_BEFORE: Duration = Duration::from_mins(6);
 
 #[derive(Debug)]
 pub(crate) struct AccountClient {
@@ -30,6 +35,8 @@ pub(crate) struct AccountClient {
     stores: Arc<Stores>,
     session: Duration,
     renew_before: Duration,
+    /// Narrows the role for the session.
+    session_policy: Option<String>,
     cached: Mutex<Option<(Credentials, SystemTime)>>,
 }
 
@@ -55,6 +62,35 @@ impl AccountClient {
             stores: settings.stores.clone(),
             session,
             renew_before,
+            session_policy: None,
+            cached: Mutex::default(),
+        }
+    }
+
+    /// A client for one run of a module's code. Its sessions of `role` are as short as STS allows,
+    /// and can assume further roles only in `accounts`.
+    pub(crate) fn for_module(
+        &self,
+        role: Option<&RoleArn>,
+        accounts: &BTreeSet<AccountId>,
+    ) -> Self {
+        let partition = self.account.region.partition();
+        let roles =
+            Vec::from_iter(accounts.iter().map(|id| format!("arn:{partition}:iam::{id}:role/*")));
+        let policy = json!({"Version": "2012-10-17", "Statement": [
+            {"Effect": "Allow", "Action": "*", "Resource": "*"},
+            {"Effect": "Deny", "Action": "sts:AssumeRole", "NotResource": roles},
+        ]});
+        let mut account = self.account.clone();
+        account.assume_role = role.cloned();
+        Self {
+            aws: self.aws.clone(),
+            rate_limiter: RateLimiter::new(&account, None),
+            account,
+            stores: self.stores.clone(),
+            session: self.session.min(SHORTEST_SESSION),
+            renew_before: self.renew_before.min(SDK_RENEWS_BEFORE),
+            session_policy: Some(policy.to_string()),
             cached: Mutex::default(),
         }
     }
@@ -139,7 +175,7 @@ impl AccountClient {
     }
 
     async fn stored(&self, place: &StoredValue) -> Result<Credentials, Failure> {
-        let keys = match self.stores.read(place).await? {
+        let keys = match self.stores.read(place, &Default::default()).await? {
             serde_json::Value::String(text) => serde_json::from_str(&text).unwrap_or_default(),
             keys => keys,
         };
@@ -182,6 +218,7 @@ impl AccountClient {
             .assume_role()
             .role_arn(role.as_str())
             .role_session_name("tfleet")
+            .set_policy(self.session_policy.clone())
             .duration_seconds(self.session.as_secs().try_into().unwrap_or(i32::MAX))
             .send()
             .await

@@ -4,6 +4,9 @@
 //! expire, so neither a long apply nor a pooled process outlives them, and no key is ever written
 //! to a configuration or a plan.
 //!
+//! The built-in kinds' providers are pooled, and have a token for each account. A module's code has
+//! a [`Grant`], whose token ends with its run.
+//!
 //! An environment can name only one such address. The provider of a stack's second account has an
 //! AWS profile instead, whose `credential_process` is this program, asking on its behalf.
 
@@ -20,9 +23,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tfleet_ledger::Ledger;
-use tfleet_schemas::{AccountName, Accounts, Secret, to_json};
+use tfleet_schemas::{AccountName, Accounts, Digest, Secret, to_json};
 use tfleet_terraform::{DataDir, Environment};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::account::AccountClient;
@@ -37,11 +41,20 @@ const PROFILES: &str = "profiles";
 
 /// Each account has a token of its own, so one account's provider cannot ask for another's keys.
 type Clients = Arc<BTreeMap<AccountName, (Secret, AccountClient)>>;
+/// By the digest of the token.
+type Grants = watch::Sender<BTreeMap<Digest, Arc<AccountClient>>>;
+
+/// One run's token. It gives nothing until [`Self::give`], and ends when this is dropped.
+pub(crate) struct Grant {
+    token: Token,
+    grants: Grants,
+}
 
 #[derive(Debug)]
 pub(crate) struct CredentialServer {
     url: String,
     clients: Clients,
+    grants: Grants,
     folder: TempDir,
     _server: AbortOnDropHandle<io::Result<()>>,
 }
@@ -68,13 +81,14 @@ impl CredentialServer {
         );
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}/credentials", listener.local_addr()?);
+        let grants = Grants::default();
         let router = Router::new()
-            .route("/credentials/{account}", get(serve_credentials))
-            .with_state(clients.clone());
+            .route("/credentials/{account}", get(serve_account).with_state(clients.clone()))
+            .route("/credentials", get(serve_grant).with_state(grants.clone()));
         let server =
             AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
 
-        let this = Self { url, clients, folder: data.working_folder()?, _server: server };
+        let this = Self { url, clients, grants, folder: data.working_folder()?, _server: server };
         this.write_profiles()?;
         Ok(this)
     }
@@ -83,14 +97,14 @@ impl CredentialServer {
         self.clients.get(name).map(|(_, client)| client)
     }
 
+    pub(crate) fn grant(&self) -> Grant {
+        let token = Token { url: self.url.clone(), token: Secret::random().expose().to_owned() };
+        Grant { token, grants: self.grants.clone() }
+    }
+
     /// What gives a provider the account's credentials and, with `profiles`, any other's by name.
     pub(crate) fn environment(&self, name: &AccountName, profiles: bool) -> Environment {
-        let mut environment = Environment::default();
-        if let Some(Token { url, token }) = self.token(name) {
-            environment = environment
-                .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", url)
-                .with("AWS_CONTAINER_AUTHORIZATION_TOKEN", token);
-        }
+        let environment = self.token(name).as_ref().map(Token::environment).unwrap_or_default();
         match profiles {
             // With no profile named, the stack's own provider would take that of an account `default`.
             true => environment
@@ -128,6 +142,31 @@ impl CredentialServer {
     }
 }
 
+impl Token {
+    fn environment(&self) -> Environment {
+        Environment::default()
+            .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", &self.url)
+            .with("AWS_CONTAINER_AUTHORIZATION_TOKEN", &self.token)
+    }
+}
+
+impl Grant {
+    pub(crate) fn environment(&self) -> Environment {
+        self.token.environment()
+    }
+
+    /// Has the token give this client's credentials from now on.
+    pub(crate) fn give(&self, client: AccountClient) {
+        self.grants.send_modify(|all| _ = all.insert(Digest::of(&self.token.token), client.into()));
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        self.grants.send_modify(|all| _ = all.remove(&Digest::of(&self.token.token)));
+    }
+}
+
 /// Fetches an account's credentials from the process that wrote `tokens`, as the JSON that a
 /// `credential_process` prints.
 pub async fn credential_process(tokens: &Path, account: &AccountName) -> io::Result<Secret> {
@@ -150,23 +189,37 @@ pub async fn credential_process(tokens: &Path, account: &AccountName) -> io::Res
     Ok(Secret::new(credentials.to_string()))
 }
 
-async fn serve_credentials(
+type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
+
+async fn serve_account(
     State(clients): State<Clients>,
     Segment(account): Segment<AccountName>,
     headers: HeaderMap,
-) -> Result<Json<Value>, (StatusCode, Json<Value>)> {
+) -> Answer {
+    let found = clients.get(&account).filter(|(token, _)| token.matches(offered(&headers)));
+    serve(found.map(|(_, client)| client)).await
+}
+
+async fn serve_grant(State(grants): State<Grants>, headers: HeaderMap) -> Answer {
+    let client = grants.borrow().get(&Digest::of(offered(&headers))).cloned();
+    serve(client.as_deref()).await
+}
+
+fn offered(headers: &HeaderMap) -> &str {
+    headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+async fn serve(client: Option<&AccountClient>) -> Answer {
     let refuse = |status, code: &str, message: &str| {
         (status, Json(json!({"code": code, "message": message})))
     };
-    let offered = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default();
-    let (_, client) =
-        clients.get(&account).filter(|(token, _)| token.matches(offered)).ok_or_else(|| {
-            refuse(StatusCode::FORBIDDEN, "forbidden", "the token is not this account's")
-        })?;
-
+    let client = client.ok_or_else(|| {
+        refuse(
+            StatusCode::FORBIDDEN,
+            "forbidden",
+            "the token is not for these credentials, or its run has ended",
+        )
+    })?;
     let (credentials, expiry) = client.credentials().await.map_err(|failure| {
         let status =
             if failure.transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN };

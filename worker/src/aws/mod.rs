@@ -9,8 +9,8 @@ mod sdk;
 mod signed;
 
 pub(crate) use self::account::AccountClient;
-pub(crate) use self::credential_server::CredentialServer;
 pub use self::credential_server::{CREDENTIAL_PROCESS_COMMAND, credential_process};
+pub(crate) use self::credential_server::{CredentialServer, Grant};
 pub use self::environment::Aws;
 pub(crate) use self::route53::{Route53, is_private, zone_id};
 pub(crate) use self::sdk::{failure, optional};

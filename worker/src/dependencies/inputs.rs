@@ -80,11 +80,24 @@ impl LoadedDependencies<'_> {
         unmet.min_by_key(|it| matches!(it, Unmet::Underway(_))).map_or(Ok(()), Err)
     }
 
-    pub(crate) async fn read_inputs(&self, dependencies: &Dependencies) -> Result<Inputs, Failure> {
-        Ok(Inputs {
-            variables: self.read(&dependencies.variables_from).await?,
-            environment: self.read(&dependencies.environment_from).await?,
-        })
+    /// The names in `without_secrets` may not bring a secret.
+    pub(crate) async fn read_inputs(
+        &self,
+        dependencies: &Dependencies,
+        without_secrets: &BTreeSet<String>,
+    ) -> Result<Inputs, Failure> {
+        let variables = self.read(&dependencies.variables_from).await?;
+        let environment = self.read(&dependencies.environment_from).await?;
+        let mut taken = variables.iter().chain(&environment);
+        if let Some((name, _)) =
+            taken.find(|(name, (_, is_secret))| *is_secret && without_secrets.contains(*name))
+        {
+            let why = format!(
+                "{name} is a sensitive output, and taking one needs the right to publish its source"
+            );
+            return Err(Failure::permanent(Reason::SecretNotAllowed, why));
+        }
+        Ok(Inputs { variables, environment })
     }
 
     async fn read(&self, origins: &BTreeMap<String, Origin>) -> Result<Values, Failure> {
@@ -136,7 +149,7 @@ async fn read_stored(cx: &RunContext<'_>, value: &StoredValue) -> Result<Value, 
     } else if !stores.allows(value, &cx.request.stack.account) {
         format!("is not under any of {store}.allowed_paths")
     } else {
-        return Box::pin(stores.read(value)).await;
+        return Box::pin(stores.read(value, &cx.stored)).await;
     };
     Err(Failure::permanent(Reason::PathNotAllowed, format!("{store} {path} {why}")))
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
-    Address, Change, Coverage, Credential, Desired, Digest, ResourceKey, Version,
+    AccountName, Address, Change, Coverage, Credential, Desired, Digest, ResourceKey, Version,
 };
 use tfleet_terraform::{Diagnostic, PlanDetail, State};
 
@@ -35,6 +35,11 @@ pub(crate) trait Driver: Send + Sync {
         desired: Desired,
         is_trusted: bool,
     ) -> Result<Resolution<Self::Resolved>, RunError>;
+
+    /// The accounts whose rules count besides the stack's own.
+    fn other_accounts<'r>(&self, _: &'r Self::Resolved) -> &'r [AccountName] {
+        &[]
+    }
 
     /// Puts the resolved versions in the manifest. Gives the resources that cannot be planned.
     fn set_desired(

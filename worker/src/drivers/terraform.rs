@@ -70,10 +70,20 @@ impl Terraform for Session<'_> {
         let save = async {
             let mut saved = Ok(());
             while let Some(request) = requests.recv().await {
+                let state = match request.state.clone() {
+                    Ok(state) => state,
+                    Err(unreadable) => {
+                        saved = Err(stack.keep_unreadable(unreadable).await);
+                        continue;
+                    }
+                };
                 // After one refusal the state may be another run's, so nothing more is written.
                 if saved.is_ok() {
-                    let written = stack.write_state(permitted, request.state.clone()).await;
-                    saved = written.map(|()| request.confirm());
+                    saved = stack.write_state(permitted, state.clone()).await;
+                }
+                self.creations().saw_state(&state, saved.is_ok() && !stack.has_unsaved_state());
+                if saved.is_ok() {
+                    request.confirm();
                 }
             }
             saved

@@ -34,8 +34,15 @@ impl Failure {
 
     /// What the configuration refuses is `blocked`, and anything else is `failed`.
     pub(crate) fn verdict(&self) -> Verdict {
-        use Reason::{KindDisabled, PathNotAllowed, SourceNotAllowed};
-        let is_refusal = matches!(self.reason, KindDisabled | PathNotAllowed | SourceNotAllowed);
+        let is_refusal = matches!(
+            self.reason,
+            Reason::KindDisabled
+                | Reason::PathNotAllowed
+                | Reason::SourceNotAllowed
+                | Reason::EnvironmentNotAllowed
+                | Reason::SecretNotAllowed
+                | Reason::NotConfined
+        );
         let status = if is_refusal { Status::Blocked } else { Status::Failed };
         Verdict::new(status, self.reason, &self.message)
     }

@@ -10,6 +10,8 @@ pub(crate) enum RunError {
     Failed(Failure),
     /// The state cannot be had for now, and this is why.
     Locked(String),
+    /// Another account that the stack acts in is paused, and this says so.
+    Paused(String),
     Interrupted,
     /// Interrupted because someone has cancelled the run.
     Cancelled,
@@ -50,6 +52,7 @@ impl RunError {
         match self {
             Self::Failed(failure) => failure.verdict(),
             Self::Locked(why) => Verdict::new(Status::Waiting, Reason::StateLocked, why),
+            Self::Paused(why) => Verdict::new(Status::Waiting, Reason::Paused, why),
             Self::Interrupted => {
                 Verdict::new(Status::Cancelled, Reason::Interrupted, "the run was interrupted")
             }

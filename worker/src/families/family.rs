@@ -8,7 +8,7 @@ use tfleet_bucket::Manifest;
 use tfleet_render::{Configuration, Object};
 use tfleet_schemas::{
     Account, Address, Change, Coverage, Credential, Desired, Lookups, Reason, Resource,
-    ResourceKey, Status, Template, Verdict,
+    ResourceKey, Status, Verdict,
 };
 use tfleet_terraform::{SessionOptions, State};
 
@@ -53,9 +53,9 @@ pub(crate) trait Family: Send + Sync {
         Ok(ResourceErrors::default())
     }
 
-    /// Tells the redactor the secrets in the configuration and the state. `filled` has the
-    /// templates that a secret went into in this run, each with what it became.
-    fn mask(&self, _view: StackView<'_>, _filled: &[(Template, Resource)]) -> BTreeSet<Address> {
+    /// Tells the redactor the secrets that a manifest of format 1 let into its objects. Gives the
+    /// objects that still have to be masked.
+    fn mask(&self, _view: StackView<'_>) -> BTreeSet<Address> {
         BTreeSet::new()
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Approvals {
     pub(crate) rejected: Vec<ShownPlan>,
     /// Resources whose newest version in the ledger has been cancelled.
     pub(crate) cancelled: BTreeSet<ResourceKey>,
+    /// The stamps of cancelled versions, which after a loss of Redis only the manifest may have.
+    pub(crate) cancelled_stamps: BTreeMap<ResourceKey, u64>,
     pub(crate) freeze_override: FreezeOverride,
 }
 

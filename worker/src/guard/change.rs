@@ -43,6 +43,8 @@ pub(crate) enum Cause {
     Undeclared,
     /// tfleet applied the object, the state no longer has it, and it cannot be looked for in AWS.
     MissingFromState,
+    /// A run that was cut short asked for the object, and never saw the answer.
+    InDoubt,
     /// An `expires` that was accepted before it passed.
     Expiry,
     /// A resource that names an access key in order to end it.
@@ -71,7 +73,7 @@ pub(crate) enum ConflictKey {
 impl Cause {
     /// The causes that people review. Approvals, the policy and freezes apply to these.
     pub(super) const REVIEWED: &[Self] =
-        &[Self::Event, Self::Repair, Self::Undeclared, Self::MissingFromState];
+        &[Self::Event, Self::Repair, Self::Undeclared, Self::MissingFromState, Self::InDoubt];
 }
 
 impl PlannedChange {

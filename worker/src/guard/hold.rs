@@ -18,6 +18,7 @@ pub(crate) enum Hold {
     DeletionDenied,
     PolicyDenied,
     PolicyError,
+    InDoubt,
     MissingFromState,
     LargeChange,
     ChangeNeedsApproval,
@@ -51,6 +52,12 @@ impl Hold {
             }
             Self::PolicyDenied => (Blocked, Reason::PolicyDenied, "the policy refuses"),
             Self::PolicyError => (Blocked, Reason::PolicyFailed, "the policy gave no answer"),
+            Self::InDoubt => (
+                AwaitingApproval,
+                Reason::MayExist,
+                "a run was cut short while it was creating objects, and they may exist. Approve \
+                 only if they do not, or once you have deleted them",
+            ),
             Self::MissingFromState => (
                 AwaitingApproval,
                 Reason::StateChangedElsewhere,

@@ -9,7 +9,8 @@ use tfleet_schemas::{
 
 use super::approvals::Approvals;
 use super::change::Cause::{
-    self, Drift, Event, Expiry, MissingFromState, PostApply, Repair, Retirement, Undeclared,
+    self, Drift, Event, Expiry, InDoubt, MissingFromState, PostApply, Repair, Retirement,
+    Undeclared,
 };
 use super::change::{Owner, PlannedChange};
 use super::dependent::Grouping;
@@ -18,14 +19,16 @@ use super::hold::Hold;
 const REVIEWED: &[Cause] = Cause::REVIEWED;
 /// Access that is meant to end has to end, so only `protect` and `deletion = "deny"` stop an expiry
 /// or a retirement.
-const REMOVING: &[Cause] = &[Event, Repair, Undeclared, MissingFromState, Expiry, Retirement];
-pub(super) const FREEZABLE: &[Cause] = &[Event, Repair, Undeclared, MissingFromState, PostApply];
+const REMOVING: &[Cause] =
+    &[Event, Repair, Undeclared, MissingFromState, InDoubt, Expiry, Retirement];
+pub(super) const FREEZABLE: &[Cause] =
+    &[Event, Repair, Undeclared, MissingFromState, InDoubt, PostApply];
 
 type Rule = (Hold, &'static [Cause], fn(&Case<'_>) -> bool);
 
 /// A change is held by the first rule that names its cause and whose condition holds.
 #[rustfmt::skip]
-const RULES: [Rule; 13] = [
+const RULES: [Rule; 14] = [
     (Hold::Drift,                 &[Drift],            |_| true),
     (Hold::Cancelled,             REVIEWED,            |it| it.is_cancelled()),
     (Hold::Protected,             REMOVING,            |it| it.destroys() && it.is_protected()),
@@ -33,6 +36,7 @@ const RULES: [Rule; 13] = [
     (Hold::PlanRejected,          REVIEWED,            |it| it.is_rejected()),
     (Hold::NotConverging,         &[Repair, Undeclared],|it| it.is_repaired_too_often()),
     (Hold::StateChangedElsewhere, &[Undeclared],       |it| it.destroys() && it.is_stray()),
+    (Hold::InDoubt,               &[InDoubt],          |it| it.asks()),
     (Hold::MissingFromState,      &[MissingFromState], |it| it.asks() || it.facts.is_state_missing),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),

@@ -43,14 +43,14 @@ impl Workspace {
                 None => candidates.extend(self.accounts.keys().map(iam)),
             }
         }
-        for (stack, manifest) in
-            self.manifests(candidates).await?.iter().filter(|(_, it)| it.owner == ManagedBy::Local)
-        {
+        for (stack, manifest) in &self.try_manifests(candidates).await? {
+            // A stack whose manifest is corrupt may have the resource, so it gets a run, which fails.
             let holds = |request: &&&ChangeRequest| {
-                manifest
-                    .resources
-                    .get(&request.id.key())
-                    .is_some_and(|entry| entry.resource.is_some())
+                manifest.as_ref().map_or(true, |it| {
+                    let entry = it.resources.get(&request.id.key());
+                    it.owner == ManagedBy::Local
+                        && entry.is_some_and(|entry| entry.resource.is_some())
+                })
             };
             movable.iter().filter(holds).for_each(|request| add(stack, request));
         }

@@ -40,8 +40,12 @@ pub(super) async fn guard<D: Driver>(
         Operation::DryRun => Some(Coverage::Only(resolved.named.clone())),
         _ => None,
     };
+    let mut account = cx.account().clone();
+    for other in driver.other_accounts(&resolved.inputs) {
+        account = account.and_rules_of(cx.workspace.account(other)?);
+    }
     let facts = Facts {
-        account: cx.account(),
+        account: &account,
         approvals: &request.approvals,
         manifest: &stack.manifest,
         active_version: resolved.active_version.as_ref(),

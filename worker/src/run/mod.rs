@@ -53,6 +53,7 @@ async fn converge<D: Driver>(
     let (resolved, findings) = resolve::resolve(cx, driver, stack, opened).await?;
     record::resolved(outcome, findings);
     let Some(mut resolved) = resolved else { return Ok(()) };
+    outcome.other_accounts = driver.other_accounts(&resolved.inputs).to_vec();
     // A stack that is planned as a whole has one resource, so from here on any failure is that one's.
     outcome.is_judged = D::GROUPING == Grouping::Plan;
 

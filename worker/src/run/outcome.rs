@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
-    Address, Change, Credential, Digest, Frozen, Moment, Redactor, Report, ResourceKey, RunId,
-    StateChange, Version,
+    AccountName, Address, Change, Credential, Digest, Frozen, Moment, Redactor, Report,
+    ResourceKey, RunId, StateChange, Version,
 };
 use tfleet_terraform::Diagnostic;
 
@@ -30,6 +30,8 @@ pub(crate) struct RunOutcome {
     pub(crate) never_managed: BTreeSet<ResourceKey>,
     /// A module's applied version, if the run is about that and not the newest.
     pub(crate) active_version: Option<Version>,
+    /// The accounts that a module acts in besides its own.
+    pub(crate) other_accounts: Vec<AccountName>,
 
     /// The run got as far as finding out what is held.
     pub(crate) is_judged: bool,
@@ -91,6 +93,7 @@ impl RunOutcome {
             outdated: BTreeSet::new(),
             never_managed: BTreeSet::new(),
             active_version: None,
+            other_accounts: Vec::new(),
             is_judged: false,
             examined: Some(BTreeSet::new()),
             by_owner: BTreeMap::new(),

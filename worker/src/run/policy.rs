@@ -33,7 +33,7 @@ pub(super) async fn check_policy(
     let (mut passed, mut parts, mut questions) = (BTreeSet::new(), vec![&owners[..]], 0);
     while let Some(part) = parts.pop() {
         questions += 1;
-        let input = input(cx, detail, all, asked, &passed.iter().chain(part).copied().collect());
+        let input = input(cx, detail, all, asked, &passed.iter().chain(part).copied().collect())?;
         let refusal = match cx.policy.ask(&input, cx.request.interrupt, &cx.redactor).await {
             PolicyDecision::Allowed => {
                 passed.extend(part);
@@ -61,11 +61,11 @@ fn input(
     all: &[PlannedChange],
     asked: &[&PlannedChange],
     owners: &BTreeSet<&Owner>,
-) -> Value {
+) -> Result<Value, RunError> {
     let shown: BTreeSet<_> =
         asked.iter().filter(|it| owners.contains(&it.owner)).map(|it| it.address()).collect();
     let hidden = all.iter().map(PlannedChange::address).filter(|address| !shown.contains(address));
-    let mut plan = detail.for_policy(&hidden.map(|address| address.as_str()).collect());
+    let mut plan = detail.for_policy(&hidden.map(|address| address.as_str()).collect())?;
     let (stack, account) = (cx.request.stack, cx.account());
     plan["tfleet"] = json!({
         "account": stack.account,
@@ -75,5 +75,5 @@ fn input(
         "resources": owners.iter().copied().flatten().collect::<Vec<_>>(),
         "dry_run": cx.request.operation.is_dry_run(),
     });
-    plan
+    Ok(plan)
 }

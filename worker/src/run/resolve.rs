@@ -68,7 +68,7 @@ pub(super) async fn resolve<D: Driver>(
         manifest.resources.iter().map(|(key, it)| (key.clone(), it.version.clone())).collect();
 
     let Resolution { resolved, mut errors, active_version } =
-        driver.resolve(stack, desired, opened.is_trusted).await?;
+        cx.cancellable(driver.resolve(stack, desired, opened.is_trusted)).await?;
     for key in failed_files
         .iter()
         .filter(|_| request.operation == Operation::Retry && !request.mode.is_fleet())
@@ -171,7 +171,13 @@ fn store_cancellations<'a>(
     let new = request.approvals.cancelled.iter().filter(|key| !sent.contains(key));
     let (accepted, void): (BTreeSet<_>, _) =
         new.partition(|key| stamp(resources, *key) == stamp(request.desired, *key));
-    cancelled.extend(accepted.into_iter().filter(|key| unfinished.contains(key)).cloned());
+    let is_newest = |(key, own): &(&'a ResourceKey, &u64)| {
+        stamp(resources, *key) == Some(**own)
+            && stamp(request.desired, *key).is_none_or(|it| it == **own)
+    };
+    let by_stamp = request.approvals.cancelled_stamps.iter().filter(is_newest).map(|(key, _)| key);
+    let accepted = accepted.into_iter().chain(by_stamp.filter(|key| !sent.contains(key)));
+    cancelled.extend(accepted.filter(|key| unfinished.contains(key)).cloned());
     void
 }
 

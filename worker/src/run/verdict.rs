@@ -156,6 +156,7 @@ impl RunOutcome {
             (Hold::Frozen, Some(Frozen { name, until }), _) => {
                 message = format!("the freeze {name:?} lasts until {until}, and {message}");
             }
+            (Hold::InDoubt, ..) => self.notes.iter().for_each(|note| message.extend(["\n", note])),
             (Hold::PolicyDenied | Hold::PolicyError, _, Some(said)) => message.extend(["\n", said]),
             _ => {}
         }

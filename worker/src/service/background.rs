@@ -20,6 +20,7 @@ impl Worker {
         let push_unsaved = || async { self.maintenance().push_unsaved().await };
         tokio::join!(
             every(period, "rebuild the ledger", || self.rebuild_if_emptied()),
+            every(period, "save what people have stopped", || self.save_stops()),
             every(period, "save a state that was kept locally", push_unsaved),
             every(period, "put the history in the bucket", || self.archive_history()),
             every(period, "remove old files", || self.prune()),
@@ -59,9 +60,19 @@ impl Worker {
         Maintenance::new(self.runner().workspace.clone(), self.ledger.clone())
     }
 
-    /// After a rebuild the task's lock never expires, so it can be taken only if Redis was emptied.
+    /// A command saves its own stop, unless the bucket is away.
+    async fn save_stops(&self) -> Result<(), Failure> {
+        if !self.ledger.are_stops_saved().await? {
+            self.ledger.save_stops(&self.runner().workspace.bucket).await?;
+        }
+        Ok(())
+    }
+
+    /// After a rebuild the task's lock never expires, so it can be taken only if Redis was emptied
+    /// or has restarted.
     async fn rebuild_if_emptied(&self) -> Result<(), Failure> {
         let period = self.settings.lease;
+        self.ledger.notice_restart().await?;
         if !self.ledger.take_singleton_task(SingletonTask::Rebuild, period).await? {
             return Ok(());
         }

@@ -12,6 +12,7 @@ use super::log::RunLog;
 use super::run_span::RunSpan;
 use super::{Worker, completion, request, senders};
 use crate::clock::now;
+use crate::error::Failure;
 use crate::lease::LeaseGuard;
 use crate::mode::{HOST, RunMode};
 use crate::run::RunOutcome;
@@ -43,7 +44,7 @@ impl Worker {
     }
 
     async fn work(&self, lease: Lease) {
-        let Some((mut claim, lease_guard)) = self.claim(lease).await else { return };
+        let Some((mut claim, lease_guard, stops)) = self.claim(lease).await else { return };
         request::clear_rejections(&mut claim);
         senders::inherit_from_ledger(&mut claim);
         if let Some(first) = claim.waiters.values().min_by_key(|waiter| waiter.plan.is_some()) {
@@ -55,8 +56,13 @@ impl Worker {
         let run_span = RunSpan::begin(&self.ledger, lease_guard.lease(), &claim).await;
 
         let completed = async {
-            let outcome = lease_guard.hold(self.run(&mut claim, &lease_guard, &log)).await?;
-            let work = &lease_guard.lease().work;
+            let (work, interrupt) = (&lease_guard.lease().work, self.interrupt.child_token());
+            // The next run can look a built-in kind's objects up in AWS, but not a module's.
+            let grace =
+                work.stack.module().map(|_| self.runner().terraform_settings.interrupt_grace);
+            let run = self.run(&mut claim, &lease_guard, stops, &interrupt, &log);
+            let outcome =
+                lease_guard.hold_gently(run, &interrupt, grace.unwrap_or_default()).await?;
             let completion = completion::complete(work, &claim, outcome, &self.settings, now());
             Some((self.store(&lease_guard, &completion).await?, completion))
         };
@@ -88,14 +94,25 @@ impl Worker {
     }
 
     /// Keeps the job while Redis is unreachable. `None` means that the job is not this worker's to run.
-    async fn claim(&self, lease: Lease) -> Option<(Claim, LeaseGuard)> {
+    ///
+    /// Redis may have been emptied or rewound unnoticed, so the bucket's stops are restored first.
+    /// With the claim comes whether that worked.
+    async fn claim(&self, lease: Lease) -> Option<(Claim, LeaseGuard, Result<(), Failure>)> {
         loop {
-            let requested = Instant::now();
-            match self.ledger.claim(&lease).await {
-                Ok(claim) => {
+            let claimed = async {
+                let stops = match self.ledger.restore_stops(&self.runner().workspace.bucket).await {
+                    Err(tfleet_ledger::Error::Bucket(error)) => Err(error.into()),
+                    restored => Ok(restored?),
+                };
+                let requested = Instant::now();
+                Ok::<_, tfleet_ledger::Error>((self.ledger.claim(&lease).await?, requested, stops))
+            };
+            match claimed.await {
+                Ok((claim, requested, stops)) => {
                     return Some((
                         claim?,
                         LeaseGuard::start(self.ledger.clone(), lease, requested),
+                        stops,
                     ));
                 }
                 Err(error) => tracing::warn!(%error, "cannot take the lease; trying again"),
@@ -110,6 +127,8 @@ impl Worker {
         &self,
         claim: &mut Claim,
         lease_guard: &LeaseGuard,
+        stops: Result<(), Failure>,
+        interrupt: &CancellationToken,
         log: &RunLog<'_>,
     ) -> RunOutcome {
         let Lease { work, run, .. } = lease_guard.lease();
@@ -127,12 +146,15 @@ impl Worker {
         {
             senders::inherit_from_manifest(claim, &manifest);
         }
-        let (interrupt, cancelled) = (&self.interrupt.child_token(), &CancellationToken::new());
+        let cancelled = &CancellationToken::new();
         let request = request::build(claim, lease_guard, interrupt, cancelled, log.for_terraform());
         let (settings, is_dry_run) = (&self.settings, request.operation.is_dry_run());
         if let Some(error) = request::skip_reason(claim, settings) {
             self.clean_up(lease_guard.lease(), request.mode).await;
             return RunOutcome::stopped(run.clone(), is_dry_run, error);
+        }
+        if let Err(failure) = stops {
+            return RunOutcome::stopped(run.clone(), is_dry_run, failure.into());
         }
 
         // An approval or an override is in the bucket's history before the change is made.

@@ -37,6 +37,7 @@ impl Maintenance {
     /// Gives the ledger what the manifests of a fleet's stacks know and it does not. It takes no
     /// lease and undoes nothing, so it is safe at any time.
     pub async fn rebuild(&self) -> Result<Rebuilt, Failure> {
+        self.ledger.restore_stops(&self.workspace.bucket).await?;
         let stacks = self.workspace.stacks(None).await?;
         let mut outcomes = stream::iter(stacks)
             .map(|stack| self.reload(stack))

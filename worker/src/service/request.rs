@@ -1,6 +1,6 @@
 //! Builds a run's request from its claim.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Claim, HeldPlan, Lease, PlanState, Waiter};
 use tfleet_schemas::{Check, Coverage, EventKey, Mode, Reason, ResourceKey, Work};
@@ -108,6 +108,20 @@ fn approvals(claim: &Claim) -> Approvals {
             _ => approvals.rejected.push(shown(plan)),
         }
     }
+    // Redis may have lost these plans, and the versions that they are about.
+    let mut lost = BTreeMap::<_, ShownPlan>::new();
+    for (key, stop) in &claim.stopped {
+        match &stop.plan {
+            None => _ = approvals.cancelled_stamps.insert(key.clone(), stop.stamp()),
+            Some(id) if claim.plans.contains_key(id) => {}
+            Some(id) => {
+                let plan = lost.entry(id).or_default();
+                plan.changes.extend(stop.addresses().map(|it| (it.clone(), id.clone())));
+                plan.resources.insert(key.clone(), stop.stamp());
+            }
+        }
+    }
+    approvals.rejected.extend(lost.into_values());
     approvals
 }
 

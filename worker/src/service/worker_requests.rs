@@ -35,6 +35,7 @@ impl Worker {
                 let skipped: Vec<_> = rebuilt.skipped.iter().map(ToString::to_string).collect();
                 json!({"stacks": rebuilt.stacks, "skipped": skipped})
             }
+            WorkerRequest::SaveStops => json!(self.ledger.save_stops(&workspace.bucket).await?),
             WorkerRequest::ListStates { stack } => {
                 json!(workspace.files(&stack)?.versions().await?)
             }

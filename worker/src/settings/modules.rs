@@ -1,9 +1,10 @@
 //! What the configuration lets modules be and do.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use tfleet_sandbox::{Endpoint, Policy};
 use tfleet_schemas::{Label, ModuleSpec, Reason, Source, suggest};
 use tfleet_terraform::Login;
 
@@ -14,6 +15,16 @@ use crate::error::Failure;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Modules {
+    sandbox: Option<bool>,
+    read_paths: Vec<PathBuf>,
+    write_paths: Vec<PathBuf>,
+    /// Each is `HOST:PORT`.
+    denied_addresses: Vec<String>,
+    /// For every cluster's provider: its endpoints, and credentials that the worker lends.
+    pub(crate) cluster_environment: BTreeMap<String, String>,
+    /// The worker's own files and servers, from the rest of the configuration.
+    #[serde(skip)]
+    private: Policy,
     allowed_sources: Vec<String>,
     allow_inline: bool,
     pub(crate) hosts: BTreeMap<String, Login>,
@@ -33,9 +44,43 @@ impl Modules {
             .flatten()
             .for_each(|file| *file = std::path::absolute(folder.join(&file)).unwrap_or_default());
         self.steps.values_mut().for_each(|step| step.folder = folder.to_owned());
+        self.read_paths
+            .iter_mut()
+            .chain(&mut self.write_paths)
+            .for_each(|path| *path = folder.join(&path));
+    }
+
+    /// Keeps modules from the worker's own files and servers.
+    pub fn keep_from(&mut self, hidden: Vec<PathBuf>, denied: Vec<Endpoint>) {
+        self.private = Policy { hidden, denied, ..Policy::default() };
+    }
+
+    /// What a module's code may use, or `None` if the sandbox is off.
+    pub fn sandbox(&self) -> Option<Policy> {
+        let Policy { mut hidden, mut denied, .. } = self.private.clone();
+        hidden.extend(
+            self.hosts
+                .values()
+                .flat_map(|it| [&it.ssh_key_file, &it.token_file])
+                .flatten()
+                .cloned(),
+        );
+        hidden.extend(
+            self.steps.values().filter_map(|it| Some(it.folder.join(it.token_file.as_ref()?))),
+        );
+        denied.extend(self.denied_addresses.iter().filter_map(|it| endpoint(it)));
+        let (readable, writable) = (self.read_paths.clone(), self.write_paths.clone());
+        self.sandbox.unwrap_or(true).then_some(Policy { readable, writable, hidden, denied })
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.allow_inline || !self.allowed_sources.is_empty()
     }
 
     pub fn check(&self) -> Result<(), String> {
+        if let Some(text) = self.denied_addresses.iter().find(|it| endpoint(it).is_none()) {
+            return Err(format!("modules.denied_addresses: {text:?} is not HOST:PORT"));
+        }
         self.steps.iter().try_for_each(|(name, it)| {
             it.check().map_err(|why| format!("modules.steps.{name}: {why}"))
         })
@@ -48,17 +93,17 @@ impl Modules {
             let why = "inline files are code, and need modules.allow_inline = true";
             return Err(Failure::permanent(Reason::SourceNotAllowed, why));
         }
-        spec.source.iter().try_for_each(|source| self.admit_source(source.as_str()))
+        spec.source.iter().try_for_each(|source| self.admit_source(source.as_str()).map(drop))
     }
 
     /// `source` is as a resource or a module's own code has it.
-    pub(crate) fn admit_source(&self, source: &str) -> Result<(), Failure> {
+    pub(crate) fn admit_source(&self, source: &str) -> Result<Source, Failure> {
         let refuse = |why: String| Failure::permanent(Reason::SourceNotAllowed, why);
         let source: Source =
             source.parse().map_err(|why| refuse(format!("the module calls another, and {why}")))?;
         let mut prefixes = self.allowed_sources.iter();
         match prefixes.any(|prefix| source.is_under(prefix) && stays_under(&source, prefix)) {
-            true => Ok(()),
+            true => Ok(source),
             false => Err(refuse(format!(
                 "the source {source} is not under any of modules.allowed_sources"
             ))),
@@ -75,6 +120,11 @@ impl Modules {
             )
         })
     }
+}
+
+fn endpoint(text: &str) -> Option<Endpoint> {
+    let (host, port) = text.trim().rsplit_once(':').filter(|(host, _)| !host.contains('/'))?;
+    Some(Endpoint { host: host.to_owned(), port: port.parse().ok()? })
 }
 
 /// A folder that seems to be under the prefix may be a link to one that is not.

@@ -20,6 +20,7 @@ pub(crate) struct Step {
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) token_file: Option<PathBuf>,
     pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) allow_http: bool,
     pub(crate) body: Option<Value>,
     /// The sensitive outputs that it gets beside the others.
     pub(crate) sensitive_outputs: Vec<String>,
@@ -39,6 +40,7 @@ impl Default for Step {
             headers: BTreeMap::new(),
             token_file: None,
             ca_file: None,
+            allow_http: false,
             body: None,
             sensitive_outputs: Vec::new(),
             timeout: Duration::from_mins(5),

@@ -8,7 +8,9 @@
 //! 3. AWS is changed, and each state that terraform gives is written.
 //! 4. The manifest is written, with what is applied now.
 
+use bytes::Bytes;
 use tfleet_bucket::{ManagedBy, Manifest, Tag, Tagged};
+use tfleet_schemas::Reason;
 use tfleet_terraform::State;
 use tokio::time::Instant;
 
@@ -188,6 +190,20 @@ impl<'a> LockedStack<'a> {
             Err(error) => tracing::error!(%error, "state kept in memory only"),
         }
         Ok(())
+    }
+
+    /// Keeps what terraform wrote and tfleet cannot read, as a saved version. Gives the failure.
+    pub(crate) async fn keep_unreadable(&self, state: Bytes) -> Failure {
+        let why = "terraform wrote a state that tfleet cannot read. It is kept as the newest version in `tfleet state list`";
+        match self.lock.files.save_version(state, 0, self.lock.run).await {
+            Ok(_) => Failure::permanent(Reason::StorageFailed, why),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Whether the newest state is only on this machine.
+    pub(crate) fn has_unsaved_state(&self) -> bool {
+        self.unsaved.is_some()
     }
 
     /// Keeps offering an unsaved state to the bucket, until it is taken or the time is up.

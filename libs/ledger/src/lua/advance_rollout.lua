@@ -12,7 +12,7 @@ local event = key('event', args.event)
 call('HINCRBY', event, 'open', args.reopened)
 for _, part in ipairs(args.parts) do
   call('HDEL', event, 'answer:' .. part.work)
-  store_part(args.event, part)
+  store_part(args.event, part, nil, true)
 end
 for _, stack in ipairs(args.unreached) do
   reply(args.event, args.event_id, stack, args.result)
@@ -27,5 +27,6 @@ else
   call('HDEL', key('rollouts'), args.event)
   call('DEL', key('staged', args.event))
 end
+set_stop('*', 'rollout ' .. args.event, args.halt, not args.rollout and args.keep_halt or nil)
 add_to_history(args.audit)
 return true

@@ -4,15 +4,21 @@ local cancelled = {}
 -- Withholds the resources of the events to be cancelled. Returns those events, and whether any of
 -- them is more than a drift check. An event whose plan is pending belongs to no job, and stays.
 local function withhold_events(work)
-  local events, has_changes = {}, false
+  local events, events_of, has_changes = {}, {}, false
   for event, waiter in pairs(waiters_of(work)) do
     if not (waiter.plan and call('HGET', key('plan', waiter.plan), 'state') == 'pending') then
       events[#events + 1] = event
       has_changes = has_changes or not waiter.check
       for _, resource in ipairs(waiter.resources) do
         call('SADD', key('withheld', work), resource)
+        events_of[resource] = events_of[resource] or {}
+        events_of[resource][event] = true
       end
     end
+  end
+  for resource, own in pairs(events_of) do
+    local stamp = stamp_of(call('HGET', key('desired', work), resource))
+    set_stop(work, resource, cjson.encode({stamp = stamp or '0', events = own}))
   end
   return events, has_changes
 end

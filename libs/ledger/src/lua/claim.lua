@@ -18,6 +18,29 @@ local function drop_empty_check()
   return true
 end
 
+-- Cancels and rejects again what Redis has forgotten was cancelled or rejected.
+local function stop_again(stops)
+  local events = {}
+  for resource, stop in pairs(stops) do
+    local entry = call('HGET', key('desired', work), resource) or ''
+    if stop.plan and call('HGET', key('plan', stop.plan), 'state') == 'pending' then
+      call('HSET', key('plan', stop.plan), 'state', 'rejected')
+      call('ZREM', key('pending_plans'), stop.plan)
+      end_plan(work, stop.plan)
+    end
+    for event in pairs(stop.events or {}) do
+      events[event] = true
+      if stamp_of(entry) == stop.stamp or entry:find('"events":"' .. event:sub(1, 12), 1, true) then
+        call('SADD', key('withheld', work), resource)
+      end
+    end
+  end
+  for event in pairs(events) do
+    finish_waiter(work, event, args.cancelled)
+  end
+end
+
+local stops = stopped_versions(args.stack)
 if not has_lease(work, args.run) then
   if not call('ZSCORE', key('offered'), work) or not call('SET', key('lease', work), args.run, 'NX') then
     return false
@@ -27,6 +50,9 @@ if not has_lease(work, args.run) then
     call('DEL', key('lease', work))
     free_slot(work)
     return false
+  end
+  if work == args.stack and call('HEXISTS', state, 'cancel') == 0 then
+    stop_again(stops)
   end
   local lapsed = call('HGET', state, 'run')
   if lapsed then
@@ -59,4 +85,5 @@ return {
   call('HGETALL', key('waiters', work)),
   plans,
   call('SMEMBERS', key('withheld', args.stack)),
+  cjson.encode(stops),
 }

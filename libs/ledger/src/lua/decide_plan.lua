@@ -12,6 +12,16 @@ if state == 'pending' and call('HEXISTS', key('plans', work), args.plan) == 1 th
   else
     end_plan(work, args.plan, args.decision)
   end
+  if args.state == 'rejected' then
+    local held, addresses = cjson.decode(call('HGET', key('plans', work), args.plan)), {}
+    for address in pairs(held.changes) do
+      addresses[address] = true
+    end
+    for resource, stamp in pairs(held.resources) do
+      local stop = {stamp = string.format('%.0f', stamp), plan = args.plan, addresses = addresses}
+      set_stop(work, resource, cjson.encode(stop))
+    end
+  end
   call('ZREM', key('pending_plans'), args.plan)
   add_to_history(args.audit)
   enqueue(work)

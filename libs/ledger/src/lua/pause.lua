@@ -2,5 +2,6 @@
 if call('HSETNX', key('pauses'), args.scope, args.pause) == 0 then
   return false
 end
+set_stop(args.scope, 'pause', args.pause)
 add_to_history(args.audit)
 return true

@@ -26,6 +26,9 @@
 --   drift:<work>       hash    resource key -> the resource's own drift schedules
 --   drift_timers       zset    stacks, by when their next scheduled check is due
 --   pauses             hash    scope -> who paused it, and the result that waiting events get
+--   stops:<scope>      hash    name -> a pause, a cancellation, a rejection or a halt: see stops.lua
+--   stopped            set     the scopes that have stops
+--   stops_saved        string  the tag of the bucket's copy of the stops, while that is up to date
 --   rollouts           hash    event key -> a rollout that has waves to go
 --   staged:<event>     hash    stack -> the entries that the rollout is to store there
 --   history            stream  audit entries that are not in the bucket yet
@@ -37,8 +40,14 @@
 --   turn:<webhook>     string  the dispatcher that delivers to the webhook; expires
 --   touched            zset    stacks, by when their status last changed
 --   workers            hash    process -> its last heartbeat, and when that expires
+--   refusals           hash    process -> why it has refused its configuration, and when that expires
+--   server             string  the `run_id` of the Redis for which the ledger was last rebuilt
+--   session:<digest>   string  who has signed in with that cookie; expires
+--   voucher:<event>    string  a secret by which the command line shows that it has Redis; expires
+--   probe              string  written to see that Redis takes writes; expires
 --   commissions        list    ids of the requests that dispatchers have sent to any worker
 --   commission:<id>    string  one such request; expires
+--   taken:<id>         string  the process that serves that request; expires
 --   outcome:<id>       string  the worker's response to that request; expires
 --
 -- Work moves from `due` to `offered` to `leased`, and is never in two of them.
@@ -92,6 +101,7 @@
 --   state                 the digest of the state's version, as the last run left it
 --   expiring              JSON: the next expiries
 --   needs                 JSON: the stacks that this one depends on
+--   plain_variables       JSON: a module's stamp, and its variables that are not sensitive
 --   name_servers          the digest of the zone's name servers
 
 local call = redis.call

@@ -1,4 +1,4 @@
-//! Fetching a module and the modules that it calls.
+//! Downloading a source.
 //!
 //! Terraform does the downloading, in a process of its own that runs none of the module's code. Only
 //! that process is given the keys and tokens for sources.
@@ -19,6 +19,8 @@ use crate::error::IoContext;
 use crate::package::{DOWNLOADS, Package};
 use crate::{DataDir, Environment, Error, Terraform};
 
+const MAX_FILE_NAME_BYTES: usize = 255;
+
 /// One `[modules.hosts."NAME"]` table of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,13 +36,13 @@ pub struct Login {
 
 #[derive(Debug)]
 pub struct Fetcher<'a> {
-    cli: &'a Cli,
-    data: &'a DataDir,
+    pub(super) cli: &'a Cli,
+    pub(super) data: &'a DataDir,
     environment: Environment,
     interrupt: &'a CancellationToken,
     /// Masks the tokens.
     redactor: Redactor,
-    home: TempDir,
+    _home: TempDir,
 }
 
 impl Terraform {
@@ -53,82 +55,82 @@ impl Terraform {
         let (home, redactor) = (self.data.working_folder()?, Redactor::default());
         let environment = write_credentials(logins, home.path(), &redactor)?;
         let cli = self.cli_for(version).await?;
-        Ok(Fetcher { cli, data: &self.data, environment, interrupt, redactor, home })
+        Ok(Fetcher { cli, data: &self.data, environment, interrupt, redactor, _home: home })
     }
+}
+
+/// One source's files.
+#[derive(Debug)]
+pub(super) struct Download {
+    pub(super) package: Package,
+    /// The version that a registry chose.
+    pub(super) version: Option<String>,
 }
 
 impl Fetcher<'_> {
     pub async fn fetch(&self, source: &Source, version: Option<&str>) -> Result<Package, Error> {
+        Ok(self.download(source, version).await?.package)
+    }
+
+    /// Downloads one source, and none that it calls.
+    pub(super) async fn download(
+        &self,
+        source: &Source,
+        version: Option<&str>,
+    ) -> Result<Download, Error> {
         if let Some((folder, inner)) = source.folder() {
-            return match Path::new(folder).is_dir() {
-                true => Package::copy(self.data, Path::new(folder), Path::new(inner)),
-                false => Err(Error::Module(format!("this worker has no folder {folder}"))),
-            };
+            if !Path::new(folder).is_dir() {
+                return Err(Error::Module(format!("this worker has no folder {folder}")));
+            }
+            let package = Package::copy(self.data, Path::new(folder), Path::new(inner))?;
+            return Ok(Download { package, version: None });
         }
+        // Terraform would put each module that this one calls in a folder with a longer name. No
+        // file system allows that, so it stops before it downloads any.
+        let name = "m".repeat(MAX_FILE_NAME_BYTES);
         let mut call = json!({"source": source});
         version.iter().for_each(|version| call["version"] = json!(version));
-        let caller = self.home.path().join("caller");
-        let write_files = || {
-            fs::create_dir(&caller)?;
-            fs::write(caller.join("main.tf.json"), json!({"module": {"source": call}}).to_string())
-        };
-        write_files().at("write in", &caller)?;
+        let caller = self.data.working_folder()?;
+        let code = json!({"module": {&name: call}}).to_string();
+        fs::write(caller.path().join("main.tf.json"), code).at("write in", caller.path())?;
 
-        // Terraform goes on to complain that the call gives no variables, so it always fails.
-        // It prints this line once the download is complete.
-        let (printed, outcome) = self.get(&caller).await;
-        let download = Path::new(DOWNLOADS).join("source");
-        let inner = printed.lines().find_map(|line| line.strip_prefix("- source in "));
-        match inner.and_then(|folder| Path::new(folder).strip_prefix(&download).ok()) {
-            Some(inner) => Package::copy(self.data, &caller.join(download), inner),
-            None => outcome.and(Err(Error::Fetch(
-                "terraform did not print the folder of the download".to_owned(),
+        let get = ("get", &["-no-color"][..]);
+        let (printed, outcome) = self
+            .cli
+            .run(get, caller.path(), &self.environment, self.interrupt, &self.redactor)
+            .await;
+        let printed = String::from_utf8_lossy(&printed).replace(&name, "source");
+        let (files, done) =
+            (caller.path().join(DOWNLOADS).join(&name), format!("- source in {DOWNLOADS}/source"));
+        let inner = printed.lines().find_map(|line| line.strip_prefix(&done));
+        let chosen =
+            printed.lines().find_map(|line| line.strip_suffix(" for source...")?.split(' ').nth(2));
+        // Terraform evaluates some of what it has downloaded, so its errors could quote this
+        // process's keys. They are passed on only if nothing was downloaded.
+        match (inner, outcome) {
+            (Some(inner), _) => Ok(Download {
+                package: Package::copy(
+                    self.data,
+                    &files,
+                    Path::new(inner.trim_start_matches('/')),
+                )?,
+                version: chosen.map(str::to_owned),
+            }),
+            (None, Err(Error::Command { cause, .. })) if !has_files(&files) => {
+                let is_outage = cause.contains("download") || cause.contains("registry");
+                let cause = cause.replace(&name, "source");
+                Err(if is_outage { Error::Fetch(cause) } else { Error::Module(cause) })
+            }
+            (None, Ok(()) | Err(Error::Command { .. })) => Err(Error::Module(format!(
+                "{source} was downloaded, and has no module in that folder"
             ))),
+            (None, Err(error)) => Err(error),
         }
     }
+}
 
-    /// Installs the modules that a package calls.
-    pub async fn complete(&self, package: &Package) -> Result<(), Error> {
-        if !package.has_code() {
-            return Err(Error::Module("the module has no .tf file".to_owned()));
-        }
-        if !package.words()?.contains("module") {
-            return Ok(());
-        }
-        let root = package.root();
-        self.get(&root).await.1?;
-        self.copy_linked(&root.join(DOWNLOADS))
-    }
-
-    /// Terraform links a called module that is a local folder. A copy keeps the package from
-    /// changing when that folder does.
-    fn copy_linked(&self, downloads: &Path) -> Result<(), Error> {
-        for link in fs::read_dir(downloads).into_iter().flatten().flatten().map(|it| it.path()) {
-            if link.is_symlink() {
-                let copy = Package::copy(self.data, &link, Path::new(""))?;
-                fs::remove_file(&link)
-                    .and_then(|()| fs::rename(copy.files(), &link))
-                    .at("copy", &link)?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn get(&self, folder: &Path) -> (String, Result<(), Error>) {
-        let call = ("get", &["-no-color"][..]);
-        let (printed, outcome) =
-            self.cli.run(call, folder, &self.environment, self.interrupt, &self.redactor).await;
-        let outcome = outcome.map_err(|error| match error {
-            Error::Command { cause, .. }
-                if cause.contains("download") || cause.contains("registry") =>
-            {
-                Error::Fetch(cause)
-            }
-            Error::Command { cause, .. } => Error::Module(cause),
-            other => other,
-        });
-        (String::from_utf8_lossy(&printed).into_owned(), outcome)
-    }
+fn has_files(folder: &Path) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| entry.file_name() != ".git")
 }
 
 /// Writes the credential files of git, ssh and terraform, so that no token is in an argument or a URL.

@@ -1,7 +1,11 @@
 //! Running a user's root module: fetching it, installing its providers, planning.
 
+mod calls;
+mod confinement;
 mod fetch;
 mod workspace;
 
+pub use self::confinement::Confinement;
+pub(crate) use self::confinement::copy_plan;
 pub use self::fetch::{Fetcher, Login, read_secret};
 pub use self::workspace::{Inputs, PlanMode};

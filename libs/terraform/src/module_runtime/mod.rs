@@ -4,6 +4,7 @@ mod providers;
 
 use std::sync::Arc;
 
+use tfleet_sandbox::Kernel;
 use tokio::sync::OnceCell;
 
 use self::providers::Providers;
@@ -16,12 +17,19 @@ pub(crate) struct ModuleRuntime {
     /// `terraform.binaries`, looked up when a module first asks for a version.
     others: OnceCell<Vec<Cli>>,
     pub(crate) providers: Providers,
+    /// Probed when the first module runs.
+    pub(crate) kernel: OnceCell<Result<Kernel, String>>,
 }
 
 impl ModuleRuntime {
     pub(crate) fn new(settings: &Settings, data: Arc<DataDir>) -> Self {
         let providers = Providers::new(settings, data);
-        Self { settings: settings.clone(), others: OnceCell::new(), providers }
+        Self {
+            settings: settings.clone(),
+            others: OnceCell::new(),
+            providers,
+            kernel: OnceCell::new(),
+        }
     }
 
     /// The first of `default` and `terraform.binaries` that matches the wanted version.

@@ -1,15 +1,14 @@
 //! The providers that modules use, and a proxy for each that can work through one.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tfleet_schemas::Digest;
 
-use crate::data_dir::wait_for_lock;
 use crate::error::IoContext;
-use crate::install::{PROVIDERS, executables, offer_mirror};
+use crate::install::{PROVIDERS, executables, files_under, offer_mirror};
 use crate::proxy::{ProviderProxy, Schema};
 use crate::{DataDir, Environment, Error, Settings};
 
@@ -48,26 +47,34 @@ impl Providers {
         chosen.insert(configuration, proxies.to_vec());
     }
 
-    /// The environment that tells `init` where to find providers, and the lock on the download
-    /// cache if there is no mirror.
-    pub(crate) async fn provider_source(
-        &self,
-        scratch: &Path,
-    ) -> Result<(Environment, Option<File>), Error> {
-        if let Some(mirror) = &self.settings.provider_mirror {
-            return Ok((offer_mirror(mirror, scratch).at("read", mirror)?, None));
-        }
-        let cache = self.data.persistent_dir("plugins")?;
-        let environment = Environment::inherited("TF_CLI_CONFIG_FILE")
-            .with("TF_PLUGIN_CACHE_DIR", cache.display())
-            .with("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", true);
-        Ok((environment, Some(wait_for_lock(&cache).await?)))
+    /// The environment that has `init` take providers from the mirror, if there is one.
+    pub(crate) fn offer_mirror(&self, scratch: &Path) -> Result<Option<Environment>, Error> {
+        let mirror = self.settings.provider_mirror.as_ref();
+        mirror.map(|mirror| offer_mirror(mirror, scratch).at("read", mirror)).transpose()
     }
 
-    /// For each provider that `init` has installed in `root`, its proxy if it can have one.
+    /// Where providers from a registry are kept, for every module.
+    pub(crate) fn download_cache(&self) -> Result<PathBuf, Error> {
+        self.data.persistent_dir("plugins")
+    }
+
+    /// The folders and files that providers are run from.
+    pub(crate) fn locations(&self) -> Result<Vec<PathBuf>, Error> {
+        let Some(mirror) = &self.settings.provider_mirror else {
+            return Ok(vec![self.download_cache()?]);
+        };
+        // A mirror may be made of links.
+        let files = files_under(mirror).at("read", mirror)?.into_iter();
+        let is_elsewhere = |file: &PathBuf| file.canonicalize().is_ok_and(|real| real != *file);
+        Ok(files.filter(is_elsewhere).chain([mirror.clone()]).collect())
+    }
+
+    /// For each provider that `init` has installed in `root`, its proxy if it can have one. A provider
+    /// whose schema is not known yet is started in `environment`.
     pub(crate) async fn proxies(
         &self,
         root: &Path,
+        environment: &Environment,
     ) -> Result<Vec<Option<Arc<ProviderProxy>>>, Error> {
         let (installed, mut proxies) = (root.join(PROVIDERS), Vec::new());
         for executable in executables(&installed).at("read", &installed)? {
@@ -78,7 +85,7 @@ impl Providers {
             proxies.push(if binary.starts_with(root) {
                 None
             } else {
-                self.proxy(source, &binary).await?
+                self.proxy(source, &binary, environment).await?
             });
         }
         Ok(proxies)
@@ -88,6 +95,7 @@ impl Providers {
         &self,
         source: String,
         binary: &Path,
+        environment: &Environment,
     ) -> Result<Option<Arc<ProviderProxy>>, Error> {
         let fingerprint = fs::metadata(binary).and_then(|it| Ok((it.len(), it.modified()?)));
         let file = Digest::of(&(binary.display().to_string(), fingerprint.at("read", binary)?));
@@ -96,7 +104,7 @@ impl Providers {
             return Ok(known.clone());
         }
         let folder = self.data.persistent_dir(&format!("schemas/{file}"))?;
-        let proxy = match Schema::load(&folder, binary, &self.data).await {
+        let proxy = match Schema::load(&folder, binary, environment, &self.data).await {
             Ok(schema) => {
                 Some(ProviderProxy::new(&self.settings, source, binary, schema, self.data.clone()))
             }

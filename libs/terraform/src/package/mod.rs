@@ -1,6 +1,7 @@
 //! A module's files, in a scratch folder or packed for the bucket.
 
 mod moved;
+mod outline;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -17,12 +18,14 @@ use tempfile::TempDir;
 use tfleet_schemas::Digest;
 
 use self::moved::without_moved;
+use self::outline::is_override;
+pub(crate) use self::outline::{Call, Outline};
 use crate::cli::REGISTRIES;
 use crate::error::IoContext;
 use crate::{DataDir, Error};
 
 /// Where terraform lists the modules that it has installed.
-const MODULES_JSON: &str = ".terraform/modules/modules.json";
+pub(crate) const MODULES_JSON: &str = ".terraform/modules/modules.json";
 pub(crate) const DOWNLOADS: &str = ".terraform/modules";
 const MAX_MIB: u64 = 256;
 const MAX_FILES: usize = 50_000;
@@ -46,7 +49,6 @@ pub struct Package {
 struct Installed {
     #[serde(default)]
     source: String,
-    dir: PathBuf,
 }
 
 impl Package {
@@ -137,22 +139,60 @@ impl Package {
         let listed: ModulesJson = serde_json::from_slice(&listed)
             .map_err(std::io::Error::from)
             .doing("read modules.json")?;
-        let files = self.files().canonicalize().at("read", &root)?;
+        let others =
+            listed.modules.iter().filter(|it| !it.source.is_empty() && !it.source.starts_with('.'));
+        // Terraform writes its own registry's name in front of an address that has none.
+        Ok(others.map(|it| without_registry(&it.source).to_owned()).collect())
+    }
 
-        let (local, others): (Vec<_>, Vec<_>) = listed
-            .modules
-            .into_iter()
-            .partition(|it| it.source.is_empty() || it.source.starts_with('.'));
-        match local
-            .iter()
-            .find(|it| !root.join(&it.dir).canonicalize().is_ok_and(|it| it.starts_with(&files)))
-        {
-            Some(Installed { source, .. }) => Err(Error::Module(format!(
+    /// Fails unless the folder that `source` leads to, from the module's own, is in the package.
+    pub(crate) fn require_inside(&self, folder: &Path, source: &str) -> Result<(), Error> {
+        let files = self.files().canonicalize().at("read", folder)?;
+        let is_inside =
+            self.root().join(folder).canonicalize().is_ok_and(|it| it.starts_with(files));
+        is_inside.then_some(()).ok_or_else(|| {
+            Error::Module(format!(
                 "the module calls {source}, which is outside its source: put // where the package ends"
-            ))),
-            // Terraform writes its own registry's name in front of an address that has none.
-            None => Ok(others.iter().map(|it| without_registry(&it.source).to_owned()).collect()),
+            ))
+        })
+    }
+
+    /// Copies another package to `place` in the module's folder. Gives its module's folder there.
+    pub(crate) fn add_called(
+        &self,
+        data: &DataDir,
+        called: &Self,
+        place: &Path,
+    ) -> Result<PathBuf, Error> {
+        let (copy, root) = (Self::copy(data, &called.files(), Path::new(""))?, self.root());
+        let add = || {
+            fs::create_dir_all(root.join(DOWNLOADS))?;
+            fs::rename(copy.files(), root.join(place))?;
+            fs::read_link(called.folder.path().join(ROOT))
+        };
+        Ok(add().at("write in", &root)?.iter().skip(1).collect())
+    }
+
+    /// Makes an empty file of overrides, under a name that terraform merges after all the others.
+    pub(crate) fn create_last_override(&self) -> Result<File, Error> {
+        let (root, names) = (self.root(), self.names(Path::new("")));
+        let last = names.into_iter().filter(|name| is_override(name)).max().unwrap_or_default();
+        File::create_new(root.join(last + "_tfleet_override.tf.json")).at("write in", &root)
+    }
+
+    /// `init` reads a module's tests, and would ask for the modules that they call.
+    pub(crate) fn drop_tests(&self) {
+        for folder in ["", "tests"].map(Path::new) {
+            let is_test = |name: &String| name.contains(".tftest.") || name.contains(".tofutest.");
+            for name in self.names(folder).into_iter().filter(is_test) {
+                self.remove(folder.join(name));
+            }
         }
+    }
+
+    fn names(&self, folder: &Path) -> Vec<String> {
+        let entries = fs::read_dir(self.root().join(folder)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
     /// Puts a file in the module's folder, in place of any that has its name.
@@ -180,7 +220,7 @@ impl Package {
         Ok(())
     }
 
-    pub fn remove(&self, name: &str) {
+    fn remove(&self, name: impl AsRef<Path>) {
         // It need not exist.
         let _ = fs::remove_file(self.root().join(name));
     }

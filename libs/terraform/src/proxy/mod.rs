@@ -18,6 +18,7 @@
 mod grpc;
 mod pool;
 mod provider;
+mod roles;
 mod router;
 mod rpc;
 mod schema;

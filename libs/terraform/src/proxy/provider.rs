@@ -47,7 +47,7 @@ pub(super) struct Provider {
     sender: SendRequest<RequestBody>,
     group: ProcessGroup,
     _child: Child,
-    _sockets: TempDir,
+    _sockets: Option<TempDir>,
 }
 
 /// The part of a `Configure` response that says whether it worked.
@@ -63,26 +63,33 @@ impl Provider {
         credentials: &Environment,
         data: &DataDir,
     ) -> Result<Self, Error> {
-        let sockets = data.socket_folder()?;
+        // A module's provider has its run's folder for sockets.
+        let given = credentials.get("TMPDIR").map(Path::new);
+        let own = given.is_none().then(|| data.socket_folder()).transpose()?;
+        let sockets = given.or(own.as_ref().map(TempDir::path)).unwrap_or(Path::new("/"));
         let mut command = Command::new(binary);
         Environment::base()
             .and(credentials)
             .with("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE)
             .with("PLUGIN_PROTOCOL_VERSIONS", "5,6")
-            .with("TMPDIR", sockets.path().display())
+            .with("TMPDIR", sockets.display())
             // Unless told otherwise, it formats every request and response for terraform to discard.
             .with("TF_LOG_PROVIDER", "off")
             .with("TF_LOG_PROVIDER_AWS", "off")
             .with("TF_LOG_SDK", "off")
             .apply_to(&mut command);
-        let group = ProcessGroup::new().doing("start /bin/sh")?;
-        let folder = credentials.get("PWD").map_or(sockets.path(), Path::new);
+        let group = ProcessGroup::new().doing("start /bin/sh")?.within(credentials);
+        let folder = credentials.get("PWD").map_or(sockets, Path::new);
         let mut child = group.spawn(command.current_dir(folder)).at("run", binary)?;
         if let Some(stderr) = child.stderr.take() {
             tokio::spawn(async move { read_start(stderr, &mut Vec::new()).await });
         }
 
-        let connected = tokio::time::timeout(START_TIMEOUT, connect(&mut child)).await;
+        let connected = tokio::time::timeout(
+            START_TIMEOUT,
+            connect(&mut child, credentials.sandbox().map(|_| &group)),
+        )
+        .await;
         let (protocol, sender) =
             connected.map_err(|_| Error::Provider("did not start in time".to_owned()))??;
         let provider = Self {
@@ -96,7 +103,7 @@ impl Provider {
             sender,
             group,
             _child: child,
-            _sockets: sockets,
+            _sockets: own,
         };
         provider.discard_output();
         Ok(provider)
@@ -168,8 +175,12 @@ impl Provider {
     }
 }
 
-/// Reads the line in which a plugin says where it listens, and connects.
-async fn connect(child: &mut Child) -> Result<(u32, SendRequest<RequestBody>), Error> {
+/// Reads the line in which a plugin says where it listens, and connects. A confined plugin could name
+/// any socket, so its own has to be served from its process group.
+async fn connect(
+    child: &mut Child,
+    confined: Option<&ProcessGroup>,
+) -> Result<(u32, SendRequest<RequestBody>), Error> {
     let mut handshake = String::new();
     if let Some(stdout) = child.stdout.as_mut() {
         BufReader::new(stdout.take(4096))
@@ -187,6 +198,10 @@ async fn connect(child: &mut Child) -> Result<(u32, SendRequest<RequestBody>), E
         }
     };
     let stream = UnixStream::connect(socket).await.doing("connect to the provider")?;
+    let server = stream.peer_cred().ok().and_then(|peer| peer.pid());
+    if confined.is_some_and(|group| !server.is_some_and(|pid| group.has(pid))) {
+        return Err(Error::Provider("named a socket that is not its own".to_owned()));
+    }
     let (sender, connection) =
         http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
             .await

@@ -1,5 +1,6 @@
 //! One run's gRPC server, which answers each call itself or forwards it to a provider process.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,7 +14,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
-use tfleet_schemas::Digest;
+use tfleet_schemas::{AccountId, Digest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
@@ -22,10 +23,14 @@ use tokio_util::sync::CancellationToken;
 use super::grpc::{self, Reply, RequestBody, ResponseBody, Status};
 use super::pool::{Pool, PooledProvider};
 use super::provider::Provider;
+use super::roles::accounts_of_roles;
 use super::rpc::{Forwarding, Intercepted, Rpc};
 use super::schema::Trimmed;
-use crate::Environment;
+use crate::creations::is_creation;
 use crate::options::{LeaseCheck, RateLimit, SessionOptions};
+use crate::{CreationTracker, Environment};
+
+const APPLY: &str = "ApplyResourceChange";
 
 pub(super) struct Router {
     pool: Arc<Pool>,
@@ -34,6 +39,9 @@ pub(super) struct Router {
     has_lease: LeaseCheck,
     rate_limit: RateLimit,
     interrupt: CancellationToken,
+    creations: CreationTracker,
+    /// The only accounts in which the provider may be configured to assume a role.
+    accounts: Option<BTreeSet<AccountId>>,
     schema: watch::Sender<Trimmed>,
     /// Calls that can change something, and that a provider has been sent and has not ended.
     changes_in_flight: Arc<AtomicUsize>,
@@ -52,11 +60,15 @@ struct TypeName {
 
 impl Router {
     pub(super) fn new(
+        source: &str,
         pool: Arc<Pool>,
         providers: Weak<Mutex<Vec<PooledProvider>>>,
         options: &SessionOptions,
     ) -> Self {
+        let is_aws = source.ends_with("/aws") || source.ends_with("/awscc");
         Self {
+            creations: options.creations.clone(),
+            accounts: options.accounts.clone().filter(|_| is_aws),
             pool,
             providers,
             credentials: options.credentials.clone(),
@@ -123,6 +135,7 @@ impl Router {
             (Intercepted::Configure, _) => self.configure(method, &message, binding).await,
             (Intercepted::Stop, Some(provider)) => {
                 provider.retire();
+                self.creations.stopping();
                 provider.call(method, &message).await
             }
             (Intercepted::Stop, None) => Ok(Bytes::new()),
@@ -130,6 +143,14 @@ impl Router {
     }
 
     async fn configure(&self, method: &str, message: &[u8], binding: &Binding) -> Reply {
+        let is_foreign = |id: &&str| {
+            self.accounts.as_ref().is_some_and(|own| own.iter().all(|it| it.as_str() != *id))
+        };
+        if let Some(id) = accounts_of_roles(message).find(is_foreign) {
+            return Err(Status::refused(&format!(
+                "a provider block assumes a role in the account {id}, which the module does not name in other_accounts"
+            )));
+        }
         let provider = self.provider(Some(&Digest::of_bytes(message))).await?;
         if !Arc::ptr_eq(binding.get_or_init(|| provider.clone()), &provider) {
             return Err(Status::refused("this connection already has another configuration"));
@@ -152,7 +173,14 @@ impl Router {
         };
         let body = if how.rate_limited {
             let message = grpc::read_request(body).await?;
-            self.wait_for_rate_limit(&message, how.changes).await?;
+            let TypeName { name } =
+                TypeName::decode(message.clone()).map_err(Status::unavailable)?;
+            let waited =
+                self.interrupt.run_until_cancelled((self.rate_limit)(&name, how.changes)).await;
+            waited.ok_or_else(|| Status::refused("the run was interrupted"))?;
+            if method == APPLY && self.creations.is_tracking() && is_creation(message.clone()) {
+                return Ok(grpc::response(self.create(&provider, &name, &message).await));
+            }
             grpc::request(&message)
         } else {
             body.map_err(Status::unavailable).boxed_unsync()
@@ -171,10 +199,16 @@ impl Router {
         }))
     }
 
-    async fn wait_for_rate_limit(&self, message: &[u8], changes: bool) -> Result<(), Status> {
-        let TypeName { name } = TypeName::decode(message).map_err(Status::unavailable)?;
-        let waited = self.interrupt.run_until_cancelled((self.rate_limit)(&name, changes)).await;
-        waited.ok_or_else(|| Status::refused("the run was interrupted"))
+    /// Has a creation recorded before the provider hears of it, and again with the answer.
+    async fn create(&self, provider: &Provider, kind: &str, message: &[u8]) -> Reply {
+        if !self.creations.announce(kind).await {
+            return Err(Status::refused("the creation could not be recorded in the bucket"));
+        }
+        check_lease(&self.has_lease)?;
+        self.creations.sent(kind);
+        let response = provider.call(APPLY, message).await?;
+        self.creations.answered(kind, response.clone());
+        Ok(response)
     }
 
     /// One of this run's processes that can serve `configuration`, or else one from the pool.

@@ -72,14 +72,19 @@ pub(super) struct Trimmed {
 
 impl Schema {
     /// Reads the schema from `folder`, first fetching it if it is absent or damaged.
-    pub(crate) async fn load(folder: &Path, binary: &Path, data: &DataDir) -> Result<Self, Error> {
+    pub(crate) async fn load(
+        folder: &Path,
+        binary: &Path,
+        environment: &Environment,
+        data: &DataDir,
+    ) -> Result<Self, Error> {
         let path = folder.join(FILE);
         let cached =
             std::fs::read(&path).ok().and_then(|bytes| Self::decode(Bytes::from(bytes)).ok());
         if let Some(schema) = cached.filter(Self::is_usable) {
             return Ok(schema);
         }
-        let schema = Self::fetch(binary, data).await?;
+        let schema = Self::fetch(binary, environment, data).await?;
         let save = || {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(&schema.encode_to_vec())?;
@@ -91,10 +96,14 @@ impl Schema {
     }
 
     /// Uses a process of its own: one that has served its schema holds five times the memory.
-    async fn fetch(binary: &Path, data: &DataDir) -> Result<Self, Error> {
+    async fn fetch(
+        binary: &Path,
+        environment: &Environment,
+        data: &DataDir,
+    ) -> Result<Self, Error> {
         let unusable =
             |why: &dyn std::fmt::Display| Error::Provider(format!("gave no usable schema: {why}"));
-        let provider = Provider::start(binary, &Environment::default(), data).await?;
+        let provider = Provider::start(binary, environment, data).await?;
         let method = if provider.protocol == 5 { "GetSchema" } else { "GetProviderSchema" };
         let types = provider.call(method, &[]).await.map_err(|status| unusable(&status.message))?;
         let identities = match provider.call("GetResourceIdentitySchemas", &[]).await {

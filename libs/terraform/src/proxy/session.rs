@@ -58,7 +58,12 @@ impl ProviderProxy {
     ) -> Result<ProxySession, Error> {
         let listener = UnixListener::bind(socket).at("listen on", socket)?;
         let providers = Arc::default();
-        let router = Arc::new(Router::new(self.pool.clone(), Arc::downgrade(&providers), options));
+        let router = Arc::new(Router::new(
+            &self.source,
+            self.pool.clone(),
+            Arc::downgrade(&providers),
+            options,
+        ));
         let reattach = json!({
             "Protocol": "grpc",
             "ProtocolVersion": self.schema.protocol,
@@ -82,6 +87,15 @@ impl ProxySession {
     /// Sets the resource types, data sources, functions and actions that the schema shows.
     pub(crate) fn trim_schema(&self, types: &BTreeSet<&str>) {
         self.router.set_schema(self.schema.trim(types));
+    }
+
+    pub(crate) fn source(&self) -> &str {
+        &self.reattach.0
+    }
+
+    /// Kills the processes, with whatever they have started. The next call starts new ones.
+    pub(crate) async fn restart(&self) {
+        self.providers.lock().await.clear();
     }
 
     /// Returns the processes to the pool, unless terraform died with a change in flight.

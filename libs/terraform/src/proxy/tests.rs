@@ -115,6 +115,8 @@ impl Fixture {
             redactor: Default::default(),
             interrupt: Default::default(),
             parallelism: NonZeroU32::MIN,
+            creations: Default::default(),
+            accounts: None,
         };
         let socket = self.folder.path().join(uuid::Uuid::now_v7().to_string());
         let session = self.proxy.open(&socket, &options).unwrap();

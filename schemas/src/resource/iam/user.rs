@@ -9,6 +9,7 @@ use super::permissions::{Quotas, read_managed};
 use super::{Permissions, PgpKey};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::reader::{Fields, Node, read_set};
+use crate::resource::size::ENTRY_BYTES;
 use crate::resource::{is_default, tags};
 use crate::{
     Account, AccountName, Controls, Grant, GroupName, Label, ManagedPolicy, Moment, UserName,
@@ -79,13 +80,13 @@ impl User {
 
     /// Estimates the extra bytes that are stored because each account gets a copy of the user.
     pub(in crate::resource) fn fanned_out_bytes(&self) -> usize {
-        const ENTRY_BYTES: usize = 300;
         let UserSpec { pgp_key, tags, access, .. } = &self.spec;
         let tags: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
         let key = pgp_key.as_ref().map_or(0, |key| key.as_str().len());
+        let controls = crate::to_json(&self.controls).len();
         access
             .iter()
-            .map(|access| ENTRY_BYTES + tags + usize::from(access.has_secrets()) * key)
+            .map(|access| ENTRY_BYTES + controls + tags + usize::from(access.has_secrets()) * key)
             .sum()
     }
 

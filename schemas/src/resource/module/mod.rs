@@ -78,6 +78,9 @@ pub struct ModuleSpec {
     /// The configured steps that follow each apply, in order.
     #[serde(skip_serializing_if = "is_default")]
     pub after_apply: Vec<Label>,
+    /// The accounts besides its own in which its providers may assume a role.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_accounts: Vec<AccountName>,
 }
 
 /// Gives an object in the state a new address, if it is still at the old one.
@@ -104,7 +107,7 @@ impl Module {
 }
 
 impl ModuleSpec {
-    const FIELDS: [&str; 11] = [
+    const FIELDS: [&str; 12] = [
         "source",
         "version",
         "files",
@@ -116,6 +119,7 @@ impl ModuleSpec {
         "outputs",
         "moves",
         "after_apply",
+        "other_accounts",
     ];
 
     fn read(node: &Node) -> Option<Self> {
@@ -141,6 +145,11 @@ impl ModuleSpec {
                 it.from.clone()
             }),
             after_apply: fields.sequence("after_apply", "steps", MAX_ENTRIES),
+            other_accounts: read_set(
+                &fields.list("other_accounts", "accounts", MAX_ENTRIES),
+                Node::account,
+                Clone::clone,
+            ),
         };
 
         let has_code = |name: &FileName| {

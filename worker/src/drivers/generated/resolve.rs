@@ -10,7 +10,7 @@ use tfleet_bucket::Manifest;
 use tfleet_render::{Configuration, Target, render_at};
 use tfleet_schemas::{
     Address, Change, Desired, Digest, Entry, Lookups, Reason, Resource, ResourceKey, Status,
-    Template, Verdict,
+    Verdict,
 };
 use tfleet_terraform::State;
 
@@ -32,8 +32,6 @@ pub(crate) struct Rendered {
     lookups: Lookups,
     /// The templates that the run has met, by the digests of their versions.
     templates: BTreeMap<Option<Digest>, Resource>,
-    /// The templates that a secret went into, each with what it became.
-    with_secrets: Vec<(Template, Resource)>,
     /// Deleted resources that others still need.
     undeletable: BTreeSet<ResourceKey>,
     /// The objects whose `expires` has passed, having been accepted before it did.
@@ -53,8 +51,7 @@ pub(super) async fn resolve(
 ) -> Result<(Rendered, ResourceErrors), RunError> {
     let (Tools { cx, family, .. }, manifest, state) = (tools, &stack.manifest, stack.state());
     let saved = &manifest.resources;
-    let Filled { mut unmet, templates, with_secrets } =
-        fill_templates(cx, manifest, &mut desired).await?;
+    let Filled { mut unmet, templates } = fill_templates(cx, manifest, &mut desired).await?;
 
     let mut blocked = blocked_deletions(cx, manifest, &desired).await?;
     let has_objects = manifest.with_objects();
@@ -108,7 +105,6 @@ pub(super) async fn resolve(
         desired,
         lookups,
         templates,
-        with_secrets,
         undeletable,
         skipped: BTreeSet::new(),
         made: BTreeSet::new(),
@@ -138,7 +134,7 @@ impl Rendered {
         let view = view(tools.cx, stack, &self.configuration);
         let Skipped { addresses, errors } =
             Skipped::by_account_rules(&*tools.family, view, &self.undeletable);
-        stack.manifest.masked = tools.family.mask(view, &self.with_secrets);
+        stack.manifest.masked = tools.family.mask(view);
         self.skipped = addresses;
         Ok(errors)
     }
@@ -193,7 +189,6 @@ impl Rendered {
 struct Filled {
     unmet: BTreeMap<ResourceKey, Unmet>,
     templates: BTreeMap<Option<Digest>, Resource>,
-    with_secrets: Vec<(Template, Resource)>,
 }
 
 /// Fills in the templates of `desired`, and takes out the new versions that have to wait.
@@ -223,7 +218,10 @@ async fn fill_templates(
     for (&(key, entry), dependencies) in dependent.iter().zip(&all) {
         let outcome = async {
             loaded.check_ready(dependencies)?;
-            let inputs = loaded.read_inputs(dependencies).await.map_err(Unmet::Failed)?;
+            let inputs = loaded
+                .read_inputs(dependencies, &entry.version.without_secrets)
+                .await
+                .map_err(Unmet::Failed)?;
             let Some(Resource::Template(template)) = &entry.resource else { return Ok(None) };
             fill(template, &inputs.variables).map(Some).map_err(Unmet::Failed)
         };
@@ -245,15 +243,7 @@ async fn fill_templates(
         else {
             continue;
         };
-        *resource = match filled.remove(key) {
-            Some((whole, has_secret)) => {
-                result
-                    .with_secrets
-                    .extend(has_secret.then(|| ((*template).clone(), whole.clone())));
-                Some(whole)
-            }
-            None => saved.get(key).and_then(|entry| entry.resource.clone()),
-        };
+        *resource = filled.remove(key).or_else(|| saved.get(key)?.resource.clone());
         result.templates.insert(version.content.clone(), Resource::Template(template));
     }
     Ok(result)

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use tfleet_bucket::{Manifest, Releases};
 use tfleet_schemas::ModuleView;
-use tfleet_terraform::{PlanMode, Session, State};
+use tfleet_terraform::{PASS_THROUGH, PlanMode, Session, State};
 
+use super::access::Credentials;
 use super::action::latest_release;
 use super::changes::is_empty;
 use super::plan::{PlannedRelease, check_outputs};
+use super::recover;
 use super::resolve::{Resolved, tracked};
 use crate::context::RunContext;
 use crate::drivers::driver::Applied;
@@ -18,7 +20,7 @@ use crate::store::{LockedStack, manifest};
 
 pub(super) async fn release(
     cx: &RunContext<'_>,
-    session: &Session<'_>,
+    (session, credentials): (&Session<'_>, &Credentials),
     stack: &mut LockedStack<'_>,
     resolved: &mut Resolved,
     planned: PlannedRelease,
@@ -35,6 +37,8 @@ pub(super) async fn release(
         files.save_package(&package, packed, run).await?;
     }
 
+    // The guard has let through whatever was in doubt.
+    recover::forget_runs(cx, stack, |_| mode != PlanMode::Refresh).await;
     tracked(&mut stack.manifest, key).ours = true;
     let releases = stack.manifest.releases.get_or_insert_default();
     let is_new = changes_state || !releases.is_at(&release);
@@ -48,7 +52,11 @@ pub(super) async fn release(
     }
     if changes_state {
         applied.changed.insert(key.clone());
+        let permitted = decision.permit(plan.changes())?;
+        credentials.for_apply(cx, session, &module.inputs.accounts, &permitted).await;
+        recover::begin(cx, session, stack, &detail).await?;
         applied.error = plan.apply(cx, session, stack, decision, applied).await.err();
+        recover::end(cx, session, stack).await;
         mark_attempt(cx, stack, decision, applied);
         // The module is one resource, so any failure is all of it failing.
         applied.diagnostics = None;
@@ -86,6 +94,20 @@ pub(super) async fn release(
     Ok(())
 }
 
+/// Writes the state to which a dead run's objects have been added.
+pub(super) async fn recovered(
+    stack: &mut LockedStack<'_>,
+    decision: &Decision,
+    applied: &mut Applied,
+) -> Result<(), RunError> {
+    let imports: Vec<_> = decision.not_held().map(|it| it.change.clone()).collect();
+    stack.begin_state_change(&decision.permit(&imports)?).await?;
+    applied.done.extend(imports);
+    let (manifest, state) = stack.parts();
+    mark_state(manifest, state);
+    Ok(())
+}
+
 pub(super) async fn forget(
     cx: &RunContext<'_>,
     stack: &mut LockedStack<'_>,
@@ -110,6 +132,7 @@ async fn end_stack(
     decision: &Decision,
     applied: &mut Applied,
 ) -> Result<(), RunError> {
+    recover::forget_runs(cx, stack, |_| true).await;
     // A destroy leaves data sources behind.
     if !is_empty(stack.state()) {
         stack.replace_state(&decision.permit(&[])?, stack.state().emptied()?).await?;
@@ -132,6 +155,7 @@ fn mark_attempt(
     applied: &Applied,
 ) {
     let (manifest, state) = stack.parts();
+    state.teach(&cx.redactor, |kind| kind == PASS_THROUGH);
     let tainted = state.outputs().iter().filter(|(_, value)| cx.redactor.would_hide(value));
     let Releases { partial, current, .. } = &mut **manifest.releases.get_or_insert_default();
     if let Some(release) = partial.as_mut().or(current.as_mut()) {
@@ -170,7 +194,7 @@ async fn view(
     outputs.values().filter(|(_, secret)| *secret).for_each(|(value, _)| cx.redactor.learn(value));
     let (secret, open): (Vec<_>, Vec<_>) =
         release.chosen(&outputs).into_iter().partition(|(_, it)| it.1);
-    let [objects, graph] = session.show_and_graph().await?;
+    let [objects, graph] = session.show_and_graph(stack.state()).await?;
     Ok(Some(ModuleView {
         objects,
         graph,

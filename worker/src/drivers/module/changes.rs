@@ -94,10 +94,11 @@ fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
         terraform_version,
         after_apply,
         outputs,
+        other_accounts,
         ..
     } = spec;
     let given = (variables, variable_files, environment, terraform_version, after_apply, outputs);
-    Digest::of(&(&release.package, &release.inputs, given))
+    Digest::of(&(&release.package, &release.inputs, given, other_accounts))
 }
 
 /// The published outputs that change because `spec.outputs` has.

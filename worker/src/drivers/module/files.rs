@@ -79,6 +79,8 @@ pub(super) async fn install(
         moved: Vec::new(),
         roles: module.roles.clone(),
         is_unreviewed: false,
+        without_secrets: module.without_secrets.clone(),
+        plain_variables: Default::default(),
     };
     Ok((release, packed))
 }
@@ -107,8 +109,7 @@ async fn fetch(
         }
         package.write(name.as_str(), content)?;
     }
-    fetcher.complete(&package).await?;
-    admit_called(cx, &package)?;
+    fetcher.complete(&package, |source| cx.workspace.settings.modules.admit_source(source)).await?;
     let id = block_in_place(|| package.digest())?;
     let called = block_in_place(|| package.digest_of_called())?;
     let fetched = called.map(|called| Digest::of(&(&fetched, called))).or(fetched);
@@ -138,5 +139,5 @@ fn admit_called(cx: &RunContext<'_>, package: &Package) -> Result<(), Failure> {
     package
         .calls()?
         .iter()
-        .try_for_each(|source| cx.workspace.settings.modules.admit_source(source))
+        .try_for_each(|source| cx.workspace.settings.modules.admit_source(source).map(drop))
 }

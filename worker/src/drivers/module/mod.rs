@@ -3,13 +3,16 @@
 //! Everything happens in a scratch copy, and nothing of a new version is kept until its apply
 //! begins. So rejecting a version takes no undoing.
 
+mod access;
 mod action;
 mod apply;
 mod changes;
+mod cluster_environment;
 mod files;
 mod interruptions;
 mod plan;
 mod post_apply;
+mod recover;
 mod resolve;
 mod ssh;
 mod step;
@@ -19,13 +22,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Desired, ResourceKey};
-use tfleet_terraform::{PlanDetail, Session, State};
+use tfleet_schemas::{AccountName, Desired, ResourceKey};
+use tfleet_terraform::{PlanDetail, PlanMode, Session, State};
 
+use self::access::Credentials;
 use self::action::{ModuleAction, latest_release};
 use self::plan::Saved;
+use self::recover::Doubts;
 use self::resolve::Resolved;
 use super::driver::{Applied, Driver, Phase, Plan, Resolution};
+use crate::aws::Grant;
 use crate::context::RunContext;
 use crate::error::{ResourceErrors, RunError};
 use crate::guard::{Decision, Grouping};
@@ -35,15 +41,18 @@ pub(crate) struct ModuleDriver<'a, 's> {
     cx: &'a RunContext<'a>,
     session: &'a mut Session<'s>,
     key: ResourceKey,
+    credentials: Credentials,
+    doubts: Doubts,
 }
 
 impl<'a, 's> ModuleDriver<'a, 's> {
     pub(crate) fn new(
         cx: &'a RunContext<'a>,
         session: &'a mut Session<'s>,
+        grant: Grant,
         key: ResourceKey,
     ) -> Self {
-        Self { cx, session, key }
+        Self { cx, session, key, credentials: Credentials::new(grant), doubts: Doubts::default() }
     }
 }
 
@@ -66,7 +75,17 @@ impl Driver for ModuleDriver<'_, '_> {
         desired: Desired,
         _: bool,
     ) -> Result<Resolution<Resolved>, RunError> {
-        Ok(resolve::resolve(self.cx, &stack.manifest, &self.key, desired).await?)
+        let terraform = self.session.terraform();
+        let resolution =
+            resolve::resolve(self.cx, terraform, &stack.manifest, &self.key, desired).await?;
+        if let Some(Resolved { is_due: true, module: Some(module), .. }) = &resolution.resolved {
+            access::check_pauses(self.cx, &module.spec).await?;
+        }
+        Ok(resolution)
+    }
+
+    fn other_accounts<'r>(&self, resolved: &'r Resolved) -> &'r [AccountName] {
+        resolved.module.as_ref().map_or(&[], |module| &module.spec.other_accounts)
     }
 
     fn set_desired(
@@ -85,11 +104,25 @@ impl Driver for ModuleDriver<'_, '_> {
         phase: Phase<'_>,
     ) -> Result<Option<Plan<Saved>>, RunError> {
         match (phase, &resolved.action, &resolved.module) {
-            (Phase::Changes(_), ModuleAction::Forget, _) => {
-                Ok(Some(plan::forget(stack, resolved)?))
+            (Phase::Recovery, ..) => {
+                let plan;
+                (plan, self.doubts) = recover::plan(self.cx, stack, resolved).await?;
+                Ok(plan)
             }
-            (Phase::Changes(_), _, Some(module)) if resolved.is_due => {
-                plan::release(self.cx, self.session, stack, resolved, module).await.map(Some)
+            (Phase::Changes(_), ModuleAction::Forget, _) => {
+                let mut plan = plan::forget(stack, resolved)?;
+                self.doubts.mark(&mut plan, resolved);
+                Ok(Some(plan))
+            }
+            (Phase::Changes(_), action, Some(module)) if resolved.is_due => {
+                let is_new = matches!(action, ModuleAction::Install(..));
+                self.credentials.for_plan(self.cx, &module.inputs.accounts, is_new);
+                let mut plan =
+                    plan::release(self.cx, self.session, stack, resolved, module).await?;
+                if action.plan_mode(&self.cx.request.operation) != PlanMode::Refresh {
+                    self.doubts.mark(&mut plan, resolved);
+                }
+                Ok(Some(plan))
             }
             (Phase::PostApply, _, Some(_)) => {
                 Ok(post_apply::plan(self.cx, &stack.manifest, resolved))
@@ -101,7 +134,7 @@ impl Driver for ModuleDriver<'_, '_> {
     async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
         match saved {
             Saved::Release(planned) => planned.plan.detail(self.cx, &*self.session).await,
-            Saved::Forget | Saved::Steps(_) => Ok(PlanDetail::default()),
+            Saved::Recovery | Saved::Forget | Saved::Steps(_) => Ok(PlanDetail::default()),
         }
     }
 
@@ -129,10 +162,19 @@ impl Driver for ModuleDriver<'_, '_> {
             return applied;
         }
         let result = match saved {
+            Saved::Recovery => apply::recovered(stack, decision, &mut applied).await,
             Saved::Forget => apply::forget(cx, stack, resolved, decision, &mut applied).await,
             Saved::Release(planned) => {
-                apply::release(cx, self.session, stack, resolved, *planned, decision, &mut applied)
-                    .await
+                apply::release(
+                    cx,
+                    (self.session, &self.credentials),
+                    stack,
+                    resolved,
+                    *planned,
+                    decision,
+                    &mut applied,
+                )
+                .await
             }
             Saved::Steps(steps) => {
                 post_apply::run(cx, stack, resolved, steps, decision, &mut applied).await

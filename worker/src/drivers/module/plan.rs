@@ -1,6 +1,6 @@
 //! Planning a module's release, or the end of its management.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -22,6 +22,8 @@ use crate::request::RunProgress;
 use crate::store::LockedStack;
 
 pub(crate) enum Saved {
+    /// The stack has the state with the recovered objects as its edited one.
+    Recovery,
     Release(Box<PlannedRelease>),
     Forget,
     /// `None` is the wait for a cluster's machines.
@@ -65,6 +67,8 @@ pub(super) async fn release(
         PlanMode::Refresh => check_refresh(stack, resolved, &release, saved.changes())?,
         PlanMode::Destroy => {}
     }
+    let plain = detail.variables().iter().filter(|(_, is_sensitive)| !**is_sensitive);
+    release.plain_variables = plain.map(|(name, _)| name.clone()).collect();
     let changes_state =
         !saved.changes().is_empty() || (mode != PlanMode::Apply && detail.has_drift());
     let has_objects = saved.changes().iter().any(|it| it.address.resource_type() != OUTPUT);
@@ -127,10 +131,10 @@ pub(super) fn forget(stack: &LockedStack<'_>, resolved: &Resolved) -> Result<Pla
 /// Terraform only warns of a value for a variable that does not exist, and goes on with the default.
 fn check_variables<'a>(
     mut given: impl Iterator<Item = &'a String>,
-    declared: &BTreeSet<String>,
+    declared: &BTreeMap<String, bool>,
 ) -> Result<(), Failure> {
-    let Some(unknown) = given.find(|name| !declared.contains(*name)) else { return Ok(()) };
-    let hint = suggest(unknown, declared.iter().map(String::as_str))
+    let Some(unknown) = given.find(|name| !declared.contains_key(*name)) else { return Ok(()) };
+    let hint = suggest(unknown, declared.keys().map(String::as_str))
         .map(|it| format!("; did you mean {it}?"));
     let message = format!("the module has no variable {unknown}{}", hint.unwrap_or_default());
     Err(Failure::permanent(Reason::BadValue, message))

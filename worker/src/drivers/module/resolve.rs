@@ -1,17 +1,19 @@
 //! From a module's newest version to the version that the run is about, with all its inputs.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::render_cluster;
 use tfleet_schemas::{
-    Address, Cloud, Cluster, Desired, Digest, Entry, ModuleSpec, Reason, Resource, ResourceKey,
-    Roles, Version,
+    Address, Cloud, Cluster, Desired, Digest, Entry, Kind, ModuleSpec, Reason, Resource,
+    ResourceKey, Roles, Version,
 };
-use tfleet_terraform::Environment;
+use tfleet_terraform::{Environment, Terraform};
 
 use super::action::{ModuleAction, latest_release};
+use super::{access, cluster_environment};
 use crate::context::RunContext;
 use crate::dependencies::{
     Inputs, blocked_deletions, cycle_among_applied, fill, load_dependencies,
@@ -45,10 +47,13 @@ pub(super) struct ResolvedModule {
     pub(super) inputs_digest: Digest,
     pub(super) ssh_wait: Duration,
     pub(super) roles: Roles,
+    /// As in its version.
+    pub(super) without_secrets: BTreeSet<String>,
 }
 
 pub(super) async fn resolve(
     cx: &RunContext<'_>,
+    terraform: &Terraform,
     manifest: &Manifest,
     key: &ResourceKey,
     desired: Desired,
@@ -64,7 +69,7 @@ pub(super) async fn resolve(
     }
     let (started, operation) = (Instant::now(), &cx.request.operation);
     let action = ModuleAction::choose(cx.request, manifest, key, entry);
-    let module = resolve_action(cx, manifest, key, &desired, &action).await?;
+    let module = resolve_action(cx, terraform, manifest, key, &desired, &action).await?;
     cx.time("needs", started);
     let module = match module {
         Ok(module) => module,
@@ -144,6 +149,7 @@ pub(super) fn region(cx: &RunContext<'_>) -> Environment {
 /// The inner error is why the version cannot be accepted.
 async fn resolve_action(
     cx: &RunContext<'_>,
+    terraform: &Terraform,
     manifest: &Manifest,
     key: &ResourceKey,
     desired: &Desired,
@@ -160,6 +166,11 @@ async fn resolve_action(
     {
         return Ok(Err(Unmet::Failed(refusal)));
     }
+
+    let confinement = match access::confinement(cx, terraform, key.kind() == Kind::Cluster).await {
+        Err(refusal) if !refusal.transient => return Ok(Err(Unmet::Failed(refusal))),
+        confinement => confinement?,
+    };
 
     let dependencies = &resource.controls().needs;
     let loaded = load_dependencies(cx, &[dependencies]).await?;
@@ -181,10 +192,16 @@ async fn resolve_action(
     {
         return Ok(Err(Unmet::Failed(Failure::permanent(Reason::Conflict, cycle))));
     }
-    let module = loaded
-        .read_inputs(dependencies)
-        .await
-        .and_then(|it| with_inputs(cx, manifest, resource, it));
+    let without_secrets = match action {
+        ModuleAction::Keep(release) | ModuleAction::Destroy(release) => &release.without_secrets,
+        _ => &desired[key].version.without_secrets,
+    };
+    let module = loaded.read_inputs(dependencies, without_secrets).await.and_then(|taken| {
+        let mut module = with_inputs(cx, manifest, resource, taken)?;
+        (module.inputs.confinement, module.without_secrets) =
+            (confinement, without_secrets.clone());
+        Ok(module)
+    });
     Ok(match (action, module, readiness) {
         // New values from a dependency that has failed, or is half applied, are not to be applied.
         (ModuleAction::Keep(release), Ok(module), Err(unmet))
@@ -207,11 +224,12 @@ fn with_inputs(
     let inputs_digest = Digest::of(&(&taken.variables, &taken.environment));
     let filled = match resource {
         Resource::Template(template) => {
-            Some(fill(template, &std::mem::take(&mut taken.variables))?.0)
+            Some(fill(template, &std::mem::take(&mut taken.variables))?)
         }
         _ => None,
     };
-    let (spec, roles, ssh_wait) = match filled.as_ref().unwrap_or(resource) {
+    let resource = filled.as_ref().unwrap_or(resource);
+    let (spec, roles, ssh_wait) = match resource {
         Resource::Cluster(cluster) => as_module(cx, manifest, cluster),
         Resource::Module(module) => (module.spec.clone(), Roles::default(), Duration::ZERO),
         other => unreachable!("{} is in the stack of a module or a cluster", other.id()),
@@ -222,6 +240,7 @@ fn with_inputs(
         variables: spec.variables.clone(),
         variable_files: spec.variable_files.iter().map(ToString::to_string).collect(),
         environment: region(cx),
+        accounts: access::accounts(cx, &spec)?,
         ..Default::default()
     };
     for (name, (value, is_secret)) in taken.variables {
@@ -231,10 +250,22 @@ fn with_inputs(
     let text =
         |value: Value| if let Value::String(text) = value { text } else { value.to_string() };
     let environment = taken.environment.into_iter().map(|(name, (value, _))| (name, text(value)));
-    for (name, value) in spec.environment.clone().into_iter().chain(environment) {
+    let mut environment = spec.environment.clone().into_iter().chain(environment).collect();
+    if let Resource::Cluster(cluster) = resource {
+        let configured = &cx.workspace.settings.modules.cluster_environment;
+        environment = cluster_environment::combine(cluster.spec.cloud, environment, configured)?;
+    }
+    for (name, value) in environment {
         inputs.environment = inputs.environment.with(&name, value);
     }
-    Ok(ResolvedModule { spec, inputs, inputs_digest, ssh_wait, roles })
+    Ok(ResolvedModule {
+        spec,
+        inputs,
+        inputs_digest,
+        ssh_wait,
+        roles,
+        without_secrets: BTreeSet::new(),
+    })
 }
 
 fn as_module(

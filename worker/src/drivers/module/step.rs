@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use tfleet_http::Server;
 use tfleet_schemas::{Redactor, StackRef};
 use tfleet_terraform::{Environment, ExitKind, ExternalCommand, read_secret};
 use tokio_util::sync::CancellationToken;
@@ -68,8 +69,10 @@ async fn call(step: &Step, url: &str, outputs: &Outputs<'_>, input: Value) -> Re
     })?;
     let body = step.body.as_ref().map_or(Ok(input), |body| fill(body, outputs))?;
     let ca_file = step.ca_file.as_ref().map(|file| step.folder.join(file));
-    let client =
-        crate::secret_stores::client(ca_file.as_deref(), step.timeout).map_err(|it| it.message)?;
+    let allow_http = step.allow_http || (step.token_file.is_none() && step.headers.is_empty());
+    let server =
+        Server { url: &url, ca_file: ca_file.as_deref(), allow_http, timeout: step.timeout };
+    let client = server.client().map_err(|why| format!("its {why}"))?;
     let method = step.method.to_ascii_uppercase().parse().unwrap_or_default();
 
     let mut request = client.request(method, url).json(&body);

@@ -14,9 +14,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_render::{Identity, Object};
-use tfleet_schemas::{
-    Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Template, Undeclared,
-};
+use tfleet_schemas::{Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Undeclared};
 use tfleet_terraform::{SessionOptions, State};
 
 use self::conflicts::{ZONE, is_record};
@@ -65,21 +63,13 @@ impl Family for Route53Family {
         Ok(lookup::name_servers(cx, resources, is_thorough, lookups).await?)
     }
 
-    fn mask(&self, view: StackView<'_>, filled: &[(Template, Resource)]) -> BTreeSet<Address> {
+    fn mask(&self, view: StackView<'_>) -> BTreeSet<Address> {
         let StackView { cx, manifest, state, configuration } = view;
-        let varying = filled.iter().flat_map(|(template, whole)| template.varying(whole));
-        let secret: BTreeSet<_> =
-            varying.map(|it| (&it.name, it.record_type.to_string())).collect();
         let mut masked = manifest.masked.clone();
-        if secret.is_empty() && masked.is_empty() {
-            return masked;
-        }
-        for (address, object) in configuration.objects() {
-            let Identity::Record(declared) = &object.identity else { continue };
-            if masked.contains(address)
-                || secret.contains(&(&declared.name, declared.set.r#type.clone()))
-            {
-                masked.insert(address.clone());
+        for (_, object) in
+            configuration.objects().into_iter().filter(|(address, _)| masked.contains(address))
+        {
+            if let Identity::Record(declared) = &object.identity {
                 cx.redactor.learn(&declared.set.provider_values().into());
             }
         }

@@ -97,8 +97,9 @@ pub(super) fn complete(
         is_last_try,
         if is_last_try { &made } else { &made_now },
     );
-    let is_routine = matches!(run.error, None | Some(RunError::Locked(_)));
+    let is_routine = matches!(run.error, None | Some(RunError::Locked(_) | RunError::Paused(_)));
     let timers = timers(claim, &run, settings, now);
+    let release = run.manifest.as_ref().and_then(|it| it.releases.as_ref()?.latest());
     Completion {
         quiet: is_routine && results.is_empty() && audit.is_none() && made.is_empty(),
         checks_remain: is_last_try && claim.checks.len() > check_waiters(claim).count(),
@@ -107,6 +108,7 @@ pub(super) fn complete(
         is_empty: is_empty(&run) && is_green(&verdict) && health.failures.is_empty(),
         changed: changed(claim, &run, &results),
         needs: needs(stack, claim),
+        plain_variables: release.map(|it| (it.stamp, it.plain_variables.clone())),
         timers: timers.filter(|timers| !others_wait || !timers.frozen.is_empty()),
         last_check: last_check(&run, mode, is_last_try, &verdict, &health, now),
         outcome: RunVerdict {
@@ -183,20 +185,21 @@ fn audit_entry(
         }
         _ => changes.to_string(),
     };
+    let others = run.other_accounts.iter().cloned().map(Scope::Account);
+    let scopes = [Scope::Stack(stack.clone())].into_iter().chain(others);
     (is_worth_it && !run.is_dry_run).then(|| AuditEntry {
         run_id: Some(run.report.run_id.clone()),
         status: Some(verdict.status),
         outcome: Some(RunStatus::from(verdict)),
         detail: Some(detail),
-        ..AuditEntry::new(AuditEntry::FLEET, AuditAction::Run, [Scope::Stack(stack.clone())])
-            .about(owners)
+        ..AuditEntry::new(AuditEntry::FLEET, AuditAction::Run, scopes).about(owners)
     })
 }
 
 fn next(error: Option<&RunError>, attempts: u32, settings: &Settings) -> Next {
     match error {
         None | Some(RunError::OwnedByFleet) => Next::Done,
-        Some(RunError::Locked(why)) => {
+        Some(RunError::Locked(why) | RunError::Paused(why)) => {
             Next::Postpone { delay: settings.lock_poll, note: why.clone() }
         }
         Some(RunError::Interrupted) => {

@@ -147,6 +147,7 @@ impl Fleet {
 
     async fn run_once(&self, work: Work) {
         let lease = Lease { work, run: new_run_id(), ttl: LONG };
+        self.restore_stops(&self.workspace.bucket).await.unwrap();
         let Some(mut claim) = self.claim(&lease).await.unwrap() else { return };
         request::clear_rejections(&mut claim);
         let lease_guard =
@@ -185,6 +186,7 @@ impl Fleet {
             now: self.now,
             redactor: Redactor::default(),
             timings: Timings::default(),
+            stored: Default::default(),
         };
         let driver = GeneratedDriver::new(&cx, script, Box::new(self.cloud.clone()));
         let mut outcome = Box::pin(run::run(&cx, driver)).await;

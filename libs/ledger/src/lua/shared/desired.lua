@@ -55,14 +55,20 @@ local function store_entry(stack, resource, entry, drift)
   end
 end
 
--- Stores one stack's part of an event, and enqueues the stack.
-local function store_part(event, part, settle)
+-- Stores one stack's part of an event, and enqueues the stack. That lifts the stops of its resources,
+-- unless it is the very event that was cancelled, sent again after Redis has lost data.
+local function store_part(event, part, settle, is_resumed)
+  local stops = stopped_versions(part.work)
   for resource, entry in pairs(part.entries) do
     if part.dry_run then
       call('HSET', key('desired', part.work), resource, entry)
     else
       store_entry(part.work, resource, entry, part.drift[resource])
       call('SREM', key('withheld', part.work), resource)
+      local stop = stops[resource]
+      if stop and (is_resumed or not (stop.events and stop.events[event])) then
+        set_stop(part.work, resource, nil)
+      end
     end
   end
   if not part.dry_run then

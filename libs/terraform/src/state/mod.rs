@@ -1,15 +1,18 @@
 //! The little that tfleet reads and changes in terraform's state.
 
+mod objects;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
-use tfleet_schemas::{Address, Digest};
+use tfleet_schemas::{Address, Digest, to_json};
 
 use crate::Error;
+use crate::shallow::shallow;
 
 const FORMAT: u32 = 4;
 
@@ -23,6 +26,8 @@ pub struct State {
     instances_digest: Digest,
     /// Every managed instance, by its full address.
     instances: BTreeSet<Address>,
+    /// The id of each instance that is not deposed. It is empty if the instance has none.
+    ids: BTreeMap<Address, String>,
     objects: BTreeMap<Address, Object>,
     outputs: BTreeMap<String, Value>,
     sensitive_outputs: BTreeMap<String, Value>,
@@ -49,6 +54,7 @@ struct File {
 
 #[derive(Deserialize)]
 struct Output {
+    #[serde(deserialize_with = "shallow")]
     value: Value,
     #[serde(default)]
     sensitive: bool,
@@ -105,17 +111,20 @@ impl State {
             return Err(Error::State(format!("it has format {}", file.version)));
         }
 
-        let (mut objects, mut providers) = (BTreeMap::new(), BTreeSet::new());
+        let (mut objects, mut ids, mut providers) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         let (mut instances, mut every_identity) = (BTreeSet::new(), BTreeSet::new());
         for raw in file.resources {
             let name: Name = serde_json::from_str(raw.get()).map_err(unreadable)?;
             let resource: Resource = serde_json::from_str(raw.get()).map_err(unreadable)?;
             let (is_managed, address) = (name.mode != "data", name.address());
             for instance in resource.instances.iter().filter(|_| is_managed) {
-                let key = instance.index_key.as_ref().map(|key| format!("[{key}]"));
-                let full = Address::from(format!("{address}{}", key.unwrap_or_default()));
+                let full = full_address(&address, instance.index_key.as_ref());
                 let Instance { deposed, status, .. } = instance;
                 let id: Option<String> = instance.attribute("id");
+                ids.extend(
+                    deposed.is_none().then(|| (full.clone(), id.clone().unwrap_or_default())),
+                );
                 every_identity.insert((full.clone(), deposed.clone(), id, status.clone()));
                 instances.insert(full);
             }
@@ -139,6 +148,7 @@ impl State {
             fingerprint: Digest::of(&identities),
             instances_digest: Digest::of(&every_identity),
             instances,
+            ids,
             outputs: values(outputs),
             sensitive_outputs: values(sensitive),
             objects,
@@ -162,6 +172,7 @@ impl State {
             lineage,
             instances_digest: fingerprint.clone(),
             instances: BTreeSet::new(),
+            ids: BTreeMap::new(),
             fingerprint,
             objects,
             outputs,
@@ -210,6 +221,11 @@ impl State {
 
     pub fn id_of(&self, address: &Address) -> Option<&str> {
         self.objects.get(address)?.id.as_deref()
+    }
+
+    /// The id of the object at an instance's address. It is empty if the object has none.
+    pub(crate) fn current_id(&self, instance: &Address) -> Option<&str> {
+        self.ids.get(instance).map(String::as_str)
     }
 
     /// `None` if it is absent, null or of another type.
@@ -309,11 +325,23 @@ impl State {
         self.addresses().flat_map(|address| address.as_str().split('.')).collect()
     }
 
+    /// A part that is nested too deep to be read is null to `edit`, and stays unless that sets it.
     fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self, Error> {
-        let mut file = serde_json::from_slice(&self.bytes).map_err(unreadable)?;
+        let mut parts: BTreeMap<String, Box<RawValue>> =
+            serde_json::from_slice(&self.bytes).map_err(unreadable)?;
+        let read = |raw: &RawValue| serde_json::from_str::<Value>(raw.get()).unwrap_or_default();
+        let mut file = parts.iter().map(|(name, raw)| (name, read(raw))).collect();
         edit(&mut file);
-        Self::parse(file.to_string().into())
+        for (name, part) in file.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()) {
+            parts.insert(name.clone(), to_raw_value(part).map_err(unreadable)?);
+        }
+        Self::parse(to_json(&parts).into())
     }
+}
+
+fn full_address(resource: &Address, key: Option<&Value>) -> Address {
+    let key = key.filter(|key| !key.is_null()).map(|key| format!("[{key}]"));
+    format!("{resource}{}", key.unwrap_or_default()).into()
 }
 
 fn elements(value: &mut Value) -> impl Iterator<Item = &mut Value> {
@@ -388,6 +416,18 @@ mod tests {
         let resource = &serde_json::from_slice::<Value>(&served).unwrap()["resources"][0];
         assert_eq!(resource["provider"], "provider[\"ours/hashicorp/aws\"]");
         assert_eq!(resource["instances"][0]["attributes"]["note"], text);
+    }
+
+    #[test]
+    fn a_value_of_any_depth_survives_an_edit() {
+        let deep = "[".repeat(500) + &"]".repeat(500);
+        let file = format!(
+            r#"{{"version": 4, "serial": 1, "lineage": "l", "outputs": {{"a": {{"value": {deep}}}}}}}"#
+        );
+        let state = State::parse(file.into()).unwrap();
+        let next = state.succeeding(&state).unwrap();
+        assert!(next.outputs()["a"].as_str().unwrap().starts_with("(nested more than"));
+        assert!(next.serial() == 2 && String::from_utf8_lossy(&next.bytes()).contains(&deep));
     }
 
     #[test]

@@ -1,0 +1,57 @@
+-- What people have stopped, in the form that is copied to the bucket and back. A stop is
+-- {at, value, expires}, under one of these names:
+--
+--   pause              in any scope: the pause as `pauses` has it
+--   rollout <event>    in the scope `*`: why the rollout was halted or abandoned
+--   <resource key>     in a stack: {stamp, events} for a cancelled version, and
+--                      {stamp, plan, addresses} for a rejected one
+
+-- How long a lifted stop is remembered, in case a copy from before that comes back.
+local LIFTED_KEPT = 7 * 24 * 3600 * 1000
+
+local function read_stop(scope, name)
+  local text = call('HGET', key('stops', scope), name)
+  return text and cjson.decode(text)
+end
+
+local function write_stop(scope, name, stop)
+  call('HSET', key('stops', scope), name, cjson.encode(stop))
+  call('SADD', key('stopped'), scope)
+  call('DEL', key('stops_saved'))
+end
+
+-- With no value, lifts the stop.
+local function set_stop(scope, name, value, life)
+  local old = read_stop(scope, name)
+  if value or (old and old.value) then
+    local at = math.max(now, old and old.at + 1 or 0)
+    life = life or (not value and LIFTED_KEPT) or nil
+    write_stop(scope, name, {at = at, value = value, expires = life and at + life})
+  end
+end
+
+-- Resource key -> the stop of its version.
+local function stopped_versions(stack)
+  local versions, all = {}, call('HGETALL', key('stops', stack))
+  for index = 1, #all, 2 do
+    local value = all[index] ~= 'pause' and cjson.decode(all[index + 1]).value
+    versions[all[index]] = value and cjson.decode(value) or nil
+  end
+  return versions
+end
+
+-- As text, since Lua would print so large a number with an exponent.
+local function stamp_of(entry)
+  return entry and entry:match('"stamp":(%d+)')
+end
+
+-- Work that another pause still covers is paused again when it is due.
+local function end_pause(scope)
+  for _, work in ipairs(call('SMEMBERS', key('parked'))) do
+    if scope == '*' or scope == work or scope == account_of(work) then
+      call('SREM', key('parked'), work)
+      schedule(work, now)
+    end
+  end
+  call('HDEL', key('pauses'), scope)
+end
