@@ -3,9 +3,6 @@ name: tfleet
 
 x-tfleet: &tfleet
   image: ${TFLEET_IMAGE:-tfleet}
-  build:
-    context: ../..
-    dockerfile: deploy/image/Dockerfile
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -25,13 +22,17 @@ x-environment: &environment
 services:
   dispatcher:
     <<: *tfleet
+    # Only here, since two builds of one tag race. The workers use the same image.
+    build:
+      context: ../..
+      dockerfile: deploy/image/Dockerfile
     command: [dispatcher]
     environment:
       <<: *environment
       TFLEET_HTTP_LISTEN: 0.0.0.0:8640
     ports: ["127.0.0.1:8640:8640"]
     # The folder and not the file, which an editor replaces: the old one would stay mounted.
-    volumes: ["./config:/etc/tfleet:ro"]
+    volumes: ["./config:/etc/tfleet:ro", "dispatcher:/var/lib/tfleet"]
     secrets:
       - {source: dispatcher-broker-url, target: broker-url}
       - redis-url
@@ -41,10 +42,13 @@ services:
 
   worker:
     <<: *tfleet
+    # The dispatcher's image has been built or pulled by then.
+    pull_policy: never
     command: [worker]
     environment:
       <<: *environment
       TFLEET_WORKER_LISTEN: 0.0.0.0:8641
+      TFLEET_WORKER_API_ADDRESS: dispatcher:8640
     volumes: ["./config:/etc/tfleet:ro", "worker:/var/lib/tfleet"]
     secrets:
       - {source: worker-broker-url, target: broker-url}
@@ -86,6 +90,7 @@ services:
       interval: 5s
 
 volumes:
+  dispatcher:
   rabbitmq:
   redis:
   worker:

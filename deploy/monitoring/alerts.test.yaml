@@ -115,17 +115,15 @@ tests:
           - {labels: '{alertname="TfleetDrift"}', value: 1}
           - {labels: '{alertname="TfleetStacksFailed"}', value: 1}
 
-  - name: a refused configuration is raised for an hour, even if it is the first
+  - name: a refused configuration is raised until one is applied
     interval: 1m
     input_series:
       - *up
-      - {series: 'tfleet_config_reloads_total{namespace="again",outcome="refused"}', values: 0x70 1x90}
-      - {series: 'tfleet_config_reloads_total{namespace="first",outcome="refused"}', values: _x70 1x90}
-      - {series: 'tfleet_config_reloads_total{namespace="good",outcome="applied"}', values: 0+1x160}
+      - {series: 'tfleet_config_refused{namespace="bad"}', values: 0x10 1x120 0x30}
+      - {series: 'tfleet_config_refused{namespace="good"}', values: 0x160}
     promql_expr_test:
       - expr: *firing
-        eval_time: 80m
+        eval_time: 125m
         exp_samples:
-          - {labels: '{alertname="TfleetConfigurationRefused",namespace="again"}', value: 1}
-          - {labels: '{alertname="TfleetConfigurationRefused",namespace="first"}', value: 1}
+          - {labels: '{alertname="TfleetConfigurationRefused",namespace="bad"}', value: 1}
       - {expr: *firing, eval_time: 150m}

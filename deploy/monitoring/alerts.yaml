@@ -90,11 +90,8 @@ groups:
           summary: A publisher has sent {{ $value }} message(s) that are not events.
           description: See `tfleet dead list`.
 
-      # A counter may first be seen at 1, which is no increase.
       - alert: TfleetConfigurationRefused
-        expr: |
-          increase(tfleet_config_reloads_total{outcome="refused"}[1h]) > 0
-          or (tfleet_config_reloads_total{outcome="refused"} > 0 unless tfleet_config_reloads_total offset 1h)
+        expr: tfleet_config_refused > 0
         labels: {severity: warning}
         annotations:
           summary: A changed configuration was refused by {{ $labels.instance }}.

@@ -57,8 +57,8 @@ function showUser(me) {
   const signOut = () => post("auth/logout", {}).then(() => location.reload());
   replace(
     byId("me"),
-    me.via !== "open" && h("span", { title: `tfleet ${me.version}` }, me.name),
-    ["token", "oidc"].includes(me.via) && h("button", { class: "quiet", onclick: signOut }, "Sign out"),
+    h("span", { title: `tfleet ${me.version}` }, me.name),
+    me.via !== "proxy" && h("button", { class: "quiet", onclick: signOut }, "Sign out"),
   );
 }
 
@@ -69,8 +69,17 @@ function showLink() {
   document.body.classList.toggle("stale", !fleet.isLive);
 }
 
+/** Signs in with the token of the link that `tfleet dashboard` prints, and takes it out of the address. */
+async function followSignInLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
+  history.replaceState(null, "", location.pathname);
+  await post("auth/token", { token });
+}
+
 async function start() {
   try {
+    await followSignInLink();
     fleet.me = await get("me");
   } catch (error) {
     if (error instanceof Problem && error.status === 401) return replace(main, signInPage(error));
@@ -85,6 +94,8 @@ async function start() {
   show();
 }
 
+// A link that is pasted into an open tab loads nothing by itself.
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 offerThemes(byId("theme"));
 listenToKeys();
 setInterval(refreshTimes, 1000);

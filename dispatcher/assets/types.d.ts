@@ -52,6 +52,7 @@ interface FleetInfo {
   accounts: Account[];
   pauses: Pause[];
   rollouts: Rollout[];
+  warnings: string[];
 }
 
 interface Me {

@@ -11,6 +11,8 @@ mod conflicts;
 mod dashboard;
 mod drift;
 mod fan_out;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod rollout;
 mod scope;
 mod service;

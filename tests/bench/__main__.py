@@ -10,7 +10,20 @@ from multiprocessing.pool import ThreadPool
 
 import psutil
 
-from bench import accounts, burst, calls, dashboard, intake, large_zone, memory, scaling, tag, zone
+from bench import (
+    accounts,
+    burst,
+    calls,
+    dashboard,
+    intake,
+    large_zone,
+    limits,
+    memory,
+    sandbox,
+    scaling,
+    tag,
+    zone,
+)
 from bench.common import Setup
 from bench.figures import Figure
 from harness.services import running_services
@@ -23,6 +36,8 @@ EXPERIMENTS = {
         calls,
         burst,
         intake,
+        limits,
+        sandbox,
         memory,
         scaling,
         dashboard,

@@ -43,7 +43,7 @@ class Contender:
         self.series = {work: Series(self._size, "ms") for work in WORKS}
         added = fleet.add_accounts(*(f"account{n}" for n in range(accounts - len(fleet.accounts))))
         self._wanted = added[-1].id
-        self._url = fleet.url(fleet.dispatcher())
+        self._url = fleet.sign_in_link(fleet.dispatcher())
 
         zones = [f"zone{number}.example" for number in range(ZONES_AN_ACCOUNT)]
         events = [put_event(*(zone(it, account=name) for it in zones)) for name in fleet.accounts]

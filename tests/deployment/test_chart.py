@@ -10,6 +10,7 @@ import yaml
 from deployment import container
 from deployment.kubernetes import api_server
 from deployment.tools import CHART, DEPLOY, render, run, values_file
+from harness.modules import module
 from harness.net import free_port, http
 from harness.resources import user
 from harness.sandbox import merged
@@ -89,8 +90,19 @@ def test_keda_counts_this_fleet_s_jobs_once_however_many_dispatchers_report_them
     (tmp_path / "keda.yaml").write_text(yaml.safe_dump({"tests": [case]}))
 
     assert "SUCCESS" in run(tmp_path, "promtool", "test", "rules", "keda.yaml")
-    assert trigger["metadata"]["threshold"] == "4"
+    assert (trigger["metadata"]["threshold"], trigger["metadata"]["authModes"]) == ("4", "bearer")
     assert "replicas" not in objects[WORKER]["spec"], "an upgrade would undo KEDA's count"
+
+
+def test_the_ingress_has_tls_unless_told_and_takes_the_largest_event(tmp_path):
+    def ingress(**more):
+        values = {"ingress": {"enabled": True, "host": "tfleet.example.org", **more}}
+        return render(tmp_path, values)["Ingress/tfleet-dispatcher"]
+
+    plain = ingress()
+    assert plain["spec"]["tls"] == [{"hosts": ["tfleet.example.org"]}]
+    assert plain["metadata"]["annotations"] == {"nginx.ingress.kubernetes.io/proxy-body-size": "9m"}
+    assert "tls" not in ingress(tls=False)["spec"]
 
 
 def test_the_chart_carries_the_shipped_alerts_and_grafana_dashboard(tmp_path):
@@ -129,7 +141,7 @@ def test_kubernetes_accepts_the_chart_its_upgrade_and_its_pods_as_restricted(tmp
 
 
 @pytest.mark.slow
-def test_a_fleet_runs_from_the_chart_without_root_and_reloads_a_new_account(fleet):
+def test_a_fleet_runs_from_the_chart_without_root_with_modules_and_a_new_account(fleet):
     if not container.can_isolate():
         pytest.skip("this user cannot make a mount namespace")
 
@@ -147,6 +159,7 @@ def test_a_fleet_runs_from_the_chart_without_root_and_reloads_a_new_account(flee
 
     def chart():
         config = {key: fleet.config[key] for key in ("state", "accounts")}
+        config["modules"] = {"allow_inline": True}
         objects = render(fleet.folder, {"config": tomli_w.dumps(config)})
         return objects, volume("config", objects["ConfigMap/tfleet"]["data"])
 
@@ -165,6 +178,8 @@ def test_a_fleet_runs_from_the_chart_without_root_and_reloads_a_new_account(flee
             path = pod["containers"][0][probe]["httpGet"]["path"]
             assert http("GET", f"http://{address}{path}", headers={"Host": "10.0.0.9"})[0] == 200
     assert fleet.client.put(user("ann")).result()["status"] == "applied"
+    peeks = 'output "it" { value = can(file("/run/secrets/tfleet/redis-url")) }'
+    assert fleet.client.put(module("a", peeks)).result()["outputs"] == {"it": False}
 
     [lab] = fleet.add_accounts("lab")
     chart()

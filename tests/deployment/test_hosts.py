@@ -70,6 +70,7 @@ def test_the_compose_file_is_valid_and_each_of_its_secrets_is_generated(tmp_path
         wanted = {path for key, path in service["environment"].items() if key.endswith("_FILE")}
         given = {it["target"].removeprefix("/run/secrets/") for it in service["secrets"]}
         assert wanted == {f"/run/secrets/{target}" for target in given}
+    assert [name for name, it in model["services"].items() if "build" in it] == ["dispatcher"]
     ports = [port for service in model["services"].values() for port in service.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     with pytest.raises(RuntimeError, match="exists"):

@@ -46,6 +46,12 @@ def test_each_action_is_named_in_full_and_as_aws_spells_it():
     assert named - known - PERMISSIONS_ONLY == set()
 
 
+def test_the_plan_role_has_each_read_of_the_account_s_role_and_no_write():
+    reads = {it for it in IN_ACCOUNTS if re.match(r"\w+:(Get|List|Describe|Search)", it)}
+
+    assert actions("account-plan") == reads
+
+
 @pytest.mark.parametrize("service", ["iam", "route53"])
 def test_each_call_in_the_worker_s_own_source_is_allowed(service):
     folders = ROOT / "worker/src/aws", ROOT / "worker/src/families"
@@ -104,6 +110,7 @@ def worker_may(service, action, key):
     else:
         wanted = f"s3:{S3_NAMES.get(action, action)}", f"arn:aws:s3:::my-bucket/{key or 'tfleet/'}"
     return any(
-        wanted[0] in it["Action"] and fnmatchcase(wanted[1], it["Resource"])
+        wanted[0] in it["Action"] and fnmatchcase(wanted[1], pattern)
         for it in POLICIES["worker"]
+        for pattern in ([it["Resource"]] if isinstance(it["Resource"], str) else it["Resource"])
     )

@@ -39,6 +39,8 @@ class Aws:
         call = wire.describe(request, self.identities)
         if self.identities.of(call.access_key).expired:
             return self._refuse(call, "expired")
+        if not self.identities.of(call.access_key).may(call):
+            return self._refuse(call, "deny")
         rule = self.rules.claim(call)
         if rule is None:
             return self._execute(call, request)
@@ -62,7 +64,7 @@ class Aws:
         with self.turn:
             reply = extension.answer(self.world, call, request) or self._ask_moto(call, request)
             if call.action == "AssumeRole" and reply.status == 200:
-                self.identities.remember(call.key, reply.body)
+                self.identities.remember(request.body, reply.body)
             return self._record(call, reply)
 
     def _ask_moto(self, call: Call, request: Request) -> Reply:

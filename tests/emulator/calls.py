@@ -23,6 +23,8 @@ class Call:
     """The call's place in the order in which calls took effect, from 1."""
     time: float = 0.0
     """When it took effect, in seconds since the epoch."""
+    role: str = ""
+    """The name of the role whose session signed the call."""
 
     @property
     def writes(self) -> bool:

@@ -1,15 +1,22 @@
-"""Which account an access key belongs to.
+"""Which account an access key belongs to, and what it may do.
 
 moto finds out by searching every account on every call, and lets role sessions live for ever.
 """
 
+import json
 import re
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
 from math import inf
+from urllib.parse import parse_qsl
+
+from emulator.calls import Call
 
 DEFAULT_ACCOUNT = "123456789012"
+READ_ONLY = "-read"
+"""Ends the name of a role that may change nothing."""
 
 
 def static_key(account: str) -> str:
@@ -25,6 +32,19 @@ def partition_of(region: str) -> str:
 class Identity:
     account: str
     expires: float = inf
+    role: str = ""
+    session_policy: str = "{}"
+
+    def may(self, call: Call) -> bool:
+        """All of IAM that is evaluated: read-only roles, and a session policy's `Deny`."""
+        if self.role.endswith(READ_ONLY) and call.writes:
+            return False
+        return not any(
+            it["Effect"] == "Deny"
+            and it["Action"] == f"{call.service}:{call.action}"
+            and not any(fnmatchcase(call.key, pattern) for pattern in it["NotResource"])
+            for it in json.loads(self.session_policy).get("Statement", [])
+        )
 
     @property
     def expired(self) -> bool:
@@ -40,9 +60,12 @@ class Identities:
             return Identity(static[1])
         return self._sessions.get(access_key, Identity(DEFAULT_ACCOUNT))
 
-    def remember(self, role_arn: str, assume_role_reply: bytes) -> None:
+    def remember(self, assume_role_request: bytes, assume_role_reply: bytes) -> None:
+        asked = dict(parse_qsl(assume_role_request.decode()))
         fields = dict(re.findall(r"<(AccessKeyId|Expiration)>([^<]+)", assume_role_reply.decode()))
         self._sessions[fields["AccessKeyId"]] = Identity(
-            account=role_arn.split(":")[4],
+            account=asked["RoleArn"].split(":")[4],
+            role=asked["RoleArn"].rpartition("/")[2],
+            session_policy=asked.get("Policy", "{}"),
             expires=datetime.fromisoformat(fields["Expiration"]).timestamp(),
         )

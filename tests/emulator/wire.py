@@ -72,6 +72,7 @@ def describe(request: Request, identities: Identities) -> Call:
         access_key=access_key,
         run=environ.get("HTTP_X_AMZ_META_TFLEET_RUN"),
         conditional="HTTP_IF_MATCH" in environ or "HTTP_IF_NONE_MATCH" in environ,
+        role=identities.of(access_key).role,
     )
 
 

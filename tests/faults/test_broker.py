@@ -1,5 +1,6 @@
 """RabbitMQ stops, or loses a queue or an exchange."""
 
+import psutil
 import pytest
 
 from faults.checks import assert_settled, done, succeeds, wait_for_readiness
@@ -7,6 +8,7 @@ from faults.settings import with_short_intervals
 from harness.fleet import Fleet
 from harness.rabbitmq import RabbitMQ
 from harness.resources import put_event, user
+from harness.waiting import wait_until
 
 
 @pytest.fixture
@@ -131,3 +133,24 @@ def test_the_fleet_outlives_the_cluster_node_that_it_was_connected_to(private):
 
     assert_carries_on(fleet, sent)
     wait_for_readiness(fleet, 200, dispatcher, worker)
+
+
+@pytest.mark.slow
+def test_in_an_alarm_people_can_still_pause_and_no_connections_pile_up(private):
+    fleet, [node] = private()
+    fleet.configure(broker={"timeout": "1s"})
+    dispatcher = fleet.dispatcher()
+    api = fleet.api(dispatcher)
+
+    node.ctl("set_vm_memory_high_watermark", "0")
+    assert api.post("events", put_event(user("ann"))).ok
+    wait_for_readiness(fleet, 503, dispatcher)
+    assert api.post("pause", {"scope": "dev"}).ok
+    assert all(api.get("/readyz").body == b"RabbitMQ has an alarm\n" for _ in range(5))
+    to_broker = psutil.Process(dispatcher.pid).net_connections()
+    assert sum(it.raddr[1:] == (node.broker.port,) for it in to_broker) == 1
+
+    node.ctl("set_vm_memory_high_watermark", "0.6")
+    wait_for_readiness(fleet, 200, dispatcher)
+    fleet.worker()
+    wait_until(lambda: fleet.prod.users() == {"ann"}, "the event to be applied")

@@ -56,6 +56,7 @@ def fleet(enter, services, certificates, secure_broker):
         enter(Fleet(services, brokers=[broker], redis_config=redis_config))
     )
     fleet.redis.client.execute_command("ACL", "SETUSER", "tfleet", f">{PASSWORD}")
+    fleet.redis.client.acl_save()
     everything = dict.fromkeys(("configure", "write", "read"), ".*")
     broker.api("PUT", f"permissions/{fleet.vhost}/tfleet", everything)
     trust = {"ca_file": str(certificates.authority)}

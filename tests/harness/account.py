@@ -88,6 +88,17 @@ class Account:
             "groups": {group["GroupName"]: self._group(group["GroupName"]) for group in groups},
         }
 
+    def vpcs(self) -> dict[str, str]:
+        """The `Name` of each VPC that has one, under its id."""
+        return _names(self.ec2.describe_vpcs()["Vpcs"], "VpcId")
+
+    def machines(self) -> dict[str, str]:
+        """The same for the instances that have not been terminated."""
+        made = [
+            it for all in self.ec2.describe_instances()["Reservations"] for it in all["Instances"]
+        ]
+        return _names([it for it in made if it["State"]["Name"] != "terminated"], "InstanceId")
+
     def zones(self) -> list[str]:
         """A list, since Route 53 allows two zones of one name."""
         return sorted(zone["Name"].rstrip(".") for zone in self._zones())
@@ -130,6 +141,11 @@ class Account:
     def _group(self, name: str) -> Json:
         attached = self.iam.list_attached_group_policies(GroupName=name)["AttachedPolicies"]
         return {"managed_policies": sorted(policy["PolicyName"] for policy in attached)}
+
+
+def _names(objects: list[Json], id: str) -> dict[str, str]:
+    tags = ((it[id], tag) for it in objects for tag in it.get("Tags", []))
+    return {object: tag["Value"] for object, tag in tags if tag["Key"] == "Name"}
 
 
 def _pages(client: Any, operation: str, key: str, **arguments: str) -> list[Json]:

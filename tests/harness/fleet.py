@@ -83,10 +83,13 @@ class Fleet(Sandbox):
     def url(self, service: Process) -> str:
         return f"http://{self._listening[service]}"
 
+    @property
+    def own_token(self) -> dict[str, str]:
+        """The header with the token that a dispatcher makes if there is no other way to sign in."""
+        return {"Authorization": f"Bearer {(self.folder / 'api-token').read_text().strip()}"}
+
     def api(self, dispatcher: Process) -> Api:
-        """Signed with the dispatcher's own token, which it has while there is no other."""
-        token = (self.folder / "api-token").read_text().strip()
-        return Api(self.url(dispatcher), {"Authorization": f"Bearer {token}"})
+        return Api(self.url(dispatcher), self.own_token)
 
     def sign_in_link(self, dispatcher: Process) -> str:
         printed = self.tfleet("dashboard", http={"listen": self._listening[dispatcher]})

@@ -13,12 +13,14 @@ from harness.process import Json
 from harness.receiver import Received, Receiver, Reply
 
 CLIENT_ID, CLIENT_SECRET = "tfleet", "a-client-secret-of-some-length"
+ACCESS_TOKEN = "an-access-token"
 
 
 class IdentityProvider(Receiver):
     def __init__(self) -> None:
         super().__init__(self._serve)
         self.key = RSAKey.generate_key(2048, {"kid": "one"})
+        self.user_info: Json = {"sub": "1"}
         self._codes: dict[str, tuple[dict[str, str], str]] = {}
 
     @property
@@ -48,7 +50,11 @@ class IdentityProvider(Receiver):
                 "authorization_endpoint": f"{self.url}/authorize",
                 "token_endpoint": f"{self.url}/token",
                 "jwks_uri": f"{self.url}/keys",
+                "userinfo_endpoint": f"{self.url}/userinfo",
             }
+        if request.path == "/userinfo":
+            is_known = request.headers["Authorization"] == f"Bearer {ACCESS_TOKEN}"
+            return (200, self.user_info) if is_known else (401, None)
         if request.path == "/keys":
             return 200, {"keys": [{"kty": "unheard-of"}, self.key.as_dict(private=False)]}
         return self._redeem(request)
@@ -63,5 +69,5 @@ class IdentityProvider(Receiver):
             and asked.get("code_challenge") == challenge.decode()
             and asked.get("redirect_uri") == form["redirect_uri"]
         ):
-            return 200, {"id_token": token, "access_token": "unused", "token_type": "Bearer"}
+            return 200, {"id_token": token, "access_token": ACCESS_TOKEN, "token_type": "Bearer"}
         return 400, {"error": "invalid_grant"}

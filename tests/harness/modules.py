@@ -1,5 +1,6 @@
 """Short ways to write modules, and the sources that they come from."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -63,3 +64,26 @@ def commit(repository: Path, files: dict[str, str], tag: str) -> None:
     for step in [*steps, "update-server-info"]:
         env = clean_environment(repository.parent)
         subprocess.run([*git, *step.split()], env=env, check=True, capture_output=True)
+
+
+def running(script: str) -> str:
+    """Code that runs a shell script while it applies. A failure of the script fails the run."""
+    command = json.dumps(script).replace("${", "$${")
+    return f"""resource "terraform_data" "script" {{
+      provisioner "local-exec" {{ command = {command} }}
+    }}
+    """
+
+
+def vpcs(*names: str, provider: str = "") -> str:
+    """Code for VPCs that are made in turn. Unlike most objects, a VPC can be made twice."""
+    after = ["", *(f"depends_on = [aws_vpc.{name}]" for name in names)]
+    return provider + "".join(
+        f"""
+        resource "aws_vpc" "{name}" {{
+          cidr_block = "10.0.0.0/16"
+          tags       = {{ Name = "{name}" }}
+          {depends_on}
+        }}"""
+        for name, depends_on in zip(names, after, strict=False)
+    )

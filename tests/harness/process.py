@@ -30,6 +30,7 @@ class Process:
     ) -> None:
         """Output goes to `<folder>/<name>.out` and `.err`, after that of any earlier start."""
         self.name = name
+        self.env = env
         self.command = [str(part) for part in command]
         self._out, self._err = folder / f"{name}.out", folder / f"{name}.err"
         self._records: list[Json] = []

@@ -1,9 +1,10 @@
 """Every wait is for a signal, and has a deadline."""
 
+import os
 import time
 from collections.abc import Callable
 
-DEADLINE = 300.0
+DEADLINE = float(os.environ.get("TFLEET_TEST_DEADLINE", "300"))
 """Generous, since it only bounds a failure: scenarios share two cores with each other."""
 
 

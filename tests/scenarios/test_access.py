@@ -1,16 +1,21 @@
 """How callers are known, over HTTP and AMQP, and what keeps others from acting in their name."""
 
 import json
+import stat
 import time
+import tomllib
 from http.cookies import SimpleCookie
+from pathlib import Path
 
 import pika
 import pytest
+import tomli_w
 from joserfc.jwk import OctKey, RSAKey
 
 from harness.api import Api, grant, token_of
 from harness.identity_provider import CLIENT_SECRET, IdentityProvider
 from harness.resources import command_event, delete_event, put_event, user
+from harness.sandbox import merged
 from harness.waiting import wait_until
 from scenarios.checks import assert_one_sentence
 
@@ -26,15 +31,54 @@ def with_cookies(api, answer):
     return api.with_headers({"Cookie": "; ".join(f"{k}={v.value}" for k, v in jar.items())})
 
 
-def test_with_no_authentication_only_this_machine_s_own_programs_and_pages_are_served(fleet):
-    api = Api(fleet.url(fleet.dispatcher()))
-    assert api.get("me").ok["via"] == "open"
-    assert api.with_headers({"Host": "localhost:9"}).get("me").status == 200
-    for headers in ({"Host": "localhost.example.org"}, {"X-Forwarded-For": "192.0.2.1"}):
-        for path in ("me", "openapi.json", "/"):
-            api.with_headers(headers).get(path).problem(403)
-        assert api.with_headers(headers).get("/readyz").status == 200
-    api.with_headers({"Origin": "https://example.org"}).post("pause", PAUSE).problem(403)
+def test_with_no_access_table_http_needs_the_token_that_the_first_start_makes(fleet):
+    fleet.configure(access=None)
+    dispatcher = fleet.dispatcher()
+    api, token = Api(fleet.url(dispatcher)), fleet.own_token
+
+    assert "tfleet dashboard" in api.get("me").problem(401)["detail"]
+    api.post("pause", PAUSE).problem(401)
+    assert api.get("/readyz").status == 200
+    assert api.with_headers(token).post("pause", PAUSE).ok["actor"] == "local"
+    assert stat.S_IMODE((fleet.folder / "api-token").stat().st_mode) == 0o600
+    assert fleet.tfleet("resume", "dev", api={"url": api.url}).code == 0
+    assert fleet.api(fleet.dispatcher()).headers == token
+    assert token["Authorization"].split()[1] not in dispatcher.stderr
+
+
+def test_with_no_access_table_a_publisher_puts_and_deletes_and_the_command_line_operates(fleet):
+    fleet.configure(access=None)
+    fleet.up()
+    client = fleet.client
+    assert client.put(user("ann")).result()["status"] == "applied"
+    deletion = client.delete("iam_user", "ann")
+    plan = deletion.result()["plan_id"]
+
+    for event in (
+        command_event("plan.approve", plan_id=plan),
+        command_event("stack.pause", scope="*"),
+        command_event("stack.reconcile", scope="*", repair=True),
+        put_event(user("bob")) | {"overridefreeze": "urgent"},
+    ):
+        assert client.send(event).rejected()["reason"] == "forbidden", event
+
+    assert fleet.tfleet("reconcile", "prod", "--json").lines
+    assert fleet.tfleet("approve", plan).code == 0
+    assert deletion.result(final=True)["status"] == "applied"
+
+
+def test_a_token_alone_closes_amqp_and_so_does_the_removal_of_the_last_grant(fleet):
+    fleet.configure(access={"open_amqp": None})
+    grant(fleet, "token:ci", None)
+    dispatcher = fleet.dispatcher()
+    assert fleet.client.put(user("ann")).rejected()["reason"] == "forbidden"
+
+    config = Path(dispatcher.env["TFLEET_CONFIG"])
+    settings = tomllib.loads(config.read_text())
+    config.write_text(tomli_w.dumps(merged(settings, {"access": None})))
+    dispatcher.wait_for_log("configuration reloaded")
+
+    assert fleet.client.put(user("ann")).rejected()["reason"] == "forbidden"
 
 
 def test_a_browser_s_cookie_acts_only_for_the_dashboard_s_own_pages(fleet):
@@ -57,7 +101,11 @@ def test_a_browser_s_cookie_acts_only_for_the_dashboard_s_own_pages(fleet):
     own = browser.with_headers({"Sec-Fetch-Site": "same-origin"})
     assert own.post("pause", PAUSE).ok["actor"] == "on-call"
     assert browser.with_headers({"Origin": "https://tfleet.example.org"}).post("resume", PAUSE).ok
-    with_cookies(api, own.post("/auth/logout", {})).get("me").problem(401)
+
+    with browser.stream("results") as other_tab:
+        with_cookies(api, own.post("/auth/logout", {})).get("me").problem(401)
+        assert list(other_tab) == []
+    browser.get("me").problem(401)
 
 
 def test_people_sign_in_through_a_provider_and_no_other_token_will_do(fleet, enter):
@@ -72,7 +120,9 @@ def test_people_sign_in_through_a_provider_and_no_other_token_will_do(fleet, ent
     def sign_in(page="/", key=None, **claims):
         begun = api.get(api.get("me").problem(401)["sign_in"], next=page)
         back = provider.authorize(
-            begun.headers["Location"], key, **{"email": "a@example.org", **claims}
+            begun.headers["Location"],
+            key,
+            **{"email": "a@example.org", "email_verified": True, **claims},
         )
         # Whoever has only the link cannot finish it, and any dispatcher can.
         other.get(back).problem(403)
@@ -87,6 +137,9 @@ def test_people_sign_in_through_a_provider_and_no_other_token_will_do(fleet, ent
     assert with_cookies(api, member).post("pause", PAUSE).ok["actor"] == "a@example.org"
     assert roles(sign_in(email="B@Example.org")) == ["viewer"]
     assert roles(sign_in(email="c@example.org.example.com")) == []
+    assert roles(sign_in(email="c@example.com", groups=["/sre"])) == ["approver"]
+    provider.user_info = {"sub": "1", "groups": ["sre"]}
+    assert roles(sign_in(email="c@example.com")) == ["approver"]
     for page in ("//example.org", "/\\example.org", "https://example.org"):
         assert sign_in(page).headers["Location"] == "/"
 
@@ -96,6 +149,7 @@ def test_people_sign_in_through_a_provider_and_no_other_token_will_do(fleet, ent
         {"exp": int(time.time()) - 600},
         {"nonce": "another"},
         {"email_verified": False},
+        {"email_verified": None},
         {"email": None},
         {"key": RSAKey.generate_key(2048)},
         {"key": OctKey.import_key(CLIENT_SECRET * 2)},

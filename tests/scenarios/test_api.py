@@ -3,7 +3,10 @@
 import json
 from itertools import chain, islice
 
-from harness.api import grant
+import pika
+
+from harness.api import Api, grant
+from harness.client import Sent
 from harness.resources import delete_event, put_event, user, zone
 from harness.waiting import wait_until
 
@@ -140,7 +143,7 @@ def test_every_error_is_a_problem_with_its_own_status(fleet):
 def test_a_rate_limited_caller_gets_retry_after_and_delays_no_other(fleet):
     grant(fleet, "token:busy", "viewer")
     grant(fleet, "token:calm", "viewer")
-    api = fleet.api(fleet.dispatcher(http={"rate": 1, "burst": 5, "streams": 1}))
+    api = Api(fleet.url(fleet.dispatcher(http={"rate": 1, "burst": 5, "streams": 1})))
     busy, calm = api.signed("busy"), api.signed("calm")
 
     with busy.stream("results"):
@@ -149,3 +152,24 @@ def test_a_rate_limited_caller_gets_retry_after_and_delays_no_other(fleet):
         refused = next(it for it in (caller.get("me") for _ in range(1000)) if it.status == 429)
         assert refused.headers["Retry-After"] == "1"
     assert calm.get("results").status == 200
+
+
+def test_binary_mode_works_on_both_transports_and_a_contradicting_header_is_refused(fleet):
+    api = fleet.api(fleet.dispatcher())
+    fleet.worker()
+    event = put_event(user("ann"))
+    attributes = {name: it for name, it in event.items() if name != "data"} | {"dryrun": "true"}
+
+    binary = api.with_headers({f"ce-{name}": it for name, it in attributes.items()})
+    assert binary.result(event["data"])["status"] == "planned"
+    contradicted = api.with_headers({"ce-dryrun": "true"}).post("events", put_event(user("ann")))
+    assert b"contradicts" in contradicted.body
+
+    client = fleet.client
+    headers = {f"cloudEvents:{name}": it for name, it in (attributes | {"id": "2"}).items()}
+    properties = pika.BasicProperties(
+        headers=headers, reply_to=client.reply_queue, correlation_id="2"
+    )
+    client.channel.basic_publish("tfleet.events", "tests", json.dumps(event["data"]), properties)
+    assert Sent(client, event, "2").result()["status"] == "planned"
+    assert fleet.prod.users() == set()

@@ -153,8 +153,7 @@ def planned(sandbox, resource, **overrides):
 def test_gce_is_planned_by_its_real_provider(sandbox, enter):
     google = enter(stand_in(lambda _: Answer({})))
     # Whatever the provider would ask of Google, or of a metadata server, comes to the stand-in.
-    environment = {
-        "GOOGLE_OAUTH_ACCESS_TOKEN": "token",
+    endpoints = {
         "GCE_METADATA_HOST": google.host,
         "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": f"{google.url}/v1/",
     }
@@ -176,8 +175,13 @@ def test_gce_is_planned_by_its_real_provider(sandbox, enter):
         ssh={"user": "admin"},
         tags={"team": "platform"},
         firewall=FIREWALL,
-        environment=environment,
+        environment={"GOOGLE_OAUTH_ACCESS_TOKEN": "token"},
     )
+    redirected = with_spec(edge, environment=edge["spec"]["environment"] | endpoints)
+    assert (
+        sandbox.run(redirected, flags=["--dry-run"]).result["reason"] == "environment_not_allowed"
+    )
+    sandbox.configure(modules={"cluster_environment": endpoints})
 
     plan = planned(sandbox, edge, env={"HTTPS_PROXY": google.url})
 
@@ -220,8 +224,8 @@ def test_openstack_is_planned_by_its_real_provider(sandbox, enter):
         (mirror / namespace / name).symlink_to(
             PROVIDER_MIRROR / "registry.terraform.io/hashicorp" / name
         )
+    sandbox.configure(modules={"cluster_environment": {"OS_AUTH_URL": f"{server.url}/v3"}})
     login = {
-        "AUTH_URL": f"{server.url}/v3",
         "REGION_NAME": "one",
         "USERNAME": "u",
         "PASSWORD": "p",

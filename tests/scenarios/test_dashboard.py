@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import Error, expect
@@ -24,8 +25,14 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, enter):
-    return lambda url, **options: enter(visitor(browser, url, **options))
+def visit(browser, enter, fleet):
+    """Opens a page in a new browser, which sends the dispatcher's own token if there is one."""
+
+    def visit(url, **options):
+        headers = fleet.own_token if (fleet.folder / "api-token").exists() else {}
+        return enter(visitor(browser, url, extra_http_headers=headers, **options))
+
+    return visit
 
 
 def confirm(page, label, reason=None):
@@ -245,6 +252,28 @@ def test_a_shared_link_leads_through_signing_in_and_offers_what_the_role_may_do(
     confirm(page, "Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert fleet.history()[-1] == ("approver", "pause")
+
+
+def test_the_sign_in_link_opens_the_dashboard_and_signing_out_closes_every_tab(
+    fleet, browser, enter
+):
+    dispatcher = fleet.dispatcher()
+    page = enter(visitor(browser, fleet.url(dispatcher)))
+    heading = page.get_by_role("heading", level=1)
+    expect(heading).to_have_text("Sign in")
+
+    page.goto(fleet.sign_in_link(dispatcher))
+
+    expect(heading).to_contain_text("Overview")
+    assert "token" not in page.url
+    config = Path(dispatcher.env["TFLEET_CONFIG"])
+    config.write_text("[accounts.prod]\nid = 7\n")
+    expect(page.get_by_role("row", name="Configuration")).to_contain_text("has refused")
+
+    other = page.context.new_page()
+    other.goto(fleet.url(dispatcher))
+    other.get_by_role("button", name="Sign out").click()
+    expect(heading).to_have_text("Sign in")
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(fleet, visit):

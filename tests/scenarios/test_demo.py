@@ -39,9 +39,10 @@ def test_the_demo_applies_the_examples_can_be_explored_and_ends_on_ctrl_c(sandbo
     explore = ["sh", "-c", f". {settings} && tfleet submit examples/ --json"]
     again = finish(sandbox.spawn("explore", explore, cwd=ROOT))
 
-    dashboard = re.search(r"dashboard is at (\S+)", demo.stdout)[1]
+    dashboard, token = re.search(r"dashboard is at (\S+)#token=(\S+)", demo.stdout).groups()
+    signed = {"Authorization": f"Bearer {token}"}
     assert b"<title>tfleet</title>" in http("GET", dashboard)[1]
-    assert b"route53/example.org" in http("GET", f"{dashboard}api/v1/overview")[1]
+    assert b"route53/example.org" in http("GET", f"{dashboard}api/v1/overview", headers=signed)[1]
     assert set(again.statuses.values()) == {"unchanged"}
     started = press_ctrl_c(demo)
     wait_until(lambda: not any(map(alive, started)), "all of the demo's processes to end")

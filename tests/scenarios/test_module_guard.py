@@ -37,7 +37,9 @@ def test_an_approval_covers_a_variable_whose_effect_the_plan_cannot_show(fleet):
     unseen.accepted()
     assert fleet.tfleet("resume", "prod").code == 0
 
-    held = unseen.nth_result(2)
+    [held] = fleet.client.wait_until(
+        lambda: [it for it in unseen.received("result") if it["status"] != "waiting"], "its plan"
+    )
     assert (held["status"], held["plan_id"] != seen["plan_id"]) == ("awaiting_approval", True)
     assert fleet.stored(fleet.prod, STACK) is None
 
@@ -195,7 +197,7 @@ def test_run_does_not_pretend_to_retry_a_file_that_it_has_not_kept(sandbox):
 
 
 def test_a_failed_version_lifts_no_protection_and_a_rejected_one_stops_no_repair(fleet):
-    outside = fleet.folder / "outside"
+    outside = fleet.outside / "trigger"
     outside.write_text("one")
     code = f'resource "terraform_data" "a" {{ triggers_replace = file("{outside}") }}'
     allow_modules(fleet)

@@ -87,7 +87,7 @@ def test_a_token_is_sent_to_git_an_archive_and_a_registry_and_nowhere_else(sandb
     settings.write_text(f"""host "registry.example.org" {{
       services = {{ "modules.v1" = "{server.url}/registry/" }}
     }}""")
-    seen = sandbox.folder / "environment"
+    seen = sandbox.outside / "environment"
     look = f"""resource "terraform_data" "x" {{
       provisioner "local-exec" {{ command = "env > {seen}; cat ~/.netrc >> {seen} || true" }}
     }}"""

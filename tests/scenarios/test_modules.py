@@ -57,7 +57,7 @@ def test_instances_of_one_source_have_separate_states_whatever_backend_it_names(
 
 def test_only_listed_code_runs(sandbox):
     sources = allow_modules(sandbox)
-    mark = sandbox.folder / "ran"
+    mark = sandbox.outside / "ran"
     code = f"""resource "terraform_data" "x" {{
       provisioner "local-exec" {{ command = "touch {mark}" }}
     }}"""
@@ -90,7 +90,7 @@ def test_only_listed_code_runs(sandbox):
 @pytest.mark.parametrize("proxy", [True, False])
 def test_a_module_has_its_accounts_credentials_and_none_of_the_workers(sandbox, proxy):
     allow_modules(sandbox)
-    seen = sandbox.folder / "environment"
+    seen = sandbox.outside / "environment"
     code = f"""
     resource "random_pet" "name" {{}}
     resource "terraform_data" "look" {{

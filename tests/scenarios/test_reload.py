@@ -49,6 +49,8 @@ def test_an_account_is_added_during_a_run_even_if_the_worker_reloads_last(fleet)
         start(fleet, "worker", maps[1]),
     )
 
+    api = api.with_headers(fleet.own_token)
+
     with (
         fleet.rule("hold_before", fleet.prod, action="CreateUser") as hold,
         api.stream("changes") as changes,
@@ -74,11 +76,16 @@ def test_an_account_is_added_during_a_run_even_if_the_worker_reloads_last(fleet)
         config.update("[accounts.prod]\nid = 7\n")
     for service in (dispatcher, worker):
         assert "tfleet.toml:2" in service.wait_for_log("configuration refused")["error"]
-    assert api.metrics()[REFUSED] == 1
+    assert api.metrics()[REFUSED] == api.metrics()["tfleet_config_refused"] == 1
+    wait_until(lambda: len(api.get("overview").ok["warnings"]) == 2, "both services to say so")
+    assert "tfleet.toml:2" in fleet.tfleet("status").stderr
     receipt = api.post(
         "events", put_event(user("cat", "lab", "prod", tags={"a": "b"})), wait=300
     ).ok
     assert [result["status"] for result in receipt["results"]] == ["applied"] * 2
+    for config in maps:
+        config.update()
+    wait_until(lambda: not api.get("overview").ok["warnings"], "the warnings to end")
 
 
 def test_a_revoked_token_loses_its_streams_and_sighup_reloads_at_once(fleet):
@@ -90,9 +97,7 @@ def test_a_revoked_token_loses_its_streams_and_sighup_reloads_at_once(fleet):
     dispatcher.wait_for_log("configuration reloaded")
 
     with api.signed("leaver").stream("results") as stream:
-        config.update(
-            access={"tokens": {"leaver": None}, "grants": fleet.config["access"]["grants"][1:]}
-        )
+        config.update(access={"tokens": {"leaver": None}})  # Its grant is left behind.
         assert list(stream) == []
     assert [api.signed(name).get("me").status for name in ("leaver", "stayer")] == [401, 200]
 

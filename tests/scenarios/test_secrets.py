@@ -1,6 +1,7 @@
 """Values from Vault, Consul and sensitive outputs reach terraform, and nothing else."""
 
 import json
+import threading
 
 import pytest
 
@@ -8,7 +9,10 @@ from emulator.identity import static_key
 from harness.modules import ECHO, allow_modules, module, output_of
 from harness.resources import group, record, zone
 from harness.services import BUCKET
+from harness.specs import with_spec
+from harness.stand_in import Answer, stand_in
 from harness.stores import TOKEN, start_stores
+from harness.waiting import wait_until
 
 MARKER = "marker-7f3a9c"
 
@@ -68,11 +72,11 @@ def test_a_secret_reaches_the_cloud_and_no_log_result_plan_or_error(fleet):
     fleet.dispatcher()
     fleet.worker(env={"TFLEET_LOG": "trace"})
     password = {"vault": "secret/prod/db", "key": "password"}
-    records = [record("proof", "TXT", {"variable": "proof"}), record("open", "TXT", "in clear")]
-    dns = zone("example.org", *records, variables_from={"proof": password})
-    planned = fleet.client.put(dns, dryrun=True).result()
-    assert ("in clear" in planned["diff"], "(sensitive)" in planned["diff"]) == (True, True)
-    dns_sent = fleet.client.put(dns)
+    public = zone("example.org", record("proof", "TXT", {"variable": "proof"}))
+    [error] = fleet.client.put(with_spec(public, variables_from={"proof": password})).rejected()[
+        "errors"
+    ]
+    assert "is secret" in error["message"]
 
     origins = {
         "kv2": password,
@@ -131,13 +135,8 @@ def test_a_secret_reaches_the_cloud_and_no_log_result_plan_or_error(fleet):
     )
     assert "(sensitive)" in fleet.tfleet("show", "bare").stdout
 
-    assert dns_sent.result()["status"] == "applied"
-    assert fleet.prod.values("example.org")["proof.example.org", "TXT"] == [f'"{MARKER}-two"']
-    # The old value is masked too, although no resource refers to its path any more.
-    gone = fleet.client.put(zone("example.org", records[1])).result()
-    assert (gone["status"], "(sensitive)" in gone["diff"]) == ("awaiting_approval", True)
     said = all_output(fleet)
-    assert (MARKER in said, TOKEN in said, "in clear" in said) == (False, False, True)
+    assert (MARKER in said, TOKEN in said, "large" in said) == (False, False, True)
 
 
 def test_only_allowed_paths_are_read_and_an_account_can_have_its_keys_from_a_store(sandbox):
@@ -181,3 +180,39 @@ def test_only_allowed_paths_are_read_and_an_account_can_have_its_keys_from_a_sto
     assert sandbox.run(reading("dots", vault="secret/prod/../dev/aws")).code == 2
     denied = sandbox.run(reading("denied", consul="settings/db"), consul={"token": "another"})
     assert (denied.result["status"], denied.result["reason"]) == ("failed", "bad_credentials")
+
+
+def test_a_store_is_asked_once_a_run_with_no_proxy_and_can_be_retried_and_cancelled(fleet, enter):
+    statuses, answers = [307, 412], threading.Event()
+
+    def answer(asked):
+        if "/sys/" in asked.path:
+            return Answer({"data": {"path": "secret/", "type": "kv", "options": {"version": "1"}}})
+        answers.wait()
+        return Answer({"data": {"a": "1", "b": "2"}}, statuses.pop(0) if statuses else 200)
+
+    vault, proxy = enter(stand_in(answer)), enter(stand_in(lambda _: Answer(status=502)))
+    fleet.cleanup.callback(answers.set)
+    allow_modules(fleet)
+    settings = {"url": vault.url, "token": TOKEN, "allowed_paths": ["secret/"], "timeout": "1h"}
+    fleet.configure(vault=settings, worker={"retry_initial": "10ms"})
+    fleet.dispatcher()
+    aws = fleet.env["AWS_ENDPOINT_URL"].replace("127.0.0.1", "localhost")
+    fleet.worker({"HTTP_PROXY": proxy.url, "NO_PROXY": "localhost", "AWS_ENDPOINT_URL": aws})
+    origins = {key.upper(): {"vault": "secret/db", "key": key} for key in "ab"}
+    reading = module("a", ECHO, environment_from=origins)
+
+    def reads():
+        return [it for it in vault.asked if "/sys/" not in it.path]
+
+    hanging = fleet.client.put(reading)
+    wait_until(reads, "the first read")
+    fleet.client.ask("stack.cancel", scope="prod")
+    assert hanging.result()["status"] == "cancelled"
+
+    statuses.insert(0, 200)  # For the read that was given up.
+    answers.set()
+    wait_until(lambda: len(statuses) == 2, "that read to end")
+    result = fleet.client.put(reading).result()
+    assert (result["status"], result["attempts"], len(reads())) == ("applied", 3, 4)
+    assert proxy.asked == []

@@ -78,7 +78,8 @@ def test_a_fleet_carries_on_from_what_format_1_stored(fleet, enter):
         *snapshot.document("redis")["tfleet:1:timers"]["zset"].items()
     ]
     assert fleet.client.depth("tfleet.dead") == 0
-    assert fleet.logs(level="WARN") + fleet.logs(level="ERROR") == []
+    said = {it["message"] for it in fleet.logs(level="WARN") + fleet.logs(level="ERROR")}
+    assert said <= {"ledger rebuilt from the manifests"}, "which follows any restart of Redis"
 
 
 def assert_manifests_lost_nothing(fleet, snapshot):

@@ -7,6 +7,7 @@ from base64 import b64encode
 from harness.paths import ROOT
 from harness.receiver import Receiver
 from harness.resources import user
+from harness.stand_in import Answer, stand_in
 from harness.waiting import wait_until
 
 KEY = b"the key of the tests' webhook"
@@ -61,3 +62,20 @@ def test_a_webhook_that_is_down_misses_nothing_and_holds_up_no_other(fleet, ente
         assert manual["is_from_tfleet"](it.headers, it.body, KEY)
         assert not manual["is_from_tfleet"](it.headers, it.body + b" ", KEY)
     assert not any("hush" in it.stderr or secret in it.stderr for it in fleet.processes)
+
+
+def test_a_receiver_that_asks_for_a_pause_gets_it_and_one_that_is_gone_is_not_retried(fleet, enter):
+    busy = enter(stand_in(lambda _: Answer(status=429, headers={"Retry-After": "3600"})))
+    gone, down = (enter(stand_in(lambda _, it=it: Answer(status=it))) for it in (410, 503))
+    receivers = {"busy": busy, "gone": gone, "down": down}
+    secret = b64encode(KEY).decode()
+    webhooks = {name: {"url": it.url, "secret": secret, **QUICK} for name, it in receivers.items()}
+    fleet.configure(webhooks=webhooks, dispatcher={"sweep": "50ms"})
+    fleet.dispatcher()
+    wait_until(lambda: fleet.redis.client.hlen("tfleet:1:cursors") == 3, "the webhooks to start")
+    fleet.client.ask("stack.pause", scope="*")
+
+    fleet.client.put(user("ann")).result()
+
+    wait_until(lambda: len(down.asked) >= 10 and busy.asked and gone.asked, "retries")
+    assert (len(busy.asked), len(gone.asked)) == (1, 1)

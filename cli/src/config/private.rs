@@ -54,7 +54,10 @@ impl Config {
             [&self.redis.url].into_iter().chain(&self.redis.sentinels).map(|url| url.expose());
         let agents =
             [&self.vault, &self.consul].into_iter().filter(|it| !it.has_token()).map(|it| &it.url);
-        let others = [&self.http.public_url, &self.api.url].into_iter().chain(agents).flatten();
+        let others = [&self.http.public_url, &self.api.url, &self.worker.api_address]
+            .into_iter()
+            .chain(agents)
+            .flatten();
         all.extend(redis.chain(others.map(String::as_str)).filter_map(endpoint));
         all.extend(SERVERS.into_iter().filter_map(|name| endpoint(&env::var(name).ok()?)));
 

@@ -73,6 +73,8 @@ keda:
   prometheus: http://prometheus-operated.monitoring:9090
   # The name of a TriggerAuthentication, if Prometheus asks for one.
   authentication: ""
+  # What that holds: bearer, basic, tls or custom, or several with commas.
+  authModes: bearer
   # Not 0: workers also archive the history, and refill an emptied ledger.
   minReplicas: 1
   maxReplicas: 16
@@ -82,6 +84,9 @@ ingress:
   enabled: false
   className: ""
   host: ""
+  # Turn it off only where something in front of the ingress ends TLS.
+  tls: true
+  # With none, the controller uses its default certificate.
   tlsSecret: ""
   annotations: {}
 

@@ -22,6 +22,8 @@ class Fleet extends EventTarget {
   pauses = [];
   /** @type {Rollout[]} */
   rollouts = [];
+  /** @type {string[]} */
+  warnings = [];
   isLive = false;
 
   /** @type {Summary[] | undefined} */
@@ -90,10 +92,11 @@ class Fleet extends EventTarget {
   }
 
   /** @param {FleetInfo} info */
-  #setFleetInfo({ accounts, pauses, rollouts }) {
+  #setFleetInfo({ accounts, pauses, rollouts, warnings }) {
     this.accounts = new Map(accounts.map((account) => [account.name, account]));
     this.pauses = pauses;
     this.rollouts = rollouts;
+    this.warnings = warnings;
     this.#announce();
   }
 

@@ -52,7 +52,7 @@ function attention(page) {
     const rank = (/** @type {Summary} */ stack) => (stack.plans?.length ? -1 : rankOf(attentionStateOf(stack)));
     const stacks = fleet.all.filter((stack) => stack.attention).sort((a, b) => rank(a) - rank(b));
     const halted = fleet.rollouts.filter(({ state }) => state === "halted").map((it) => ({ ...it, waves: [] }));
-    const items = [...fleet.pauses, ...halted, ...stacks];
+    const items = [...fleet.warnings.map((warning) => ({ warning })), ...fleet.pauses, ...halted, ...stacks];
     list.show(items);
     number.textContent = items.length > 0 ? items.length.toLocaleString("en") : "";
     page.setTitle(items.length > 0 ? `(${items.length}) Overview` : "Overview");
@@ -60,13 +60,14 @@ function attention(page) {
   return card(["Needs attention", number], list.node);
 }
 
-/** @param {Summary | Pause | Rollout} item */
+/** @param {Summary | Pause | Rollout | {warning: string}} item */
 function attentionRow(item) {
   /** @param {string} address @param {Child} text */
   const name = (address, text) => h("a", { class: "name", href: address, "data-row": true }, text);
   /** @param {string} address @param {string} text */
   const button = (address, text) => h("a", { class: "button", href: address }, text);
 
+  if ("warning" in item) return row(badge("failed"), "Configuration", item.warning, "");
   if ("scope" in item) {
     const text = [`by ${item.actor}, `, ago(item.since), item.reason && `: ${item.reason}`];
     return row(badge("paused"), scopeLink(item.scope), muted(text), fleet.may("approver") && resumeButton(item.scope));

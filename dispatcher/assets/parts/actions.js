@@ -3,6 +3,9 @@
 import { address, post } from "../lib/api.js";
 import { byId, h } from "../lib/dom.js";
 
+const TOAST_MS = 4000;
+const WARNING_MS = 30_000;
+
 /**
  * @typedef {object} Action
  * @property {string} label
@@ -34,9 +37,10 @@ function ask({ label, question, consequence, done, route, body, reason = "option
     event.preventDefault();
     confirm.disabled = true;
     try {
-      await post(address(route), { ...body, reason: why.value.trim() || undefined });
+      const answer = await post(address(route), { ...body, reason: why.value.trim() || undefined });
       dialog.close();
-      toast(done);
+      if (answer?.warning) toast(`${done}: ${answer.warning}`, WARNING_MS);
+      else toast(done, TOAST_MS);
       after?.();
     } catch (error) {
       refusal.textContent = /** @type {Error} */ (error).message;
@@ -59,11 +63,11 @@ function ask({ label, question, consequence, done, route, body, reason = "option
   dialog.showModal();
 }
 
-/** @param {string} text */
-function toast(text) {
+/** @param {string} text @param {number} milliseconds */
+function toast(text, milliseconds) {
   const note = h("p", {}, text);
   byId("toast").replaceChildren(note);
-  setTimeout(() => note.remove(), 4000);
+  setTimeout(() => note.remove(), milliseconds);
 }
 
 /** @param {string} scope */

@@ -142,7 +142,7 @@ fn a_variable_gives_no_access_that_its_sender_lacks() {
     assert_eq!(sent(dev(), "route53_record", record(), output("dev")), "");
     assert!(sent(dev(), "route53_record", record(), output("prod")).ends_with("module db in prod"));
     assert!(sent(dns(), "route53_record", record(), output("dev")).ends_with("module db in dev"));
-    let stored = json!({"consul": "db/host"});
+    let stored = json!({"consul": "db/host", "sensitive": false});
     assert!(sent(dns(), "route53_record", record(), stored).ends_with("Vault or Consul"));
     let domains = json!({"domains": ["a.example.org"]});
     assert!(sent(domains, "route53_record", record(), output("dev")).ends_with("any domain"));

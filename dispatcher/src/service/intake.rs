@@ -60,7 +60,7 @@ impl Dispatcher {
             }
         };
         let waiting = stream::poll_fn(|context| waiting.poll_recv(context));
-        tokio::join!(consume, waiting.for_each_concurrent(QUESTIONS_AT_ONCE, |it| answer(it)));
+        tokio::join!(consume, waiting.for_each_concurrent(QUESTIONS_AT_ONCE, answer));
     }
 
     /// A question may wait for the bucket, so it is acknowledged at once and answered aside.

@@ -46,3 +46,19 @@ fn older_version(greeting: &[u8]) -> Option<String> {
     let version = str::from_utf8(rest.get(..u32::from_be_bytes(*length) as usize)?).ok()?;
     (version.split('.').next()?.parse::<u32>().ok()? < OLDEST).then(|| version.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_version_before_4_is_too_old() {
+        let greeting = |version: &str| {
+            let length = (version.len() as u32).to_be_bytes();
+            [b"\x07productS\0\0\0\x08RabbitMQ", VERSION_FIELD, &length, version.as_bytes(), b"\0"]
+                .concat()
+        };
+        assert_eq!(older_version(&greeting("3.13.7")).as_deref(), Some("3.13.7"));
+        assert_eq!(["4.0.0", "10.1"].map(|it| older_version(&greeting(it))), [None, None]);
+    }
+}

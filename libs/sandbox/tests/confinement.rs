@@ -1,4 +1,5 @@
 //! Real processes in the sandbox, with this kernel's Landlock and with its first version.
+#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::net::TcpListener;

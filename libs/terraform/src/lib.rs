@@ -18,6 +18,7 @@ mod module_runtime;
 mod options;
 mod output;
 mod package;
+mod plan_file;
 mod policy;
 mod process;
 mod proxy;

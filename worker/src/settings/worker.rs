@@ -20,6 +20,8 @@ pub struct Settings {
     pub data_dir: Option<PathBuf>,
     /// Where to serve `/healthz` and `/readyz`.
     pub listen: Option<SocketAddr>,
+    /// `HOST:PORT` under which this machine reaches the dispatchers, and modules must not.
+    pub api_address: Option<String>,
     /// How long runs may go on after SIGTERM before they are interrupted.
     #[serde(with = "humantime_serde")]
     pub drain: Duration,
@@ -67,6 +69,7 @@ impl Default for Settings {
             lease: Duration::from_secs(15),
             data_dir: None,
             listen: None,
+            api_address: None,
             drain: Duration::from_mins(1),
             max_attempts: const { NonZeroU32::new(5).unwrap() },
             retry_initial: Duration::from_secs(2),

@@ -50,8 +50,9 @@ spec:
         httpGet: {path: /healthz, port: http}
         timeoutSeconds: 5
         failureThreshold: 6
+      # A dispatcher stays in its Service while RabbitMQ or Redis has trouble: people then need it to pause.
       readinessProbe:
-        httpGet: {path: /readyz, port: http}
+        httpGet: {path: {{ eq .service "dispatcher" | ternary "/healthz" "/readyz" }}, port: http}
         timeoutSeconds: 3
       {{- if eq .service "dispatcher" }}
       # Requests keep coming until every proxy has heard that the pod is going.

@@ -4,17 +4,19 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "tfleet.metadata" (list . "dispatcher") | nindent 2 }}
-  {{- with .Values.ingress.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- /* An event can have 8 MiB, and ingress-nginx takes 1 unless told. */}}
+  {{- $annotations := dict "nginx.ingress.kubernetes.io/proxy-body-size" "9m" }}
+  annotations: {{- merge (dict) .Values.ingress.annotations $annotations | toYaml | nindent 4 }}
 spec:
   {{- with .Values.ingress.className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  {{- with .Values.ingress.tlsSecret }}
+  {{- if .Values.ingress.tls }}
   tls:
     - hosts: [{{ quote $host }}]
+      {{- with .Values.ingress.tlsSecret }}
       secretName: {{ quote . }}
+      {{- end }}
   {{- end }}
   rules:
     - host: {{ quote $host }}

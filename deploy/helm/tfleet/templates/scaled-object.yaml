@@ -26,6 +26,7 @@ spec:
         # No answer is not an empty backlog: the workers then stay as they are.
         ignoreNullValues: "false"
       {{- with $keda.authentication }}
+        authModes: {{ quote $keda.authModes }}
       authenticationRef: {name: {{ quote . }}}
       {{- end }}
 {{- end }}

@@ -14,6 +14,7 @@ spec:
   template:
     {{- $settings := dict
       "TFLEET_WORKER_LISTEN" "0.0.0.0:8641"
+      "TFLEET_WORKER_API_ADDRESS" (printf "%s-dispatcher:8640" (include "tfleet.name" .))
       "TFLEET_WORKER_CONCURRENCY" (int $worker.concurrency)
       "TFLEET_WORKER_DRAIN" (printf "%ds" (int $worker.drainSeconds))
       "TFLEET_TERRAFORM_INTERRUPT_GRACE" (printf "%ds" (int $worker.interruptGraceSeconds))

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tfleet_schemas::Address;
 
 pub use self::tracker::{CreationTracker, SaveCreations};
+use self::wire::Object;
 pub(crate) use self::wire::is_creation;
 use crate::{Error, State};
 
@@ -69,6 +70,10 @@ impl Creation {
     /// Says which object it made. Terraform's next refresh reads the other attributes.
     pub fn identify(&mut self, id: &str) {
         self.instance()["attributes"] = json!({"id": id});
+    }
+
+    fn answer(&mut self, Object { attributes, private }: Object) {
+        (self.instance()["attributes"], self.instance()["private"]) = (attributes, private.into());
     }
 
     fn instance(&mut self) -> &mut Value {

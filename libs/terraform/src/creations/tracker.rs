@@ -61,7 +61,8 @@ struct Line {
 #[derive(Deserialize)]
 struct Hook {
     resource: Subject,
-    action: String,
+    /// A provisioner's line has none.
+    action: Option<String>,
     id_key: Option<String>,
     id_value: Option<String>,
 }
@@ -105,11 +106,13 @@ impl CreationTracker {
     /// Reads a line of `apply -json`.
     pub(crate) fn read(&self, line: &[u8]) {
         let line = self.is_tracking().then(|| serde_json::from_slice::<Line>(line).ok()).flatten();
-        let Some(Line { r#type, hook }) = line.filter(|it| it.hook.action == "create") else {
+        let is_of_creation = |it: &Line| it.hook.action.as_ref().is_none_or(|it| it == "create");
+        let Some(Line { r#type, hook }) = line.filter(is_of_creation) else {
             return;
         };
         self.update(|progress| match r#type.as_str() {
             "apply_start" => progress.start(hook.resource.addr),
+            "provision_start" => progress.provision(&hook.resource.addr),
             "apply_complete" => progress.complete(&hook),
             _ => None,
         });
@@ -146,7 +149,7 @@ impl CreationTracker {
     }
 
     pub(crate) fn stopping(&self) {
-        self.update(|progress| Some(progress.is_stopping = true));
+        self.progress.send_modify(|all| all.iter_mut().for_each(|it| it.is_stopping = true));
     }
 
     /// Notes a state that terraform has written. If the bucket does not have it, its new objects
@@ -168,7 +171,8 @@ impl CreationTracker {
                     record.0.get_mut(&address)?.resource = resource;
                 }
             }
-            Some(*edition += u64::from(!is_stored && !arrived.is_empty()))
+            *edition += u64::from(!is_stored && !arrived.is_empty());
+            Some(())
         });
     }
 
@@ -186,7 +190,8 @@ impl CreationTracker {
                 };
                 creation.is_answered() || (may_exist && started.contains(address))
             });
-            Some(*edition += u64::from(record.0.len() < before))
+            *edition += u64::from(record.0.len() < before);
+            Some(())
         });
         self.flush().await;
     }
@@ -226,27 +231,54 @@ impl CreationTracker {
 }
 
 impl Progress {
+    /// A `terraform_data` asks no cloud for anything, so it is never in doubt. As in terraform, a
+    /// provisioner that did not finish runs again.
     fn start(&mut self, address: Address) -> Option<()> {
-        let creation = self.planned.get(&address)?.creation.clone();
+        let creation =
+            self.planned.get(&address).filter(|it| it.provider.is_some())?.creation.clone();
         if let Some(calls) = self.by_type.get_mut(creation.resource_type()) {
             calls.announced += 1;
         }
         self.started.insert(address.clone());
         self.record.0.insert(address, creation);
-        Some(self.edition += 1)
+        self.edition += 1;
+        Some(())
+    }
+
+    /// The provider has answered by now. The object is tainted until its provisioners have ended.
+    fn provision(&mut self, address: &Address) -> Option<()> {
+        let creation = self.record.0.get_mut(address).filter(|it| !it.is_answered())?;
+        let unmatched = &mut self.by_type.get_mut(creation.resource_type())?.unmatched;
+        // This line has no id by which to choose among several answers.
+        let is_only = unmatched.len() == 1;
+        creation.answer(unmatched.pop_if(|_| is_only)?);
+        creation.instance()["status"] = "tainted".into();
+        self.edition += 1;
+        Some(())
     }
 
     fn complete(&mut self, Hook { resource, id_key, id_value, .. }: &Hook) -> Option<()> {
+        let Planned { creation, provider } = self.planned.get(&resource.addr)?;
+        if provider.is_none() {
+            let mut creation = creation.clone();
+            creation.identify(id_value.as_deref()?);
+            self.record.0.insert(resource.addr.clone(), creation);
+            self.edition += 1;
+            return Some(());
+        }
         let creation = self.record.0.get_mut(&resource.addr)?;
-        let unmatched = &mut self.by_type.get_mut(creation.resource_type())?.unmatched;
-        let is_it = |it: &Object| {
-            id_key.as_ref().is_some_and(|key| it.attributes[key].as_str() == id_value.as_deref())
-        };
-        let index = unmatched.iter().position(is_it).or((unmatched.len() == 1).then_some(0))?;
-        let Object { attributes, private } = unmatched.remove(index);
-        (creation.instance()["attributes"], creation.instance()["private"]) =
-            (attributes, private.into());
-        Some(self.edition += 1)
+        if creation.instance().as_object_mut()?.remove("status").is_none() {
+            let unmatched = &mut self.by_type.get_mut(creation.resource_type())?.unmatched;
+            let is_it = |it: &Object| {
+                id_key
+                    .as_ref()
+                    .is_some_and(|key| it.attributes[key].as_str() == id_value.as_deref())
+            };
+            let index = unmatched.iter().position(is_it).or((unmatched.len() == 1).then_some(0))?;
+            creation.answer(unmatched.remove(index));
+        }
+        self.edition += 1;
+        Some(())
     }
 }
 

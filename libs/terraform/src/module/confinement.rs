@@ -1,10 +1,7 @@
 //! What a module's terraform and providers may use, on top of the worker's policy.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags};
 use tfleet_sandbox::{Kernel, Policy, Sandbox};
 
 use crate::error::IoContext;
@@ -52,15 +49,4 @@ impl Session<'_> {
             &[files, self.folder.path().to_owned(), self.sockets.path().to_owned()],
         ))
     }
-}
-
-/// Copies a plan to where the module's code cannot write, so that the plan which the guard has read
-/// is the plan that is applied. That code may have put a link or a pipe in the plan's place.
-pub(crate) fn copy_plan(from: &Path, to: &Path) -> io::Result<()> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut plan = File::from(rustix::fs::open(from, flags, Mode::empty())?);
-    if !plan.metadata()?.is_file() {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
-    io::copy(&mut plan, &mut File::create(to)?).and_then(|_| fs::remove_file(from))
 }

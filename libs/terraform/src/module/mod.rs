@@ -6,6 +6,5 @@ mod fetch;
 mod workspace;
 
 pub use self::confinement::Confinement;
-pub(crate) use self::confinement::copy_plan;
 pub use self::fetch::{Fetcher, Login, read_secret};
 pub use self::workspace::{Inputs, PlanMode};

@@ -67,7 +67,7 @@ impl Family for Route53Family {
         let StackView { cx, manifest, state, configuration } = view;
         let mut masked = manifest.masked.clone();
         for (_, object) in
-            configuration.objects().into_iter().filter(|(address, _)| masked.contains(address))
+            configuration.objects().iter().filter(|(address, _)| masked.contains(address))
         {
             if let Identity::Record(declared) = &object.identity {
                 cx.redactor.learn(&declared.set.provider_values().into());

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use crate::sys::Listener;
+use super::sys::Listener;
 
 pub(crate) struct Caller<'a> {
     pub(crate) listener: &'a Listener,

@@ -15,9 +15,9 @@ use rustix::fs::{OFlags, fcntl_getfl, fstat, stat};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::Rules;
-use crate::caller::{Caller, OwnFile};
-use crate::sys::{Answer, Listener};
+use super::Rules;
+use super::caller::{Caller, OwnFile};
+use super::sys::{Answer, Listener};
 
 /// Nothing says when a socket is closed unconnected, so the oldest copies are dropped.
 const NEW_HELD: usize = 128;

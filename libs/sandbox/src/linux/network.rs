@@ -4,6 +4,8 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::OnceLock;
 
+use crate::Endpoint;
+
 const DNS_PORT: u16 = 53;
 /// Where a cloud gives a machine its credentials, besides the link-local ranges.
 const CREDENTIAL_ENDPOINTS: [IpAddr; 5] = [
@@ -15,13 +17,6 @@ const CREDENTIAL_ENDPOINTS: [IpAddr; 5] = [
     IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
 ];
-
-/// A server, by its name or its address.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-}
 
 /// The denied endpoints. A name is resolved when its port is first asked for.
 #[derive(Debug)]

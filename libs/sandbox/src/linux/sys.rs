@@ -19,7 +19,7 @@ use rustix::net::{
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
 
-use crate::Rules;
+use super::Rules;
 
 const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 

@@ -7,10 +7,10 @@ use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, getpgid, getpid};
 
-use crate::Rules;
-use crate::caller::{Caller, OwnFile};
-use crate::sockets::Sockets;
-use crate::sys::{Answer, Listener};
+use super::Rules;
+use super::caller::{Caller, OwnFile};
+use super::sockets::Sockets;
+use super::sys::{Answer, Listener};
 
 pub(crate) struct Supervisor {
     rules: Arc<Rules>,
