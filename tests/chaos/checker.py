@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from math import inf
 
 from chaos.history import Exchange, History
-from chaos.workload import ACCOUNTS
+from chaos.workload import ACCOUNTS, PAUSED_ACCOUNT
 
 type Breaches = Iterator[str]
 
@@ -20,10 +20,14 @@ def answered(history: History) -> Breaches:
 
 
 def succeeded(history: History) -> Breaches:
-    """Every fault passes and tries are as good as unlimited, so no event fails or is held."""
+    """Every fault passes and tries are as good as unlimited, so no event fails.
+
+    Only a creation that is in doubt is held.
+    """
     for event, exchange in history.exchanges.items():
         for result in set(exchange.results):
-            if not result.converged and result.status not in ("superseded", "waiting"):
+            is_expected = result.status in ("superseded", "waiting") or result.reason == "may_exist"
+            if not (result.converged or is_expected):
                 yield f"{event} was {result.status} in {result.account}: {result.message}"
 
 
@@ -45,7 +49,7 @@ def converged(history: History) -> Breaches:
     cloud = {(found.account, found.name): found.revision for found in history.cloud}
     for name, exchanges in history.by_resource().items():
         last = exchanges[-1].change
-        for account in ACCOUNTS:
+        for account in (*ACCOUNTS, PAUSED_ACCOUNT):
             present, revision = (account, name) in cloud, cloud.pop((account, name), None)
             if account in last.accounts:
                 if revision != last.revision:
@@ -58,9 +62,13 @@ def converged(history: History) -> Breaches:
 
 def recorded(history: History) -> Breaches:
     """The states hold what the cloud holds."""
-    for found in set(history.cloud) - set(history.states):
+    cloud, states = (
+        {*history.cloud, *history.made_in_cloud},
+        {*history.states, *history.made_in_states},
+    )
+    for found in cloud - states:
         yield f"{found} is in the cloud and not in a state"
-    for found in set(history.states) - set(history.cloud):
+    for found in states - cloud:
         yield f"{found} is in a state and not in the cloud"
 
 
@@ -107,10 +115,19 @@ def nothing_deleted(history: History) -> Breaches:
 
 
 def nothing_duplicated(history: History) -> Breaches:
-    """Route 53 allows two zones of one name."""
-    for (account, name), count in Counter((f.account, f.name) for f in history.cloud).items():
+    """AWS allows two zones, VPCs or machines of one name."""
+    names = Counter((it.account, it.name) for it in history.cloud)
+    names.update((it.account, it.name) for it in history.made_in_cloud)
+    for (account, name), count in names.items():
         if count > 1:
             yield f"{account} has {name} {count} times"
+
+
+def stayed_paused(history: History) -> Breaches:
+    """What is sent during a pause is not applied until a person ends the pause."""
+    for call in history.writes:
+        if call.action == "CreateUser" and call.time < history.resumed.get(call.key, 0):
+            yield f"{call.key} was created during a pause, in call {call.sequence}"
 
 
 def no_incident(history: History) -> Breaches:
@@ -127,6 +144,7 @@ RULES: list[Callable[[History], Breaches]] = [
     fenced,
     nothing_deleted,
     nothing_duplicated,
+    stayed_paused,
     no_incident,
 ]
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from random import Random
 
-from chaos import survey
+from chaos import operator, survey
 from chaos.injections import NoTargetError
 from chaos.schedule import Fault
 from chaos.stage import Stage
@@ -70,10 +70,18 @@ def _settle(stage: Stage) -> None:
     publisher = stage.publisher
     for service in (*stage.dispatchers, *stage.workers):
         stage.revive(service)
+
+    def is_answered() -> bool:
+        if publisher.unanswered():
+            operator.settle_doubts(stage.fleet)
+            time.sleep(1)
+        return not publisher.unanswered()
+
     with suppress(TimeoutError):  # The checker names those that are left.
-        publisher.listen_until(lambda: not publisher.unanswered(), "every answer", DEADLINE)
+        publisher.listen_until(is_answered, "every answer", DEADLINE)
 
     def busy() -> list[str]:
+        operator.settle_doubts(stage.fleet)
         return [name for name, stack in stage.fleet.status().items() if stack["phase"] != "idle"]
 
     # Work that follows from a rebuild has no event to wait on.
@@ -94,3 +102,7 @@ def _observe(stage: Stage) -> None:
     for account in fleet.accounts.values():
         history.cloud += survey.in_cloud(account)
         history.states += survey.in_states(fleet, account)
+        history.made_in_cloud += survey.made_in_cloud(account)
+        history.made_in_states += survey.made_in_states(fleet, account)
+    history.cloud += survey.counted(history.made_in_cloud)
+    history.states += survey.counted(history.made_in_states)

@@ -17,6 +17,7 @@ class Result:
     status: str
     received: float
     message: str = ""
+    reason: str = ""
 
     @property
     def final(self) -> bool:
@@ -46,11 +47,20 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Found:
-    """A user or a zone, in the cloud or in a state."""
+    """A resource, in the cloud or in a state."""
 
     account: str
     name: str
     revision: int | None
+
+
+@dataclass(frozen=True)
+class Made:
+    """A module's VPC or a cluster's machine. AWS allows any number with one name."""
+
+    account: str
+    name: str
+    id: str
 
 
 @dataclass
@@ -65,6 +75,10 @@ class History:
     account_names: dict[str, str] = field(default_factory=dict)
     cloud: list[Found] = field(default_factory=list)
     states: list[Found] = field(default_factory=list)
+    made_in_cloud: list[Made] = field(default_factory=list)
+    made_in_states: list[Made] = field(default_factory=list)
+    resumed: dict[str, float] = field(default_factory=dict)
+    """For each user that was sent during a pause, a moment just before the pause was ended."""
 
     def by_resource(self) -> defaultdict[str, list[Exchange]]:
         """Each resource's events, lowest revision first."""

@@ -14,7 +14,8 @@ from harness.process import Json
 class Publisher:
     """One thread drives it. Any thread may call the methods that end in `_soon`."""
 
-    def __init__(self, client: Client, history: History) -> None:
+    def __init__(self, client: Client, history: History, subnets: list[str]) -> None:
+        self._subnets = subnets
         self._client = client
         self._history = history
         self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -22,7 +23,7 @@ class Publisher:
     def send(self, change: Change) -> None:
         self._history.exchanges[change.id] = Exchange(change, time.time())
         # The client publishes again for as long as the broker does not confirm.
-        self._client.send(change.event())
+        self._client.send(change.event(self._subnets))
 
     def listen_until(self, sign: Callable[[], bool], what: str, timeout: float) -> None:
         def attend() -> bool:
@@ -38,12 +39,15 @@ class Publisher:
     def unanswered(self) -> list[Exchange]:
         return [e for e in self._history.exchanges.values() if not e.answered]
 
+    def send_soon(self, change: Change) -> None:
+        self._errands.put(lambda: self.send(change))
+
     def repeat_unanswered_soon(self) -> None:
         """Only for after Redis has lost data: at any other time it would hide a lost event."""
 
         def repeat() -> None:
             for exchange in self.unanswered():
-                self._client.send(exchange.change.event())
+                self._client.send(exchange.change.event(self._subnets))
 
         self._errands.put(repeat)
 
@@ -51,7 +55,7 @@ class Publisher:
         def repeat() -> None:
             answered = [e for e in self._history.exchanges.values() if e.answered]
             for exchange in random.sample(answered, min(len(answered), 5)):
-                self._client.send(exchange.change.event(), reply_to=reply_to)
+                self._client.send(exchange.change.event(self._subnets), reply_to=reply_to)
 
         self._errands.put(repeat)
 
@@ -64,7 +68,12 @@ class Publisher:
             case "tfleet.result":
                 exchange.results.append(
                     Result(
-                        reply["id"], data["account"], data["status"], time.time(), data["message"]
+                        reply["id"],
+                        data["account"],
+                        data["status"],
+                        time.time(),
+                        data["message"],
+                        data["reason"],
                     )
                 )
             case _:

@@ -9,6 +9,7 @@ WEIGHTS: dict[Injection, int] = {
     # First, so that even the shortest run puts fencing to the test.
     processes.freeze_worker_with_a_state_write_in_flight: 6,
     processes.kill_worker_that_has_just_created: 6,
+    processes.cut_short_a_module_s_or_a_cluster_s_apply: 6,
     processes.kill_worker: 8,
     processes.terminate_worker: 5,
     processes.freeze_worker: 4,
@@ -23,6 +24,7 @@ WEIGHTS: dict[Injection, int] = {
     servers.delete_jobs_queue: 4,
     servers.crash_redis: 4,
     servers.empty_redis: 1,
+    servers.empty_redis_during_a_pause: 1,
     servers.rewind_redis: 1,
     servers.repeat_events: 5,
     servers.repeat_events_for_a_missing_reply_queue: 2,
@@ -58,4 +60,5 @@ def faults(seed: int, count: int) -> list[Fault]:
 
 
 def _latest(kind: Injection) -> float:
-    return 1 - QUIET_END if kind in (servers.empty_redis, servers.rewind_redis) else 1
+    losses = servers.empty_redis, servers.empty_redis_during_a_pause, servers.rewind_redis
+    return 1 - QUIET_END if kind in losses else 1

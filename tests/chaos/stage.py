@@ -9,11 +9,13 @@ from pathlib import Path
 from chaos.history import History
 from chaos.publisher import Publisher
 from chaos.service import Dispatcher, Service, Worker
+from chaos.workload import PAUSED_ACCOUNT
 from emulator.identity import DEFAULT_ACCOUNT
 from faults.disk import CannotMountError, small_disk
 from faults.settings import with_short_intervals
 from harness.cloud import emulator
 from harness.fleet import Fleet
+from harness.network import Vpc
 from harness.rabbitmq import Node, RabbitMQ
 from harness.services import BUCKET, Services
 
@@ -29,6 +31,7 @@ class Stage:
     # Faults overlap, but two on one server would undo each other's repairs.
     rabbitmq_turn: threading.Lock = field(default_factory=threading.Lock)
     redis_turn: threading.Lock = field(default_factory=threading.Lock)
+    pause_turn: threading.Lock = field(default_factory=threading.Lock)
 
     def revive(self, service: Service) -> None:
         """Each fault restarts what it kills, so a service that is found dead died by itself."""
@@ -58,12 +61,17 @@ def running_stage(folder: Path, binary: Path) -> Iterator[Stage]:
             terraform={"interrupt_grace": "5s"},
             broker={"timeout": "3s"},
         )
+        # With no key that is newer than format 1, so that any release can be put to the test.
+        fleet.configure(http=None, modules=None)
+        fleet.configure(modules={"allow_inline": True})
+        fleet.add_accounts(PAUSED_ACCOUNT)
+        subnets = list(Vpc.create(fleet.dev, "10.1.0.0/16").subnets())
         history = History(account_names={a.id: a.name for a in fleet.accounts.values()})
         yield Stage(
             fleet,
             node,
             [Dispatcher(fleet) for _ in range(2)],
             [Worker(fleet, disk) for disk in disks],
-            Publisher(fleet.client, history),
+            Publisher(fleet.client, history, subnets),
             history,
         )

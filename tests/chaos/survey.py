@@ -1,9 +1,10 @@
 """Reads the cloud and the states, once all is quiet."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from chaos.history import Found
-from chaos.workload import ZONES
+from chaos.history import Found, Made
+from chaos.workload import CLUSTERS, MODULES, ZONES
 from harness.account import Account
 from harness.fleet import Fleet
 from harness.process import Json
@@ -27,6 +28,32 @@ def in_states(fleet: Fleet, account: Account) -> Iterator[Found]:
         texts = [record["records"][0] for record in _objects(state, "aws_route53_record")]
         for _ in _objects(state, "aws_route53_zone"):
             yield Found(account.name, name, _number(texts[0] if texts else None))
+
+
+def made_in_cloud(account: Account) -> list[Made]:
+    names = account.vpcs() | account.machines()
+    return [Made(account.name, name, id) for id, name in names.items() if _owner(name)]
+
+
+def made_in_states(fleet: Fleet, account: Account) -> list[Made]:
+    stacks = [(f"module/{name}", "aws_vpc") for name in MODULES]
+    stacks += [(f"cluster/{name}", "aws_instance") for name in CLUSTERS]
+    return [
+        Made(account.name, (it.get("tags") or {}).get("Name", ""), it["id"])
+        for stack, type in stacks
+        for it in _objects(fleet.stored(account, stack), type)
+    ]
+
+
+def counted(made: list[Made]) -> Iterator[Found]:
+    """A module's or a cluster's revision is the number of its objects' names."""
+    names = {(it.account, it.name) for it in made}
+    for (account, owner), count in Counter((it, _owner(name)) for it, name in names).items():
+        yield Found(account, owner, count)
+
+
+def _owner(name: str) -> str:
+    return next((it for it in MODULES | CLUSTERS if name.startswith(f"{it}-")), "")
 
 
 def _objects(state: Json | None, type: str) -> list[Json]:

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from chaos.checker import check
-from chaos.history import Exchange, Found, History, Result
+from chaos.history import Exchange, Found, History, Made, Result
 from chaos.workload import Change
 from emulator.calls import Call
 
@@ -189,3 +189,20 @@ def test_two_objects_of_one_name_are_a_duplicate(story):
 def test_an_incident_is_a_breach(story):
     story.history.incidents.append("worker-3 exited by itself")
     assert story.broken() == {"no_incident"}
+
+
+def test_a_vpc_that_no_state_has_or_that_was_made_twice_is_noticed(story):
+    first, second = Made("prod", "network-0", "vpc-1"), Made("prod", "network-0", "vpc-2")
+    story.history.made_in_cloud = [first]
+    assert story.broken() == {"recorded"}
+    story.history.made_in_cloud = story.history.made_in_states = [first, second]
+    assert story.broken() == {"nothing_duplicated"}
+
+
+def test_a_user_may_be_created_only_after_its_pause(story):
+    story.write("CreateUser", "ann")
+    [call] = story.history.writes
+    story.history.resumed["ann"] = call.time
+    assert story.broken() == set()
+    story.history.resumed["ann"] = call.time + 1
+    assert story.broken() == {"stayed_paused"}

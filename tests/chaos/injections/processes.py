@@ -11,6 +11,7 @@ import psutil
 from chaos.injections import NoTargetError
 from chaos.service import Service, Worker
 from chaos.stage import Stage
+from chaos.workload import CLUSTERS, MODULES
 from emulator.calls import Call
 from faults.checks import STATE
 from faults.disk import filled
@@ -33,6 +34,24 @@ def kill_worker_that_has_just_created(stage: Stage, random: Random) -> None:
         lock = stage.fleet.stored(account, "iam", ".tfstate.tflock")
         with _one_of(_running(stage, lock and lock["ID"]), stage, random) as worker:
             worker.crash(downtime=0)
+
+
+def cut_short_a_module_s_or_a_cluster_s_apply(stage: Stage, random: Random) -> None:
+    """Either a creation's answer is on its way, or all were seen and no state has them yet."""
+    fleet = stage.fleet
+    action = random.choice(["CreateVpc|RunInstances", "DescribeAvailabilityZones|RunInstances"])
+    with fleet.rule("hold_after", action=action, times=1) as rule:
+        account = fleet.accounts[stage.history.account_names[_caught(rule).account]]
+        stacks = [f"module/{it}" for it in MODULES] + [f"cluster/{it}" for it in CLUSTERS]
+        locks = filter(None, (fleet.stored(account, it, ".tfstate.tflock") for it in stacks))
+        workers = [worker for lock in locks for worker in _running(stage, lock["ID"])]
+        with _one_of(workers, stage, random) as worker:
+            if random.random() < 0.5:
+                worker.crash(downtime=0)
+            else:
+                worker.link.cut()
+                time.sleep(1.5 * LEASE_SECONDS)
+                worker.link.restore()
 
 
 def terminate_worker(stage: Stage, random: Random) -> None:

@@ -5,6 +5,7 @@ from random import Random
 
 from chaos.injections import NoTargetError
 from chaos.stage import Stage
+from chaos.workload import PAUSED_ACCOUNT, Change
 from faults.backup import Backup
 from harness.waiting import wait_until
 
@@ -48,15 +49,30 @@ def empty_redis(stage: Stage, _: Random) -> None:
     stage.publisher.repeat_unanswered_soon()
 
 
+def empty_redis_during_a_pause(stage: Stage, random: Random) -> None:
+    def order(command: str, done_already: str) -> bool:
+        outcome = stage.fleet.tfleet(command, PAUSED_ACCOUNT)
+        return outcome.code == 0 or done_already in outcome.stderr
+
+    with stage.pause_turn:
+        wait_until(lambda: order("pause", "already paused"), "the pause")
+        change = Change(f"held-{len(stage.history.resumed)}", 1, (PAUSED_ACCOUNT,))
+        stage.publisher.send_soon(change)
+        time.sleep(random.uniform(0, 2))
+        empty_redis(stage, random)
+        time.sleep(random.uniform(10, 15))
+        stage.history.resumed[change.name] = time.time()
+        wait_until(lambda: order("resume", "not paused"), "the end of the pause")
+
+
 def rewind_redis(stage: Stage, random: Random) -> None:
-    """A rewound ledger looks sound, so whoever restores a backup runs `tfleet rebuild`."""
+    """Workers notice that Redis has restarted, and rebuild the ledger unaided."""
     fleet = stage.fleet
     with stage.redis_turn:
         backup = Backup(fleet.redis)
         time.sleep(random.uniform(2, 8))
         backup.restore()
         stage.history.losses.append(time.time())
-        wait_until(lambda: fleet.tfleet("rebuild").code == 0, "a rebuild")
     stage.publisher.repeat_unanswered_soon()
 
 

@@ -130,6 +130,10 @@ impl Parts {
                 "git takes only ?ref= and depth=, and an archive ?archive= and checksum="
             }
             _ if self.path.is_empty() => "it has no path",
+            // Reading it again would trim that, and name another folder.
+            _ if self.to_string().ends_with(char::is_whitespace) => {
+                "its path ends with white space"
+            }
             SourceType::Archive if !is_archive => {
                 "a URL must start with git::, or end with an archive's extension such as .zip"
             }
