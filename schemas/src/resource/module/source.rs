@@ -24,7 +24,7 @@ enum SourceType {
     Registry,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Parts {
     source_type: SourceType,
     /// As in `git::ssh://`.
@@ -130,9 +130,9 @@ impl Parts {
                 "git takes only ?ref= and depth=, and an archive ?archive= and checksum="
             }
             _ if self.path.is_empty() => "it has no path",
-            // Reading it again would trim that, and name another folder.
-            _ if self.to_string().ends_with(char::is_whitespace) => {
-                "its path ends with white space"
+            // It is stored as that text, which has to name the same source when it is read again.
+            _ if !Self::of(&self.to_string()).is_ok_and(|again| again == self) => {
+                "its path ends with white space, or has `://` in it"
             }
             SourceType::Archive if !is_archive => {
                 "a URL must start with git::, or end with an archive's extension such as .zip"
