@@ -52,8 +52,8 @@ pub struct Account {
     pub mandatory_policies: Vec<ManagedPolicy>,
     pub permissions_boundary: Option<ManagedPolicy>,
     console_url: Option<String>,
-    /// Route 53 calls a second, shared by the whole fleet.
-    #[serde(default = "positive::<10>")]
+    /// Route 53 calls a second, shared by the whole fleet. AWS allows an account 10.
+    #[serde(default = "positive::<7>")]
     pub route53_rate: NonZeroU32,
     /// A run that changes this share of a zone's record sets needs approval. Zero is no limit.
     #[serde(default = "number::<30>")]

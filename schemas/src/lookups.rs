@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, Cidr, KeyStage, Region, ResourceKey, VpcId, ZoneVpc};
+use crate::{AccountId, Address, Cidr, HealthCheck, KeyStage, Region, ResourceKey, VpcId, ZoneVpc};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lookups {
@@ -16,6 +16,9 @@ pub struct Lookups {
     pub own_vpcs: BTreeSet<VpcId>,
     /// The zone's other VPCs, associated by an attachment or by hand. They are left in place.
     pub other_vpcs: Vec<ZoneVpc>,
+    /// The health checks that tfleet made and that a record names as `health_check_id`, by that id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub named_health_checks: BTreeMap<String, (Address, HealthCheck)>,
     pub retired_keys: BTreeMap<ResourceKey, KeyStage>,
 }
 

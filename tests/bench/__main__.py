@@ -15,14 +15,13 @@ from bench import (
     burst,
     calls,
     dashboard,
+    dns,
     intake,
-    large_zone,
     limits,
     memory,
     sandbox,
     scaling,
     tag,
-    zone,
 )
 from bench.common import Setup
 from bench.figures import Figure
@@ -41,8 +40,7 @@ EXPERIMENTS = {
         memory,
         scaling,
         dashboard,
-        zone,
-        large_zone,
+        dns,
     )
 }
 

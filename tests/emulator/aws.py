@@ -41,6 +41,8 @@ class Aws:
             return self._refuse(call, "expired")
         if not self.identities.of(call.access_key).may(call):
             return self._refuse(call, "deny")
+        if call.service == "route53" and not self._admits(call):
+            return self._refuse(call, "throttle")
         rule = self.rules.claim(call)
         if rule is None:
             return self._execute(call, request)
@@ -60,11 +62,18 @@ class Aws:
                 rule.caught.append(call)
                 return reply
 
+    def _admits(self, call: Call) -> bool:
+        with self.turn:
+            account = self.world.route53[call.account]
+            return account.admits(account.calls)
+
     def _execute(self, call: Call, request: Request) -> Reply:
         with self.turn:
+            began = time.thread_time()
             reply = extension.answer(self.world, call, request) or self._ask_moto(call, request)
             if call.action == "AssumeRole" and reply.status == 200:
                 self.identities.remember(request.body, reply.body)
+            call.cost = time.thread_time() - began
             return self._record(call, reply)
 
     def _ask_moto(self, call: Call, request: Request) -> Reply:

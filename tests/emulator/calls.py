@@ -25,6 +25,8 @@ class Call:
     """When it took effect, in seconds since the epoch."""
     role: str = ""
     """The name of the role whose session signed the call."""
+    cost: float = 0.0
+    """The emulator's own processor time for it, in seconds."""
 
     @property
     def writes(self) -> bool:

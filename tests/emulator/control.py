@@ -1,6 +1,8 @@
 """The routes through which tests read the log, set rules, and do what AWS has no call for."""
 
 import json
+import math
+import time
 from typing import Any
 
 from emulator.aws import Aws
@@ -44,6 +46,13 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
             return None
         case "catch-up":
             aws.world.lagging.discard(arguments["account"])
+            return None
+        case "limit-route53":
+            aws.world.route53[arguments["account"]].is_limited = arguments["is_limited"]
+            return None
+        case "hold-changes":
+            since = time.monotonic() if arguments["is_held"] else math.inf
+            aws.world.route53[arguments["account"]].held_since = since
             return None
         case "secrets":
             with aws.turn:

@@ -12,9 +12,10 @@ from operator import attrgetter
 from typing import Any
 
 from emulator.extension.dispatch import Caller, Fields, Refused, action
-from emulator.extension.world import now
 
 PAGE = 300
+MAX_GROUP = 100
+MAX_VALUE_CHARACTERS = 4000
 MAX_BATCH_VALUES = 1000
 MAX_BATCH_CHARACTERS = 32_000
 POLICIES = (
@@ -74,6 +75,9 @@ class Held:
 def create_hosted_zone(caller: Caller, request: Fields) -> Fields:
     """A VPC makes a zone private, and each zone gets name servers of its own."""
     name, vpc = _spelt(request["Name"]), request.get("VPC") or {}
+    zones = caller.moto("route53").zones.values()
+    if any(it.caller_reference == request["CallerReference"] for it in zones):
+        raise Refused("HostedZoneAlreadyExists", "The caller reference has been used.", 409)
     zone = caller.moto("route53").create_hosted_zone(
         name,
         private_zone=bool(vpc),
@@ -83,7 +87,10 @@ def create_hosted_zone(caller: Caller, request: Fields) -> Fields:
         comment=(request.get("HostedZoneConfig") or {}).get("Comment"),
     )
     servers = [f"ns-{secrets.randbelow(10**6)}.awsdns-0{n}.example" for n in range(4)]
-    zone.delegation_set.name_servers = servers
+    reusable = request.get("DelegationSetId")
+    if reusable:
+        servers = caller.moto("route53").get_reusable_delegation_set(reusable).name_servers
+    zone.delegation = None if vpc else {"Id": reusable, "NameServers": servers}
     soa = f"{servers[0]}. hostmaster.awsdns.example. 1 7200 900 1209600 86400"
     own = [("NS", 172_800, [f"{server}." for server in servers]), ("SOA", 900, [soa])]
     zone.rrsets = [
@@ -92,10 +99,10 @@ def create_hosted_zone(caller: Caller, request: Fields) -> Fields:
     ]
     return {
         "HostedZone": zone,
-        "DelegationSet": None if vpc else zone.delegation_set,
+        "DelegationSet": zone.delegation,
         "VPC": vpc or None,
         "Location": f"https://route53.amazonaws.com/2013-04-01{zone.id}",
-        **_change_info(),
+        **caller.route53.submit(),
     }
 
 
@@ -128,6 +135,9 @@ def change_resource_record_sets(caller: Caller, request: Fields) -> Fields:
         for change in request["ChangeBatch"]["Changes"]
     ]
     _check_size(changes)
+    weight = sum(2 if verb == "UPSERT" else 1 for verb, _ in changes)
+    if not caller.route53.admits(caller.route53.changes, weight):
+        raise Refused("Throttling", "Rate exceeded")
     sets = list(zone.rrsets)
     for verb, held in changes:
         _check_form(held)
@@ -135,15 +145,47 @@ def change_resource_record_sets(caller: Caller, request: Fields) -> Fields:
     for verb, held in changes:
         if verb != "DELETE":
             _check_references(held, sets, zone, caller)
+            _check_group(held, sets)
     zone.rrsets = sets
-    return _change_info()
+    return caller.route53.submit()
 
 
 @action("route53")
-def list_health_checks(caller: Caller, _request: Fields) -> Fields:
-    """moto leaves out whether there is another page."""
-    checks = caller.moto("route53").list_health_checks()
-    return {"HealthChecks": checks, "IsTruncated": False, "Marker": "", "MaxItems": "100"}
+def get_change(caller: Caller, request: Fields) -> Fields | None:
+    """moto answers for the changes that it made itself."""
+    change = request["Id"].removeprefix("/change/")
+    return caller.route53.look_up(change) if change in caller.route53.submitted else None
+
+
+@action("route53")
+def get_hosted_zone(caller: Caller, request: Fields) -> Fields:
+    """moto gives every zone's delegation set an id, but only a reusable one has any."""
+    zone = caller.moto("route53").get_hosted_zone(request["Id"])
+    vpcs = [{"VPCId": it["vpc_id"], "VPCRegion": it["vpc_region"]} for it in zone.vpcs]
+    return {"HostedZone": zone, "DelegationSet": zone.delegation, "VPCs": vpcs or None}
+
+
+@action("route53")
+def get_dnssec(caller: Caller, request: Fields) -> Fields:
+    if (zone := _zone(caller, request)).private_zone:
+        raise Refused("InvalidArgument", "Operation is unsupported for private hosted zones.")
+    status = "SIGNING" if zone.id in caller.route53.signed_zones else "NOT_SIGNING"
+    return {"Status": {"ServeSignature": status}, "KeySigningKeys": []}
+
+
+@action("route53")
+def enable_hosted_zone_dnssec(caller: Caller, request: Fields) -> Fields:
+    caller.route53.signed_zones.add(_zone(caller, request).id)
+    return caller.route53.submit()
+
+
+@action("route53")
+def delete_hosted_zone(caller: Caller, request: Fields) -> Fields:
+    zone = caller.moto("route53").get_hosted_zone(request["Id"])
+    if zone.id in caller.route53.signed_zones or len(zone.rrsets) > 2:
+        raise Refused("HostedZoneNotEmpty", "The zone has other record sets, or DNSSEC.")
+    caller.moto("route53").delete_hosted_zone(request["Id"])
+    return caller.route53.submit()
 
 
 def _apply(verb: str, held: Held, sets: list[Held], apex: str) -> None:
@@ -164,8 +206,8 @@ def _apply(verb: str, held: Held, sets: list[Held], apex: str) -> None:
         return
     if present and verb == "CREATE":
         raise _invalid(f"Tried to create resource record set {held} but it already exists")
-    if held.type == "CNAME" and name == apex:
-        raise _invalid(f"RRSet of type CNAME with DNS name {name} is not permitted at apex")
+    if held.type in ("CNAME", "DS") and name == apex:
+        raise _invalid(f"RRSet of type {held.type} with DNS name {name} is not permitted at apex")
     for other in _named(sets, name):
         _check_beside(held, other)
     sets[position : position + present] = [held]
@@ -185,6 +227,16 @@ def _check_beside(held: Held, other: Held) -> None:
         raise _invalid(f"{what} as another set has the same {held.policies[0]}")
 
 
+def _check_group(held: Held, sets: list[Held]) -> None:
+    """As the whole batch leaves it, so that one batch can change a group's TTL."""
+    group = [it for it in _named(sets, held.fields["Name"]) if it.type == held.type]
+    if len(group) > MAX_GROUP:
+        raise _invalid(f"RRSet {held} is one of more than {MAX_GROUP} of its name and type")
+    ttls = {it.fields["TTL"] for it in group if "TTL" in it.fields}
+    if len(ttls) > 1 and held.policies[0] in ("Weight", "MultiValueAnswer"):
+        raise _invalid(f"RRSet {held} cannot be created as the sets must contain the same TTL")
+
+
 def _check_form(held: Held) -> None:
     has = held.fields.__contains__
     if not (has("TTL") == has("ResourceRecords") != has("AliasTarget")):
@@ -192,6 +244,10 @@ def _check_form(held: Held) -> None:
         raise Refused("InvalidInput", f"Invalid request: Expected {expected} in {held}")
     if len(held.policies) != has("SetIdentifier"):
         raise Refused("InvalidInput", f"Invalid request: one policy goes with an identifier {held}")
+    if any(len(value) > MAX_VALUE_CHARACTERS for value in held.values):
+        raise Refused("InvalidInput", f"Invalid request: a value of {held} is too long")
+    if held.type == "DS" and held.policies:
+        raise _invalid(f"RRSet {held} cannot have a routing policy")
     if len(set(held.values)) < len(held.values):
         raise _invalid(f"Duplicate Resource Record in {held}")
     for value in held.values if held.type in ("TXT", "SPF") else []:
@@ -245,10 +301,6 @@ def _spelt(name: str) -> str:
 
 def _records(values: list[str]) -> list[Fields]:
     return [{"Value": value} for value in values]
-
-
-def _change_info() -> Fields:
-    return {"ChangeInfo": {"Id": "/change/C1", "Status": "INSYNC", "SubmittedAt": now()}}
 
 
 def _invalid(message: str) -> Refused:

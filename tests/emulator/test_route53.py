@@ -2,6 +2,7 @@
 
 import pytest
 
+from emulator.extension.route53_account import Bucket
 from emulator.refusals import refused
 from harness.hosted import Hosted, alias_to, rrset
 
@@ -19,6 +20,7 @@ REFUSED = {
     "two policies": ("CREATE", rrset("pool", "A", "192.0.2.2", SetIdentifier="x", Weight=1)),
     "two primaries": ("CREATE", BLUE | {"SetIdentifier": "green"}),
     "a name outside the zone": ("CREATE", WWW | {"Name": "notexample.org."}),
+    "a DS at the apex": ("CREATE", rrset("@", "DS", "1 13 2 00ab")),
     "an unquoted text": ("CREATE", rrset("t", "TXT", "bare")),
     "a long string": ("CREATE", rrset("t", "TXT", f'"{"k" * 256}"')),
 }
@@ -52,7 +54,10 @@ def test_a_page_can_end_among_the_sets_of_one_name(sandbox):
         {"GeoLocation": {"CountryCode": "US", "SubdivisionCode": "WA"}},
         {"Failover": "SECONDARY"},
     ]
-    many = [WWW | {"SetIdentifier": f"{n:03}", "MultiValueAnswer": True} for n in range(350)]
+    many = [
+        WWW | {"Name": f"w{n // 70}", "SetIdentifier": f"{n:03}", "MultiValueAnswer": True}
+        for n in range(350)
+    ]
     routed = [WWW | {"Name": f"x{n}", "SetIdentifier": "a", **p} for n, p in enumerate(policies)]
     zone = Hosted.create(sandbox.prod, "example.org", *reversed(many), *routed)
 
@@ -83,3 +88,54 @@ def test_a_health_check_is_listed_as_it_was_made(sandbox):
     assert page["IsTruncated"] is False
     assert (listed["CallerReference"], listed["Id"]) == ("mine", zone.sets()[0]["HealthCheckId"])
     assert listed["HealthCheckConfig"].items() >= config.items()
+
+
+def test_a_weighted_group_changes_its_ttl_only_in_one_batch(sandbox):
+    pair = [WWW | {"SetIdentifier": name, "Weight": 1} for name in "ab"]
+    zone, slower = (
+        Hosted.create(sandbox.prod, "example.org", *pair),
+        [it | {"TTL": 9} for it in pair],
+    )
+
+    with refused("InvalidChangeBatch"):
+        zone.change(("UPSERT", slower[0]))
+    zone.change(*(("UPSERT", it) for it in slower))
+
+    assert [it["TTL"] for it in zone.sets()] == [9, 9]
+
+
+def test_an_upsert_counts_twice_towards_both_limits_of_a_batch(sandbox):
+    zone = Hosted.create(sandbox.prod, "example.org")
+    many = [WWW | {"Name": f"n{n}"} for n in range(501)]
+    long = [rrset(f"t{n}", "TXT", f'"{"k" * 250}"') for n in range(64)]
+
+    for sets in (many, long):
+        with refused("InvalidChangeBatch"):
+            zone.change(*(("UPSERT", it) for it in sets))
+        zone.change(*(("CREATE", it) for it in sets))
+
+
+def test_a_bucket_refuses_what_it_has_no_room_for():
+    bucket = Bucket(size=1500, per_second=0)
+    assert [bucket.take(count) for count in (1000, 1000, 500, 1)] == [True, False, True, False]
+
+
+def test_a_held_change_is_pending(sandbox):
+    route53 = sandbox.prod.route53
+
+    with sandbox.cloud.pending_changes(sandbox.prod.id):
+        change = route53.create_hosted_zone(Name="example.org", CallerReference="a")["ChangeInfo"]
+        assert route53.get_change(Id=change["Id"])["ChangeInfo"]["Status"] == "PENDING"
+
+    assert route53.get_change(Id=change["Id"])["ChangeInfo"]["Status"] == "INSYNC"
+
+
+def test_a_health_check_cannot_gain_an_address(sandbox):
+    route53, config = (
+        sandbox.prod.route53,
+        {"Type": "HTTP", "FullyQualifiedDomainName": "a.example"},
+    )
+    made = route53.create_health_check(CallerReference="mine", HealthCheckConfig=config)
+
+    with refused("InvalidInput"):
+        route53.update_health_check(HealthCheckId=made["HealthCheck"]["Id"], IPAddress="192.0.2.1")

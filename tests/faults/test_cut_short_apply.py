@@ -1,5 +1,6 @@
 """An apply of a module or a cluster is cut short, and nothing that it made is made again."""
 
+import psutil
 import pytest
 
 from faults.proxy import Proxy
@@ -113,3 +114,62 @@ def test_a_finished_provisioner_is_not_run_again_and_an_unfinished_one_taints_it
     )
     assert len(ids_in_state(fleet, "module/a", "terraform_data")) == 1
     assert notes.read_text() == "ran\n"
+
+
+@pytest.mark.parametrize("answer", ["approval", "import"])
+def test_an_approval_in_advance_does_not_pass_a_doubt_that_nobody_has_seen(sandbox, answer):
+    allow_modules(sandbox)
+    network = module("a", vpcs("one"))
+    with sandbox.rule("hold_after", action="CreateVpc", times=1) as rule:
+        first = sandbox.start("run", sandbox.write(network), "--approve")
+        rule.wait()
+        first.kill()
+
+    assert sandbox.run(network, flags=["--approve"]).result["reason"] == "may_exist"
+
+    [vpc] = sandbox.prod.vpcs()
+    if answer == "import":
+        importing = f'{vpcs("one")}\nimport {{\n to = aws_vpc.one\n id = "{vpc}"\n}}'
+        settled = sandbox.run(module("a", importing))
+    else:
+        sandbox.prod.ec2.delete_vpc(VpcId=vpc)
+        settled = sandbox.run(network, flags=["--approve"])
+    assert (settled.result["status"], len(sandbox.prod.vpcs())) == ("applied", 1)
+
+
+def test_a_provider_that_dies_with_no_proxy_leaves_its_creation_in_doubt(fleet):
+    allow_modules(fleet)
+    fleet.configure(terraform={"provider_gate": False})
+    [worker] = fleet.up()
+
+    with fleet.rule("hold_after", action="CreateVpc", times=1) as rule:
+        sent = fleet.client.put(module("a", vpcs("one")))
+        rule.wait()
+        for child in psutil.Process(worker.pid).children(recursive=True):
+            if "terraform-provider-aws" in child.cmdline()[0]:
+                child.kill()
+    sent.result()
+
+    assert fleet.client.put(module("a", vpcs("one"))).result()["reason"] == "may_exist"
+    assert len(fleet.prod.vpcs()) == 1
+
+
+def test_a_finished_provisioner_does_not_run_again_for_its_trigger(fleet):
+    allow_modules(fleet)
+    notes, go = fleet.outside / "notes", fleet.outside / "go"
+    arguments = 'triggers_replace = ["v1", {a = 1}]\n input = "x"\n provisioner'
+    code = running(f"echo ran >> {notes}").replace("provisioner", arguments)
+    code += f"""resource "terraform_data" "slow" {{
+      depends_on = [terraform_data.script]
+      provisioner "local-exec" {{ command = "until [ -e {go} ]; do sleep 0.1; done" }}
+    }}"""
+    [first] = fleet.up()
+    sent = fleet.client.put(module("a", code))
+    record = f".creations/{first.wait_for_log('applying')['run']}.json"
+    wait_until(lambda: "script" in str(fleet.stored(fleet.prod, "module/a", record)), "the record")
+
+    first.kill()
+    go.touch()
+    fleet.worker()
+
+    assert (sent.result()["status"], notes.read_text()) == ("applied", "ran\n")

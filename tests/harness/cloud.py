@@ -57,6 +57,24 @@ class Cloud:
         finally:
             self.control("catch-up", account=account)
 
+    @contextmanager
+    def route53_limits(self, account: str) -> Iterator[None]:
+        """Meanwhile the account has Route 53's allowance of calls and of changes."""
+        self.control("limit-route53", account=account, is_limited=True)
+        try:
+            yield
+        finally:
+            self.control("limit-route53", account=account, is_limited=False)
+
+    @contextmanager
+    def pending_changes(self, account: str) -> Iterator[None]:
+        """Meanwhile the account's new Route 53 changes stay `PENDING`."""
+        self.control("hold-changes", account=account, is_held=True)
+        try:
+            yield
+        finally:
+            self.control("hold-changes", account=account, is_held=False)
+
     def mark(self) -> int:
         """The current position in the call log."""
         return int(self.control("mark"))

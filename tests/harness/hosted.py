@@ -1,4 +1,4 @@
-"""Hosted zones that are created and read directly, which avoids the provider's sleeps."""
+"""Hosted zones that are created and read directly."""
 
 import uuid
 from dataclasses import dataclass

@@ -1,11 +1,7 @@
-"""octoDNS, as an independent reader of zone files and of what Route 53 holds.
-
-`python -m harness.octodns EMULATOR_URL ACCOUNT_ID FILE` loads a zone with it.
-"""
+"""octoDNS, as an independent reader of zone files and of what Route 53 holds."""
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +11,6 @@ from octodns.zone import Zone
 from octodns_route53 import Route53Provider
 
 from harness.account import Account
-from harness.cloud import Cloud
 
 
 def real_zones() -> list[Path]:
@@ -82,8 +77,3 @@ def _excused(change: Any) -> bool:
         # file's side is forgiven: quotes that reached Route 53 would break a DKIM key.
         return sorted(old.values) == sorted(map(_without_breaks, new.values))
     return False
-
-
-if __name__ == "__main__":
-    url, account_id, file = sys.argv[1:]
-    sync(Account("target", Cloud(url), account_id), Path(file))

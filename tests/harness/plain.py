@@ -14,7 +14,7 @@ class Plain:
         self, sandbox: Sandbox, account: Account, stack: str, rendered: Json, binary: str = "tofu"
     ) -> None:
         """`rendered` is the stack's configuration, as `Sandbox.render` gives it."""
-        self.folder = sandbox.folder / "plain" / account.name / stack
+        self.folder = sandbox.folder / f"plain-{binary}" / account.name / stack
         self.folder.mkdir(parents=True)
         self.env = sandbox.cloud.environment(account.id) | cli_environment(sandbox)
         self._sandbox = sandbox

@@ -27,6 +27,11 @@ def record(name: str, type: str, *values: str, **fields: object) -> Json:
     return _without_none(name=name, type=type, values=list(values) or None, **fields)
 
 
+def owned_record(name: str, fields: Json, **spec: object) -> Json:
+    spec = {"zone": "example.org", **fields, **spec}
+    return {"kind": "route53_record", "name": name, "account": "prod", "spec": spec}
+
+
 def put_event(*resources: Json, dryrun: bool = False) -> Json:
     data = resources[0] if len(resources) == 1 else list(resources)
     return _event("tfleet.resource.put", data) | ({"dryrun": True} if dryrun else {})

@@ -12,8 +12,8 @@ from emulator.refusals import refused
 from harness.api import Api, grant
 from harness.modules import ECHO, allow_modules, commit, module, running, vpcs, write_files
 from harness.net import free_port, http
-from harness.paths import ROOT
-from harness.resources import put_event, user
+from harness.paths import PROVIDER_MIRROR, ROOT
+from harness.resources import command_event, delete_event, put_event, user
 from harness.results import applies
 from harness.stand_in import Answer, stand_in
 from harness.waiting import wait_until
@@ -208,3 +208,45 @@ def test_a_called_module_is_not_downloaded_until_its_source_is_allowed(sandbox, 
 
     assert [it["reason"] for it in run.lines] == ["source_not_allowed"] * 3
     assert server.asked == []
+
+
+def test_approving_or_deleting_a_module_takes_the_right_in_its_other_accounts(fleet):
+    allow_modules(fleet)
+    fleet.configure(accounts={"prod": {"approval": "changes"}})
+    grant(fleet, "token:dev", "admin", accounts=["dev"])
+    grant(fleet, "token:all", "admin")
+    api = Api(fleet.url(fleet.dispatcher()))
+    fleet.worker()
+    held = api.signed("all").result(put_event(module("a", ECHO, "dev", other_accounts=["prod"])))
+
+    for event in (
+        command_event("plan.approve", plan_id=held["plan_id"]),
+        command_event("freeze.override", scope="dev", reason="now"),
+        delete_event("module", "a", "dev"),
+        put_event(module("a", ECHO, "dev")),
+    ):
+        assert api.signed("dev").post("events", event).status == 403, event
+
+
+def test_init_gets_the_worker_s_cli_configuration_and_the_module_does_not(sandbox):
+    allow_modules(sandbox)
+    settings, mirror = sandbox.folder / "terraformrc", sandbox.provider_mirror
+    settings.write_text(
+        'credentials "registry.example.org" { token = "MARKER" }\n'
+        f'provider_installation {{\n filesystem_mirror {{ path = "{mirror}" }}\n}}\n'
+    )
+    sandbox.configure(
+        terraform={"provider_mirror": None, "binary": "terraform", "binaries": ["tofu"]},
+        worker={"data_dir": str(sandbox.folder / "data")},
+        modules={"read_paths": [str(PROVIDER_MIRROR), str(mirror)]},
+    )
+    reading = f'module "c" {{\n source = "./c"\n version = tonumber(file("{settings}"))\n}}'
+    modules = [
+        module("a", 'resource "random_pet" "a" {}'),
+        module("b", files={"main.tf": reading, "c/main.tf": ECHO}, terraform_version="1.11"),
+    ]
+
+    run = sandbox.run(*modules, flags=["--dry-run"], env={"TF_CLI_CONFIG_FILE": str(settings)})
+
+    assert run.statuses == {"prod/module/a": "planned", "prod/module/b": "failed"}
+    assert "MARKER" not in run.stdout

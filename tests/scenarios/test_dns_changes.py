@@ -1,6 +1,4 @@
-"""Changes to zones that tfleet has. The provider sleeps 15 s after each write."""
-
-import pytest
+"""Changes to zones that tfleet has."""
 
 from harness.hosted import ADDRESS, Hosted, rrset, with_hosts
 from harness.network import Vpc
@@ -11,7 +9,6 @@ from scenarios.checks import changes, verdict
 BATCH = "ChangeResourceRecordSets"
 
 
-@pytest.mark.slow
 def test_routed_records_health_checks_and_long_texts_reach_a_new_private_zone(sandbox):
     vpcs = [Vpc.create(sandbox.prod, f"10.{n}.0.0/16", zones="") for n in range(2)]
     public = Hosted.create(sandbox.prod, "example.org")
@@ -28,7 +25,7 @@ def test_routed_records_health_checks_and_long_texts_reach_a_new_private_zone(sa
         f'{k}"': f'"{k}\\""',
         f"{k}k\\": f'"{k}k" "\\\\"',
         f"{k}é": f'"{k}" "\\303\\251"',
-        "k" * 4000: " ".join([f'"{k}k"'] * 15 + [f'"{"k" * 175}"']),
+        "k" * 3953: " ".join([f'"{k}k"'] * 15 + [f'"{"k" * 128}"']),
     }
     declared = zone(
         "internal.example.org",
@@ -61,7 +58,6 @@ def test_routed_records_health_checks_and_long_texts_reach_a_new_private_zone(sa
     sandbox.assert_converged(declared)
 
 
-@pytest.mark.slow
 def test_a_name_changes_its_type_or_policy_in_one_batch(fleet):
     address = rrset("www", "A", ADDRESS), record("www", "A", ADDRESS)
     cname = rrset("www", "CNAME", "example.net."), record("www", "CNAME", "example.net.")
@@ -90,7 +86,6 @@ def test_a_name_changes_its_type_or_policy_in_one_batch(fleet):
     assert_nothing_to_do(fleet, *wanted)
 
 
-@pytest.mark.slow
 def test_a_large_change_is_held_even_where_deletion_is_allowed(fleet):
     hosted, records = with_hosts(fleet.prod, "example.org", 10)
     fleet.set_deletion("allow")
@@ -109,7 +104,6 @@ def test_a_large_change_is_held_even_where_deletion_is_allowed(fleet):
     assert_nothing_to_do(fleet, truncated)
 
 
-@pytest.mark.slow
 def test_a_whole_zone_is_checked_by_listing_it(fleet):
     hosted, records = with_hosts(fleet.prod, "example.org", 40)
     hosted.change(*(("CREATE", rrset(f"other{n}", "A", ADDRESS)) for n in range(600)))
@@ -132,28 +126,26 @@ def test_a_whole_zone_is_checked_by_listing_it(fleet):
     repaired = applies(fleet, declared)
 
     assert changes(repaired) == {"update": 1, "create": 1}
-    assert len(fleet.calls(fleet.prod, since, service="route53")) <= 35
+    assert len(fleet.calls(fleet.prod, since, service="route53")) <= 10
     assert hosted.answers("host7") == hosted.answers("host8") == {"A": [ADDRESS]}
 
 
-@pytest.mark.slow
 def test_two_workers_share_one_account_s_rate_limit(fleet):
     rate, burst_seconds = 4, 5
-    zones = [
-        zone(name, *with_hosts(fleet.prod, name, 15)[1], adopt=True)
-        for name in ("a.example", "b.example")
-    ]
+    check = {"type": "HTTP", "fqdn": "a.example.net"}
+    records = [record(f"host{n}", "A", ADDRESS, health_check=check) for n in range(15)]
+    zones = [zone(name, *records) for name in ("a.example", "b.example")]
     fleet.configure(accounts={"prod": {"route53_rate": rate}}, worker={"concurrency": 1})
     fleet.up(workers=2)
     since = fleet.cloud.mark()
 
     # Neither worker gets far before the other has started, so their calls compete.
-    with fleet.rule("hold_before", fleet.prod, action="ListResourceRecordSets") as held:
+    with fleet.rule("hold_before", fleet.prod, action="CreateHostedZone") as held:
         sent = fleet.client.put(*zones)
-        fleet.client.wait_until(lambda: len({call.key for call in held.caught()}) == 2, "both runs")
+        fleet.client.wait_until(lambda: len(held.caught()) == 2, "both runs")
 
     assert set(sent.statuses().values()) == {"applied"}
     calls = fleet.calls(fleet.prod, since, service="route53")
     # A slow machine only spreads the calls out, so it cannot break this bound.
     allowed = rate * (calls[-1].time - calls[0].time + burst_seconds)
-    assert 60 <= len(calls) <= allowed
+    assert 36 <= len(calls) <= allowed

@@ -1,19 +1,10 @@
 """Records that belong to a service, and delegations that follow another zone."""
 
-import pytest
-
 from harness.hosted import Hosted, rrset, with_hosts
-from harness.resources import record, zone
+from harness.resources import owned_record, record, zone
 from harness.results import applies, assert_nothing_to_do
 from harness.waiting import wait_until
 from scenarios.checks import changes
-
-pytestmark = pytest.mark.slow
-
-
-def owned(label, fields, **spec):
-    spec = {"zone": "example.org", **fields, **spec}
-    return {"kind": "route53_record", "name": label, "account": "prod", "spec": spec}
 
 
 def error_text(sent):
@@ -26,16 +17,19 @@ def test_a_service_s_record_waits_for_its_zone_and_has_one_owner(fleet):
     declared = zone("example.org", host, adopt=True)
     fleet.up()
 
-    early = fleet.client.put(owned("shop-frontend", shop))
+    early = fleet.client.put(owned_record("shop-frontend", shop))
 
     assert early.result()["status"] == "waiting"
     applies(fleet, declared)
     assert early.result(final=True)["status"] == "applied"
 
     for rival, names in [
-        (owned("rival", shop), ["rival", "shop-frontend"]),
-        (owned("rival", record("shop", "CNAME", "example.net.")), ["rival", "shop-frontend"]),
-        (owned("rival", host), ["rival", "route53_zone example.org"]),
+        (owned_record("rival", shop), ["rival", "shop-frontend"]),
+        (
+            owned_record("rival", record("shop", "CNAME", "example.net.")),
+            ["rival", "shop-frontend"],
+        ),
+        (owned_record("rival", host), ["rival", "route53_zone example.org"]),
         (zone("example.org", host, shop), ["route53_zone example.org", "shop-frontend"]),
     ]:
         said = error_text(fleet.client.put(rival))
@@ -45,7 +39,7 @@ def test_a_service_s_record_waits_for_its_zone_and_has_one_owner(fleet):
     strict = zone("example.org", host, adopt=True, undeclared="delete")
     assert changes(fleet.client.put(strict).result()) == {}
     assert hosted.answers("shop") == {"A": ["192.0.2.7"]}
-    assert_nothing_to_do(fleet, strict, owned("shop-frontend", shop))
+    assert_nothing_to_do(fleet, strict, owned_record("shop-frontend", shop))
 
 
 def test_a_delegation_follows_a_zone_of_another_account_and_outlives_it(fleet):

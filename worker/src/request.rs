@@ -66,6 +66,8 @@ pub enum RunProgress<'a> {
         done: usize,
         total: usize,
     },
+    /// The changes are made, and the run only waits until AWS has them in force. It needs no slot.
+    Propagating,
     /// The run will be tried again, for this reason.
     Waiting(&'a str),
 }

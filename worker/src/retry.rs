@@ -13,19 +13,25 @@ pub(crate) fn after(failure: &Failure, attempts: u32, settings: &Settings) -> Op
     (failure.transient && attempts < settings.max_attempts.get()).then(|| delay(attempts, settings))
 }
 
-/// Doubles with each attempt up to `retry_max`, give or take half.
 pub(crate) fn delay(attempts: u32, settings: &Settings) -> Duration {
+    doubling(attempts, settings.retry_initial, settings.retry_max)
+}
+
+/// The wait before one call to AWS is made again.
+pub(crate) fn between_calls(attempts: u32) -> Duration {
+    doubling(attempts, Duration::from_millis(200), Duration::from_secs(10))
+}
+
+/// Doubles with each attempt up to `longest`, give or take half.
+fn doubling(attempts: u32, first: Duration, longest: Duration) -> Duration {
     let mut backoff = ExponentialBackoffBuilder::new()
-        .with_initial_interval(settings.retry_initial.min(settings.retry_max))
-        .with_max_interval(settings.retry_max)
+        .with_initial_interval(first.min(longest))
+        .with_max_interval(longest)
         .with_multiplier(2.0)
         .with_randomization_factor(0.5)
         .with_max_elapsed_time(None)
         .build();
-    (0..attempts.clamp(1, 64))
-        .filter_map(|_| backoff.next_backoff())
-        .last()
-        .unwrap_or(settings.retry_max)
+    (0..attempts.clamp(1, 64)).filter_map(|_| backoff.next_backoff()).last().unwrap_or(longest)
 }
 
 #[cfg(test)]

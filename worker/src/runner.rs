@@ -19,8 +19,11 @@ use crate::run::{self, RunOutcome};
 use crate::settings::Settings;
 use crate::workspace::{Workspace, unknown_account};
 
-pub const PROVIDER: ProviderRequirement =
-    ProviderRequirement { source: PROVIDER_SOURCE, version: PROVIDER_VERSION };
+pub const PROVIDER: ProviderRequirement = ProviderRequirement {
+    source: PROVIDER_SOURCE,
+    version: PROVIDER_VERSION,
+    types: families::DIRECT_TYPES,
+};
 
 #[derive(Debug)]
 pub struct Runner {
@@ -130,8 +133,8 @@ impl Runner {
                 )
             }
             None => {
-                let family = families::of(&request.stack.stack)?;
-                family.configure(&cx, &mut options);
+                let mut family = families::of(&request.stack.stack)?;
+                family.configure(&cx, &self.terraform, &mut options);
                 let session = self.terraform.session(options).await?;
                 cx.time("open", started);
                 (

@@ -10,9 +10,15 @@ use tfleet_schemas::{AccessKeyId, Command, DnsName, Kind};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Files {
     /// Resource files or zone files (octoDNS, BIND, AWS CLI), folders of them, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "octodns_config", value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
-    /// The zone of a zone file [default: its SOA, its $ORIGIN or its name]
+    /// Read the zones of this octoDNS configuration, in place of paths
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "zone", "default_ttl"])]
+    pub(crate) octodns_config: Option<PathBuf>,
+    /// The TTL of a zone file's records that have none [default: 3600 for octoDNS]
+    #[arg(long, value_name = "SECONDS")]
+    pub(crate) default_ttl: Option<u32>,
+    /// The zone of a zone file, or of all the octoDNS files together [default: its SOA, its $ORIGIN or its name]
     #[arg(long)]
     pub(crate) zone: Option<String>,
     /// Adopt the zone of a zone file, if it already exists in AWS

@@ -40,9 +40,14 @@ impl Context {
         files: &Files,
         validation: ValidationContext<'_>,
     ) -> Result<Vec<Resource>> {
-        let Files { paths, zone, adopt } = files;
-        let options = Options { account: self.account.clone(), zone: zone.clone(), adopt: *adopt };
-        let input = tfleet_formats::read(paths, &options, validation)?;
+        let options = Options {
+            account: self.account.clone(),
+            zone: files.zone.clone(),
+            adopt: files.adopt,
+            default_ttl: files.default_ttl,
+            octodns_config: files.octodns_config.clone(),
+        };
+        let input = tfleet_formats::read(&files.paths, &options, validation)?;
         input.warnings.iter().for_each(output::warning);
         Ok(input.resources)
     }

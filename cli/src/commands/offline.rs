@@ -47,7 +47,11 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
             [Resource::Cluster(it)] => {
                 render_cluster(it, &target.account, &it.roles(&Roles::default()))
             }
-            _ => tfleet_render::render(&target, &lookups, &resources).to_json(&BTreeMap::new()),
+            _ => {
+                let mut configuration = tfleet_render::render(&target, &lookups, &resources);
+                configuration.keep_spelling(|_| Vec::new());
+                configuration.to_json(&BTreeMap::new())
+            }
         };
         // With no configuration there is no account or region to give the provider.
         if let (None, Some(blocks)) = (context.config.known_accounts(), document.as_object_mut()) {

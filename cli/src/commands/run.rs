@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use tfleet_schemas::{Desired, Request, StackRef, StackResult, Status};
 use tfleet_worker::{Aws, LocalOptions, RunProgress, Runner, Workspace, dependency_order};
+
+use tokio::sync::Semaphore;
 
 use super::context::Context;
 use crate::args::Run;
@@ -69,13 +72,20 @@ pub(super) async fn run_stacks(
     };
     let workspace = &workspace;
     workspace.record_approvals(&context.actor, &stacks, options).await?;
+    let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
+    let slots = &Semaphore::new(jobs.min(Semaphore::MAX_PERMITS));
     let run = async |stack: StackRef, desired: Desired, options: LocalOptions<'_>| {
+        let slot = Mutex::new(slots.acquire().await.ok());
         let bar = progress.start(&stack);
         let observe = |step: RunProgress<'_>| match step {
             RunProgress::Opening => bar.set_message("opening"),
             RunProgress::Planning => bar.set_message("planning"),
             RunProgress::Applying { done, total } => {
                 bar.set_message(format!("applying, {done} of {total} done"))
+            }
+            RunProgress::Propagating => {
+                bar.set_message("waiting for AWS");
+                slot.lock().into_iter().for_each(|mut it| *it = None);
             }
             RunProgress::Waiting(why) => {
                 bar.set_message(format!("will try again: {}", output::cell(why)))
@@ -91,7 +101,6 @@ pub(super) async fn run_stacks(
         StackResult { event_id: options.event_id.to_owned(), stack, outcome }
     };
 
-    let jobs = jobs.map_or(config.worker.concurrency.get() as usize, NonZeroUsize::get);
     let mut results = Results::new(context.json, true);
     let mut statuses = BTreeMap::new();
     for group in dependency_order(stacks.clone()) {
@@ -100,7 +109,7 @@ pub(super) async fn run_stacks(
             let is_partial = desired.len() < stacks[&stack].len();
             run(stack, desired, LocalOptions { is_partial, earlier: Some(&earlier), ..options })
         });
-        let mut finished = runs.buffer_unordered(jobs);
+        let mut finished = runs.buffer_unordered(usize::MAX);
         while let Some(result) = finished.next().await {
             statuses.insert(result.stack.clone(), result.outcome.verdict.status);
             progress.above(|| results.print(&result));

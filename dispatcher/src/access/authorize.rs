@@ -152,6 +152,15 @@ fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountNa
     for part in request.placements.values().flatten() {
         accounts.extend(part.other_accounts()?);
     }
+    accounts.extend(
+        request
+            .id
+            .stack()
+            .and_then(|it| known.other_accounts.get(&it))
+            .into_iter()
+            .flatten()
+            .cloned(),
+    );
     // A user that the ledger does not know may still be in any account's manifest.
     let is_gone = before.and_then(|it| it.version.as_ref()).is_some_and(|it| it.content.is_none());
     (is_gone || !accounts.is_empty()).then_some(accounts)

@@ -11,10 +11,8 @@ impl Commands {
     /// Authorizes and executes a command that starts no run, and returns its response.
     pub async fn execute(&self, command: &Command, who: &Principal) -> Result<Value, CommandError> {
         self.authorize(command, who).await?;
-        // An emptied Redis has to have a pause again before that can be ended.
-        if let Command::Resume { .. } = command
-            && !self.ledger().are_stops_saved().await?
-        {
+        // An emptied or rewound Redis has to have a pause again before that can be ended.
+        if let Command::Resume { .. } = command {
             let _ = self.save_stops().await;
         }
         let mut answer = self.answer(command, who).await?;

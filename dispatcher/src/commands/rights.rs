@@ -1,7 +1,7 @@
 //! Which right each command requires, and the reads that are filtered by the caller's grants.
 
 use tfleet_ledger::{LogPage, Pause, RunDetail};
-use tfleet_schemas::{Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope};
+use tfleet_schemas::{Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope, StackRef};
 
 use super::{CommandError, Commands, RolloutSummary};
 use crate::access::{Principal, Right};
@@ -41,6 +41,15 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
     }
 }
 
+fn starts_changes(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Reconcile { repair: true, .. }
+            | Command::Retry { .. }
+            | Command::OverrideFreeze { .. }
+    )
+}
+
 /// Whether the command changes nothing.
 pub(crate) fn is_read_only(command: &Command) -> bool {
     requirement(command).0 == Right::View
@@ -56,19 +65,41 @@ impl Commands {
         who.require_any(right)?;
         match object {
             Object::Listing(scope) => who.require_some_of(scope)?,
-            Object::Scope(scope) => who.require(right, scope)?,
+            Object::Scope(scope) => {
+                who.require(right, scope)?;
+                if starts_changes(command) {
+                    self.require_other_accounts(who, right, scope).await?;
+                }
+            }
             Object::Run => {}
             Object::Plan(id) => {
                 let plan = self.plan(id).await?;
                 who.require_over(right, &plan)?;
                 if let Command::Approve { .. } = command {
                     who.require_other_approver(&plan)?;
+                    self.require_other_accounts(who, right, &Scope::Stack(plan.stack)).await?;
                 }
             }
             Object::Rollout(id) => {
                 let rollouts = self.rollouts().await?.into_iter().filter(|it| it.rollout_id == *id);
                 let mut stacks = rollouts.flat_map(|it| it.waves).flatten();
                 stacks.try_for_each(|stack| who.require(right, &Scope::Stack(stack)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A module of `scope` may make changes in accounts outside it.
+    async fn require_other_accounts(
+        &self,
+        who: &Principal,
+        right: Right,
+        scope: &Scope,
+    ) -> Result<(), CommandError> {
+        let all = self.ledger().other_accounts().await?.into_iter();
+        for (StackRef { stack, .. }, accounts) in all.filter(|(stack, _)| scope.includes(stack)) {
+            for account in accounts {
+                who.require(right, &Scope::Stack(StackRef { account, stack: stack.clone() }))?;
             }
         }
         Ok(())

@@ -26,6 +26,9 @@ pub struct Manifest {
     pub objects: BTreeMap<Address, Tracked>,
     /// Set before an apply, and cleared once the state is known to hold all that it did.
     pub applying: bool,
+    /// The id of a change that AWS has accepted, and has not yet been seen to be in force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_change: Option<String>,
     /// The fingerprint of the state that tfleet last left.
     pub state: Option<Digest>,
     /// The digest of all that state's instances. Older manifests lack it.

@@ -38,6 +38,9 @@ pub struct Releases {
     /// creations beside the state.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unfinished_runs: BTreeSet<RunId>,
+    /// Those of them whose objects the last plan named as being in doubt.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub reported_runs: BTreeSet<RunId>,
 }
 
 /// One version of a module or a cluster, with the very files that it was applied from.

@@ -7,6 +7,8 @@ use tfleet_schemas::suggest;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+pub(crate) const UNQUOTED: &str = ", without quotes";
+
 /// A mistake in the configuration.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -46,11 +48,21 @@ impl File<'_> {
     }
 
     pub(crate) fn syntax_error(&self, error: &toml::de::Error) -> Error {
-        Error(format!(
-            "{}: {}",
-            self.at(error.span().map(|span| span.start)),
-            error.message().trim()
-        ))
+        let offset = error.span().map(|span| span.start);
+        let (before, after) =
+            offset.and_then(|it| self.text.split_at_checked(it)).unwrap_or_default();
+        let (start, end) = (before.rsplit('\n').next(), after.lines().next());
+        let line = String::from_iter(start.into_iter().chain(end));
+        let cause = match line.split('#').next().unwrap_or_default() {
+            code if code.contains('\u{a0}') => {
+                "the line has a no-break space: type an ordinary space"
+            }
+            code if code.trim_start().starts_with("//") || code.contains(" // ") => {
+                "a comment in TOML starts with #, not with //"
+            }
+            _ => error.message().trim(),
+        };
+        Error(format!("{}: {cause}", self.at(offset)))
     }
 
     /// The file and line of `key`, or else of its nearest parent that the file has.
@@ -96,6 +108,10 @@ pub(crate) fn explain(key: &[String], message: &str) -> String {
             None => format!("unknown key `{key}`: the keys here are {}", known.join(", ")),
         };
     }
+    let unquoted = |found: &str| match found.starts_with("invalid type: string") {
+        true => UNQUOTED,
+        false => "",
+    };
     match message.rsplit_once(", expected ") {
         Some((found, "a string")) if found.starts_with("invalid type") => {
             format!("{key} must be text in quotes")
@@ -103,9 +119,14 @@ pub(crate) fn explain(key: &[String], message: &str) -> String {
         Some((_, "a duration")) => {
             format!("{key} must be a duration in quotes, such as \"15s\" or \"2h\"")
         }
-        Some((_, "a nonzero u32" | "a nonzero usize")) => {
-            format!("{key} must be a whole number above zero")
+        Some((found, "a boolean")) => format!("{key} must be true or false{}", unquoted(found)),
+        Some((found, "a nonzero u32" | "a nonzero u64" | "a nonzero usize")) => {
+            format!("{key} must be a whole number above zero{}", unquoted(found))
         }
+        Some((found, "u8" | "u16" | "u32" | "u64" | "usize")) => {
+            format!("{key} must be a whole number that is not negative{}", unquoted(found))
+        }
+        Some((found, "f32" | "f64")) => format!("{key} must be a number{}", unquoted(found)),
         Some((_, "a sequence")) => format!("{key} must be a list"),
         Some((_, expected)) if expected.starts_with("struct ") => format!("{key} must be a table"),
         Some((_, expected)) => format!("{key} must be {expected}"),

@@ -9,7 +9,7 @@ use tfleet_schemas::Digest;
 use toml::{Table, Value};
 
 use crate::environment::Overrides;
-use crate::errors::{Error, File, explain};
+use crate::errors::{Error, File, UNQUOTED, explain};
 use crate::keys::READ_AT_START;
 use crate::metadata::Metadata;
 use crate::sources::Sources;
@@ -63,9 +63,11 @@ pub fn parse<T: DeserializeOwned>(
         };
         let key: Vec<_> = error.path().iter().map(ToString::to_string).collect();
         if !overrides.retype(&key) {
-            let location =
-                overrides.variable(&key).map_or_else(|| file.locate(&key), str::to_owned);
-            return Err(Error(format!("{location}: {}", explain(&key, error.inner().message()))));
+            let cause = explain(&key, error.inner().message());
+            return Err(Error(match overrides.variable(&key) {
+                Some(variable) => format!("{variable}: {}", cause.trim_end_matches(UNQUOTED)),
+                None => format!("{}: {cause}", file.locate(&key)),
+            }));
         }
     }
 }

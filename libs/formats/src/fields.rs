@@ -41,3 +41,12 @@ pub(crate) fn flag(node: &Node, key: &str) -> Result<bool, Issue> {
         _ => Err(Issue::new(value.line, format!("{key:?} must be true or false"))),
     }
 }
+
+/// A list of single values, which is empty if it is absent.
+pub(crate) fn words<'a>(node: &'a Node, key: &str) -> Result<Vec<&'a str>, Issue> {
+    let word = |item: &'a Node| {
+        item.scalar()
+            .ok_or_else(|| Issue::new(item.line, format!("{key:?} must be a list of names")))
+    };
+    node.get(key).into_iter().flat_map(Node::one_or_many).map(word).collect()
+}

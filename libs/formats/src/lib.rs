@@ -7,10 +7,13 @@
 mod bind;
 mod export;
 mod fields;
+mod file;
+mod file_name;
 mod line;
 mod listing;
 mod module;
 mod octodns;
+mod odd;
 mod options;
 mod read;
 mod report;
@@ -18,6 +21,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod typing;
 mod write;
 mod yaml;
 mod zone;

@@ -106,8 +106,8 @@ pub(crate) fn record_set(set: &Node, own_id: Option<&str>) -> Result<Node, Issue
     }
     // Some SDKs give an alias an empty list.
     if let Some(list) = set.get("ResourceRecords").filter(|list| !list.one_or_many().is_empty()) {
-        let is_text = scalar(set, "Type")?.parse().is_ok_and(RecordType::is_text);
-        let values = list.one_or_many().iter().map(|record| value(record, is_text));
+        let identity = identity(set);
+        let values = list.one_or_many().iter().map(|record| value(record, identity.as_ref()));
         fields.push(("ttl", number(set, "TTL")?));
         fields.push(("values", list.line.list(values.collect::<Result<_, _>>()?)));
     }
@@ -140,12 +140,14 @@ fn alias(target: &Node, own_id: Option<&str>) -> Result<Node, Issue> {
     Ok(target.line.map(fields))
 }
 
-fn value(record: &Node, is_text: bool) -> Result<Node, Issue> {
+fn value(record: &Node, set: Option<&(DnsName, RecordType)>) -> Result<Node, Issue> {
     allow_only(record, &["Value"])?;
     let (line, raw) = (required(record, "Value")?.line, scalar(record, "Value")?);
-    if !is_text {
-        return Ok(line.text(raw));
+    let Some((name, kind)) = set else { return Ok(line.text(raw)) };
+    if !kind.is_text() {
+        return Ok(line.text(kind.as_typed(raw)));
     }
-    let text = txt::decode(raw).map(|text| line.text(text));
+    let strings = txt::decode_strings(raw).filter(|_| zone::keeps_strings(name));
+    let text = strings.or_else(|| txt::decode(raw)).map(|text| zone::text_value(line, &text));
     text.ok_or_else(|| Issue::new(line, "the value is not quoted strings of UTF-8 text"))
 }

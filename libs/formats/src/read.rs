@@ -3,20 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use tfleet_schemas::{
-    ChangeRequest, ConflictIndex, Graph, Kind, MAX_FANNED_OUT_BYTES, Resource, ValidationContext,
-    parse_resources, to_json,
-};
+use tfleet_schemas::{ChangeRequest, ConflictIndex, Graph, Resource, ValidationContext};
 
-use crate::line::Line;
+use crate::file::{File, Reader};
 use crate::options::Options;
-use crate::report::{Diagnostic, InputErrors, Issue, Report};
+use crate::report::{Diagnostic, InputErrors, Issue};
 use crate::source::{self, Source};
-use crate::tree::Node;
-use crate::{bind, listing, module, octodns, yaml};
-
-/// Files can be checked or run together that are too many for one event.
-const MAX_FILES_FANNED_OUT_BYTES: usize = 4 * MAX_FANNED_OUT_BYTES;
 
 #[derive(Debug, Default)]
 pub struct Input {
@@ -33,11 +25,19 @@ pub fn read(
 ) -> Result<Input, InputErrors> {
     let mut errors = InputErrors::default();
     let sources = source::find(paths, &mut errors);
-    let (mut files, mut fanned_out) = (Vec::new(), 0);
+    let config = options.octodns_config.as_deref().map(Source::at);
+    let (mut reader, mut files) = (Reader::new(options, context), Vec::new());
     for source in &sources {
         match source.text() {
-            Ok(text) => files.push(File::read(source, &text, options, context, &mut fanned_out)),
+            Ok(text) => files.extend(reader.read(source, &text)),
             Err(cause) => errors.add(source, cause),
+        }
+    }
+    files.extend(reader.joined_zone());
+    if let Some(config) = &config {
+        match config.text() {
+            Ok(text) => files.extend(reader.read_octodns_config(config, &text)),
+            Err(cause) => errors.add(config, cause),
         }
     }
     let mut files: Vec<_> = without_included(files).collect();
@@ -51,7 +51,8 @@ pub fn read(
         errors.0.extend(report.diagnostics(source, &report.errors));
     }
     if input.resources.is_empty() && errors.0.is_empty() {
-        let paths: Vec<_> = paths.iter().map(|path| Source::at(path).to_string()).collect();
+        let paths = paths.iter().chain(&options.octodns_config);
+        let paths: Vec<_> = paths.map(|path| Source::at(path).to_string()).collect();
         errors.add(paths.join(", "), "no resources found");
     }
     if errors.0.is_empty() { Ok(input) } else { Err(errors) }
@@ -101,106 +102,4 @@ fn without_included(files: Vec<File<'_>>) -> impl Iterator<Item = File<'_>> {
     let included: BTreeSet<_> =
         inclusions.iter().filter(|pair| !mutual(pair)).map(|(_, inner)| inner.clone()).collect();
     files.into_iter().filter(move |file| !included.contains(&own(file)))
-}
-
-/// What one file declares.
-struct File<'a> {
-    source: &'a Source,
-    resources: Vec<(Line, Resource)>,
-    report: Report,
-}
-
-impl<'a> File<'a> {
-    /// `fanned_out` counts the bytes that all files' resources take with a copy for each account.
-    fn read(
-        source: &'a Source,
-        text: &str,
-        options: &Options,
-        context: ValidationContext<'_>,
-        fanned_out: &mut usize,
-    ) -> Self {
-        let mut report = Report::default();
-        let (mut own, mut converted) = (Vec::new(), Vec::new());
-        if !source.is_yaml() && bind::recognises(text) {
-            converted.extend(bind::convert(text, source, options, &mut report));
-        } else {
-            for document in yaml::parse(text, &mut report.errors) {
-                if listing::recognises(&document) {
-                    converted.extend(listing::convert(&document, source, options, &mut report));
-                } else if octodns::recognises(&document) {
-                    converted.extend(octodns::convert(&document, source, options, &mut report));
-                } else {
-                    own.extend_from_slice(document.one_or_many());
-                }
-            }
-        }
-
-        let mut file = Self { source, resources: Vec::new(), report };
-        for node in &own {
-            if *fanned_out > MAX_FILES_FANNED_OUT_BYTES {
-                break;
-            }
-            let checked = check(node, source, options, context);
-            let selected =
-                checked.iter().flat_map(|all| all.iter().skip(1)).map(|it| to_json(it).len());
-            *fanned_out += checked
-                .iter()
-                .flatten()
-                .map(Resource::fanned_out_bytes)
-                .chain(selected)
-                .sum::<usize>();
-            file.add(node.line, checked);
-            if *fanned_out > MAX_FILES_FANNED_OUT_BYTES {
-                let why = format!(
-                    "with a copy for each account, the resources so far take over {MAX_FILES_FANNED_OUT_BYTES} bytes: give fewer at once"
-                );
-                file.report.errors.push(Issue::new(node.line, why));
-            }
-        }
-        for zone in &converted {
-            // A JSON Pointer would refer to the converted zone, which the user has never seen.
-            let strip = |issues: Vec<_>| issues.into_iter().map(Issue::without_pointer).collect();
-            file.add(zone.line, check(zone, source, options, context).map_err(strip));
-        }
-        file
-    }
-
-    fn add(&mut self, line: Line, checked: Result<Vec<Resource>, Vec<Issue>>) {
-        match checked {
-            Ok(resources) => self.resources.extend(resources.into_iter().map(|one| (line, one))),
-            Err(issues) => issues.into_iter().for_each(|issue| self.report.errors.push(issue)),
-        }
-    }
-}
-
-fn check(
-    node: &Node,
-    source: &Source,
-    options: &Options,
-    context: ValidationContext<'_>,
-) -> Result<Vec<Resource>, Vec<Issue>> {
-    if node.entries().is_none() {
-        let message = "expected a resource: a mapping with kind, name and spec";
-        return Err(vec![Issue::new(node.line, message)]);
-    }
-    let mut data = node.to_json();
-    let kind = data["kind"].as_str().and_then(|kind| kind.parse().ok());
-    if kind == Some(Kind::Module) {
-        module::complete(&mut data, node, source.path());
-    }
-    let lacks_account = kind.is_some_and(Kind::has_account)
-        && data["account"].is_null()
-        && data["accounts"].is_null();
-    if let Some(account) = options.account.as_ref().filter(|_| lacks_account) {
-        data["account"] = account.as_str().into();
-    }
-    parse_resources(&data, context).map_err(|problems| {
-        let issues = problems.into_iter().map(|problem| match problem.path.as_str() {
-            "/account" if data["account"].is_null() => {
-                Issue::new(node.line, "no account is named: pass --account NAME")
-            }
-            _ => Issue::from_problem(node, problem),
-        });
-        issues.collect()
-    })
 }

@@ -11,8 +11,9 @@ use crate::tree::Node;
 /// The most errors, and the most warnings, that are listed for one file.
 const MAX_LISTED: usize = 1000;
 
-/// The decoder puts U+FFFD in location of bytes that are not valid text.
-pub(crate) const INVALID_TEXT: &str = "the line has bytes that are not valid UTF-8, or U+FFFD in their location: save the file as UTF-8";
+/// The decoder puts U+FFFD in place of bytes that are not valid text.
+pub(crate) const INVALID_TEXT: &str =
+    "the line has bytes that are not valid UTF-8, or U+FFFD in their place: save the file as UTF-8";
 
 /// Everything that is wrong with the input, shown one a line as `file:line: cause`.
 #[derive(Debug, Default)]
@@ -88,6 +89,12 @@ impl Report {
 
     pub(crate) fn warn(&mut self, line: Line, message: impl Display) {
         self.warnings.push(Issue::new(line, message));
+    }
+
+    /// Gives the number by which lines refer to another file that is read with this one.
+    pub(crate) fn include(&mut self, path: PathBuf) -> u32 {
+        self.included.push(path);
+        self.included.len().try_into().unwrap_or(u32::MAX)
     }
 
     pub(crate) fn location(&self, source: impl Display, Line { file, number }: Line) -> String {

@@ -8,14 +8,9 @@ use std::path::{Path, PathBuf};
 
 use tfleet_schemas::DnsName;
 
+use crate::file_name;
 use crate::report::InputErrors;
 
-const YAML: [&str; 3] = ["yaml", "yml", "json"];
-const BIND: [&str; 2] = ["zone", "bind"];
-/// Extensions of zone files, but also of `notes.txt` and `Thumbs.db`.
-const AMBIGUOUS: [&str; 3] = ["db", "hosts", "txt"];
-/// Extensions of the journals and backups that BIND and editors leave beside `db.example.org`.
-const IGNORED: [&str; 5] = ["bak", "jbk", "jnl", "orig", "signed"];
 pub(crate) const MAX_FILE_MIB: usize = 16;
 
 pub(crate) enum Source {
@@ -51,12 +46,7 @@ impl Source {
     }
 
     pub(crate) fn is_yaml(&self) -> bool {
-        self.path().is_some_and(|path| has_extension(path, &YAML))
-    }
-
-    /// The domain that the file is named after.
-    pub(crate) fn domain(&self) -> Option<DnsName> {
-        named_domain(self.path()?)
+        self.path().is_some_and(file_name::is_yaml)
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -108,7 +98,7 @@ pub(crate) fn find(paths: &[PathBuf], errors: &mut InputErrors) -> Vec<Source> {
 /// The key by which a file that is reached twice is read once. The domain is part of the key,
 /// because octoDNS users link one file under the names of several zones.
 fn identity(source: &Source) -> Option<(PathBuf, Option<DnsName>)> {
-    Some((canonical(source.path()?), source.domain()))
+    source.path().map(|path| (canonical(path), file_name::dotted(path)))
 }
 
 fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, errors: &mut InputErrors) -> Vec<PathBuf> {
@@ -120,7 +110,7 @@ fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, errors: &mut InputErrors
     for path in entries.into_iter().filter(|path| !is_hidden(path)) {
         if path.is_dir() {
             files.extend(walk(&path, visited, errors));
-        } else if is_input_file(&path) && (path.is_file() || !path.exists()) {
+        } else if file_name::is_input(&path) && (path.is_file() || !path.exists()) {
             // A broken link is kept, so that it is reported. A pipe is skipped, since opening it
             // would hang.
             files.push(path);
@@ -142,34 +132,6 @@ fn unvisited_entries(
 
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn is_input_file(path: &Path) -> bool {
-    let is_bind_style =
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"db."));
-    let may_be_zone =
-        has_extension(path, &AMBIGUOUS) || is_bind_style && !has_extension(path, &IGNORED);
-    let is_terraform = [".tf.json", ".tofu.json", ".tfvars.json"]
-        .iter()
-        .any(|it| path.to_string_lossy().ends_with(it));
-    has_extension(path, &YAML) && !is_terraform
-        || has_extension(path, &BIND)
-        || may_be_zone && named_domain(path).is_some()
-}
-
-/// The domain in a name such as `example.org.zone`, `db.example.org` or `example.org`. A single
-/// label, as in `records.yaml`, does not count.
-fn named_domain(path: &Path) -> Option<DnsName> {
-    let name = match has_extension(path, &[&YAML[..], &BIND, &AMBIGUOUS].concat()) {
-        true => path.file_stem()?.to_str()?,
-        false => path.file_name()?.to_str().map(|name| name.strip_prefix("db.").unwrap_or(name))?,
-    };
-    DnsName::host(name).ok().filter(|domain| domain.as_str().contains('.'))
-}
-
-fn has_extension(path: &Path, among: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| among.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 pub(crate) fn canonical(path: &Path) -> PathBuf {

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
 use crate::line::Line;
-use crate::report::{INVALID_TEXT, Issue, Issues};
+use crate::report::{Issue, Issues};
 use crate::tree::{Content, Entry, Node};
+use crate::typing;
 
 const MAX_DEPTH: usize = 32;
 /// The size limit of a file with its aliases expanded: its text, plus [`BYTES_PER_VALUE`] for each
@@ -18,13 +19,14 @@ const MAX_EXPANDED_MIB: usize = 64;
 const BYTES_PER_VALUE: usize = 32;
 
 /// The documents that are not blank, up to the first syntax error.
-pub(crate) fn parse(text: &str, issues: &mut Issues) -> Vec<Node> {
-    if let Some(line) = invalid_text_line(text) {
-        issues.push(Issue::new(line, INVALID_TEXT));
+pub(crate) fn parse(text: &str, file: u32, issues: &mut Issues) -> Vec<Node> {
+    if let Some((line, cause)) = typing::first_slip(text) {
+        issues.push(Issue::new(Line::new(file, line), cause));
         return Vec::new();
     }
     let mut builder = Builder {
         parser: Parser::new_from_str(text),
+        file,
         anchors: HashMap::new(),
         size: 0,
         deepest: 0,
@@ -44,33 +46,9 @@ pub(crate) fn parse(text: &str, issues: &mut Issues) -> Vec<Node> {
     }
 }
 
-/// The first line that has U+FFFD outside a comment. The escape `\ufffd` is allowed.
-fn invalid_text_line(text: &str) -> Option<Line> {
-    let mut scalars = Parser::new_from_str(text)
-        .map_while(Result::ok)
-        .filter(|(event, _)| matches!(event, Event::Scalar { .. }))
-        .filter_map(|(_, span)| span.byte_range())
-        .peekable();
-    let (mut scalar_end, mut comment_end) = (0, 0);
-    for (offset, _) in text.match_indices(char::REPLACEMENT_CHARACTER) {
-        if offset < comment_end {
-            continue;
-        }
-        while let Some(scalar) = scalars.next_if(|scalar| scalar.start <= offset) {
-            scalar_end = scalar_end.max(scalar.end);
-        }
-        // A `#` starts a comment only outside a scalar.
-        let since_scalar = text.get(scalar_end..offset).unwrap_or_default();
-        if !since_scalar.rsplit('\n').next().is_some_and(|line| line.contains('#')) {
-            return Some(Line::new(0, text[..offset].split('\n').count()));
-        }
-        comment_end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
-    }
-    None
-}
-
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    file: u32,
     anchors: HashMap<usize, Anchor>,
     /// The expanded size of all that has been read.
     size: usize,
@@ -126,13 +104,15 @@ impl<'a> Builder<'a> {
         for result in &mut self.parser {
             let (event, span) = result.map_err(|error| {
                 Issue::new(
-                    Line::new(0, error.marker().line()),
+                    Line::new(self.file, error.marker().line()),
                     format!("not valid YAML or JSON: {}", error.info()),
                 )
             })?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
-                _ if event.is_node() => return Ok(Some((event, Line::new(0, span.start.line())))),
+                _ if event.is_node() => {
+                    return Ok(Some((event, Line::new(self.file, span.start.line()))));
+                }
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_schemas::{ResourceKey, StackRef, Version};
 
 use crate::codec::{decode, parse, take};
-use crate::{Error, Ledger, keys};
+use crate::{Error, Ledger, OtherAccounts, keys};
 
 /// The newest version of a resource, whichever stacks it lies in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Known {
     /// Redis's clock, in microseconds.
     pub now: u64,
     pub resources: BTreeMap<ResourceKey, KnownResource>,
+    /// Empty unless one of the resources is a module.
+    pub other_accounts: OtherAccounts,
 }
 
 #[derive(Debug, Default)]
@@ -53,7 +55,10 @@ impl Ledger {
         let mut replies = self.query::<Vec<redis::Value>>(&pipeline).await?.into_iter();
         let (seconds, micros): (u64, u64) = take(&mut replies)?;
 
-        let mut known = Known { now: seconds * 1_000_000 + micros, resources: BTreeMap::new() };
+        let mut known = Known { now: seconds * 1_000_000 + micros, ..Known::default() };
+        if resources.iter().any(|key| key.kind() == tfleet_schemas::Kind::Module) {
+            known.other_accounts = self.other_accounts().await?;
+        }
         for key in resources {
             let stored: Option<String> = take(&mut replies)?;
             let stacks: Vec<String> = take(&mut replies)?;

@@ -202,6 +202,11 @@ impl Ledger {
         self.invoke(&script::FLAG_UNSAVED, args).await
     }
 
+    /// Stops counting the run among its account's concurrent runs. It keeps its lease.
+    pub async fn yield_slot(&self, Lease { work, run, .. }: &Lease) -> Result<(), Error> {
+        self.invoke(&script::YIELD_SLOT, json!({"work": work.to_string(), "run": run})).await
+    }
+
     async fn set_time_left(&self, lease: &Lease, ttl: Duration) -> Result<bool, Error> {
         let args = json!({"work": lease.work.to_string(), "run": lease.run, "ttl": millis(ttl)});
         self.invoke(&script::RENEW, args).await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
-use tfleet_schemas::{AccountId, AccountName, Work};
+use tfleet_schemas::{AccountName, Work};
 
 use crate::codec::{millis, parse};
 use crate::{Error, Ledger, script};
@@ -39,15 +39,15 @@ impl Ledger {
         self.invoke(&script::TIMERS, json!({"again": millis(again), "batch": BATCH})).await
     }
 
-    /// Takes `cost` out of an account's budget, which may be overdrawn by `burst`. Gives how long
+    /// Takes `cost` out of the named budget, which may be overdrawn by `burst`. Gives how long
     /// to wait before spending it.
     pub async fn reserve(
         &self,
-        account: &AccountId,
+        budget: &str,
         cost: Duration,
         burst: Duration,
     ) -> Result<Duration, Error> {
-        let args = json!({"account": account, "cost": millis(cost), "burst": millis(burst)});
+        let args = json!({"budget": budget, "cost": millis(cost), "burst": millis(burst)});
         self.invoke(&script::RESERVE, args).await.map(Duration::from_millis)
     }
 

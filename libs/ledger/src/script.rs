@@ -46,6 +46,7 @@ scripts! {
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";
     WORKERS = "lua/workers.lua";
+    YIELD_SLOT = "lua/yield_slot.lua";
 }
 
 // People can sign in and stop things even when Redis is at `maxmemory`.

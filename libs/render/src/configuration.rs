@@ -57,6 +57,7 @@ impl Configuration {
         let all = Expression::block([("ignore_changes", Expression::Name("all".to_owned()))]);
         for (_, object) in self.objects.iter_mut().filter(|(address, _)| is_ignored(address)) {
             object.arguments.insert("lifecycle", all.clone());
+            object.precautions.remove("ignore_changes");
         }
     }
 
@@ -70,6 +71,30 @@ impl Configuration {
                 *values = Expression::texts(declared.spelt_as(&held(address)));
             }
         }
+    }
+
+    /// Has terraform replace each health check that gains or loses its address, as Route 53 demands.
+    /// `has_address` says whether the check in AWS has one.
+    pub fn replace_readdressed(&mut self, has_address: impl Fn(&Address) -> Option<bool>) {
+        for (address, object) in &mut self.objects {
+            if let Identity::HealthCheck { reference, check } = &object.identity
+                && has_address(address) == Some(check.ip_address.is_none())
+            {
+                let suffix = if check.ip_address.is_some() { "a" } else { "n" };
+                object
+                    .arguments
+                    .insert("reference_name", Expression::text(format!("{reference}{suffix}")));
+                object.ignoring(&[]);
+            }
+        }
+    }
+
+    /// The `provider_config` of a plan's JSON.
+    pub fn planned_providers(&self, full_name: &str) -> Value {
+        json!({"aws": {
+            "name": "aws", "full_name": full_name, "version_constraint": PROVIDER_VERSION,
+            "expressions": self.providers().as_planned()[0],
+        }})
     }
 
     /// Masks the values of some record sets, for a configuration that is only to be shown.
@@ -173,6 +198,7 @@ impl Section<'_> {
             awaits: None,
             arguments: arguments.into_iter().collect(),
             after: Vec::new(),
+            precautions: BTreeMap::new(),
         })
     }
 

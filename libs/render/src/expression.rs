@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use tfleet_schemas::Address;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +34,27 @@ impl Expression {
 
     pub(crate) fn texts(items: impl IntoIterator<Item: ToString>) -> Self {
         Self::List(items.into_iter().map(Self::text).collect())
+    }
+
+    pub(crate) fn names(names: &[&str]) -> Self {
+        Self::List(names.iter().map(|name| Self::Name((*name).to_owned())).collect())
+    }
+
+    /// As the JSON of a plan describes it.
+    pub(crate) fn as_planned(&self) -> Value {
+        let block = |arguments: &BTreeMap<&str, Self>| {
+            Value::from_iter(arguments.iter().map(|(name, it)| (*name, it.as_planned())))
+        };
+        match self {
+            Self::Attribute(address, name) => {
+                json!({"constant_value": self, "references": [format!("{address}.{name}"), address]})
+            }
+            Self::Block(arguments) => json!([block(arguments)]),
+            Self::List(items) if matches!(items.first(), Some(Self::Block(_))) => {
+                items.iter().map(|it| it.as_planned()[0].take()).collect()
+            }
+            _ => json!({"constant_value": self}),
+        }
     }
 
     /// Of two tags whose keys differ only in letter case, the later one counts.

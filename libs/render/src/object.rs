@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::{Address, Cidr, Digest, DnsName, Region, ResourceKey, VpcId};
+use serde_json::{Value, json};
+use tfleet_schemas::{Address, Cidr, Digest, DnsName, HealthCheck, Region, ResourceKey, VpcId};
 
 use crate::DeclaredSet;
 use crate::expression::Expression;
@@ -22,11 +23,14 @@ pub struct Object {
     pub(crate) arguments: BTreeMap<&'static str, Expression>,
     /// Objects that come first, although it reads nothing from them.
     pub(crate) after: Vec<Address>,
+    /// Lifecycle settings that only make terraform's way safer. The digest leaves them out, so that a
+    /// new one does not make every object pending.
+    pub(crate) precautions: BTreeMap<&'static str, Expression>,
 }
 
 impl Object {
     pub fn digest(&self) -> Digest {
-        Digest::of(&self.body())
+        Digest::of(&self.declaration())
     }
 
     /// An argument that is plain text.
@@ -55,15 +59,35 @@ impl Object {
     }
 
     pub(crate) fn ignoring(&mut self, attributes: &[&str]) -> &mut Self {
-        let names = attributes.iter().map(|name| Expression::Name((*name).to_owned()));
         self.arguments.insert(
             "lifecycle",
-            Expression::block([("ignore_changes", Expression::List(names.collect()))]),
+            Expression::block([("ignore_changes", Expression::names(attributes))]),
         );
         self
     }
 
+    /// Its entry in the `configuration` of a plan's JSON, without its address.
+    pub fn as_planned(&self) -> Value {
+        let arguments = self.arguments.iter().filter(|(name, _)| **name != "lifecycle");
+        let expressions: Value = arguments.map(|(name, it)| (*name, it.as_planned())).collect();
+        let mut block = json!({"provider_config_key": "aws", "expressions": expressions});
+        if !self.after.is_empty() {
+            block["depends_on"] = json!(self.after);
+        }
+        block
+    }
+
     pub(crate) fn body(&self) -> Expression {
+        let mut body = self.declaration();
+        if let Expression::Block(arguments) = &mut body
+            && let Some(Expression::Block(lifecycle)) = arguments.get_mut("lifecycle")
+        {
+            lifecycle.extend(self.precautions.clone());
+        }
+        body
+    }
+
+    fn declaration(&self) -> Expression {
         let after: Vec<_> =
             self.after.iter().map(|address| Expression::Name(address.to_string())).collect();
         let depends_on = (!after.is_empty()).then_some(("depends_on", Expression::List(after)));
@@ -86,11 +110,14 @@ pub enum Identity {
     Zone {
         domain: DnsName,
         vpcs: Vec<VpcId>,
+        /// With their regions, and with those that others have associated.
+        associated: BTreeMap<VpcId, Region>,
     },
     Record(Box<DeclaredSet>),
     /// Its caller reference starts with this.
     HealthCheck {
         reference: String,
+        check: Box<HealthCheck>,
     },
     User {
         name: String,

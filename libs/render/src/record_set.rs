@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use tfleet_schemas::{Address, DnsName, RecordType};
+use tfleet_schemas::{Address, DnsName, RecordType, txt};
 
 use crate::local_name::LocalName;
 
@@ -85,8 +85,18 @@ impl RecordSet {
             let has = [set.weight.is_some(), set.region.is_some(), set.geo_location.is_some()];
             (has, set.failover.is_some(), set.multi_value_answer)
         };
+        let place =
+            |set: &Self| (set.failover.clone(), set.region.clone(), set.geo_location.clone());
+        let is_sibling = self.set_identifier != other.set_identifier;
+        let ttls_differ = self.ttl.zip(other.ttl).is_some_and(|(own, others)| own != others);
         match self.r#type == other.r#type {
-            true => policy(self) != policy(other),
+            true => {
+                policy(self) != policy(other)
+                    || (is_sibling && ttls_differ)
+                    || (is_sibling
+                        && place(self) == place(other)
+                        && place(self) != (None, None, None))
+            }
             false => self.r#type == "CNAME" || other.r#type == "CNAME",
         }
     }
@@ -101,18 +111,9 @@ impl RecordSet {
         self.resource_records.iter().map(|record| unquoted(&record.value)).collect()
     }
 
-    /// The same for any two spellings of one record set.
-    fn meaning(&self, domain: &DnsName) -> Option<(Self, BTreeSet<String>)> {
-        let (mut set, kind) = (self.clone(), self.r#type.parse::<RecordType>().ok()?);
-        for name in
-            set.alias_target.iter_mut().map(|alias| &mut alias.dns_name).chain([&mut set.name])
-        {
-            *name = name.parse::<DnsName>().ok()?.to_string();
-        }
-        let values =
-            set.resource_records.drain(..).map(|record| kind.meaning(&record.value, domain));
-        let values = values.collect::<Option<_>>()?;
-        Some((set, values))
+    /// The name, if it is an alias of another record set of the zone `zone_id`.
+    pub fn local_target(&self, zone_id: &str) -> Option<DnsName> {
+        self.alias_target.as_ref().filter(|it| it.hosted_zone_id == zone_id)?.dns_name.parse().ok()
     }
 }
 
@@ -131,6 +132,8 @@ pub struct DeclaredSet {
     /// Its values are as typed. The ids of its own zone and health check are not known yet.
     pub set: RecordSet,
     pub health_check: Option<Address>,
+    /// Where a TXT value's strings end is part of its meaning.
+    pub(crate) keeps_strings: bool,
 }
 
 impl DeclaredSet {
@@ -149,22 +152,50 @@ impl DeclaredSet {
     /// Whether terraform is sure to have nothing to do. With a health check of its own it may have:
     /// that could be about to get a new id.
     pub fn is_met_by(&self, live: &RecordSet, zone_id: &str) -> bool {
-        let wanted = self.in_zone(zone_id, |_| None).meaning(&self.domain);
-        self.health_check.is_none() && wanted.is_some() && wanted == live.meaning(&self.domain)
+        self.health_check.is_none() && self.means_the_same(&self.in_zone(zone_id, |_| None), live)
     }
 
-    /// Its values for the provider, each as `held` has it, if it does.
-    pub(crate) fn spelt_as(&self, held: &[String]) -> Vec<String> {
-        let kind = self.set.r#type.parse::<RecordType>().ok();
-        let meaning = |value: &str| match kind? {
-            text if text.is_text() => text.meaning(&format!("\"{value}\""), &self.domain),
-            kind => kind.meaning(value, &self.domain),
+    /// Whether two sets at this one's address differ only in spelling.
+    pub fn means_the_same(&self, one: &RecordSet, other: &RecordSet) -> bool {
+        let meaning = |set: &RecordSet| {
+            let mut set = set.clone();
+            for name in
+                set.alias_target.iter_mut().map(|alias| &mut alias.dns_name).chain([&mut set.name])
+            {
+                *name = name.parse::<DnsName>().ok()?.to_string();
+            }
+            let values = set.resource_records.drain(..).map(|record| self.meaning(&record.value));
+            let values: BTreeSet<_> = values.collect::<Option<_>>()?;
+            Some((set, values))
         };
+        meaning(one).is_some_and(|it| Some(it) == meaning(other))
+    }
+
+    /// Its values, each as `held` spells it, if that has it.
+    pub fn spelt_like(&self, held: &[RecordValue]) -> Vec<RecordValue> {
         let known: BTreeMap<_, _> =
-            held.iter().filter_map(|value| Some((meaning(value)?, value))).collect();
-        let spell = |typed: String| {
-            meaning(&typed).and_then(|it| known.get(&it)).map_or(typed, |held| (*held).clone())
+            held.iter().filter_map(|it| Some((self.meaning(&it.value)?, it))).collect();
+        let spell = |typed: &RecordValue| {
+            let held =
+                (!known.is_empty()).then(|| known.get(&self.meaning(&typed.value)?)).flatten();
+            held.map_or(typed, |held| *held).clone()
         };
-        self.set.provider_values().into_iter().map(spell).collect()
+        self.set.resource_records.iter().map(spell).collect()
+    }
+
+    /// The same, with both sides as the provider shows them.
+    pub(crate) fn spelt_as(&self, held: &[String]) -> Vec<String> {
+        let quote = if self.set.r#type.parse().is_ok_and(RecordType::is_text) { "\"" } else { "" };
+        let held = Vec::from_iter(
+            held.iter().map(|it| RecordValue { value: format!("{quote}{it}{quote}") }),
+        );
+        RecordSet { resource_records: self.spelt_like(&held), ..self.set.clone() }.provider_values()
+    }
+
+    fn meaning(&self, value: &str) -> Option<String> {
+        match self.keeps_strings {
+            true => txt::decode_strings(value),
+            false => self.set.r#type.parse::<RecordType>().ok()?.meaning(value, &self.domain),
+        }
     }
 }

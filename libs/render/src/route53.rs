@@ -1,6 +1,6 @@
 //! Hosted zones, their records and health checks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_schemas::{
     Account, Address, Digest, DnsName, HealthCheck, Lookups, OwnedRecord, Policy, Record,
@@ -12,6 +12,7 @@ use crate::expression::Expression;
 use crate::local_name::LocalName;
 use crate::{AliasTarget, DeclaredSet, GeoLocation, Identity, RecordSet, RecordValue};
 
+const HEALTH_CHECK: &str = "aws_route53_health_check";
 /// The provider adds a suffix to it, and Route 53 limits the whole.
 const REFERENCE_DIGITS: usize = 24;
 
@@ -22,6 +23,7 @@ pub(crate) struct Stack<'a> {
     account: &'a Account,
     lookups: &'a Lookups,
     sets: BTreeMap<(&'a DnsName, RecordType), Vec<&'a Record>>,
+    own_checks: BTreeSet<Address>,
 }
 
 impl<'a> Stack<'a> {
@@ -41,30 +43,43 @@ impl<'a> Stack<'a> {
             sets.entry((&set.name, set.record_type)).or_default().push(set);
         }
         let address = LocalName::of(zone.name.as_str()).address("aws_route53_zone");
-        Some(Self { zone, address, account, lookups, sets })
+        let mut stack = Self { zone, address, account, lookups, sets, own_checks: BTreeSet::new() };
+        let checked = stack.sets.values().flatten().filter(|set| set.health_check.is_some());
+        stack.own_checks = checked.map(|set| stack.local_name(set).address(HEALTH_CHECK)).collect();
+        Some(stack)
     }
 
     pub(crate) fn zone(&self, zone: &Zone, out: &mut Section) {
         out.adopt = zone.spec.adopt;
         let mut arguments = vec![("name", Expression::text(zone.domain().escaped()))];
+        let all = zone
+            .spec
+            .vpcs
+            .iter()
+            .chain(&self.lookups.other_vpcs)
+            .filter(|_| !zone.spec.vpcs.is_empty());
+        let all = all.map(|vpc| {
+            (vpc.id.clone(), vpc.region.as_ref().unwrap_or(&self.account.region).clone())
+        });
         if !zone.spec.vpcs.is_empty() {
-            let vpcs = zone.spec.vpcs.iter().chain(&self.lookups.other_vpcs).map(|vpc| {
-                let region = vpc.region.as_ref().unwrap_or(&self.account.region);
+            let block = |(id, region)| {
                 Expression::block([
-                    ("vpc_id", Expression::text(&vpc.id)),
+                    ("vpc_id", Expression::text(id)),
                     ("vpc_region", Expression::text(region)),
                 ])
-            });
-            arguments.push(("vpc", Expression::List(vpcs.collect())));
+            };
+            arguments.push(("vpc", Expression::List(all.clone().map(block).collect())));
         }
         let vpcs = zone.spec.vpcs.iter().map(|vpc| vpc.id.clone()).collect();
-        // Otherwise an import would overwrite the comment and strip the tags.
-        out.object(
-            self.address.clone(),
-            Identity::Zone { domain: zone.domain().clone(), vpcs },
-            arguments,
-        )
-        .ignoring(&["comment", "tags", "tags_all"]);
+        let identity =
+            Identity::Zone { domain: zone.domain().clone(), vpcs, associated: all.collect() };
+        // Otherwise an import would overwrite the comment, strip the tags, and replace a zone that
+        // has a reusable delegation set.
+        let object = out
+            .object(self.address.clone(), identity, arguments)
+            .ignoring(&["comment", "tags", "tags_all"]);
+        let ignored = Expression::names(&["comment", "delegation_set_id", "tags", "tags_all"]);
+        object.precautions.insert("ignore_changes", ignored);
         for attribute in ["zone_id", "name_servers"] {
             out.output(attribute, Expression::Attribute(self.address.clone(), attribute));
         }
@@ -83,8 +98,17 @@ impl<'a> Stack<'a> {
         let delegated =
             delegation.as_ref().and_then(|zone| self.lookups.name_servers.get(&zone.topic()));
         let values = delegated.unwrap_or(&record.values);
-        let health_check =
-            record.health_check.as_ref().map(|check| self.health_check(record, check, out));
+        let health_check = record.health_check.as_ref().map(|check| {
+            self.health_check(self.local_name(record).address(HEALTH_CHECK), check, out)
+        });
+        // A check of tfleet's stays for as long as a record names its id.
+        let kept =
+            record.health_check_id.as_ref().and_then(|id| self.lookups.named_health_checks.get(id));
+        if let Some((address, check)) =
+            kept.filter(|(address, _)| !self.own_checks.contains(address))
+        {
+            self.health_check(address.clone(), check, out);
+        }
 
         let dotted: Vec<_> = values.iter().map(|value| record.record_type.dotted(value)).collect();
         let mut arguments = self.arguments(&record_set(record, &dotted));
@@ -103,7 +127,9 @@ impl<'a> Stack<'a> {
             .map(|target| self.local_name(target).address("aws_route53_record"));
 
         let (domain, name) = (self.zone.domain().clone(), record.name.clone());
-        let declared = DeclaredSet { domain, name, set: record_set(record, values), health_check };
+        let keeps_strings = values.iter().any(|value| txt::has_several_strings(value));
+        let set = record_set(record, values);
+        let declared = DeclaredSet { domain, name, set, health_check, keeps_strings };
         let address = self.local_name(record).address("aws_route53_record");
         let object = out.object(address, Identity::Record(declared.into()), arguments);
         object.part_of(&self.address).after(targets);
@@ -160,8 +186,7 @@ impl<'a> Stack<'a> {
         arguments.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
-    fn health_check(&self, record: &Record, check: &HealthCheck, out: &mut Section) -> Address {
-        let address = self.local_name(record).address("aws_route53_health_check");
+    fn health_check(&self, address: Address, check: &HealthCheck, out: &mut Section) -> Address {
         let reference =
             Digest::of(&(&self.zone.name, &address)).as_str()[..REFERENCE_DIGITS].to_owned();
         let optional = [
@@ -179,8 +204,10 @@ impl<'a> Stack<'a> {
                 ("reference_name", Expression::text(&reference)),
             ]);
         // An import cannot recover the reference name, and a change to it is a replacement.
-        out.object(address.clone(), Identity::HealthCheck { reference }, arguments)
-            .ignoring(&["reference_name"]);
+        let identity = Identity::HealthCheck { reference, check: check.clone().into() };
+        let object = out.object(address.clone(), identity, arguments).ignoring(&["reference_name"]);
+        // So that its record is updated before it is deleted.
+        object.precautions.insert("create_before_destroy", Expression::Bool(true));
         address
     }
 

@@ -29,6 +29,8 @@ pub struct ProviderRequirement {
     /// Without a registry, as in `hashicorp/aws`.
     pub source: &'static str,
     pub version: &'static str,
+    /// The types whose schemas [`crate::Terraform::schema_digest`] covers.
+    pub types: &'static [&'static str],
 }
 
 impl ProviderRequirement {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 use tfleet_sandbox::Kernel;
-use tfleet_schemas::Redactor;
+use tfleet_schemas::{Digest, Redactor};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +37,7 @@ pub struct Terraform {
     pub(crate) cli: Cli,
     installation: Installation,
     proxy: Option<ProviderProxy>,
+    schema_digest: Option<Digest>,
     pub(crate) module_runtime: ModuleRuntime,
     pub(crate) data: Arc<DataDir>,
 }
@@ -53,16 +54,15 @@ impl Terraform {
         let (installation, _lock) =
             Installation::open(data.persistent_dir("cache")?, &cli, provider, mirror).await?;
         let module_runtime = ModuleRuntime::new(settings, data.clone());
-        let mut terraform = Self { cli, installation, proxy: None, module_runtime, data };
+        let mut terraform =
+            Self { cli, installation, proxy: None, schema_digest: None, module_runtime, data };
 
-        if settings.provider_gate {
-            match terraform.open_proxy(settings, provider).await {
-                Err(error @ (Error::Provider(_) | Error::Command { .. })) => {
-                    tracing::warn!(%error, "the provider proxy (terraform.provider_gate) cannot be used, so runs will be slower");
-                    terraform.proxy = None;
-                }
-                opened => opened?,
+        match terraform.read_schema_and_open_proxy(settings, provider).await {
+            Err(error @ (Error::Provider(_) | Error::Command { .. })) => {
+                tracing::warn!(%error, "the provider proxy (terraform.provider_gate) cannot be used, so runs will be slower");
+                terraform.proxy = None;
             }
+            opened => opened?,
         }
         Ok(terraform)
     }
@@ -70,6 +70,16 @@ impl Terraform {
     /// As in `OpenTofu v1.11.5`.
     pub fn version(&self) -> &str {
         &self.cli.version
+    }
+
+    /// The full name under which a plan has the provider `source`.
+    pub fn provider_name(&self, source: &str) -> String {
+        format!("{}/{source}", self.cli.registries()[0])
+    }
+
+    /// Of the installed provider's schemas for [`ProviderRequirement::types`], if it gave any.
+    pub fn schema_digest(&self) -> Option<&Digest> {
+        self.schema_digest.as_ref()
     }
 
     pub fn has_proxy(&self) -> bool {
@@ -126,7 +136,7 @@ impl Terraform {
         })
     }
 
-    async fn open_proxy(
+    async fn read_schema_and_open_proxy(
         &mut self,
         settings: &Settings,
         provider: ProviderRequirement,
@@ -134,6 +144,10 @@ impl Terraform {
         let Installation { folder, provider_binary, .. } = &self.installation;
         let schema =
             Schema::load(folder, provider_binary, &Environment::default(), &self.data).await?;
+        self.schema_digest = Some(schema.digest_of(provider.types));
+        if !settings.provider_gate {
+            return Ok(());
+        }
         let source = provider.source.to_owned();
         self.proxy =
             Some(ProviderProxy::new(settings, source, provider_binary, schema, self.data.clone()));

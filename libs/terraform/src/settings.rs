@@ -15,6 +15,8 @@ pub struct Settings {
     pub provider_mirror: Option<PathBuf>,
     /// Whether terraform reaches its providers through the provider proxy.
     pub provider_gate: bool,
+    /// Whether tfleet sends Route 53 its changes itself, where it knows the provider's schema.
+    pub route53_batches: bool,
     /// The longest that one command may take.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -41,6 +43,7 @@ impl Default for Settings {
             binaries: Vec::new(),
             provider_mirror: None,
             provider_gate: true,
+            route53_batches: true,
             timeout: Duration::from_hours(1),
             interrupt_grace: Duration::from_mins(1),
             parallelism: positive(10),

@@ -26,14 +26,14 @@ pub struct Excluded<'a> {
 /// What was taken out of a state, byte for byte.
 #[derive(Default)]
 pub(crate) struct ExcludedState {
-    resources: BTreeMap<Address, Box<RawValue>>,
-    outputs: Members,
+    pub(crate) resources: BTreeMap<Address, Box<RawValue>>,
+    pub(crate) outputs: Members,
 }
 
 /// A state file, parsed no further than its objects.
-struct RawState {
-    others: Members,
-    contents: ExcludedState,
+pub(crate) struct RawState {
+    pub(crate) others: Members,
+    pub(crate) contents: ExcludedState,
 }
 
 /// Returns the state that terraform is to see, and the excluded part.
@@ -71,7 +71,7 @@ impl ExcludedState {
 }
 
 impl RawState {
-    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Error> {
         fn take<T: DeserializeOwned + Default>(
             members: &mut Members,
             name: &str,
@@ -94,7 +94,7 @@ impl RawState {
         Ok(Self { others, contents })
     }
 
-    fn into_bytes(mut self) -> Result<Bytes, Error> {
+    pub(crate) fn into_bytes(mut self) -> Result<Bytes, Error> {
         let resources: Vec<_> = self.contents.resources.values().collect();
         self.others.insert("resources".to_owned(), to_raw_value(&resources).map_err(unreadable)?);
         self.others.insert(

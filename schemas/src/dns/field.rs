@@ -1,7 +1,5 @@
 //! The fields that values of several record types have: numbers and host names.
 
-use std::net::Ipv4Addr;
-
 use super::{DnsName, RecordType};
 
 pub(super) fn number(word: &str) -> Result<u16, String> {
@@ -26,9 +24,7 @@ pub(super) fn target(word: &str, zone: &DnsName) -> Result<String, String> {
         return Ok(zone.absolute());
     }
     let name = DnsName::host(word).map_err(|error| error.to_string())?;
-    if name.as_str().parse::<Ipv4Addr>().is_ok() {
-        Err(format!("{word:?} is an address, where a host name is needed"))
-    } else if word.ends_with('.') {
+    if word.ends_with('.') {
         Ok(name.absolute())
     } else if name.as_str().contains('.') {
         Ok(name.to_string())

@@ -10,4 +10,4 @@ mod value;
 
 pub use name::DnsName;
 pub use record_type::RecordType;
-pub(crate) use value::canonical_value;
+pub(crate) use value::{MAX_VALUE_BYTES, canonical_value};

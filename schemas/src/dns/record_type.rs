@@ -56,11 +56,18 @@ impl RecordType {
         matches!(self, Self::Spf | Self::Txt)
     }
 
+    /// Whether a value's last word is a host name.
+    pub fn ends_in_host(self) -> bool {
+        matches!(self, Self::Cname | Self::Mx | Self::Ns | Self::Ptr | Self::Srv)
+    }
+
     /// A checked value, with the final dot that its host name may have been typed without.
     pub fn dotted(self, value: &str) -> String {
-        let ends_in_host =
-            matches!(self, Self::Cname | Self::Mx | Self::Ns | Self::Ptr | Self::Srv);
-        if ends_in_host && !value.ends_with('.') { format!("{value}.") } else { value.to_owned() }
+        if self.ends_in_host() && !value.ends_with('.') {
+            format!("{value}.")
+        } else {
+            value.to_owned()
+        }
     }
 }
 

@@ -1,10 +1,48 @@
 //! Converts between plain text and the quoted strings of Route 53's TXT values.
 
-const MAX_STRING_BYTES: usize = 255;
+pub(crate) const MAX_STRING_BYTES: usize = 255;
 const BREAK: &str = r#"" ""#;
+
+/// Starts each string of a value that is given as a list of strings. Unicode keeps this character for
+/// such private use, and input cannot have it.
+pub(crate) const STRING_START: char = '\u{FFFF}';
+
+/// A value that keeps where each of its strings ends.
+pub fn from_strings(strings: impl IntoIterator<Item: AsRef<str>>) -> String {
+    strings.into_iter().map(|it| format!("{STRING_START}{}", it.as_ref())).collect()
+}
+
+/// The strings of a value that was made of them.
+pub fn as_strings(value: &str) -> Option<impl Iterator<Item = &str>> {
+    Some(value.strip_prefix(STRING_START)?.split(STRING_START))
+}
+
+pub fn has_several_strings(value: &str) -> bool {
+    as_strings(value).is_some_and(|strings| strings.count() > 1)
+}
+
+/// Why some plain text looks pasted from another tool, and would not be published as its author means.
+pub fn pasting_mistake(text: &str) -> Option<&'static str> {
+    const QUOTES: [char; 3] = ['"', '“', '”'];
+    const UNSEEN: [char; 5] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{feff}'];
+    let is_quoted = text.trim().strip_prefix(QUOTES).is_some_and(|open| open.ends_with(QUOTES));
+    let mistakes = [
+        (is_quoted || text.contains(BREAK), "quotes, which would be published: leave them out"),
+        (text.contains(r"\;"), r"octoDNS's escape \;, which would be published: write ; alone"),
+        (text.contains(UNSEEN), "a no-break or zero-width space: type an ordinary space"),
+        (text.contains(['\n', '\r']), "a newline: put it on one line, or fold it with >-"),
+    ];
+    mistakes.into_iter().find(|(is_found, _)| *is_found).map(|(_, why)| why)
+}
 
 /// Splits plain text into quoted strings, with Route 53's escapes.
 pub fn encode(mut text: &str) -> String {
+    if let Some(strings) = as_strings(text) {
+        return match has_several_strings(text) {
+            true => Vec::from_iter(strings.map(quote)).join(" "),
+            false => encode(&strings.collect::<String>()),
+        };
+    }
     let mut strings = Vec::new();
     while !text.is_empty() {
         let (string, rest) = text.split_at(text.floor_char_boundary(MAX_STRING_BYTES));
@@ -19,6 +57,12 @@ pub fn encode(mut text: &str) -> String {
 /// The text of some quoted strings, joined. `None` if they are malformed or not UTF-8.
 pub fn decode(quoted: &str) -> Option<String> {
     String::from_utf8(strings(quoted)?.concat()).ok()
+}
+
+/// The same, as a value that keeps its strings apart.
+pub fn decode_strings(quoted: &str) -> Option<String> {
+    let strings = strings(quoted)?.into_iter().map(|it| String::from_utf8(it).ok());
+    strings.collect::<Option<Vec<_>>>().map(from_strings)
 }
 
 /// One quoted string, however long.

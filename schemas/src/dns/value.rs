@@ -3,17 +3,31 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::field::{number, target, target_or_root};
-use super::{DnsName, RecordType, structured, svcb};
+use super::{DnsName, RecordType, structured, svcb, txt};
 
-const MAX_VALUE_BYTES: usize = 4000;
+pub(crate) const MAX_VALUE_BYTES: usize = 4000;
 
 impl RecordType {
     /// The canonical form of a value from Route 53. It equals [`Self::dotted`] of the same value in
     /// a resource, however each was written.
     pub fn meaning(self, live: &str, zone: &DnsName) -> Option<String> {
         match self.is_text() {
-            true => super::txt::decode(live),
-            false => canonical_value(self, live, zone).ok().map(|value| self.dotted(&value)),
+            true => txt::decode(live),
+            false => {
+                let value = canonical_value(self, &self.as_typed(live), zone);
+                value.ok().map(|value| self.dotted(&value))
+            }
+        }
+    }
+
+    /// A value from Route 53, spelt so that it cannot be taken for a slip. To Route 53, `localhost`
+    /// and `https://example.net/` are full host names.
+    pub fn as_typed(self, live: &str) -> String {
+        let (fields, host) = live.split_at(live.rfind(' ').map_or(0, |space| space + 1));
+        let is_usual = host.contains('.') && DnsName::host(host).is_ok();
+        match host.parse::<DnsName>() {
+            Ok(name) if self.ends_in_host() && !is_usual => format!("{fields}{name}."),
+            _ => live.to_owned(),
         }
     }
 }
@@ -68,11 +82,10 @@ fn caa(text: &str) -> Option<String> {
     let (flags, rest) = text.trim().split_once(char::is_whitespace)?;
     let (tag, value) = rest.trim_start().split_once(char::is_whitespace)?;
     let flags: u8 = flags.parse().ok()?;
-    let value = value.trim_start();
-    let value = value.strip_prefix('"').and_then(|open| open.strip_suffix('"')).unwrap_or(value);
-    let valid = tag.bytes().all(|byte| byte.is_ascii_alphanumeric())
-        && value.bytes().all(|byte| matches!(byte, b' '..=b'~') && !br#""\"#.contains(&byte));
-    valid.then(|| format!("{flags} {} \"{value}\"", tag.to_ascii_lowercase()))
+    let is_valid = tag.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    let value = txt::quote(&structured::unquote(value.trim_start()).ok()?);
+    is_valid.then(|| format!("{flags} {} {value}", tag.to_ascii_lowercase()))
 }
 
 #[cfg(test)]
@@ -90,7 +103,8 @@ mod tests {
             (Aaaa, "2001:0DB8:0:0:0:0:0:0001", "2001:db8::1"),
             (Caa, "0  ISSUE ca.example.net", r#"0 issue "ca.example.net""#),
             (Caa, r#"128 issue "ca.example.net; a=B""#, r#"128 issue "ca.example.net; a=B""#),
-            (Cname, "@", "example.org."),
+            (Caa, r#"0 issue "a\073 \"b\"""#, r#"0 issue "a; \"b\"""#),
+            (Ptr, "192.0.2.1.", "192.0.2.1."),
             (Mx, "010\tMX.Bücher.example.", "10 mx.xn--bcher-kva.example."),
             (Mx, "0 .", "0 ."),
             (Ds, "01 13 2 00AB cd", "1 13 2 00abcd"),
@@ -125,6 +139,20 @@ mod tests {
     }
 
     #[test]
+    fn an_odd_host_that_route53_holds_has_a_spelling() {
+        for (record_type, live, typed) in [
+            (Cname, "localhost", "localhost."),
+            (Cname, "https://example.net/", r"https\072//example.net/."),
+            (Mx, "10 @", r"10 \100."),
+            (Mx, "0 .", "0 ."),
+        ] {
+            assert_eq!(record_type.as_typed(live), typed);
+            assert_eq!(canonical(record_type, typed).unwrap(), typed);
+        }
+        assert_eq!(canonical(Cname, "@").unwrap(), "example.org.");
+    }
+
+    #[test]
     fn malformed_values_are_refused() {
         for (record_type, text) in [
             (A, "192.0.2.256"),
@@ -132,7 +160,6 @@ mod tests {
             (Aaaa, "192.0.2.1"),
             (Caa, r#"0 issue "a"b""#),
             (Cname, "www"),
-            (Cname, "192.0.2.1"),
             (Cname, "https://example.net/"),
             (Ds, "1 13 2 abc"),
             (Https, "0 . alpn=h2"),

@@ -25,6 +25,20 @@ impl<'a> ConflictIndex<'a> {
     pub fn admit(&mut self, resource: &'a Resource) -> Result<(), String> {
         for (object, part) in resource.index() {
             for (owner, owned_part) in self.0.get(&object).into_iter().flatten() {
+                if let (Part::Set(one), Part::Set(other)) = (part, owned_part)
+                    && one.identity() == other.identity()
+                {
+                    let (new, old, kind) = (resource.id(), owner.id(), one.record_type);
+                    let advice = match old.kind {
+                        Kind::Route53Zone => "send both in one event, the zone without it",
+                        _ => {
+                            "delete the owner with --forget, then send the other with `adopt: true`"
+                        }
+                    };
+                    return Err(format!(
+                        "{new} and {old} both claim {object}, type {kind}. To hand it over, {advice}"
+                    ));
+                }
                 if let Some(detail) = part.overlap(*owned_part) {
                     let (new, old) = (resource.id(), owner.id());
                     return Err(format!("{new} and {old} both claim {object}{detail}"));

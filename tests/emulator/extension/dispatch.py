@@ -14,6 +14,7 @@ from moto.core.serialize import XFormedAttributePicker, get_serializer_class
 
 from emulator import wire
 from emulator.calls import Call
+from emulator.extension.route53_account import Route53Account
 from emulator.extension.world import World
 from emulator.identity import partition_of
 from emulator.wire import Reply, Request
@@ -37,6 +38,10 @@ class Caller:
     @property
     def partition(self) -> str:
         return partition_of(self.region)
+
+    @property
+    def route53(self) -> Route53Account:
+        return self.world.route53[self.account]
 
     def arn(self, service: str, resource: str) -> str:
         return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{resource}"

@@ -1,8 +1,11 @@
 """What spans accounts, and so has no place in moto, which keeps each account apart."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
+
+from emulator.extension.route53_account import Route53Account
 
 
 def now() -> datetime:
@@ -88,6 +91,7 @@ class World:
     invitations: dict[str, Invitation] = field(default_factory=dict)
     authorizations: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     """The VPCs that other accounts may associate with each hosted zone."""
+    route53: dict[str, Route53Account] = field(default_factory=lambda: defaultdict(Route53Account))
     organizations: list[set[str]] = field(default_factory=list)
     lagging: set[str] = field(default_factory=set)
     """Accounts that news of shares has yet to reach. RAM is only eventually consistent."""

@@ -6,7 +6,6 @@ from typing import Any
 from moto.backends import get_backend
 
 from emulator.extension.dispatch import Caller, Fields, Refused, action
-from emulator.extension.world import now
 
 
 @action("route53")
@@ -46,7 +45,7 @@ def associate_vpc_with_hosted_zone(caller: Caller, request: Fields) -> Fields:
         message = f"{vpc['VPCId']} is already associated with a zone for {zone.name}"
         raise Refused("ConflictingDomainExists", message)
     zone.add_vpc(vpc["VPCId"], vpc["VPCRegion"])
-    return _change()
+    return caller.route53.submit()
 
 
 @action("route53")
@@ -59,7 +58,7 @@ def disassociate_vpc_from_hosted_zone(caller: Caller, request: Fields) -> Fields
     if len(zone.vpcs) == 1:
         raise Refused("LastVPCAssociation", "A private zone needs at least one VPC.")
     zone.delete_vpc(vpc["VPCId"])
-    return _change()
+    return caller.route53.submit()
 
 
 @action("route53")
@@ -98,7 +97,3 @@ def _zones_in(caller: Caller, vpc: Fields) -> list[tuple[str, Any]]:
 
 def _owns_vpc(caller: Caller, vpc: Fields) -> bool:
     return vpc["VPCId"] in Caller(caller.world, caller.account, vpc["VPCRegion"]).moto("ec2").vpcs
-
-
-def _change() -> Fields:
-    return {"ChangeInfo": {"Id": "/change/C1", "Status": "INSYNC", "SubmittedAt": now()}}

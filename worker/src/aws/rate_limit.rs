@@ -1,87 +1,112 @@
-//! An account's allowance of calls to Route 53.
+//! An account's allowance at Route 53: one budget of calls, and one of changes to record sets.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tfleet_ledger::Ledger;
-use tfleet_schemas::{Account, AccountId};
+use tfleet_schemas::Account;
 use tfleet_terraform::RateLimit;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-/// How much unused time may be spent at once. Route 53 itself allows five seconds' worth.
-const BURST: Duration = Duration::from_secs(3);
-/// The calls that the provider makes to read an object and to change one.
-const PROVIDER_CALLS: (u32, u32) = (2, 5);
+/// How much unused time may be spent at once, as at Route 53 itself.
+const CALLS_BURST: Duration = Duration::from_secs(5);
+const CHANGES_BURST: Duration = Duration::from_secs(15);
+/// Route 53 allows ten times as many changes as calls.
+const CHANGES_A_CALL: u32 = 10;
+/// The calls that the provider makes to read an object, and at most to change one.
+const PROVIDER_CALLS: (u32, u32) = (2, 8);
 
 #[derive(Debug, Clone)]
 pub(super) struct RateLimiter {
-    account: AccountId,
-    call: Duration,
+    pub(super) calls: Budget,
+    pub(super) changes: Budget,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Budget {
+    name: String,
+    each: Duration,
+    burst: Duration,
     /// Where a fleet keeps it.
     ledger: Option<Ledger>,
-    /// When the calls reserved so far will have been made, with no ledger or while Redis
-    /// is unreachable.
+    /// When all that is reserved will have been spent, with no ledger or while Redis is unreachable.
     spent_until: Arc<Mutex<Instant>>,
 }
 
 impl RateLimiter {
     pub(super) fn new(account: &Account, ledger: Option<Ledger>) -> Self {
+        let budget = |name, each, burst| {
+            let spent_until = Arc::new(Instant::now().into());
+            Budget { name, each, burst, ledger: ledger.clone(), spent_until }
+        };
         let call = Duration::from_secs(1) / account.route53_rate.get();
         Self {
-            account: account.id.clone(),
-            call,
-            ledger,
-            spent_until: Arc::new(Instant::now().into()),
+            calls: budget(account.id.to_string(), call, CALLS_BURST),
+            changes: budget(
+                format!("{}/changes", account.id),
+                call / CHANGES_A_CALL,
+                CHANGES_BURST,
+            ),
         }
-    }
-
-    pub(super) async fn acquire(&self, calls: u32) {
-        let cost = self.call * calls;
-        if let Some(ledger) = &self.ledger
-            && let Ok(wait) = ledger.reserve(&self.account, cost, BURST).await
-        {
-            return tokio::time::sleep(wait).await;
-        }
-        let wait = reserve(&mut *self.spent_until.lock().await, cost, Instant::now());
-        tokio::time::sleep(wait).await;
     }
 
     /// Paces one run's provider. A run reserves for one object at a time, so that a large zone
     /// takes turns with a small one.
     pub(super) fn rate_limit(&self) -> RateLimit {
-        let queue = Arc::new(Mutex::new(self.clone()));
+        let queue = Arc::new(Mutex::new(self.calls.clone()));
         Arc::new(move |resource_type, changes| {
             let queue = resource_type.starts_with("aws_route53_").then(|| queue.clone());
             Box::pin(async move {
                 if let Some(queue) = queue {
-                    queue
-                        .lock()
-                        .await
-                        .acquire(if changes { PROVIDER_CALLS.1 } else { PROVIDER_CALLS.0 })
-                        .await;
+                    let calls = if changes { PROVIDER_CALLS.1 } else { PROVIDER_CALLS.0 };
+                    queue.lock().await.spend(calls).await;
                 }
             })
         })
     }
 }
 
-/// Gives how long to wait. The ledger's script does the same for a fleet.
-fn reserve(spent_until: &mut Instant, cost: Duration, now: Instant) -> Duration {
+impl Budget {
+    pub(super) async fn spend(&self, count: u32) {
+        let cost = self.each * count;
+        if let Some(ledger) = &self.ledger
+            && let Ok(wait) = ledger.reserve(&self.name, cost, self.burst).await
+        {
+            return tokio::time::sleep(wait).await;
+        }
+        let now = Instant::now();
+        let spent_until = reserve(&mut *self.spent_until.lock().await, cost, now);
+        tokio::time::sleep(spent_until.saturating_duration_since(now + self.burst)).await;
+    }
+}
+
+/// The ledger's script does the same for a fleet.
+fn reserve(spent_until: &mut Instant, cost: Duration, now: Instant) -> Instant {
     *spent_until = now.max(*spent_until) + cost;
-    spent_until.saturating_duration_since(now + BURST)
+    *spent_until
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use serde_json::json;
 
-    #[test]
-    fn a_burst_is_free_and_idleness_saves_up_no_more_than_that() {
-        let (start, seconds) = (Instant::now(), Duration::from_secs);
-        let mut spent_until = start;
-        let mut wait =
-            |cost, at| reserve(&mut spent_until, seconds(cost), start + seconds(at)).as_secs();
-        assert_eq!([wait(3, 0), wait(1, 0), wait(1, 1), wait(5, 100)], [0, 1, 1, 2]);
+    use super::*;
+    use crate::testing::account;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_is_free_and_idleness_saves_up_no_more_than_that() {
+        let limiter = RateLimiter::new(&account(json!({"route53_rate": 5})), None);
+        let seconds = async |budget: &Budget, count| {
+            let started = Instant::now();
+            budget.spend(count).await;
+            started.elapsed().as_secs()
+        };
+        assert_eq!([seconds(&limiter.calls, 25).await, seconds(&limiter.calls, 5).await], [0, 1]);
+        tokio::time::sleep(Duration::from_secs(100)).await;
+        assert_eq!(
+            [seconds(&limiter.calls, 35).await, seconds(&limiter.changes, 1000).await],
+            [2, 5]
+        );
     }
 }

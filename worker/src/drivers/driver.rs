@@ -134,6 +134,8 @@ pub(crate) struct Plan<T> {
     pub(crate) package: Option<Digest>,
     /// Those files come from another version of the source than the last.
     pub(crate) is_upgrade: bool,
+    /// It is the first plan to name some object that may exist.
+    pub(crate) has_new_doubt: bool,
     /// How many objects count towards a large change.
     pub(crate) counted_objects: usize,
     /// The objects that were compared with AWS, or `None` for all of the stack.
@@ -186,6 +188,7 @@ impl<T> Plan<T> {
             notes,
             package,
             is_upgrade,
+            has_new_doubt,
             counted_objects,
             examined,
             is_targeted,
@@ -199,6 +202,7 @@ impl<T> Plan<T> {
             notes,
             package,
             is_upgrade,
+            has_new_doubt,
             counted_objects,
             examined,
             is_targeted,
@@ -215,6 +219,7 @@ impl<T> Plan<T> {
             notes: Vec::new(),
             package: None,
             is_upgrade: false,
+            has_new_doubt: false,
             counted_objects: 0,
             examined: Some(BTreeSet::new()),
             is_targeted: true,

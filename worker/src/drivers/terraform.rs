@@ -1,10 +1,11 @@
 //! Terraform as the drivers use it. A saved plan is applied only if the guard has permitted all of it.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tfleet_schemas::{Action, Change, Changes};
+use tfleet_schemas::{Action, Address, Change, Changes, Reason};
 use tfleet_terraform::{
     CommandOutput, Error, Excluded, OUTPUT, PlanDetail, Session, State, StateWrite,
 };
@@ -200,4 +201,17 @@ fn made(change: &Change, output: &CommandOutput, state: &State) -> Option<Change
         },
         action => completed(action),
     }
+}
+
+/// The objects that a plan would take over only to destroy them, each with its refusal.
+pub(super) fn replaced_imports(changes: &[Change]) -> Vec<(Address, Failure)> {
+    let with = |action| changes.iter().filter(move |it| it.action == action).map(|it| &it.address);
+    let replaced = BTreeSet::from_iter(with(Action::Replace));
+    let refusal = |address: &Address| {
+        let why = format!(
+            "{address} exists, but importing it would replace it: declare it as it is first"
+        );
+        (address.clone(), Failure::permanent(Reason::AlreadyExists, why))
+    };
+    with(Action::Import).filter(|it| replaced.contains(it)).map(refusal).collect()
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tfleet_bucket::Manifest;
 use tfleet_render::{Configuration, Object};
 use tfleet_schemas::{
     Account, Address, Change, Coverage, Credential, Desired, Lookups, Reason, Resource,
     ResourceKey, Status, Verdict,
 };
-use tfleet_terraform::{SessionOptions, State};
+use tfleet_terraform::{SessionOptions, State, Terraform};
 
+use super::direct::{DirectPlan, PlanRequest};
+pub(crate) use super::view::StackView;
 use crate::context::RunContext;
 use crate::error::{Failure, ResourceErrors, RunError};
 use crate::guard::{Permitted, PlannedChange};
@@ -23,7 +24,7 @@ use crate::guard::{Permitted, PlannedChange};
 #[async_trait]
 pub(crate) trait Family: Send + Sync {
     /// Adjusts the run's terraform session.
-    fn configure(&self, _cx: &RunContext<'_>, _controls: &mut SessionOptions) {}
+    fn configure(&mut self, _cx: &RunContext<'_>, _: &Terraform, _: &mut SessionOptions) {}
 
     /// Why a resource cannot become its new version, if it cannot.
     fn refuse_update(&self, _old: &Resource, _new: &Resource) -> Option<String> {
@@ -130,10 +131,17 @@ pub(crate) trait Family: Send + Sync {
         false
     }
 
-    /// The values of a record set as AWS spells them, if they were listed.
-    fn listed_values(&self, _address: &Address) -> Option<Vec<String>> {
-        None
+    /// Plans with no terraform, if the family can do that for all of these objects.
+    async fn plan_directly(
+        &self,
+        _view: StackView<'_>,
+        _request: &PlanRequest<'_>,
+    ) -> Result<Option<Box<dyn DirectPlan>>, Failure> {
+        Ok(None)
     }
+
+    /// Fits the part of the configuration that terraform is about to get to what AWS has.
+    fn adjust(&self, _configuration: &mut Configuration, _state: &State) {}
 
     /// Whether an object is its resource itself, and not a grant or a record that the resource has.
     fn is_primary(&self, owner: &ResourceKey, address: &Address) -> bool;
@@ -168,6 +176,11 @@ pub(crate) trait Family: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Whether AWS has a change in force that it had accepted.
+    async fn is_in_force(&self, _cx: &RunContext<'_>, _change: &str) -> Result<bool, Failure> {
+        Ok(true)
+    }
+
     /// For an object whose creation makes a secret: the ids of its like that exist beforehand.
     async fn credentials_before(
         &self,
@@ -186,15 +199,6 @@ pub(crate) trait Family: Send + Sync {
     ) -> BTreeMap<ResourceKey, Vec<Credential>> {
         BTreeMap::new()
     }
-}
-
-/// A stack as a run has it, for reading.
-#[derive(Clone, Copy)]
-pub(crate) struct StackView<'a> {
-    pub(crate) cx: &'a RunContext<'a>,
-    pub(crate) manifest: &'a Manifest,
-    pub(crate) state: &'a State,
-    pub(crate) configuration: &'a Configuration,
 }
 
 pub(crate) struct Refusal {
@@ -249,7 +253,12 @@ pub(crate) struct DirectWrite {
 /// Calls to AWS that change something. They are safe to make again.
 #[async_trait]
 pub(crate) trait DirectCall: Send + Sync {
-    async fn call(&self, view: StackView<'_>, permitted: &Permitted) -> Result<(), Failure>;
+    /// Gives the id of a change that AWS has accepted and does not have in force yet, if there is one.
+    async fn call(
+        &self,
+        view: StackView<'_>,
+        permitted: &Permitted,
+    ) -> Result<Option<String>, Failure>;
 }
 
 impl From<String> for Found {

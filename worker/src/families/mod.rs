@@ -1,19 +1,23 @@
 //! All that is particular to one family of kinds. The families do not know of each other.
 
+mod direct;
 mod existing;
 mod family;
 mod iam;
 mod route53;
 mod tgw;
+mod view;
 
 use tfleet_schemas::{Reason, StackId};
 
+pub(crate) use self::direct::{DirectOutcome, DirectPlan, PlanRequest};
 pub(crate) use self::existing::find_existing;
 #[cfg(test)]
 pub(crate) use self::family::Found;
 pub(crate) use self::family::{
     DirectChange, DirectWrite, Family, Listing, Refusal, StackView, Stage, disabled_kind,
 };
+pub(crate) use self::route53::DIRECT_TYPES;
 pub use self::route53::LiveZone;
 use crate::error::Failure;
 

@@ -36,7 +36,7 @@ const RULES: [Rule; 14] = [
     (Hold::PlanRejected,          REVIEWED,            |it| it.is_rejected()),
     (Hold::NotConverging,         &[Repair, Undeclared],|it| it.is_repaired_too_often()),
     (Hold::StateChangedElsewhere, &[Undeclared],       |it| it.destroys() && it.is_stray()),
-    (Hold::InDoubt,               &[InDoubt],          |it| it.asks()),
+    (Hold::InDoubt,               &[InDoubt],          |it| it.asks() || it.facts.has_new_doubt),
     (Hold::MissingFromState,      &[MissingFromState], |it| it.asks() || it.facts.is_state_missing),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),
@@ -61,6 +61,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) is_state_missing: bool,
     /// The plan is that of a new version of a module's source.
     pub(crate) is_upgrade: bool,
+    /// Nobody has been told yet that an object may exist, so nobody can have approved that in advance.
+    pub(crate) has_new_doubt: bool,
     /// How many objects the stack has that count towards a large change.
     pub(crate) counted_objects: usize,
     pub(crate) grouping: Grouping,

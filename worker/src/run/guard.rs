@@ -54,6 +54,7 @@ pub(super) async fn guard<D: Driver>(
         was_cut_short: resolved.opened.was_cut_short,
         is_state_missing: stack.is_state_missing(),
         is_upgrade: plan.is_upgrade,
+        has_new_doubt: plan.has_new_doubt,
         counted_objects: plan.counted_objects,
         grouping: match D::GROUPING {
             Grouping::Change if !request.mode.is_fleet() => Grouping::Resource,

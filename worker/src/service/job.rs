@@ -1,5 +1,9 @@
 //! One job: lease, run, complete, publish. The caller acknowledges it last.
 
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
 use futures::future::try_join_all;
 use tfleet_broker::Delivery;
 use tfleet_ledger::{Claim, Completion, Lease, Next, Saved, StoredResult};
@@ -15,12 +19,18 @@ use crate::clock::now;
 use crate::error::Failure;
 use crate::lease::LeaseGuard;
 use crate::mode::{HOST, RunMode};
+use crate::request::RunProgress;
 use crate::run::RunOutcome;
 use crate::store::LockedStack;
 
 impl Worker {
     /// Whatever goes wrong here, the ledger still shows the work as open, and it is offered again.
-    pub(super) async fn handle(&self, delivery: &Delivery) -> Result<(), tfleet_broker::Error> {
+    ///
+    /// It returns when the run has ended, or has only to wait.
+    pub(super) async fn handle(
+        self: &Arc<Self>,
+        delivery: &Delivery,
+    ) -> Result<(), tfleet_broker::Error> {
         let Ok(Job { format: Job::FORMAT, work, new_account }) =
             serde_json::from_slice(delivery.body())
         else {
@@ -39,11 +49,22 @@ impl Worker {
         let span = tracing::info_span!(
             "run", account = %stack.account, stack = %stack.stack, run = %lease.run, event = field::Empty
         );
-        self.work(lease).instrument(span).await;
+        let (worker, slot) = (self.clone(), CancellationToken::new());
+        let is_free = slot.clone();
+        let work = async move {
+            let _frees_slot = slot.drop_guard_ref();
+            // The run's lease then lapses, and the ledger counts the attempt.
+            if AssertUnwindSafe(worker.work(lease, &slot)).catch_unwind().await.is_err() {
+                tracing::error!("a run crashed");
+            }
+        };
+        self.runs.spawn(work.instrument(span));
+        is_free.cancelled().await;
         Ok(())
     }
 
-    async fn work(&self, lease: Lease) {
+    /// Cancelling `slot` lets the slot take its next job.
+    async fn work(&self, lease: Lease, slot: &CancellationToken) {
         let Some((mut claim, lease_guard, stops)) = self.claim(lease).await else { return };
         request::clear_rejections(&mut claim);
         senders::inherit_from_ledger(&mut claim);
@@ -60,7 +81,7 @@ impl Worker {
             // The next run can look a built-in kind's objects up in AWS, but not a module's.
             let grace =
                 work.stack.module().map(|_| self.runner().terraform_settings.interrupt_grace);
-            let run = self.run(&mut claim, &lease_guard, stops, &interrupt, &log);
+            let run = self.run(&mut claim, &lease_guard, stops, [&interrupt, slot], &log);
             let outcome =
                 lease_guard.hold_gently(run, &interrupt, grace.unwrap_or_default()).await?;
             let completion = completion::complete(work, &claim, outcome, &self.settings, now());
@@ -128,7 +149,7 @@ impl Worker {
         claim: &mut Claim,
         lease_guard: &LeaseGuard,
         stops: Result<(), Failure>,
-        interrupt: &CancellationToken,
+        [interrupt, slot]: [&CancellationToken; 2],
         log: &RunLog<'_>,
     ) -> RunOutcome {
         let Lease { work, run, .. } = lease_guard.lease();
@@ -147,7 +168,20 @@ impl Worker {
             senders::inherit_from_manifest(claim, &manifest);
         }
         let cancelled = &CancellationToken::new();
-        let request = request::build(claim, lease_guard, interrupt, cancelled, log.for_terraform());
+        let observe = |progress: RunProgress<'_>| {
+            if let RunProgress::Propagating = progress {
+                slot.cancel();
+            }
+        };
+        let request =
+            request::build(claim, lease_guard, interrupt, cancelled, log.for_terraform(), &observe);
+        let yield_slot = async {
+            slot.cancelled().await;
+            if let Err(error) = self.ledger.yield_slot(lease_guard.lease()).await {
+                tracing::warn!(%error, "the run counts against its account's limit while it waits");
+            }
+            std::future::pending().await
+        };
         let (settings, is_dry_run) = (&self.settings, request.operation.is_dry_run());
         if let Some(error) = request::skip_reason(claim, settings) {
             self.clean_up(lease_guard.lease(), request.mode).await;
@@ -166,6 +200,7 @@ impl Worker {
         let cancel = || [cancelled, interrupt].into_iter().for_each(CancellationToken::cancel);
         let outcome = tokio::select! {
             outcome = runner.run(&request) => outcome,
+            never = yield_slot => never,
             never = log.relay(settings.relay, cancel) => never,
         };
 

@@ -15,13 +15,14 @@ mod worker_requests;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use futures::future::join_all;
 use tfleet_broker::{Broker, Queue, Subscription};
 use tfleet_ledger::Ledger;
 use tfleet_schemas::Accounts;
 use tfleet_terraform::Policy;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use self::maintenance::{Maintenance, Rebuilt};
 use crate::aws::Aws;
@@ -42,6 +43,8 @@ pub struct Worker {
     /// Runs in progress are to save their state and leave their jobs to other workers.
     interrupt: CancellationToken,
     subscribed: AtomicU32,
+    /// Those in the slots, and those that only wait for AWS.
+    runs: TaskTracker,
 }
 
 impl Worker {
@@ -54,7 +57,16 @@ impl Worker {
     ) -> Self {
         let (settings, runner) =
             (runner.workspace.settings.clone(), watch::Sender::new(runner.into()));
-        Self { runner, settings, broker, ledger, stop, interrupt, subscribed: AtomicU32::new(0) }
+        Self {
+            runner,
+            settings,
+            broker,
+            ledger,
+            stop,
+            interrupt,
+            subscribed: AtomicU32::new(0),
+            runs: TaskTracker::new(),
+        }
     }
 
     /// Takes effect for the runs that begin from now on.
@@ -75,17 +87,10 @@ impl Worker {
     /// Serves until it is stopped and has drained, outlasting any failure of RabbitMQ or Redis.
     pub async fn serve(self: Arc<Self>) {
         let (settings, started) = (&self.settings, now());
-        let mut slots: JoinSet<_> =
-            (0..settings.concurrency.get()).map(|_| self.clone().slot()).collect();
         let drained = async {
-            while let Some(ended) = slots.join_next().await {
-                // The lease of the slot's run lapses, and the ledger counts the attempt.
-                if let Err(error) = ended {
-                    tracing::error!(%error, "a slot crashed, and is replaced");
-                    self.subscribed.fetch_sub(1, Ordering::Relaxed);
-                    slots.spawn(self.clone().slot());
-                }
-            }
+            join_all((0..settings.concurrency.get()).map(|_| self.slot())).await;
+            self.runs.close();
+            self.runs.wait().await;
         };
         let supervise = async {
             self.stop.run_until_cancelled(self.background_tasks()).await;
@@ -105,7 +110,7 @@ impl Worker {
 
     /// Each slot has a channel of its own and holds one job at most. So no job waits behind a run,
     /// and a channel that RabbitMQ closes, as it does when a run outlasts its timeout, costs nothing.
-    async fn slot(self: Arc<Self>) {
+    async fn slot(self: &Arc<Self>) {
         while let Some(subscribed) =
             self.stop.run_until_cancelled(self.broker.subscribe(Queue::Jobs, 1)).await
         {
@@ -116,7 +121,10 @@ impl Worker {
         }
     }
 
-    async fn take_jobs(&self, mut jobs: Subscription) -> Result<(), tfleet_broker::Error> {
+    async fn take_jobs(
+        self: &Arc<Self>,
+        mut jobs: Subscription,
+    ) -> Result<(), tfleet_broker::Error> {
         if self.subscribed.fetch_add(1, Ordering::Relaxed) + 1 == self.settings.concurrency.get() {
             let terraform = &self.runner().terraform;
             tracing::info!(

@@ -11,7 +11,7 @@ use crate::error::{Failure, RunError};
 use crate::guard::{Approvals, FreezeOverride, ShownPlan};
 use crate::lease::LeaseGuard;
 use crate::mode::RunMode;
-use crate::request::{Operation, RunRequest};
+use crate::request::{Operation, RunProgress, RunRequest};
 use crate::settings::Settings;
 
 /// `cancelled` is set before `interrupt`, if that is because someone has cancelled the run.
@@ -21,6 +21,7 @@ pub(super) fn build<'a>(
     interrupt: &'a CancellationToken,
     cancelled: &'a CancellationToken,
     log: Log,
+    observe: &'a (dyn Fn(RunProgress<'_>) + Sync),
 ) -> RunRequest<'a> {
     let Lease { work, run, .. } = lease_guard.lease();
     let (lapsed_run, unsaved_for) = (claim.lapsed_run.as_ref(), claim.unsaved_for);
@@ -41,7 +42,7 @@ pub(super) fn build<'a>(
         interrupt,
         cancelled,
         log,
-        observe: &|_| {},
+        observe,
     }
 }
 

@@ -19,6 +19,8 @@ pub(super) struct Entry<'a> {
     pub(super) words: Vec<&'a str>,
     /// The comment on the entry's last line.
     pub(super) comment: &'a str,
+    /// No space comes before that comment's semicolon, which may then have been meant as text.
+    pub(super) is_cut_by_comment: bool,
 }
 
 /// After an error, iteration continues with the next line.
@@ -35,7 +37,8 @@ impl<'a> Entries<'a> {
     fn entry(&mut self, line: Line, first: &'a str) -> Result<Entry<'a>, Issue> {
         let issue = |cause: &str| Issue::new(line, cause);
         let indented = first.starts_with(char::is_whitespace);
-        let mut entry = Entry { line, indented, words: Vec::new(), comment: "" };
+        let mut entry =
+            Entry { line, indented, words: Vec::new(), comment: "", is_cut_by_comment: false };
         let (mut text, mut open, mut size) = (first, false, 0);
         let (mut current, mut invalid) = (line, None);
         loop {
@@ -49,6 +52,10 @@ impl<'a> Entries<'a> {
                 invalid.get_or_insert(current);
             }
             entry.comment = comment;
+            entry.is_cut_by_comment = !comment.is_empty()
+                && words
+                    .last()
+                    .is_some_and(|last| *last != ")" && text.contains(&format!("{last};")));
             for word in words {
                 match (word, open) {
                     ("(", false) | (")", true) => open = !open,

@@ -6,6 +6,7 @@ mod lexer;
 mod reader;
 mod record;
 mod sets;
+mod targets;
 mod word;
 
 use tfleet_schemas::DnsName;
@@ -37,7 +38,7 @@ pub(crate) fn convert(
     report: &mut Report,
 ) -> Option<Node> {
     let zone = report.check(zone::name(source, options, stated_zone(text)))?;
-    let sets = Reader::read(text, source, &zone, report);
+    let sets = Reader::read(text, source, &zone, options.default_ttl, report);
     Some(zone::resource(&zone, report.check(sets)?, options.adopt))
 }
 

@@ -6,6 +6,7 @@ use super::include::Includes;
 use super::lexer::{Entries, Entry};
 use super::record::Record;
 use super::sets::{SetHeader, Sets};
+use super::targets::Targets;
 use super::{cli53, word};
 use crate::line::Line;
 use crate::report::{Issue, Report};
@@ -15,8 +16,22 @@ use crate::tree::Node;
 const MAX_RECORDS: usize = 100_000;
 /// For a file that gives no TTL at all, and what Cloudflare means by a TTL of 1.
 const DEFAULT_TTL: u32 = 300;
-const SIGNING_TYPES: [&str; 7] =
-    ["CDNSKEY", "CDS", "DNSKEY", "NSEC", "NSEC3", "NSEC3PARAM", "RRSIG"];
+/// BIND keeps the state of its signing in `TYPE65534` and `TYPE65533`.
+const SIGNING_TYPES: [&str; 10] = [
+    "CDNSKEY",
+    "CDS",
+    "DNSKEY",
+    "NSEC",
+    "NSEC3",
+    "NSEC3PARAM",
+    "RRSIG",
+    "TYPE65533",
+    "TYPE65534",
+    "ZONEMD",
+];
+/// These sign a zone transfer, and are no part of the zone.
+const TRANSFER_TYPES: [&str; 2] = ["TKEY", "TSIG"];
+const PROXIED: &str = "cf-proxied:true";
 
 pub(super) struct Reader<'a> {
     zone: &'a DnsName,
@@ -28,6 +43,7 @@ pub(super) struct Reader<'a> {
     last_ttl: Option<u32>,
     records: usize,
     sets: Sets,
+    targets: Targets,
 }
 
 /// The state that is restored at the end of an included file.
@@ -44,6 +60,7 @@ impl<'a> Reader<'a> {
         text: &str,
         source: &'a Source,
         zone: &'a DnsName,
+        default_ttl: Option<u32>,
         report: &'a mut Report,
     ) -> Result<Vec<Node>, Issue> {
         let mut reader = Self {
@@ -52,10 +69,11 @@ impl<'a> Reader<'a> {
             includes: Includes::new(source, text.len()),
             from_cloudflare: text.contains("cf_tags=") || text.contains(" dns.cloudflare.com. "),
             signed: false,
-            default_ttl: None,
+            default_ttl,
             last_ttl: None,
             records: 0,
             sets: Sets::default(),
+            targets: Targets::default(),
         };
         let owner = Err("the line starts with a space, but follows no record's name".to_owned());
         reader.file(text, 0, Scope { origin: Some(zone.clone()), owner })?;
@@ -63,6 +81,7 @@ impl<'a> Reader<'a> {
         if reader.records == 0 && reader.report.errors.is_empty() {
             return Err(Issue::new(Line::FIRST, "the file has no records"));
         }
+        reader.targets.mistakes().for_each(|issue| reader.report.errors.push(issue));
         Ok(reader.sets.into_nodes(reader.report))
     }
 
@@ -120,31 +139,45 @@ impl<'a> Reader<'a> {
     ) -> Result<(String, u32, Scope), String> {
         let origin = origin.map_or(Ok(outer.origin.clone()), |word| self.origin(word, outer))?;
         let (path, text) = self.includes.enter(&word::text(&[name])?)?;
-        self.report.included.push(path);
-        let file = self.report.included.len().try_into().unwrap_or(u32::MAX);
-        Ok((text, file, Scope { origin, owner: outer.owner.clone() }))
+        Ok((text, self.report.include(path), Scope { origin, owner: outer.owner.clone() }))
     }
 
     fn record(&mut self, entry: &Entry, scope: &mut Scope) -> Result<(), String> {
         self.records += 1;
         let (line, origin) = (entry.line, scope.origin.as_ref());
         let record = Record::parse(entry);
-        if !entry.indented {
-            let is_soa = record.as_ref().is_ok_and(|record| record.kind == "SOA");
-            let name = if is_soa { word::soa_owner } else { word::name };
-            scope.owner = name(entry.words[0], origin);
-            if !is_soa {
-                self.warn_if_dot_is_missing(entry.words[0], origin, line, &[]);
-            }
+        let is_of =
+            |types: &[&str]| record.as_ref().is_ok_and(|it| types.contains(&it.kind.as_str()));
+        if is_of(&TRANSFER_TYPES) {
+            return Ok(());
         }
+        scope.owner = match entry.words[0] {
+            _ if entry.indented => scope.owner.clone(),
+            // Cloudflare's older exports have this under `$ORIGIN .`.
+            "@" if origin.is_none() && is_of(&["SOA"]) => Ok(self.zone.clone()),
+            word if is_of(&["SOA"]) => word::soa_owner(word, origin),
+            word => {
+                self.warn_if_dot_is_missing(word, origin, line);
+                word::name(word, origin)
+            }
+        };
         let (record, name) = (record?, scope.owner.clone()?);
         self.last_ttl = record.ttl.or(self.last_ttl);
+        self.targets.add_name(&name);
         let routing = cli53::routing(entry.comment, line)?;
+        if entry.comment.contains(PROXIED) {
+            return Err(format!(
+                "Cloudflare hides this name's origin, which Route 53 would publish: write the value that is to be public, and delete {PROXIED}"
+            ));
+        }
 
         match record.kind.as_str() {
             "SOA" => self.soa(&record, &name)?,
+            // Route 53 writes its own.
+            "NS" if name == *self.zone => {}
             "ALIAS" => {
                 let (kind, alias) = cli53::alias(record.data, origin, line)?;
+                self.targets.add((line, kind, record.data[1]), origin, self.zone);
                 self.sets.add_alias(SetHeader { line, name, kind, routing }, alias);
             }
             kind if SIGNING_TYPES.contains(&kind) => {
@@ -157,8 +190,10 @@ impl<'a> Reader<'a> {
             }
             kind => {
                 let kind = kind.parse::<RecordType>().map_err(|cause| cause.to_string())?;
-                let value = record.value(kind, origin)?;
-                self.warn_about_value(entry, &record, kind, origin);
+                let value = record.value(kind, &name, origin)?;
+                if let Some((_, host)) = record.host(kind) {
+                    self.targets.add((line, kind, host), origin, self.zone);
+                }
                 self.sets.add_value(
                     SetHeader { line, name, kind, routing },
                     self.ttl(&record),
@@ -189,46 +224,10 @@ impl<'a> Reader<'a> {
         ttl.filter(|ttl| !(self.from_cloudflare && *ttl == 1)).unwrap_or(DEFAULT_TTL)
     }
 
-    fn warn_about_value(
-        &mut self,
-        entry: &Entry,
-        record: &Record,
-        kind: RecordType,
-        origin: Option<&DnsName>,
-    ) {
-        if let Some((_, host)) = record.host(kind) {
-            self.warn_if_dot_is_missing(host, origin, entry.line, &[".com", ".net", ".org"]);
-        }
-        if kind.is_text()
-            && record.data.len() > 1
-            && !record.data.iter().all(|w| w.starts_with('"'))
-        {
-            self.report
-                .warn(entry.line, "words outside quotes are joined with no space between them");
-        }
-        if entry.comment.contains("cf-proxied:true") {
-            self.report.warn(
-                entry.line,
-                "Cloudflare proxies this name; Route 53 will answer with the origin",
-            );
-        }
-    }
-
-    /// Warns of a name that looks absolute but has no final dot. It is still read as relative, as a
-    /// name server reads it.
-    fn warn_if_dot_is_missing(
-        &mut self,
-        word: &str,
-        origin: Option<&DnsName>,
-        line: Line,
-        endings: &[&str],
-    ) {
+    /// A record's name is still read as relative, as a name server reads it.
+    fn warn_if_dot_is_missing(&mut self, word: &str, origin: Option<&DnsName>, line: Line) {
         let Some(origin) = origin.filter(|_| !word.ends_with('.')) else { return };
-        let looks_full = word::name(word, None).is_ok_and(|name| {
-            name.relative_to(self.zone).is_some()
-                || endings.iter().any(|end| name.as_str().ends_with(end))
-        });
-        if looks_full {
+        if word::name(word, None).is_ok_and(|name| name.relative_to(self.zone).is_some()) {
             self.report
                 .warn(line, format!("{word} has no final dot, so it means {word}.{origin}."));
         }

@@ -2,13 +2,16 @@
 
 use std::net::Ipv4Addr;
 
-use tfleet_schemas::{DnsName, RecordType};
+use tfleet_schemas::{DnsName, RecordType, txt};
 
 use super::lexer::Entry;
 use super::word;
+use crate::zone;
 
-/// `AWS` is cli53's class for an alias.
-const CLASSES: [&str; 2] = ["IN", "AWS"];
+/// `AWS` is cli53's class for an alias, and `ANY` that of a transfer's signature.
+const CLASSES: [&str; 3] = ["IN", "AWS", "ANY"];
+/// Windows writes when a dynamic record was last refreshed.
+const AGE: &str = "[AGE:";
 
 #[derive(Debug)]
 pub(super) struct Record<'a> {
@@ -17,6 +20,7 @@ pub(super) struct Record<'a> {
     /// In upper case.
     pub(super) kind: String,
     pub(super) data: &'a [&'a str],
+    is_cut_by_comment: bool,
 }
 
 impl<'a> Record<'a> {
@@ -31,9 +35,15 @@ impl<'a> Record<'a> {
                 ttl = Some(word::seconds(word)?);
             } else if matches!(kind.as_str(), "CH" | "CHAOS" | "HS") {
                 return Err(format!("Route 53 has only the class IN, not {kind}"));
-            } else if !CLASSES.contains(&kind.as_str()) {
+            } else if !CLASSES.contains(&kind.as_str()) && !kind.starts_with(AGE) {
                 let data = &entry.words[entry.words.len() - words.len()..];
-                return Ok(Self { owner, ttl, kind, data });
+                return Ok(Self {
+                    owner,
+                    ttl,
+                    kind,
+                    data,
+                    is_cut_by_comment: entry.is_cut_by_comment,
+                });
             }
         }
         Err("expected a record: NAME [TTL] [IN] TYPE VALUE".to_owned())
@@ -48,8 +58,7 @@ impl<'a> Record<'a> {
             RecordType::Naptr => 5,
             _ => return None,
         };
-        // An IP address is not treated as a host: with the origin appended, it would pass
-        // validation.
+        // Nobody means an address to get the origin appended.
         let host = self.data.get(position).filter(|host| host.parse::<Ipv4Addr>().is_err())?;
         Some((position, host))
     }
@@ -58,12 +67,13 @@ impl<'a> Record<'a> {
     pub(super) fn value(
         &self,
         kind: RecordType,
+        name: &DnsName,
         origin: Option<&DnsName>,
     ) -> Result<String, String> {
         match self.data {
             [] => return Err(format!("the {kind} record has no value")),
             [r"\#", ..] => return Err(format!(r"write the {kind} value out, without \#")),
-            strings if kind.is_text() => return word::text(strings),
+            _ if kind.is_text() => return self.text(name),
             _ => {}
         }
         let host = self.host(kind).map(|(position, _)| position);
@@ -72,5 +82,27 @@ impl<'a> Record<'a> {
             _ => word::to_route53(word),
         });
         Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
+    }
+
+    fn text(&self, name: &DnsName) -> Result<String, String> {
+        let is_bare = |word: &&str| !word.starts_with('"');
+        if self.is_cut_by_comment && self.data.last().is_some_and(is_bare) {
+            return Err(
+                "outside quotes, the ; starts a comment: put the whole value in quotes".to_owned()
+            );
+        }
+        let strings: Result<Vec<_>, _> = self.data.iter().map(|it| word::text(&[it])).collect();
+        match strings {
+            Ok(strings) if strings.len() > 1 && zone::keeps_strings(name) => {
+                Ok(txt::from_strings(strings))
+            }
+            _ if self.data.len() > 1 && self.data.iter().any(is_bare) => {
+                let quoted = self.data.join(" ").replace('"', "");
+                Err(format!(
+                    "words outside quotes would be joined with no spaces: write \"{quoted}\""
+                ))
+            }
+            _ => word::text(self.data),
+        }
     }
 }

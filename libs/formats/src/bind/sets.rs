@@ -7,6 +7,7 @@ use tfleet_schemas::{DnsName, RecordType};
 use crate::line::Line;
 use crate::report::Report;
 use crate::tree::{Fields, Node};
+use crate::zone;
 
 /// What the lines of one record set have in common.
 #[derive(Debug)]
@@ -37,7 +38,10 @@ impl Sets {
     pub(super) fn add_value(&mut self, header: SetHeader, ttl: u32, value: &str) {
         let meaning =
             if header.kind.is_text() { None } else { header.kind.meaning(value, &header.name) };
-        let node = header.line.text(value);
+        let node = match header.kind.is_text() {
+            true => zone::text_value(header.line, value),
+            false => header.line.text(value),
+        };
         let routing = header.line.map(header.routing.clone()).to_json().to_string();
         let set = self.plain.entry((header.name.clone(), header.kind, routing));
         let set =

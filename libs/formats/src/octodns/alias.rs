@@ -2,8 +2,9 @@
 
 use tfleet_schemas::DnsName;
 
+use super::Records;
 use super::name::full_name;
-use crate::fields::{allow_only, flag, required, scalar, scalar_or};
+use crate::fields::{allow_only, flag, required, scalar_or};
 use crate::report::Issue;
 use crate::tree::Node;
 
@@ -23,21 +24,18 @@ pub(super) fn of_route53(value: &Node, zone: &DnsName) -> Result<(Node, Node), I
 /// octoDNS's `ALIAS` can point to any host, but Route 53 supports only a host in the same zone.
 pub(super) fn generic(
     value: &Node,
-    file: &Node,
+    records: &Records,
     zone: &DnsName,
 ) -> Result<Vec<(Node, Node)>, Issue> {
     let target = value.scalar().and_then(|name| name.parse::<DnsName>().ok());
-    let records = target.as_ref().and_then(|target| file.get(target.relative_to(zone)?));
-    let aliases: Vec<_> = records
+    let name = target.as_ref().and_then(|target| target.relative_to(zone));
+    let aliases: Vec<_> = ["A", "AAAA"]
         .into_iter()
-        .flat_map(Node::one_or_many)
-        .filter_map(|record| scalar(record, "type").ok())
-        .filter(|kind| matches!(*kind, "A" | "AAAA"))
+        .filter(|kind| name.is_some_and(|name| records.has(name, kind)))
         .map(|kind| (value.line.text(kind), value.line.map([("name", value.clone())])))
-        .take(2)
         .collect();
     if aliases.is_empty() {
-        let message = "an ALIAS must lead to an A or AAAA record of this file; \
+        let message = "an ALIAS must lead to an A or AAAA record of this zone; \
                        for an AWS resource, use Route53Provider/ALIAS";
         return Err(Issue::new(value.line, message));
     }

@@ -1,17 +1,22 @@
 //! octoDNS's forms of a record's value.
 
-use super::txt;
+use super::{Settings, txt};
 use crate::fields::{allow_only, scalar, scalar_or};
 use crate::report::Issue;
 use crate::tree::Node;
+use crate::zone;
 
 /// The value in zone file form. An unknown form is returned unchanged, and validation refuses it.
-pub(super) fn convert(record_type: &str, value: &Node) -> Result<Node, Issue> {
+pub(super) fn convert(record_type: &str, value: &Node, settings: Settings) -> Result<Node, Issue> {
     let converted = match (record_type, value.scalar()) {
         _ if value.is_null() => return Ok(value.clone()),
-        ("TXT" | "SPF", Some(escaped)) => txt::decode(escaped).ok_or_else(|| {
-            Issue::new(value.line, "the octal escapes in this value are not valid UTF-8")
-        })?,
+        ("TXT" | "SPF", Some(text)) => {
+            let escaped =
+                if settings.has_plain_semicolons { &text.replace(';', r"\;") } else { text };
+            let text = txt::decode(escaped).map(|text| zone::text_value(value.line, &text));
+            let why = "the octal escapes in this value are not valid UTF-8";
+            return text.ok_or_else(|| Issue::new(value.line, why));
+        }
         ("MX", None) => mx(value)?,
         // The names that these fields had in early octoDNS, which it still reads.
         ("DS", None) if value.get("public_key").is_some() => {

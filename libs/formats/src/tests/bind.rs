@@ -63,10 +63,11 @@ geo 300 IN A 192.0.2.3 ; AWS routing="GEOLOCATION" countryCode="US" subdivisionC
 fn cloudflare_s_export_has_an_undotted_soa_and_an_automatic_ttl() {
     let bind = ";; SOA Record\n\
                 example.org\t3600\tIN\tSOA\ta.ns.cloudflare.com. dns.cloudflare.com. 1 2 3 4 5\n\
-                www.example.org.\t1\tIN\tA\t192.0.2.1 ; cf_tags=cf-proxied:true\n";
+                www.example.org.\t1\tIN\tA\t192.0.2.1 ; cf_tags=cf-proxied:false\n";
     let own = own_zone(" [{name: www, type: A, ttl: 300, values: [192.0.2.1]}]");
     assert_eq!(read_file("example.org.txt", bind).unwrap(), own);
-    assert!(warnings("example.org.txt", bind)[0].contains(":3: Cloudflare proxies"));
+    let proxied = bind.replace(":false", ":true");
+    assert!(errors("example.org.txt", proxied)[0].contains(":3: Cloudflare hides"));
 }
 
 #[test]
@@ -80,10 +81,9 @@ fn without_a_default_a_ttl_is_the_last_one_given_or_the_soa_s_minimum() {
 
 #[test]
 fn a_likely_mistake_is_read_as_a_resolver_would_read_it_and_gives_a_warning() {
-    let bind = "a 60 A 192.0.2.1\nb.example.org A 192.0.2.1\nc CNAME example.net\n\
-                d TXT two words\ne RRSIG A 13\nf NSEC g A\na 5 A 192.0.2.2";
-    let causes =
-        ["lowest, 5,", "b.example.org.example.org.", "example.net.example.org.", "joined", "RRSIG"];
+    let bind = "a 60 A 192.0.2.1\nb.example.org A 192.0.2.1\nc MX 10 192.0.2.1\n\
+                e RRSIG A 13\nf NSEC g A\na 5 A 192.0.2.2";
+    let causes = ["lowest, 5,", "b.example.org.example.org.", "is an address", "RRSIG"];
     assert_each_line_has(&warnings("example.org.zone", bind), &causes);
 }
 
@@ -98,7 +98,10 @@ fn every_error_is_listed_with_its_line() {
         (r"e TXT \200", "UTF-8"),
         ("f LOC 1 2 3", "no record type"),
         ("g.example.net. A 192.0.2.1", "outside the zone"),
-        ("h MX 10 192.0.2.1", "is an address"),
+        ("h TXT v=spf1 mx -all", r#"write "v=spf1 mx -all""#),
+        ("h SPF v=DMARC1; p=none", "the ; starts a comment"),
+        ("h MX 10 mx.provider.co.uk", "write mx.provider.co.uk. or mx.provider.co.uk.example.org."),
+        ("l CNAME _token.validations.aws", "has no final dot"),
         ("i CH TXT x", "class"),
         ("$GENERATE 1-9 h$ A 192.0.2.$", "$GENERATE"),
         ("j SOA a b 1 2 3 4 5", "SOA of j.example.org"),
@@ -178,4 +181,37 @@ fn a_zone_file_past_a_limit_is_refused() {
     );
     let long = format!("a TXT ({})", "x\n".repeat(40_000));
     assert!(read_file("example.org.zone", long).unwrap_err().contains("longer than 32 KiB"));
+}
+
+#[test]
+fn a_relative_target_passes_if_the_zone_has_it_or_it_cannot_be_a_full_name() {
+    read_file("example.org.zone", "a CNAME db.dev\nb CNAME x.lab1\ndb.dev A 192.0.2.1").unwrap();
+    let reverse =
+        errors("2.0.192.in-addr.arpa.zone", "1 PTR host\n2 CNAME 2.0/25\n3 PTR a.example.");
+    assert_each_line_has(&reverse, &["write host. or host.2.0.192.in-addr.arpa."]);
+}
+
+#[test]
+fn lines_that_are_left_out_cannot_fail_a_file() {
+    let expected = own_zone(" [{name: www, type: A, ttl: 5, values: [192.0.2.1]}]");
+    for extra in [
+        "$ORIGIN .\n@ SOA a. b. 1 2 3 4 5\nexample.org. NS CHANGE&THIS$NAME.\n$ORIGIN example.org.",
+        "key. 0 ANY TSIG hmac-sha256. 1 300 3 AAAA 1 NOERROR 0",
+        r"@ 0 TYPE65534 \# 5 0D12340001",
+    ] {
+        let bind = format!("{extra}\nwww [AGE:3700000] 5 A 192.0.2.1");
+        assert_eq!(read_file("example.org.zone", bind).unwrap(), expected, "{extra}");
+    }
+}
+
+#[test]
+fn only_dns_sd_keeps_its_strings_apart() {
+    let bind = r#"a._ipp._tcp TXT "v=1" rp=queue
+b TXT "v=1" "rp=queue"
+c TXT "\"quoted\"""#;
+    let own = r#" [{name: a._ipp._tcp, type: TXT, values: [[v=1, rp=queue]]},
+        {name: b, type: TXT, values: [v=1rp=queue]}, {name: c, type: TXT, values: [['"quoted"']]}]"#;
+    let read = read_file("example.org.zone", bind).unwrap();
+    assert_eq!(read, own_zone(own));
+    assert_eq!(read[0]["spec"]["records"][0]["values"], json!([["v=1", "rp=queue"]]));
 }

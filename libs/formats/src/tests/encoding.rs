@@ -71,3 +71,43 @@ fn invalid_text_in_a_comment_changes_nothing() {
         assert_eq!(read_file(name, legacy(text)).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_no_break_space_or_a_foreign_comment_is_named() {
+    for (line, cause, text) in [
+        (2, "no-break space", "kind: iam_group\nname:\u{a0}readers\nspec: {}"),
+        (3, "no-break space", "kind: iam_group\nspec:\n\u{a0}\u{a0}adopt: true"),
+        (1, "no-break space", "kind: iam_group\u{a0}\nname: a"),
+        (1, "no-break space", "{\"kind\":\u{a0}\"iam_group\"}"),
+        (2, "no // or /*", "{\n  // the readers\n  \"kind\": \"iam_group\"\n}"),
+        (1, "no // or /*", "{\"kind\": \"iam_group\", /* all */ \"name\": \"a\"}"),
+        (1, "no // or /*", "// the readers\n{\"kind\": \"iam_group\"}"),
+        (1, "no // or /*", "{\"kind\": \"iam_group\" // the readers\n}"),
+    ] {
+        let errors = errors("a.json", text);
+        let is_named =
+            errors[0].starts_with(&format!("a.json:{line}: ")) && errors[0].contains(cause);
+        assert!(is_named && errors.len() == 1, "{text}: {errors:?}");
+    }
+    let meant = "# a:\u{a0}b\n{kind: iam_user, name: u, spec: {access: [], tags: {a: 'http://b', c: 'd:\u{a0}e'}}}";
+    read_file("a.yaml", meant).unwrap();
+}
+
+#[test]
+fn a_pasted_txt_value_is_refused_unless_it_is_in_a_list() {
+    for (value, cause) in [
+        (r#"'"v=spf1 -all"'"#, "has quotes"),
+        (r"'v=DMARC1\; p=none'", "octoDNS's escape"),
+        ("'v=spf1\u{a0}-all'", "no-break"),
+        (r#""v=spf1 -all\n""#, "a newline"),
+    ] {
+        let record = |values| {
+            format!(
+                "{{kind: route53_record, name: r, spec: {{zone: a.example, name: a, type: TXT, values: {values}}}}}"
+            )
+        };
+        assert_each_line_has(&errors("a.yaml", record(format!("[{value}]"))), &[cause]);
+        let meant = read_file("a.yaml", record(format!("[[{value}]]"))).unwrap();
+        assert_eq!(read_file("a.json", meant.to_string()).unwrap(), meant);
+    }
+}

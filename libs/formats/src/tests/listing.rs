@@ -72,7 +72,7 @@ fn an_export_leaves_out_unsupported_record_sets_and_names_them() {
             "192.0.2.1",
             json!({"SetIdentifier": "x", "CidrRoutingConfig": {}}),
         ),
-        set("b.example.org.", "CNAME", "localhost", json!({})),
+        set("b.example.org.", "CNAME", "a..b", json!({})),
         alias("c.example.org.", "gone.example.org.", "ZOWN"),
     ];
     let zone = json!({"kind": "route53_zone", "name": "example.org", "account": "prod"});

@@ -11,6 +11,7 @@ mod bind;
 mod encoding;
 mod listing;
 mod octodns;
+mod octodns_config;
 mod spelling;
 mod write;
 

@@ -100,3 +100,19 @@ fn unsupported_features_are_reported() {
         [r#"example.org.yaml:1: the octoDNS setting "healthcheck" has no effect here"#]
     );
 }
+
+#[test]
+fn the_zone_option_joins_a_folder_s_files() {
+    let files = [
+        ("$example.org.yaml", "'': {type: ALIAS, value: api.eu.example.org.}"),
+        ("api.eu.yaml", "api.eu: {type: A, value: 192.0.2.1}"),
+    ];
+    let joining =
+        Options { zone: Some("example.org".to_owned()), default_ttl: Some(60), ..options() };
+    let own = " [{name: '@', type: A, alias: {name: api.eu}}, {name: api.eu, type: A, ttl: 60, values: [192.0.2.1]}]";
+    assert_eq!(read_folder(&folder(&files), &joining).unwrap(), own_zone(own));
+    assert_each_line_has(&errors(files[1].0, files[1].1), &["a part of a split zone"]);
+
+    let twice = read_folder(&folder(&[files[1], ("z.yaml", files[1].1)]), &joining).unwrap_err();
+    assert!(twice.starts_with("z.yaml:1: duplicate record set"), "{twice}");
+}

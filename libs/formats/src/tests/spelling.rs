@@ -39,7 +39,7 @@ struct Set {
 
 /// Short, or with something awkward where one string ends and the next begins.
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof!["no|010|1e3|~|null", r#"(k{252,255})?[a1 ;"\\é😀]{1,6}"#, "k{3996}😀"]
+    prop_oneof!["no|010|1e3|~|null", r#"(k{252,255})?[a1 ;"\\é😀]{1,6}"#, "k{3900}😀"]
 }
 
 /// A record set spelt plainly, and the same one spelt anyhow.
@@ -88,7 +88,12 @@ impl Set {
 }
 
 fn as_own(sets: &[Set], suffix: &str) -> String {
-    let record = |set: &Set| json!({"name": format!("{}{suffix}", set.name), "type": set.kind, "values": set.values});
+    let record = |set: &Set| {
+        let is_text = set.kind.eq_ignore_ascii_case("TXT");
+        let values = set.values.iter().map(|it| if is_text { json!([it]) } else { json!(it) });
+        let name = format!("{}{suffix}", set.name);
+        json!({"name": name, "type": set.kind, "values": Vec::from_iter(values)})
+    };
     let records: Vec<_> = sets.iter().map(record).collect();
     format!(
         "{:#}",

@@ -59,6 +59,7 @@ proptest! {
         values in prop::collection::btree_set(awkward_text(), 1..5),
         id in "no|007|-1|true|a: b| x ",
     ) {
+        let values = Vec::from_iter(values.iter().map(|it| [it]));
         let set = json!({"name": name, "type": "TXT", "values": values, "set_identifier": id, "weight": 1});
         let zone = zone(json!({"records": [set, {"name": "to", "type": "TXT", "alias": {"name": name}}]}));
         prop_assert_eq!(read_file("a.yaml", to_yaml(&zone)), Ok(json!([zone])));

@@ -3,7 +3,7 @@ local offered = {}
 for account, limit in pairs(args.limits) do
   local due, busy = key('due', account), key('busy', account)
   local backoff = math.max(call('PTTL', key('backoff', account)), 0)
-  local free = limit - call('SCARD', busy)
+  local free = limit - call('SCARD', busy) + call('SINTERCARD', 2, busy, key('yielded', account))
 
   while backoff == 0 and free > 0 do
     local work, due_at = unpack(call('ZRANGEBYSCORE', due, '-inf', now, 'WITHSCORES', 'LIMIT', 0, 1))

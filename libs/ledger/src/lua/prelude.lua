@@ -25,6 +25,7 @@
 --   doomed:<work>      set     events that were cancelled during the current run
 --   drift:<work>       hash    resource key -> the resource's own drift schedules
 --   drift_timers       zset    stacks, by when their next scheduled check is due
+--   other_accounts     hash    stack -> the other accounts in which its module acts
 --   pauses             hash    scope -> who paused it, and the result that waiting events get
 --   stops:<scope>      hash    name -> a pause, a cancellation, a rejection or a halt: see stops.lua
 --   stopped            set     the scopes that have stops
@@ -56,6 +57,7 @@
 --   offered            zset    work whose job is on the queue, by when that was published
 --   leased             zset    work being run, by when its lease ends
 --   busy:<account>     set     the account's offered and leased work, each of which takes a slot
+--   yielded:<account>  set     those of them that only wait for AWS, and take none
 --   backoff:<account>  string  exists while the account backs off
 --   accounts           zset    accounts with due work, by when to look at them
 --   parked             set     work that would be due if it were not paused
@@ -203,15 +205,20 @@ local function requeue_dependants(resources)
   end
 end
 
+local function look_at_account(account)
+  if call('EXISTS', key('due', account)) == 1 then
+    call('ZADD', key('accounts'), 'LT', now, account)
+  end
+end
+
 -- Frees the work's slot among its account's concurrent runs.
 local function free_slot(work)
   local account = account_of(work)
   touch(work)
   call('ZREM', key('leased'), work)
   call('SREM', key('busy', account), work)
-  if call('EXISTS', key('due', account)) == 1 then
-    call('ZADD', key('accounts'), 'LT', now, account)
-  end
+  call('SREM', key('yielded', account), work)
+  look_at_account(account)
 end
 
 local function add_to_history(entries)

@@ -59,11 +59,12 @@ pub(crate) fn resolved(paths: &[PathBuf]) -> Vec<PathBuf> {
     paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
 
-/// The system's files, and each folder on the `PATH` with the `lib` beside it.
+/// The system's files, and each folder on the `PATH` with the libraries beside it.
 fn system() -> impl Iterator<Item = PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let programs = Vec::from_iter(env::split_paths(&path).filter(|it| it.is_absolute()));
-    let programs = programs.into_iter().flat_map(|bin| [bin.with_file_name("lib"), bin]);
+    let beside = |bin: &PathBuf| ["lib", "lib64", "pyvenv.cfg"].map(|it| bin.with_file_name(it));
+    let programs = programs.into_iter().flat_map(move |bin| beside(&bin).into_iter().chain([bin]));
     // Debian's Python reads a file of its own there at every start.
     let is_python = |path: &PathBuf| path.to_string_lossy().starts_with("/etc/python3");
     let pythons = entries(Path::new("/etc")).filter(is_python);

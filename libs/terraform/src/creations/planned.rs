@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tfleet_schemas::Address;
 
 use super::Creation;
@@ -17,6 +17,8 @@ pub(super) struct Planned {
     pub(super) creation: Creation,
     /// The provider's address, unless it is terraform's own.
     pub(super) provider: Option<String>,
+    /// Those of a `terraform_data`, as a state has them. Without them it would be replaced.
+    pub(super) arguments: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,9 +113,33 @@ pub(super) fn read(plan: &[u8], state: &State) -> Result<BTreeMap<Address, Plann
         });
         let replaces = state.current_id(&it.address).map(str::to_owned);
         let tags = Deserialize::deserialize(&it.change.after["tags"]).unwrap_or_default();
-        Some((it.address, Planned { creation: Creation { resource, replaces, tags }, provider }))
+        let arguments =
+            [("input", "input"), ("output", "input"), ("triggers_replace", "triggers_replace")];
+        let arguments =
+            arguments.into_iter().filter(|_| provider.is_none()).filter_map(|(name, from)| {
+                let value = it.change.after.get(from).filter(|it| !it.is_null())?;
+                Some((name.to_owned(), json!({"value": value, "type": literal_type(value)})))
+            });
+        let (creation, arguments) = (Creation { resource, replaces, tags }, arguments.collect());
+        Some((it.address, Planned { creation, provider, arguments }))
     };
     Ok(resource_changes.into_iter().filter_map(plan).collect())
+}
+
+/// The type that a value has if it is written out. A plan does not give types.
+fn literal_type(value: &Value) -> Value {
+    match value {
+        Value::Bool(_) => json!("bool"),
+        Value::Number(_) => json!("number"),
+        Value::Null | Value::String(_) => json!("string"),
+        Value::Array(items) => json!(["tuple", Vec::from_iter(items.iter().map(literal_type))]),
+        Value::Object(fields) => {
+            json!([
+                "object",
+                Map::from_iter(fields.iter().map(|(name, it)| (name.clone(), literal_type(it))))
+            ])
+        }
+    }
 }
 
 /// An instance's address as the address of its block.

@@ -38,7 +38,7 @@ struct Progress {
     save: SaveCreations,
     started: BTreeSet<Address>,
     by_type: BTreeMap<String, Calls>,
-    /// The providers have been told to abandon their calls, so an error proves nothing.
+    /// The providers have been told to abandon their calls, or one has died, so an error proves nothing.
     is_stopping: bool,
 }
 
@@ -56,6 +56,23 @@ struct Calls {
 struct Line {
     r#type: String,
     hook: Hook,
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    diagnostic: Diagnostic,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    summary: String,
+}
+
+impl Problem {
+    fn is_of_lost_provider(&self) -> bool {
+        ["Plugin did not respond", "Plugin error", "Request cancelled"]
+            .contains(&&*self.diagnostic.summary)
+    }
 }
 
 #[derive(Deserialize)]
@@ -83,7 +100,7 @@ impl CreationTracker {
     ) -> Result<bool, Error> {
         let planned = planned::read(plan.document(), state)?;
         let (mut record, mut by_type) = (Creations::default(), BTreeMap::new());
-        for (address, Planned { creation, provider }) in &planned {
+        for (address, Planned { creation, provider, .. }) in &planned {
             match provider.as_deref() {
                 Some(provider) if proxied.contains(provider) => {
                     by_type.insert(creation.resource_type().to_owned(), Calls::default());
@@ -105,6 +122,11 @@ impl CreationTracker {
 
     /// Reads a line of `apply -json`.
     pub(crate) fn read(&self, line: &[u8]) {
+        if self.is_tracking()
+            && serde_json::from_slice(line).is_ok_and(|it: Problem| it.is_of_lost_provider())
+        {
+            self.stopping();
+        }
         let line = self.is_tracking().then(|| serde_json::from_slice::<Line>(line).ok()).flatten();
         let is_of_creation = |it: &Line| it.hook.action.as_ref().is_none_or(|it| it == "create");
         let Some(Line { r#type, hook }) = line.filter(is_of_creation) else {
@@ -179,14 +201,14 @@ impl CreationTracker {
     /// Drops the creations that are known to have made nothing, and saves what is left.
     pub(crate) async fn end(&self, exit: ExitKind) {
         let has_ended_itself = matches!(exit, ExitKind::Succeeded | ExitKind::Failed);
-        self.update(|Progress { record, edition, started, by_type, .. }| {
+        self.update(|Progress { record, edition, started, by_type, is_stopping, .. }| {
             let before = record.0.len();
             record.0.retain(|address, creation| {
                 let may_exist = match by_type.get(creation.resource_type()) {
                     Some(calls) => {
                         calls.unanswered > 0 || !(has_ended_itself || calls.unmatched.is_empty())
                     }
-                    None => !has_ended_itself,
+                    None => !has_ended_itself || *is_stopping,
                 };
                 creation.is_answered() || (may_exist && started.contains(address))
             });
@@ -258,10 +280,11 @@ impl Progress {
     }
 
     fn complete(&mut self, Hook { resource, id_key, id_value, .. }: &Hook) -> Option<()> {
-        let Planned { creation, provider } = self.planned.get(&resource.addr)?;
+        let Planned { creation, provider, arguments } = self.planned.get(&resource.addr)?;
         if provider.is_none() {
             let mut creation = creation.clone();
             creation.identify(id_value.as_deref()?);
+            creation.instance()["attributes"].as_object_mut()?.extend(arguments.clone());
             self.record.0.insert(resource.addr.clone(), creation);
             self.edition += 1;
             return Some(());

@@ -1,6 +1,7 @@
 //! Running a user's root module: fetching it, installing its providers, planning.
 
 mod calls;
+mod cli_settings;
 mod confinement;
 mod fetch;
 mod workspace;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tfleet_schemas::{AccountId, Digest, Redactor, to_json};
 
 use super::Confinement;
+use super::cli_settings::CliSettings;
 use crate::data_dir::wait_for_lock;
 use crate::error::IoContext;
 use crate::install::{LOCK_FILE, PROVIDERS};
@@ -218,21 +219,21 @@ impl Session<'_> {
         cache: PathBuf,
         confinement: Option<&Confinement>,
     ) -> Result<(), Error> {
-        const SETTINGS: &str = "TF_CLI_CONFIG_FILE";
-        let settings = Vec::from_iter(std::env::var_os(SETTINGS).map(PathBuf::from));
-        let environment = |writable: &[PathBuf]| {
-            let sandbox =
-                confinement.map(|it| it.and(&settings, writable).environment()).transpose()?;
-            Ok::<_, Error>(Environment::inherited(SETTINGS).and(&sandbox.unwrap_or_default()))
+        let init = async |flags: &[&str], environment: Environment, writable: &[PathBuf]| {
+            let scratch = self.folder.path();
+            let settings = CliSettings::offer(scratch).at("write in", scratch)?;
+            let sandbox = confinement.map(|it| it.and(&[], writable).environment()).transpose()?;
+            let own = sandbox.into_iter().chain(settings.as_ref().map(CliSettings::environment));
+            self.init(flags, &own.fold(environment, |all, it| all.and(&it))).await
         };
         if !self.root.join("terraform.d").exists() {
             let _lock = wait_for_lock(&cache).await?;
-            let cached = environment(std::slice::from_ref(&cache))?
+            let cached = Environment::default()
                 .with("TF_PLUGIN_CACHE_DIR", cache.display())
                 .with("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", true);
-            self.init(&["-backend=false"], &cached).await?;
+            init(&["-backend=false"], cached, std::slice::from_ref(&cache)).await?;
         }
-        self.init(&[], &environment(&[])?).await
+        init(&[], Environment::default(), &[]).await
     }
 
     async fn init(&self, flags: &[&str], provider_source: &Environment) -> Result<(), Error> {

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use serde_json::Value;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::is_code;
 
@@ -47,8 +48,8 @@ impl Outline {
 
         let mut outline = Self::default();
         for name in names {
-            let code = fs::read_to_string(folder.join(&name)).unwrap_or_default();
-            match code.trim_start_matches('\u{feff}') {
+            let code = fs::read(folder.join(&name)).unwrap_or_default();
+            match String::from_utf8_lossy(&code).trim_start_matches('\u{feff}') {
                 code if name.ends_with(".json") => outline.read_json(code),
                 code => outline.read_hcl(code),
             }
@@ -66,14 +67,16 @@ impl Outline {
     }
 
     fn read_json(&mut self, code: &str) {
-        let document: Value = serde_json::from_str(code).unwrap_or_default();
-        for (block, body) in members(&document) {
+        let document = serde_json::from_str::<&RawValue>(code);
+        // Terraform's parser may take what this one does not.
+        self.has_encryption |= document.is_err() && code.contains("\"encryption\"");
+        for (block, body) in document.into_iter().flat_map(members) {
             for (name, inner) in members(body) {
-                self.has_encryption |= (block, name) == ("terraform", "encryption");
-                for (argument, value) in
-                    members(inner).filter(|_| block == "module" && name != "//")
-                {
-                    self.set(name, argument, value.as_str().unwrap_or_default());
+                self.has_encryption |= block == "terraform" && name == "encryption";
+                let is_call = block == "module" && name != "//";
+                for (argument, value) in is_call.then(|| members(inner)).unwrap_or_default() {
+                    let text: String = serde_json::from_str(value.get()).unwrap_or_default();
+                    self.set(&name, &argument, &text);
                 }
             }
         }
@@ -119,10 +122,23 @@ pub(super) fn is_override(name: &str) -> bool {
     stem == "override" || stem.ends_with("_override")
 }
 
-/// In terraform's JSON, a list of mappings means the same as one mapping with all their members.
-fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    all.iter().filter_map(Value::as_object).flatten().map(|(name, it)| (name.as_str(), it))
+/// In terraform's JSON a key can be repeated, and a list of mappings means the same as one mapping
+/// with all their members.
+fn members(value: &RawValue) -> Vec<(String, &RawValue)> {
+    struct Members;
+    impl<'de> Visitor<'de> for Members {
+        type Value = Vec<(String, &'de RawValue)>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a mapping")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+    let all: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
+    all.into_iter().filter_map(|it| it.deserialize_map(Members).ok()).flatten().collect()
 }
 
 /// The tokens outside comments, heredocs and interpolations.
@@ -239,6 +255,7 @@ mod tests {
         let has = |name, code| outline(&[(name, code)]).has_encryption;
         assert!(has("a.tofu", "terraform {\n  encryption {\n  }\n}"));
         assert!(has("a.tf.json", r#"{"terraform": {"encryption": {}}}"#));
+        assert!(has("a.tf.json", r#"{"terraform": {"encryption": {}}, "terraform": {}}"#));
         assert!(!has("a.tf", "resource \"t\" \"n\" {\n  encryption {\n  }\n}"));
     }
 

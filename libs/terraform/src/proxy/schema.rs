@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
+use tfleet_schemas::Digest;
 
 use super::grpc::Status;
 use super::provider::Provider;
@@ -124,6 +125,13 @@ impl Schema {
         let capabilities =
             Capabilities::decode(self.types.capabilities.clone().unwrap_or_default());
         self.types.diagnostics.is_empty() && capabilities.is_ok_and(|it| it.schema_optional)
+    }
+
+    /// Changes with any attribute of these resource types.
+    pub(crate) fn digest_of(&self, types: &[&str]) -> Digest {
+        Digest::of(&Vec::from_iter(
+            types.iter().map(|it| self.types.resources.get(*it).map(|it| &it[..])),
+        ))
     }
 
     pub(super) fn trim(&self, wanted: &BTreeSet<&str>) -> Trimmed {

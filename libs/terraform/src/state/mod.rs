@@ -39,6 +39,7 @@ pub struct State {
 struct Object {
     id: Option<String>,
     instance: Instance,
+    is_only: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,10 +78,14 @@ struct Resource {
 
 #[derive(Clone, Deserialize)]
 struct Instance {
+    #[serde(default)]
+    schema_version: u64,
     index_key: Option<Value>,
     deposed: Option<String>,
     status: Option<String>,
     attributes: Option<Box<RawValue>>,
+    #[serde(default)]
+    dependencies: Vec<Address>,
 }
 
 impl Name {
@@ -128,8 +133,9 @@ impl State {
                 every_identity.insert((full.clone(), deposed.clone(), id, status.clone()));
                 instances.insert(full);
             }
+            let is_only = resource.instances.len() == 1;
             if let Some(instance) = resource.instances.into_iter().next() {
-                objects.insert(address, Object { id: instance.attribute("id"), instance });
+                objects.insert(address, Object { id: instance.attribute("id"), instance, is_only });
                 providers.insert(resource.provider);
             }
         }
@@ -231,6 +237,29 @@ impl State {
     /// `None` if it is absent, null or of another type.
     pub fn attribute<T: DeserializeOwned>(&self, address: &Address, name: &str) -> Option<T> {
         self.objects.get(address)?.instance.attribute(name)
+    }
+
+    /// All attributes of an object that is its resource's only one, is sound, and has that version of
+    /// the provider's schema.
+    pub fn attributes<T: DeserializeOwned>(
+        &self,
+        address: &Address,
+        schema_version: u64,
+    ) -> Option<T> {
+        let Object { instance, is_only, .. } = self.objects.get(address)?;
+        let Instance { index_key: None, deposed: None, status: None, attributes, .. } = instance
+        else {
+            return None;
+        };
+        let attributes = attributes
+            .as_ref()
+            .filter(|_| *is_only && instance.schema_version == schema_version)?;
+        serde_json::from_str(attributes.get()).ok()
+    }
+
+    /// The objects that terraform deletes only after this one.
+    pub fn dependencies(&self, address: &Address) -> &[Address] {
+        self.objects.get(address).map_or(&[], |it| &it.instance.dependencies)
     }
 
     /// Whether any object belongs to the provider of that alias, which is then needed to delete it.

@@ -7,7 +7,7 @@ use crate::RecordType;
 use crate::resource::reader::Node;
 
 /// Route 53's quota of record sets for one name and type.
-const MAX_SIBLINGS: usize = 400;
+const MAX_SIBLINGS: usize = 100;
 
 type RecordNode<'a> = (&'a Node<'a>, Record);
 
@@ -37,7 +37,15 @@ impl Record {
             (Some(id), _) if other.set_identifier() == Some(id) => {
                 format!("duplicate record set: {name} {kind} has the set identifier {id:?} twice")
             }
-            (_, Some(Policy::Weight(_) | Policy::Multivalue(_))) => return None,
+            (_, Some(Policy::Weight(_) | Policy::Multivalue(_))) => {
+                let (own, others) = (self.ttl(), other.ttl());
+                if own == others || self.alias.is_some() || other.alias.is_some() {
+                    return None;
+                }
+                format!(
+                    "the {own_name} sets of {name} {kind} need one TTL, but have {others} and {own}"
+                )
+            }
             _ if own == others => {
                 format!("two sets of {name} {kind} have the same {own_name} setting")
             }

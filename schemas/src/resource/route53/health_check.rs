@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::DnsName;
 use crate::resource::is_default;
-use crate::resource::reader::Node;
+use crate::resource::reader::{Node, deserialize_with_reader};
 
 const TYPES: [&str; 5] = ["HTTP", "HTTPS", "HTTP_STR_MATCH", "HTTPS_STR_MATCH", "TCP"];
 const MAX_TEXT_BYTES: usize = 255;
@@ -38,6 +38,8 @@ pub struct HealthCheck {
     #[schemars(default)]
     pub failure_threshold: u64,
 }
+
+deserialize_with_reader!(HealthCheck, HealthCheck::read);
 
 impl HealthCheck {
     pub(super) fn read(node: &Node) -> Option<Self> {
@@ -80,6 +82,10 @@ impl HealthCheck {
                 protocol.ends_with("MATCH") != has("search_string"),
                 "search_string is required for the STR_MATCH types, and not allowed for others",
             ),
+            (
+                check.ip_address.is_some_and(is_unreachable),
+                "Route 53 checks from the internet, so ip_address cannot be private, local or multicast",
+            ),
             (![10, 30].contains(&check.request_interval), "request_interval must be 10 or 30"),
             (
                 check.port == 0 || check.failure_threshold == 0,
@@ -89,4 +95,18 @@ impl HealthCheck {
         rules.iter().filter(|(found, _)| *found).for_each(|(_, rule)| node.report(rule));
         Some(check)
     }
+}
+
+fn is_unreachable(address: IpAddr) -> bool {
+    let is_special = match address.to_canonical() {
+        IpAddr::V4(it) => {
+            it.is_private()
+                || matches!(
+                    it.octets(),
+                    [0 | 127 | 240.., ..] | [100, 64..128, ..] | [169, 254, ..]
+                )
+        }
+        IpAddr::V6(it) => it.is_unique_local() || it.is_unicast_link_local(),
+    };
+    is_special || address.is_loopback() || address.is_unspecified() || address.is_multicast()
 }

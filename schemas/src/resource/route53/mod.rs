@@ -5,6 +5,7 @@ mod health_check;
 mod owned;
 mod record;
 mod routing;
+mod values;
 mod zone;
 mod zone_ref;
 

@@ -3,18 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{HealthCheck, Policy, Routing, ZoneRef};
-use crate::dns::canonical_value;
+use super::{HealthCheck, Policy, Routing, ZoneRef, values};
 use crate::resource::is_default;
 use crate::resource::names::read_zone_name;
-use crate::resource::reader::{Fields, Node, read_set};
+use crate::resource::reader::{Fields, Node};
 use crate::{AccountName, DnsName, RecordType, ZoneId};
 
 const DEFAULT_TTL: u64 = 300;
 const MAX_TTL: u64 = (1 << 31) - 1;
-const MAX_VALUES: usize = 400;
-/// A record set is written in one change batch, so the batch's limit applies to it.
-const MAX_SET_BYTES: usize = 32_000;
 
 /// The records of one name and type. It has one of `values`, `alias` and `name_servers_of`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -30,8 +26,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_TTL))]
     ttl: Option<u64>,
-    /// As in a zone file, except that a TXT value is the plain text.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// As in a zone file, except that a TXT value is the plain text, or a list of its strings.
+    #[serde(default, skip_serializing_if = "is_default", serialize_with = "values::serialize")]
+    #[schemars(with = "Vec<values::RecordValue>")]
     pub values: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub alias: Option<Alias>,
@@ -131,7 +128,9 @@ impl Record {
         match fields.one_of(&["values", "alias", "name_servers_of"]) {
             Some(("alias", target)) => alias = Alias::read(&target, fields, zone),
             Some(("name_servers_of", child)) => name_servers_of = Delegation::read(&child),
-            Some((_, list)) => values = record_type.and_then(|kind| read_values(&list, kind, zone)),
+            Some((_, list)) => {
+                values = record_type.and_then(|kind| values::read(&list, kind, zone))
+            }
             None => {}
         }
         let record = Self {
@@ -155,7 +154,7 @@ impl Record {
     }
 
     fn broken_rule(&self, zone: &DnsName) -> Option<&'static str> {
-        use RecordType::{Cname, Ns, Soa};
+        use RecordType::{Cname, Ds, Ns, Soa};
         let policy = self.routing.as_ref().map(|routing| &routing.policy);
         let multivalue = matches!(policy, Some(Policy::Multivalue(_)));
         Some(match self.record_type {
@@ -164,6 +163,8 @@ impl Record {
             }
             Cname if self.values.len() > 1 => "a CNAME must have exactly one value",
             Cname if multivalue => "a CNAME cannot have multivalue routing",
+            Ds if self.name == *zone => "a zone's own DS record belongs in its parent zone",
+            Ds if policy.is_some() => "a DS record cannot have a routing policy",
             Soa if self.name != *zone => "an SOA belongs at the apex of its zone",
             Ns if self.name.is_wildcard() => "an NS record cannot be a wildcard",
             Ns if self.alias.is_some() => "an NS record cannot be an alias",
@@ -188,21 +189,6 @@ impl Delegation {
         let zone = fields.optional("zone").and_then(|zone| read_zone_name(&zone));
         Some(Self { zone, account: fields.optional("account").and_then(|name| name.account()) })
     }
-}
-
-fn read_values(node: &Node, record_type: RecordType, zone: &DnsName) -> Option<Vec<String>> {
-    let items = node.items("values", MAX_VALUES)?;
-    if items.is_empty() {
-        node.report("a record set needs at least one value");
-    }
-    let read = |item: &Node| item.checked_text(|text| canonical_value(record_type, text, zone));
-    // With and without its final dot, a target is the same value.
-    let values = read_set(&items, read, |value| record_type.dotted(value));
-    let bytes: usize = values.iter().map(String::len).sum();
-    if bytes > MAX_SET_BYTES {
-        node.report(format!("the values have {bytes} bytes in all; the limit is {MAX_SET_BYTES}"));
-    }
-    Some(values)
 }
 
 impl Alias {

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use tfleet_render::Configuration;
 use tfleet_schemas::{Action, Address, Change};
 
-use super::expiry;
 use super::plan::{Purpose, Saved, is_misrecorded, select};
 use super::resolve::Rendered;
 use super::skip::Skipped;
-use super::subset::{Subset, Tools, view};
+use super::subset::{Planned, Subset, Tools, view};
+use super::{direct, expiry};
 use crate::context::RunContext;
 use crate::drivers::driver::{Applied, PlanScope};
 use crate::drivers::terraform::SavedPlan;
 use crate::error::{ResourceErrors, RunError};
-use crate::families::{DirectWrite, Stage, disabled_kind};
+use crate::families::{DirectPlan, DirectWrite, Stage, disabled_kind};
 use crate::guard::{Cause, Decision};
 use crate::store::{LockedStack, manifest};
 
@@ -32,7 +32,14 @@ pub(super) async fn apply(
     };
     let skipped = Skipped { addresses: skipped, errors: ResourceErrors::default() };
     let mut apply = Apply { configuration, decision, skipped, applied: Applied::default() };
-    let error = apply.run(tools, stack, &subset, plan).await.err();
+    let made = async {
+        match plan {
+            Planned::Terraform(plan) => apply.run(tools, stack, &subset, plan).await?,
+            Planned::Direct(plan) => apply.run_directly(tools.cx, stack, &subset, &*plan).await?,
+        }
+        direct::await_pending_change(tools, stack).await
+    };
+    let error = made.await.err();
     let mut applied = Applied { error, errors: apply.skipped.errors, ..apply.applied };
 
     match purpose {
@@ -133,6 +140,30 @@ impl Apply<'_> {
         self.terraform(tools, stack, &subset, &plan).await
     }
 
+    async fn run_directly(
+        &mut self,
+        cx: &RunContext<'_>,
+        stack: &mut LockedStack<'_>,
+        subset: &Subset,
+        plan: &dyn DirectPlan,
+    ) -> Result<(), RunError> {
+        let (forgets, mut changes): (Vec<_>, Vec<_>) =
+            self.decision.not_held().partition(|it| it.change.action == Action::Forget);
+        changes.retain(|it| it.cause != Cause::Refresh);
+        self.forget(stack, forgets.iter().map(|it| it.change.clone()).collect()).await?;
+
+        let held: BTreeSet<_> = self.decision.held().map(|it| it.address()).collect();
+        let view = view(cx, stack, self.configuration);
+        if changes.is_empty()
+            && !subset.targets.iter().any(|it| is_misrecorded(view, it) && !held.contains(it))
+        {
+            return Ok(());
+        }
+        let Self { configuration, decision, skipped, applied } = self;
+        direct::apply(cx, stack, (plan, configuration), (decision, &changes), skipped, applied)
+            .await
+    }
+
     async fn forget(
         &mut self,
         stack: &mut LockedStack<'_>,
@@ -166,7 +197,11 @@ impl Apply<'_> {
 
         let view = view(cx, stack, self.configuration);
         match cx.fenced(call.call(view, &permitted)).await {
-            Ok(()) => self.applied.done.extend(changes.into_iter().filter(|_| completes)),
+            Ok(pending_change) => {
+                self.applied.done.extend(changes.into_iter().filter(|_| completes));
+                stack.manifest.pending_change =
+                    pending_change.or(stack.manifest.pending_change.take());
+            }
             Err(error) => {
                 let verdict = error.permanent()?.verdict();
                 let failed = self.decision.not_held().filter(|it| changes.contains(&it.change));

@@ -6,6 +6,7 @@
 mod apply;
 mod causes;
 mod conflicts;
+mod direct;
 mod expiry;
 mod plan;
 mod recover;
@@ -94,7 +95,7 @@ impl Driver for GeneratedDriver<'_> {
     }
 
     async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
-        saved.plan.detail(self.0.cx, self.0.terraform).await
+        saved.plan.detail(&self.0).await
     }
 
     fn revert_desired(

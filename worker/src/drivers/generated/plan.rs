@@ -10,9 +10,9 @@ use tfleet_terraform::Diagnostic;
 use super::causes::{Causes, may_exist_unseen};
 use super::resolve::Rendered;
 use super::skip::Skipped;
-use super::subset::{Subset, Tools, view};
+use super::subset::{Planned, Subset, Tools, view};
 use crate::drivers::driver::{Plan, PlanScope, RunScope};
-use crate::drivers::terraform::SavedPlan;
+use crate::drivers::terraform::{SavedPlan, replaced_imports};
 use crate::error::{Failure, ResourceErrors, RunError};
 use crate::families::{DirectChange, Listing, StackView, find_existing};
 use crate::guard::{Cause, PlannedChange};
@@ -23,7 +23,7 @@ const UNDECLARED_LISTED: usize = 1000;
 pub(crate) struct Saved {
     pub(super) purpose: Purpose,
     pub(super) subset: Subset,
-    pub(super) plan: SavedPlan,
+    pub(super) plan: Planned,
     pub(super) skipped: BTreeSet<Address>,
 }
 
@@ -44,7 +44,7 @@ impl Saved {
         Self {
             purpose,
             subset: Subset::default(),
-            plan: SavedPlan::default(),
+            plan: Planned::Terraform(SavedPlan::default()),
             skipped: BTreeSet::new(),
         }
     }
@@ -98,7 +98,8 @@ pub(super) async fn changes(
         forgets.iter().for_each(|forget| _ = subset.targets.remove(&forget.address));
         let view = view(cx, stack, configuration);
         let saved = plan_around_failures(tools, view, &mut subset, &mut skipped).await?;
-        let changes = causes.explain(&*tools.family, view, &[saved.changes(), &forgets].concat());
+        let planned = saved.changes();
+        let changes = causes.explain(&*tools.family, view, &[&planned[..], &forgets].concat());
 
         // An object that has vanished from AWS leaves the state first. Making it again is then a
         // creation like any other, which is checked beforehand and recovered if it is cut short.
@@ -110,7 +111,7 @@ pub(super) async fn changes(
         let vanished: BTreeSet<_> = vanished.collect();
         let widens = checked != Coverage::ALL
             && cx.request.operation.check().is_none()
-            && (!vanished.is_empty() || reaches_further(&subset.targets, saved.changes()));
+            && (!vanished.is_empty() || reaches_further(&subset.targets, &planned));
         if vanished.is_empty() && !widens {
             break (subset, listing, saved, changes);
         }
@@ -254,20 +255,41 @@ fn reaches_further(targets: &BTreeSet<Address>, planned: &[Change]) -> bool {
         .any(|change| change.action == Action::Replace || !targets.contains(&change.address))
 }
 
-/// Plans, and skips each resource that terraform cannot plan, until the rest can be.
+/// Plans, and skips each resource that cannot be planned, until the rest can be.
 async fn plan_around_failures(
     tools: &Tools<'_>,
     view: StackView<'_>,
     subset: &mut Subset,
     skipped: &mut Skipped,
-) -> Result<SavedPlan, RunError> {
+) -> Result<Planned, RunError> {
     loop {
-        let output = subset.try_plan(tools, view.configuration, view.state).await?;
-        let Err(error) = RunError::check(&output) else {
-            return SavedPlan::read_generated(tools.cx, tools.terraform, output).await;
+        let planned = match subset.plan_directly(tools, view).await? {
+            Some(plan) => Ok(Planned::Direct(plan)),
+            None => {
+                let output = subset.try_plan(tools, view.configuration, view.state).await?;
+                match RunError::check(&output) {
+                    Ok(()) => Ok(Planned::Terraform(
+                        SavedPlan::read_generated(tools.cx, tools.terraform, output).await?,
+                    )),
+                    Err(error) => {
+                        let failure = error.permanent()?;
+                        Err(objects_at_fault(view, skipped, &output.errors).ok_or(failure)?)
+                    }
+                }
+            }
         };
-        let failure = error.permanent()?;
-        skipped.add(view, objects_at_fault(view, skipped, &output.errors).ok_or(failure)?);
+        let at_fault = match planned {
+            Ok(plan) => match replaced_imports(&plan.changes()) {
+                refused if refused.iter().all(|(address, _)| skipped.contains(address)) => {
+                    return Ok(plan);
+                }
+                refused => {
+                    refused.into_iter().map(|(address, it)| (address, it.verdict())).collect()
+                }
+            },
+            Err(at_fault) => at_fault,
+        };
+        skipped.add(view, at_fault);
         subset.targets.retain(|address| !skipped.contains(address));
         subset.excluded = skipped.addresses.clone();
     }

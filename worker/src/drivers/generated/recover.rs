@@ -1,7 +1,7 @@
 //! Planning what has to be put right after a run that was cut short.
 //!
 //! What that run created and is still wanted is imported by the run's main plan. What is no longer
-//! wanted is imported here, so that the main plan can delete it.
+//! wanted as it was is imported here, so that the main plan can change or delete it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use tfleet_schemas::{Action, Address, Change, Reason};
 
 use super::plan::{Purpose, Saved, with_direct};
 use super::resolve::target;
-use super::subset::{Subset, Tools, view};
+use super::subset::{Planned, Subset, Tools, view};
 use crate::drivers::driver::{Plan, PlanScope};
 use crate::error::{Failure, RunError};
 use crate::families::{StackView, find_existing};
@@ -48,7 +48,10 @@ pub(super) async fn plan(
     let targets: BTreeSet<_> = imports.keys().cloned().collect();
     let pinned = earlier.objects().keys().cloned().collect();
     let subset = Subset { excluded: &unaccounted - &targets, targets, pinned, imports };
-    let plan = subset.plan(tools, &earlier, view.state).await?;
+    let plan = match subset.plan_directly(tools, view).await? {
+        Some(plan) => Planned::Direct(plan),
+        None => Planned::Terraform(subset.plan(tools, &earlier, view.state).await?),
+    };
     if let Some(Change { address, action }) =
         plan.changes().iter().find(|it| it.action != Action::Import)
     {
@@ -71,7 +74,12 @@ async fn find_unwanted(
     unaccounted: &BTreeSet<Address>,
     wanted: &Configuration,
 ) -> Result<BTreeMap<Address, String>, RunError> {
-    let is_wanted = |address: &Address| wanted.objects().contains_key(address);
+    // One plan may not both import an object and replace it.
+    let is_wanted = |address: &Address| {
+        let made = view.configuration.objects().get(address);
+        let wanted = wanted.objects().get(address);
+        wanted.is_some_and(|it| made.is_none_or(|made| made.digest() == it.digest()))
+    };
     if unaccounted.iter().all(is_wanted) {
         return Ok(BTreeMap::new());
     }

@@ -1,16 +1,16 @@
-//! Has terraform plan some of a stack's objects, and shows it no others.
+//! Plans some of a stack's objects. Terraform is shown no others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tfleet_render::Configuration;
-use tfleet_schemas::Address;
-use tfleet_terraform::{CommandOutput, Excluded, State};
+use tfleet_schemas::{Address, Change};
+use tfleet_terraform::{CommandOutput, Excluded, PlanDetail, State};
 
 use crate::context::RunContext;
 use crate::drivers::terraform::{SavedPlan, Terraform};
 use crate::error::RunError;
-use crate::families::{Family, StackView};
+use crate::families::{DirectPlan, Family, PlanRequest, StackView};
 use crate::request::RunProgress;
 use crate::store::LockedStack;
 
@@ -41,7 +41,33 @@ pub(super) fn view<'v>(
     StackView { cx, manifest: &stack.manifest, state: stack.state(), configuration }
 }
 
+/// A plan of a subset, and who made it.
+pub(super) enum Planned {
+    Terraform(SavedPlan),
+    Direct(Box<dyn DirectPlan>),
+}
+
 impl Subset {
+    /// Has the family plan, if it can do that with no terraform.
+    pub(super) async fn plan_directly(
+        &self,
+        Tools { cx, family, .. }: &Tools<'_>,
+        view: StackView<'_>,
+    ) -> Result<Option<Box<dyn DirectPlan>>, RunError> {
+        let (started, Self { targets, pinned, imports, .. }) = (Instant::now(), self);
+        if targets.is_empty() {
+            return Ok(None);
+        }
+        let configuration = view.configuration.subset(targets, |it| self.excluded.contains(it));
+        let request = PlanRequest { configuration, targets, pinned, imports };
+        let plan = cx.cancellable(family.plan_directly(view, &request)).await?;
+        if plan.is_some() {
+            self.announce(cx);
+            cx.time("plan", started);
+        }
+        Ok(plan)
+    }
+
     pub(super) async fn plan(
         &self,
         tools: &Tools<'_>,
@@ -63,18 +89,12 @@ impl Subset {
         if self.targets.is_empty() {
             return Ok(CommandOutput::default());
         }
-        tracing::info!(targets = self.targets.len(), "planning");
-        (cx.request.observe)(RunProgress::Planning);
+        self.announce(cx);
         let started = Instant::now();
 
         let mut subset = configuration.subset(&self.targets, |it| self.excluded.contains(it));
+        family.adjust(&mut subset, state);
         subset.ignore_changes(|address| self.pinned.contains(address));
-        subset.keep_spelling(|address| {
-            family
-                .listed_values(address)
-                .or_else(|| state.attribute(address, "records"))
-                .unwrap_or_default()
-        });
         let is_shown =
             |it: &&Address| self.targets.contains(it) || subset.objects().contains_key(it);
         let excluded = Excluded {
@@ -86,5 +106,31 @@ impl Subset {
         let output = terraform.plan(&subset.to_json(&imports), state, &excluded).await?;
         cx.time("plan", started);
         Ok(output)
+    }
+
+    fn announce(&self, cx: &RunContext<'_>) {
+        tracing::info!(targets = self.targets.len(), "planning");
+        (cx.request.observe)(RunProgress::Planning);
+    }
+}
+
+impl Planned {
+    pub(super) fn changes(&self) -> Vec<Change> {
+        match self {
+            Self::Terraform(plan) => plan.changes().to_vec(),
+            Self::Direct(plan) => plan.changes(),
+        }
+    }
+
+    pub(super) async fn detail(
+        &self,
+        Tools { cx, terraform, .. }: &Tools<'_>,
+    ) -> Result<PlanDetail, RunError> {
+        match self {
+            Self::Terraform(plan) => plan.detail(cx, *terraform).await,
+            Self::Direct(plan) => {
+                Ok(plan.detail(!cx.policy.command.is_empty())?.redacted_by(&cx.redactor))
+            }
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use tfleet_bucket::Manifest;
 use tfleet_sandbox::Endpoint;
 use tfleet_schemas::{Account, AccountId, ModuleSpec, Reason, Scope};
 use tfleet_terraform::{Confinement, Session, Terraform};
 
+use super::action::latest_release;
 use crate::aws::Grant;
 use crate::context::RunContext;
 use crate::error::{Failure, RunError};
@@ -23,17 +25,11 @@ impl Credentials {
         Self { grant, is_read_only: false }
     }
 
-    /// Code that has not been applied before plans with the account's `plan_role`, if it has one.
-    pub(super) fn for_plan(
-        &mut self,
-        cx: &RunContext<'_>,
-        accounts: &BTreeSet<AccountId>,
-        is_new: bool,
-    ) {
+    /// Code plans with the account's `plan_role`, if it has one.
+    pub(super) fn for_plan(&mut self, cx: &RunContext<'_>, accounts: &BTreeSet<AccountId>) {
         let Account { assume_role, plan_role, .. } = cx.account();
-        let plan_role = plan_role.as_ref().filter(|_| is_new);
         self.is_read_only = plan_role.is_some();
-        self.grant.give(cx.aws.for_module(plan_role.or(assume_role.as_ref()), accounts));
+        self.grant.give(cx.aws.for_module(plan_role.as_ref().or(assume_role.as_ref()), accounts));
     }
 
     pub(super) async fn for_apply(
@@ -91,6 +87,20 @@ fn lends_keys_to_other_accounts(cx: &RunContext<'_>) -> bool {
     let is_reached =
         |other: &Account| other.id != own.id && other.credentials_from == own.credentials_from;
     own.assume_role.is_none() && cx.workspace.accounts.values().any(is_reached)
+}
+
+/// Tells the dispatcher of the accounts that the applied version and the new one name.
+pub(super) async fn note_other_accounts(
+    cx: &RunContext<'_>,
+    manifest: &Manifest,
+    spec: Option<&ModuleSpec>,
+) -> Result<(), RunError> {
+    let applies = !cx.request.operation.is_dry_run();
+    let Some(ledger) = cx.request.mode.ledger().filter(|_| applies).cloned() else { return Ok(()) };
+    let applied = latest_release(manifest).and_then(|it| it.resource.other_accounts());
+    let new = spec.into_iter().flat_map(|it| it.other_accounts.clone());
+    let accounts = applied.into_iter().flatten().chain(new).collect();
+    Ok(ledger.set_other_accounts(cx.request.stack, &accounts).await?)
 }
 
 /// The ledger pauses a stack with its own account. This does the same for the others that it names.

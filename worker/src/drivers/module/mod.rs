@@ -78,6 +78,8 @@ impl Driver for ModuleDriver<'_, '_> {
         let terraform = self.session.terraform();
         let resolution =
             resolve::resolve(self.cx, terraform, &stack.manifest, &self.key, desired).await?;
+        let module = resolution.resolved.as_ref().and_then(|it| it.module.as_ref());
+        access::note_other_accounts(self.cx, &stack.manifest, module.map(|it| &it.spec)).await?;
         if let Some(Resolved { is_due: true, module: Some(module), .. }) = &resolution.resolved {
             access::check_pauses(self.cx, &module.spec).await?;
         }
@@ -111,16 +113,15 @@ impl Driver for ModuleDriver<'_, '_> {
             }
             (Phase::Changes(_), ModuleAction::Forget, _) => {
                 let mut plan = plan::forget(stack, resolved)?;
-                self.doubts.mark(&mut plan, resolved);
+                self.doubts.mark(&mut plan, &mut stack.manifest, resolved);
                 Ok(Some(plan))
             }
             (Phase::Changes(_), action, Some(module)) if resolved.is_due => {
-                let is_new = matches!(action, ModuleAction::Install(..));
-                self.credentials.for_plan(self.cx, &module.inputs.accounts, is_new);
+                self.credentials.for_plan(self.cx, &module.inputs.accounts);
                 let mut plan =
                     plan::release(self.cx, self.session, stack, resolved, module).await?;
                 if action.plan_mode(&self.cx.request.operation) != PlanMode::Refresh {
-                    self.doubts.mark(&mut plan, resolved);
+                    self.doubts.mark(&mut plan, &mut stack.manifest, resolved);
                 }
                 Ok(Some(plan))
             }

@@ -15,7 +15,7 @@ use super::files;
 use super::resolve::{Resolved, ResolvedModule, tracked, whole};
 use crate::context::RunContext;
 use crate::drivers::driver::Plan;
-use crate::drivers::terraform::SavedPlan;
+use crate::drivers::terraform::{SavedPlan, replaced_imports};
 use crate::error::{Failure, RunError};
 use crate::guard::{Cause, PlannedChange};
 use crate::request::RunProgress;
@@ -66,6 +66,9 @@ pub(super) async fn release(
         }
         PlanMode::Refresh => check_refresh(stack, resolved, &release, saved.changes())?,
         PlanMode::Destroy => {}
+    }
+    if let Some((_, refusal)) = replaced_imports(saved.changes()).pop() {
+        return Err(refusal.into());
     }
     let plain = detail.variables().iter().filter(|(_, is_sensitive)| !**is_sensitive);
     release.plain_variables = plain.map(|(name, _)| name.clone()).collect();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
+use tfleet_bucket::{Manifest, Releases};
 use tfleet_schemas::{Action, Address, Change, Digest, Kind, Reason, RunId};
 use tfleet_terraform::{Creation, Creations, PlanDetail, Session};
 
@@ -63,8 +64,16 @@ pub(super) async fn plan(
 
 impl Doubts {
     /// Gives each object in doubt a change with that cause: its creation, or else its forgetting.
-    pub(super) fn mark<T>(&self, plan: &mut Plan<T>, resolved: &Resolved) {
+    pub(super) fn mark<T>(&self, plan: &mut Plan<T>, manifest: &mut Manifest, resolved: &Resolved) {
         let mut unplanned = self.0.clone();
+        // Someone has found the object.
+        for import in plan.changes.iter().filter(|it| it.change.action == Action::Import) {
+            unplanned.remove(import.address());
+        }
+        if let Some(Releases { reported_runs, .. }) = manifest.releases.as_deref_mut() {
+            plan.has_new_doubt = unplanned.values().any(|run| !reported_runs.contains(run));
+            *reported_runs = unplanned.values().cloned().collect();
+        }
         let creations = plan
             .changes
             .iter_mut()

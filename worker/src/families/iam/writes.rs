@@ -50,7 +50,11 @@ impl PlannedWrites {
 
 #[async_trait]
 impl DirectCall for IamWrite {
-    async fn call(&self, view: StackView<'_>, permitted: &Permitted) -> Result<(), Failure> {
+    async fn call(
+        &self,
+        view: StackView<'_>,
+        permitted: &Permitted,
+    ) -> Result<Option<String>, Failure> {
         let iam: Client = view.cx.aws.writer(None, permitted, view.cx.request.mode).await?;
         match self {
             Self::Remove(thing) => thing.remove(&iam).await,
@@ -58,6 +62,7 @@ impl DirectCall for IamWrite {
                 let call = iam.update_access_key().user_name(to.name()).access_key_id(id);
                 found(call.status(StatusType::Inactive).send().await).map(drop)
             }
-        }
+        }?;
+        Ok(None)
     }
 }

@@ -5,10 +5,12 @@ use tfleet_schemas::{Action, Address};
 
 use crate::guard::{ConflictKey, PlannedChange};
 
+pub(super) const HEALTH_CHECK: &str = "aws_route53_health_check";
+pub(super) const RECORD: &str = "aws_route53_record";
 pub(super) const ZONE: &str = "aws_route53_zone";
 
 pub(super) fn is_record(address: &Address) -> bool {
-    address.resource_type() == "aws_route53_record"
+    address.resource_type() == RECORD
 }
 
 pub(super) fn add_keys<'a>(changes: impl IntoIterator<Item = &'a mut PlannedChange>) {

@@ -32,8 +32,12 @@ impl Aws {
             let Some(domain) = zone.name().parse().ok().filter(&wanted) else { continue };
             let id = zone_id(&zone);
             let vpcs = if is_private(&zone) { route53.detail(&id).await?.vpcs } else { Vec::new() };
-            let sets =
-                sets::list(&route53, &id, None).await?.into_iter().map(|live| live.set).collect();
+            let sets = sets::list(&route53, &id, None)
+                .await?
+                .into_iter()
+                .flatten()
+                .map(|live| live.set)
+                .collect();
             zones.push(LiveZone { id, domain, vpcs, sets });
         }
         Ok(zones)

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Lookups, Resource, ResourceKey, Zone, ZoneRef};
+use tfleet_schemas::{Address, HealthCheck, Lookups, Resource, ResourceKey, Zone, ZoneRef};
 use tfleet_terraform::State;
 
-use super::conflicts::ZONE;
+use super::checks::Check;
+use super::conflicts::{HEALTH_CHECK, ZONE};
 use super::zones::find_zone;
 use crate::context::RunContext;
 use crate::error::{Failure, ResourceErrors};
@@ -38,6 +39,23 @@ pub(super) async fn vpcs(
     live.sort_by_key(|vpc| vpc.id.clone());
     lookups.other_vpcs = live;
     Ok(())
+}
+
+/// The stack's own health checks that a record set names by id, as an export does.
+pub(super) fn named_health_checks(
+    resources: &[(&ResourceKey, &Resource)],
+    state: &State,
+) -> BTreeMap<String, (Address, HealthCheck)> {
+    let sets = resources.iter().flat_map(|(_, it)| it.records());
+    let named = BTreeSet::from_iter(sets.filter_map(|it| it.health_check_id.as_deref()));
+    let checks =
+        state.addresses().filter(|it| it.resource_type() == HEALTH_CHECK).filter_map(|address| {
+            let check = state
+                .attributes::<Check>(address, 0)
+                .filter(|it| named.contains(it.id.as_str()))?;
+            Some((check.id.clone(), (address.clone(), check.declaration()?)))
+        });
+    checks.collect()
 }
 
 /// If a zone is not found, its last name servers stay, and so does the record that has them.

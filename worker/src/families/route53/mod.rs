@@ -1,11 +1,13 @@
 //! Hosted zones, their record sets and their health checks.
 
+mod batches;
+mod checks;
 mod conflicts;
+mod direct;
 mod export;
 mod lookup;
 mod sets;
 mod stages;
-mod swap;
 mod zone;
 mod zones;
 
@@ -13,13 +15,16 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tfleet_render::{Identity, Object};
+use tfleet_render::{Configuration, Identity, Object};
 use tfleet_schemas::{Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Undeclared};
-use tfleet_terraform::{SessionOptions, State};
+use tfleet_terraform::{SessionOptions, State, Terraform};
 
 use self::conflicts::{ZONE, is_record};
+pub(crate) use self::direct::DIRECT_TYPES;
+use self::direct::Planner;
 pub use self::export::LiveZone;
 use self::zone::{ListedZone, declared_zone};
+use super::direct::{DirectPlan, PlanRequest};
 use super::family::{DirectChange, Family, Found, Listing, Refusal, StackView, Stage};
 use crate::context::RunContext;
 use crate::error::{Failure, ResourceErrors, RunError, waiting_for};
@@ -29,11 +34,20 @@ use crate::guard::PlannedChange;
 pub(super) struct Route53Family {
     /// Absent until the zone exists and has been looked at.
     listed: Option<ListedZone>,
+    /// Absent if terraform is to make every change.
+    planner: Option<Planner>,
 }
 
 #[async_trait]
 impl Family for Route53Family {
-    fn configure(&self, cx: &RunContext<'_>, options: &mut SessionOptions) {
+    fn configure(
+        &mut self,
+        cx: &RunContext<'_>,
+        terraform: &Terraform,
+        options: &mut SessionOptions,
+    ) {
+        self.planner =
+            cx.terraform_settings.route53_batches.then(|| Planner::new(terraform)).flatten();
         options.parallelism = cx.terraform_settings.zone_parallelism;
     }
 
@@ -60,6 +74,7 @@ impl Family for Route53Family {
                 lookup::vpcs(cx, zone, state, lookups).await?;
             }
         }
+        lookups.named_health_checks = lookup::named_health_checks(resources, state);
         Ok(lookup::name_servers(cx, resources, is_thorough, lookups).await?)
     }
 
@@ -104,11 +119,11 @@ impl Family for Route53Family {
         _: &str,
     ) -> Result<Option<Found>, Failure> {
         let id = match &object.identity {
-            Identity::Zone { domain, vpcs } => {
+            Identity::Zone { domain, vpcs, .. } => {
                 zones::find_zone(&view.cx.aws.route53().await?, domain, vpcs).await?
             }
-            Identity::HealthCheck { reference } => {
-                zones::find_health_check(&view.cx.aws.route53().await?, reference).await?
+            Identity::HealthCheck { reference, .. } => {
+                checks::list(&view.cx.aws.route53().await?, reference).await?.pop().map(|it| it.id)
             }
             // Record sets are listed.
             _ => None,
@@ -124,6 +139,7 @@ impl Family for Route53Family {
         listing: &mut Listing,
     ) -> Result<(), Failure> {
         self.listed = ListedZone::read(view, missing, checked, listing).await?;
+        listing.unavailable.extend(zone::still_referred_to(view));
         Ok(())
     }
 
@@ -139,8 +155,24 @@ impl Family for Route53Family {
         Some(format!("{what}: set `adopt: true` to take it over"))
     }
 
-    fn listed_values(&self, address: &Address) -> Option<Vec<String>> {
-        Some(self.listed.as_ref()?.sets.get(address)?.set.provider_values())
+    async fn plan_directly(
+        &self,
+        view: StackView<'_>,
+        request: &PlanRequest<'_>,
+    ) -> Result<Option<Box<dyn DirectPlan>>, Failure> {
+        let Some(planner) = &self.planner else { return Ok(None) };
+        planner.plan(view, request, self.listed.as_ref()).await
+    }
+
+    fn adjust(&self, configuration: &mut Configuration, state: &State) {
+        configuration.keep_spelling(|address| {
+            let live = self.listed.as_ref().and_then(|it| it.listed.sets.get(address));
+            let values = live.map(|it| it.set.provider_values());
+            values.or_else(|| state.attribute(address, "records")).unwrap_or_default()
+        });
+        configuration.replace_readdressed(|it| {
+            Some(!state.attribute::<String>(it, "ip_address")?.is_empty())
+        });
     }
 
     fn is_primary(&self, owner: &ResourceKey, address: &Address) -> bool {
@@ -178,9 +210,10 @@ impl Family for Route53Family {
         view: StackView<'_>,
         permitted: &[&PlannedChange],
     ) -> Result<Vec<Stage>, Failure> {
-        match &self.listed {
-            Some(zone) => stages::plan(view, zone, permitted).await,
-            None => Ok(Vec::new()),
-        }
+        stages::plan(view, self.listed.as_ref(), permitted).await
+    }
+
+    async fn is_in_force(&self, cx: &RunContext<'_>, change: &str) -> Result<bool, Failure> {
+        sets::is_in_sync(&cx.aws.route53().await?, change).await
     }
 }

@@ -2,85 +2,150 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_route53::error::{BuildError, ProvideErrorMetadata};
-use aws_sdk_route53::types::{self, Change, ChangeAction, ChangeBatch, ResourceRecordSet};
+use aws_sdk_route53::Client;
+use aws_sdk_route53::error::BuildError;
+use aws_sdk_route53::types::{
+    self, Change, ChangeAction, ChangeBatch, ChangeInfo, ChangeStatus, ResourceRecordSet,
+};
 use tfleet_render::{AliasTarget, GeoLocation, RecordSet, RecordValue};
 use tfleet_schemas::{Address, DnsName, Reason};
 
-use crate::aws::{Route53, failure};
+use crate::aws::Route53;
 use crate::error::Failure;
 
-/// Up to this many names are asked for one by one. For more, listing the zone takes fewer calls.
-const FEW_NAMES: usize = 10;
 /// Route 53's largest page, and one that nearly always holds all the sets of a name.
 const PAGE_SIZES: (i32, i32) = (300, 20);
 
 #[derive(Debug, Clone)]
 pub(super) struct LiveSet {
     pub(super) set: RecordSet,
-    /// A deletion must repeat the set exactly, with whatever tfleet does not understand of it.
-    listed: ResourceRecordSet,
+    /// Present if `set` does not have all of it. A deletion must repeat the set exactly.
+    listed: Option<Box<ResourceRecordSet>>,
 }
 
-/// The zone's record sets: at least those of `names`, or else all. A zone that is gone has none.
-pub(super) async fn find(
-    route53: &Route53,
-    zone: &str,
-    domain: &DnsName,
-    names: Option<&BTreeSet<&DnsName>>,
-) -> Result<BTreeMap<Address, LiveSet>, Failure> {
-    let mut sets = Vec::new();
-    match names.filter(|names| names.len() <= FEW_NAMES) {
-        Some(names) => {
-            for name in names {
-                sets.extend(list(route53, zone, Some(name)).await?);
-            }
-        }
-        None => sets = list(route53, zone, None).await?,
+/// Some of a zone's record sets.
+#[derive(Debug, Default)]
+pub(super) struct Listed {
+    pub(super) sets: BTreeMap<Address, LiveSet>,
+    /// The names that were asked for, or `None` if it has the whole zone.
+    names: Option<BTreeSet<DnsName>>,
+    pub(super) is_zone_gone: bool,
+}
+
+/// One entry of a batch.
+pub(super) enum Write<'a> {
+    Delete(&'a LiveSet),
+    Create(&'a RecordSet),
+    Upsert(&'a RecordSet),
+}
+
+impl Listed {
+    pub(super) async fn all(
+        route53: &Route53,
+        zone: &str,
+        domain: &DnsName,
+    ) -> Result<Self, Failure> {
+        let mut listed = Self::default();
+        listed.add(domain, list(route53, zone, None).await?);
+        Ok(listed)
     }
-    Ok(sets.into_iter().filter_map(|live| Some((live.set.address(domain)?, live))).collect())
+
+    /// Has at least the sets of `names`, in as few calls as a zone of about `size` sets allows.
+    pub(super) async fn of(
+        route53: &Route53,
+        (zone, domain): (&str, &DnsName),
+        names: BTreeSet<DnsName>,
+        size: usize,
+    ) -> Result<Self, Failure> {
+        if names.len() > 1 + size / PAGE_SIZES.0 as usize {
+            return Self::all(route53, zone, domain).await;
+        }
+        let mut listed = Self::default();
+        for name in &names {
+            listed.add(domain, list(route53, zone, Some(name)).await?);
+        }
+        Ok(Self { names: Some(names), ..listed })
+    }
+
+    pub(super) fn covers(&self, name: &DnsName) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(name))
+    }
+
+    fn add(&mut self, domain: &DnsName, found: Option<Vec<LiveSet>>) {
+        self.is_zone_gone |= found.is_none();
+        let found = found.into_iter().flatten();
+        self.sets.extend(found.filter_map(|live| Some((live.set.address(domain)?, live))));
+    }
 }
 
-/// Deletes and creates in one batch, which Route 53 carries out whole or not at all.
-pub(super) async fn exchange(
+/// Sends one batch, which Route 53 carries out whole or not at all.
+pub(super) async fn change(
     route53: &Route53,
     zone: &str,
-    old: &[&LiveSet],
-    new: &[RecordSet],
-) -> Result<(), Failure> {
-    let change = |action, set| Change::builder().action(action).resource_record_set(set).build();
-    let deletions = old.iter().map(|live| change(ChangeAction::Delete, live.listed.clone()));
-    let creations = new.iter().map(|set| change(ChangeAction::Create, for_sdk(set)?));
-    let changes = deletions.chain(creations).collect::<Result<_, _>>();
+    writes: &[Write<'_>],
+) -> Result<Option<ChangeInfo>, Failure> {
+    let change = |write: &Write| {
+        let (action, set) = match write {
+            Write::Delete(LiveSet { listed: Some(listed), .. }) => {
+                (ChangeAction::Delete, (**listed).clone())
+            }
+            Write::Delete(live) => (ChangeAction::Delete, for_sdk(&live.set)?),
+            Write::Create(set) => (ChangeAction::Create, for_sdk(set)?),
+            Write::Upsert(set) => (ChangeAction::Upsert, for_sdk(set)?),
+        };
+        Change::builder().action(action).resource_record_set(set).build()
+    };
+    let changes = writes.iter().map(change).collect::<Result<_, _>>();
     let batch =
         changes.and_then(|changes| ChangeBatch::builder().set_changes(Some(changes)).build());
     let batch =
         batch.map_err(|error| Failure::permanent(Reason::TerraformFailed, error.to_string()))?;
 
-    let call = route53
-        .next_call()
-        .await
-        .change_resource_record_sets()
-        .hosted_zone_id(zone)
-        .change_batch(batch);
-    call.send().await.map(drop).map_err(|error| failure("change record sets", &error))
+    route53.reserve_changes(writes.len()).await;
+    let send = |it: &Client| {
+        it.change_resource_record_sets().hosted_zone_id(zone).change_batch(batch.clone()).send()
+    };
+    Ok(route53.call("change record sets", send).await?.change_info)
 }
 
+/// The id of a change that Route 53's name servers do not all have yet.
+pub(super) fn pending_id(change: Option<ChangeInfo>) -> Option<String> {
+    change.filter(|it| it.status != ChangeStatus::Insync).map(|it| it.id)
+}
+
+/// Route 53 forgets a change only long after it is in sync.
+pub(super) async fn is_in_sync(route53: &Route53, id: &str) -> Result<bool, Failure> {
+    let found = route53
+        .optional("read a change", "NoSuchChange", |it| it.get_change().id(id).send())
+        .await?;
+    Ok(pending_id(found.and_then(|it| it.change_info)).is_none())
+}
+
+/// `None` if the zone is gone.
 pub(super) async fn list(
     route53: &Route53,
     zone: &str,
     only: Option<&DnsName>,
-) -> Result<Vec<LiveSet>, Failure> {
+) -> Result<Option<Vec<LiveSet>>, Failure> {
     let is_wanted = |name: &str| only.is_none_or(|only| name.parse().as_ref() == Ok(only));
     let (mut sets, mut start) =
         (Vec::new(), (only.map(|name| name.escaped().replace('*', r"\052")), None, None));
     loop {
-        let listing = route53.next_call().await.list_resource_record_sets().hosted_zone_id(zone);
-        let listing = listing.max_items(if only.is_some() { PAGE_SIZES.1 } else { PAGE_SIZES.0 });
-        let listing = listing.set_start_record_name(start.0).set_start_record_type(start.1);
-        let page = match listing.set_start_record_identifier(start.2).send().await {
-            Err(error) if error.code() == Some("NoSuchHostedZone") => return Ok(Vec::new()),
-            page => page.map_err(|error| failure("list a zone's records", &error))?,
+        let send = |it: &Client| {
+            let (name, kind, identifier) = start.clone();
+            let listing = it.list_resource_record_sets().hosted_zone_id(zone);
+            let listing =
+                listing.max_items(if only.is_some() { PAGE_SIZES.1 } else { PAGE_SIZES.0 });
+            listing
+                .set_start_record_name(name)
+                .set_start_record_type(kind)
+                .set_start_record_identifier(identifier)
+                .send()
+        };
+        let Some(page) =
+            route53.optional("list a zone's records", "NoSuchHostedZone", send).await?
+        else {
+            return Ok(None);
         };
         sets.extend(
             page.resource_record_sets
@@ -90,8 +155,14 @@ pub(super) async fn list(
         );
         start = (page.next_record_name, page.next_record_type, page.next_record_identifier);
         if !(page.is_truncated && start.0.as_deref().is_some_and(is_wanted)) {
-            return Ok(sets);
+            return Ok(Some(sets));
         }
+    }
+}
+
+impl From<RecordSet> for LiveSet {
+    fn from(set: RecordSet) -> Self {
+        Self { set, listed: None }
     }
 }
 
@@ -131,7 +202,7 @@ impl From<ResourceRecordSet> for LiveSet {
             health_check_id: it.health_check_id,
             unsupported: unsupported.into_iter().filter(|(_, present)| *present).collect(),
         };
-        Self { set, listed }
+        Self { listed: (for_sdk(&set).ok().as_ref() != Some(&listed)).then(|| listed.into()), set }
     }
 }
 

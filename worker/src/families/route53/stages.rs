@@ -1,80 +1,135 @@
-//! The batches that tfleet sends to Route 53 itself: swaps, and deletions of undeclared record sets.
+//! The batches that tfleet sends even where terraform makes the other changes.
+//!
+//! - Record sets that take each other's place. Route 53 refuses a CNAME beside other data, for one.
+//!   Terraform would either race the creation against the deletion, or leave the name unanswered.
+//! - Deletions, since the provider takes a refused one for done.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use tfleet_render::DeclaredSet;
-use tfleet_schemas::{Action, Address, Change};
+use tfleet_render::{DeclaredSet, Identity, RecordSet};
+use tfleet_schemas::{Action, Address, DnsName};
 
-use super::sets::{self, LiveSet};
-use super::swap::{self, Swap};
+use super::batches::{Batcher, SetChange};
+use super::conflicts::{ZONE, is_record};
+use super::sets::{self, Listed, LiveSet};
 use super::zone::ListedZone;
 use crate::error::Failure;
 use crate::families::family::{DirectCall, DirectWrite, StackView, Stage};
-use crate::guard::{Permitted, PlannedChange};
+use crate::guard::{Owner, Permitted, PlannedChange};
 
 pub(super) async fn plan(
     view: StackView<'_>,
-    zone: &ListedZone,
+    listed: Option<&ListedZone>,
     permitted: &[&PlannedChange],
 ) -> Result<Vec<Stage>, Failure> {
-    let changes: Vec<_> = permitted.iter().map(|it| it.change.clone()).collect();
-    let batch = |changes: Vec<Change>, old: Vec<LiveSet>, new: Vec<DeclaredSet>| {
-        let call = Box::new(Batch { zone: zone.id.clone(), old, new });
-        Stage::Direct(DirectWrite { changes, completes: true, call })
+    let StackView { cx, state, configuration, .. } = view;
+    let stored = state.addresses().find(|it| it.resource_type() == ZONE);
+    let stored =
+        stored.and_then(|it| Some((state.id_of(it)?.to_owned(), state.attribute(it, "name")?)));
+    let Some((zone, domain)) = listed.map(|it| (it.id.clone(), it.domain.clone())).or(stored)
+    else {
+        return Ok(Vec::new());
     };
-    let (mut stages, mut swapped) = (Vec::new(), BTreeSet::new());
+    let of_sets =
+        permitted.iter().filter(|it| is_record(it.address()) && it.change.action != Action::Import);
+    let of_sets = Vec::from_iter(of_sets);
+    if of_sets.iter().all(|it| it.change.action == Action::Create)
+        || matches!(of_sets[..], [only] if only.change.action == Action::Update)
+    {
+        return Ok(Vec::new());
+    }
 
-    let candidates = swap::candidates(view.configuration, &changes);
-    if !candidates.is_empty() {
-        let names = candidates.values().map(|it| &it.name).collect();
-        let live =
-            sets::find(&view.cx.aws.route53().await?, &zone.id, &zone.domain, Some(&names)).await?;
-        let mut swaps = swap::swaps(&candidates, &changes, |address| Some(&live.get(address)?.set));
-        // An alias comes after what it points to.
-        swaps.sort_by_key(|swap| swap.new.values().any(|it| it.set.alias_target.is_some()));
+    let declared = |address: &Address| match &configuration.objects().get(address)?.identity {
+        Identity::Record(declared) => Some(&**declared),
+        _ => None,
+    };
+    let name_of = |address: &Address| -> Option<DnsName> {
+        let undeclared = || listed?.listed.sets.get(address)?.set.name.parse().ok();
+        declared(address)
+            .map(|it| it.name.clone())
+            .or_else(|| state.attribute(address, "name"))
+            .or_else(undeclared)
+    };
+    let names = of_sets.iter().filter_map(|it| name_of(it.address())).collect();
+    let live =
+        Listed::of(&cx.aws.route53().await?, (&zone, &domain), names, state.addresses().count())
+            .await?;
 
-        let written: BTreeSet<_> = swaps.iter().flat_map(|swap| swap.new.keys().copied()).collect();
-        let needed = written.iter().flat_map(|it| view.configuration.objects()[*it].dependencies());
-        stages.push(Stage::Terraform(needed.filter(|it| !written.contains(it)).cloned().collect()));
-        for Swap { old, new } in swaps {
-            let is_involved =
-                |it: &&Change| old.contains(&it.address) || new.contains_key(&it.address);
-            stages.push(batch(
-                changes.iter().filter(is_involved).cloned().collect(),
-                old.iter().map(|address| live[*address].clone()).collect(),
-                new.values().map(|declared| (*declared).clone()).collect(),
-            ));
-            swapped.extend(old.into_iter().cloned());
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for planned in of_sets {
+        let (old, new) = (live.sets.get(planned.address()), declared(planned.address()));
+        // A record set at an address of someone else's choosing is left to terraform.
+        if let Some(name) = name_of(planned.address()).filter(|_| old.is_some() || new.is_some()) {
+            by_name.entry(name).or_default().push((*planned, old, new));
         }
     }
-
-    let deleted = changes.iter().filter(|it| it.action == Action::Delete).map(|it| &it.address);
-    let undeclared = deleted.filter(|it| !view.state.contains(it) && !swapped.contains(*it));
-    for addresses in swap::batches(undeclared.map(|address| (address, &zone.sets[address].set))) {
-        let deletion =
-            |address: &&Address| Change { address: (*address).clone(), action: Action::Delete };
-        let old = addresses.iter().map(|address| zone.sets[*address].clone()).collect();
-        stages.push(batch(addresses.iter().map(deletion).collect(), old, Vec::new()));
+    let (mut swaps, mut deletions) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for changes in by_name.into_values() {
+        let mut olds = changes.iter().filter_map(|(_, old, _)| *old);
+        let news = || changes.iter().filter_map(|(.., new)| *new);
+        if changes.len() > 1 && olds.any(|old| news().any(|new| new.set.excludes(&old.set))) {
+            swaps.push(changes);
+        } else {
+            let deleted = changes.into_iter().filter(|(.., new)| new.is_none());
+            deleted.for_each(|it| deletions.entry(&it.0.owner).or_default().push(it));
+        }
     }
+    // An alias comes after what it points to.
+    swaps.sort_by_key(|swap| {
+        swap.iter().any(|(.., new)| new.is_some_and(|it| it.set.alias_target.is_some()))
+    });
+
+    let swapped = BTreeSet::from_iter(swaps.iter().flatten().map(|(it, ..)| it.address()));
+    let needed = swapped
+        .iter()
+        .filter_map(|it| configuration.objects().get(it))
+        .flat_map(|it| it.dependencies());
+    let mut stages =
+        vec![Stage::Terraform(needed.filter(|it| !swapped.contains(it)).cloned().collect())];
+    let direct = |changes: Vec<(&PlannedChange, Option<&LiveSet>, Option<&DeclaredSet>)>| {
+        let sets =
+            changes.iter().map(|(it, old, new)| (it.address().clone(), old.cloned(), new.cloned()));
+        let call = Box::new(Batches { zone: zone.clone(), sets: sets.collect() });
+        let changes = changes.iter().map(|(it, ..)| it.change.clone()).collect();
+        Stage::Direct(DirectWrite { changes, completes: true, call })
+    };
+    stages.extend(swaps.into_iter().chain(deletions.into_values()).map(direct));
     Ok(stages)
 }
 
-/// Deletes and creates record sets, which Route 53 does whole or not at all.
-struct Batch {
+/// Each record set as it is, and as it is to be.
+struct Batches {
     zone: String,
-    old: Vec<LiveSet>,
-    new: Vec<DeclaredSet>,
+    sets: Vec<(Address, Option<LiveSet>, Option<DeclaredSet>)>,
 }
 
 #[async_trait]
-impl DirectCall for Batch {
-    async fn call(&self, view: StackView<'_>, permitted: &Permitted) -> Result<(), Failure> {
+impl DirectCall for Batches {
+    async fn call(
+        &self,
+        view: StackView<'_>,
+        permitted: &Permitted,
+    ) -> Result<Option<String>, Failure> {
+        const ONE_OWNER: &Owner = &None;
         let StackView { cx, state, .. } = view;
-        let id_of = |address: &Address| state.id_of(address).map(str::to_owned);
-        let new: Vec<_> =
-            self.new.iter().map(|declared| declared.in_zone(&self.zone, id_of)).collect();
-        let route53 = cx.aws.limited(cx.aws.writer(None, permitted, cx.request.mode).await?);
-        sets::exchange(&route53, &self.zone, &Vec::from_iter(&self.old), &new).await
+        let changes = self.sets.iter().filter_map(|(address, old, new)| {
+            let new: Option<RecordSet> = new
+                .as_ref()
+                .map(|it| it.in_zone(&self.zone, |it| state.id_of(it).map(str::to_owned)));
+            let name = new.as_ref().or(old.as_ref().map(|it| &it.set))?.name.parse().ok()?;
+            Some(SetChange { address, owner: ONE_OWNER, name, old: old.as_ref(), new })
+        });
+        let changes = Vec::from_iter(changes);
+        let batcher = Batcher::new(&changes, &self.zone);
+        let route53 = cx
+            .aws
+            .route53_writer(permitted, cx.request.mode, cx.terraform_settings.aws_max_retries)
+            .await?;
+        let mut last = None;
+        for batch in batcher.batches() {
+            last = sets::change(&route53, &self.zone, &batcher.writes(&batch)).await?;
+        }
+        Ok(sets::pending_id(last))
     }
 }

@@ -11,7 +11,7 @@ mod stages;
 use async_trait::async_trait;
 use tfleet_render::{Identity, Object};
 use tfleet_schemas::{Address, Coverage, Lookups, Resource, ResourceKey};
-use tfleet_terraform::{SessionOptions, State};
+use tfleet_terraform::{SessionOptions, State, Terraform};
 
 use self::accounts::AccountPair;
 use super::family::{DirectChange, Family, Found, Refusal, StackView, Stage, disabled_kind};
@@ -26,7 +26,7 @@ pub(super) struct TgwFamily;
 #[async_trait]
 impl Family for TgwFamily {
     /// The VPC's account has a provider of its own, which takes its credentials from a profile.
-    fn configure(&self, cx: &RunContext<'_>, options: &mut SessionOptions) {
+    fn configure(&mut self, cx: &RunContext<'_>, _: &Terraform, options: &mut SessionOptions) {
         options.credentials = cx.credentials.environment(&cx.request.stack.account, true);
     }
 

@@ -83,7 +83,11 @@ struct AcceptShare {
 
 #[async_trait]
 impl DirectCall for AcceptShare {
-    async fn call(&self, view: StackView<'_>, permitted: &Permitted) -> Result<(), Failure> {
+    async fn call(
+        &self,
+        view: StackView<'_>,
+        permitted: &Permitted,
+    ) -> Result<Option<String>, Failure> {
         let (StackView { cx, state, configuration, .. }, region) = (view, &self.network.region);
         let is_share =
             |it: &&Address| matches!(part(configuration, it), Some(TgwPart::Share { .. }));
@@ -96,7 +100,7 @@ impl DirectCall for AcceptShare {
             ram::accept_invitation(&client, share).await?;
             let visible = Ec2(spoke, region).list::<Gateway>(&[]).await?;
             let is_unseen = |id: &&String| visible.iter().all(|it| it.transit_gateway_id != **id);
-            let Some(unseen) = self.gateways.iter().find(is_unseen) else { return Ok(()) };
+            let Some(unseen) = self.gateways.iter().find(is_unseen) else { return Ok(None) };
             if Instant::now() >= deadline {
                 let account = &self.network.vpc_account;
                 let message =

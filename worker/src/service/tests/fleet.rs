@@ -175,7 +175,7 @@ impl Fleet {
         script: &Script,
     ) -> RunOutcome {
         let never = &CancellationToken::new();
-        let request = &request::build(claim, lease_guard, never, never, Arc::new(|_| {}));
+        let request = &request::build(claim, lease_guard, never, never, Arc::new(|_| {}), &|_| {});
         let cx = RunContext {
             request,
             workspace: &self.workspace,
