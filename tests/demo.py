@@ -40,7 +40,6 @@ def main() -> int:
         for _ in range(2):
             fleet.worker()
         say(f"Watch it on the dashboard: {dashboard}")
-        say("A zone takes about a minute: the AWS provider sleeps 15 s after each Route 53 write")
         code = tfleet(fleet, "submit", "examples/") or tfleet(fleet, "status")
         if code:
             print(fleet.report(), file=sys.stderr)

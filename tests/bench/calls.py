@@ -19,7 +19,6 @@ def measure(setup: Setup) -> list[Figure]:
         return zone("example.org", record("host0", "A", address), *others)
 
     with Fleet(setup.services) as fleet:
-        fleet.configure(terraform={"zone_parallelism": count})
         fleet.up()
         applied(fleet.client.put(with_first("192.0.2.1")))
 

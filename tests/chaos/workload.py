@@ -30,7 +30,7 @@ data "aws_availability_zones" "read_last" { depends_on = [aws_vpc.it] }
 
 MODULE_SHARE = 0.03
 CLUSTER_SHARE = 0.004
-ZONE_SHARE = 0.01  # The provider sleeps 15 s after each Route 53 write.
+ZONE_SHARE = 0.2
 DELETE_SHARE = 0.15
 LATE_SHARE = 0.1
 LATE_BY = 60
@@ -56,7 +56,10 @@ class Change:
             event = delete_event("iam_user", self.name, revision=self.revision)
         elif self.name in ZONES:
             mark = record("revision", "TXT", str(self.revision))
-            document = zone(self.name, mark, account=self.accounts[0])
+            # Each revision has a name of its own, and changes the type of another.
+            own = record(f"r{self.revision}", "A", "192.0.2.1")
+            www = record("www", *[("A", "192.0.2.1"), ("CNAME", "example.net.")][self.revision % 2])
+            document = zone(self.name, mark, own, www, account=self.accounts[0])
             event = put_event(document | {"revision": self.revision})
         elif self.name in MODULES:
             variables = {"name": self.name, "revision": self.revision}

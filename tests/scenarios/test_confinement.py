@@ -245,8 +245,10 @@ def test_init_gets_the_worker_s_cli_configuration_and_the_module_does_not(sandbo
         module("a", 'resource "random_pet" "a" {}'),
         module("b", files={"main.tf": reading, "c/main.tf": ECHO}, terraform_version="1.11"),
     ]
+    # Nothing listens there, so no registry is asked even if the mirror is missed.
+    env = {"TF_CLI_CONFIG_FILE": str(settings), "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"}
 
-    run = sandbox.run(*modules, flags=["--dry-run"], env={"TF_CLI_CONFIG_FILE": str(settings)})
+    run = sandbox.run(*modules, flags=["--dry-run"], env=env)
 
     assert run.statuses == {"prod/module/a": "planned", "prod/module/b": "failed"}
     assert "MARKER" not in run.stdout

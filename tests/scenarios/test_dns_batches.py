@@ -9,7 +9,7 @@ from harness.plain import Plain
 from harness.resources import owned_record, record, zone
 from harness.results import actions, applies, assert_nothing_to_do
 from harness.waiting import wait_until
-from scenarios.checks import changes, verdict
+from scenarios.checks import changes
 
 BATCH = "ChangeResourceRecordSets"
 DOMAIN = "example.org"
@@ -107,23 +107,24 @@ def test_a_worker_that_dies_with_the_answer_on_its_way_makes_nothing_twice(fleet
         worker.kill()
     fleet.worker()
 
-    assert sent.result()["status"] == "applied"
+    assert sent.result()["status"] == ("unchanged" if action == "GetChange" else "applied")
     assert (fleet.prod.zones(), stored_records(fleet)) == ([DOMAIN], 4)
     assert len(fleet.prod.route53.list_health_checks()["HealthChecks"]) == 1
     assert_nothing_to_do(fleet, declared)
 
 
-def test_a_cancelled_run_sends_no_further_batch_and_records_those_it_sent(fleet):
+def test_a_cancelled_run_sends_no_further_batch_and_loses_track_of_none(fleet):
     fleet.up()
 
     with fleet.rule("hold_after", fleet.prod, action=BATCH) as held:
         sent = fleet.client.put(zone(DOMAIN, *hosts(1100)))
         held.wait()
         assert fleet.tfleet("cancel", f"prod/{STACK}").code == 0
-        wait_until(lambda: [it for it in fleet.logs() if "cancel" in it["message"]], "the worker")
+        assert sent.result()["status"] == "cancelled"
 
-    assert sent.result()["status"] == "cancelled"
-    assert len(Hosted.find(fleet.prod, DOMAIN).sets()) == stored_records(fleet) == 1000
+    assert len(Hosted.find(fleet.prod, DOMAIN).sets()) == 1000
+    assert changes(applies(fleet, zone(DOMAIN, *hosts(1100))))["create"] == 100
+    assert stored_records(fleet) == 1100
 
 
 def test_throttling_only_slows_a_batch(sandbox):
@@ -198,6 +199,7 @@ def test_a_signed_zone_is_refused_before_its_records_are_deleted(sandbox):
 
 
 def test_a_record_set_changes_hands_with_no_change_in_aws(fleet):
+    fleet.set_deletion("allow")
     fleet.up()
     applies(fleet, zone(DOMAIN, WWW))
     since = fleet.cloud.mark()
@@ -209,12 +211,17 @@ def test_a_record_set_changes_hands_with_no_change_in_aws(fleet):
     assert (handed["status"], changes(handed)) == ("unchanged", {})
 
     [error] = fleet.client.put(zone(DOMAIN, WWW)).rejected()["errors"]
-    fleet.set_deletion("allow")
-    back = fleet.run(zone(DOMAIN, WWW), flags=["--prune"]).result
-
     assert "--forget" in error["message"]
-    assert verdict(back)[0] == "unchanged"
+    assert fleet.tfleet("delete", "route53_record", "shop", "--account=prod", "--forget").code == 0
+
+    assert changes(applies(fleet, zone(DOMAIN, WWW, adopt=True))) == {"import": 1}
     assert fleet.calls(fleet.prod, since, action=BATCH) == []
+
+
+def test_a_local_run_hands_a_record_set_back_in_one_step(sandbox):
+    sandbox.run(zone(DOMAIN), owned_record("shop", WWW))
+
+    assert changes(sandbox.run(zone(DOMAIN, WWW), flags=["--prune"]).result) == {}
 
 
 def test_what_route53_holds_is_exported_and_adopted_and_a_plain_plan_is_empty(sandbox):

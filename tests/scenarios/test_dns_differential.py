@@ -43,7 +43,9 @@ class Side:
         plan = json.loads(self.policy_input.read_text())
         seen = {
             "result": {key: result.get(key) for key in COMPARED},
-            "sets": [it | {"Check": configs.get(it.get("HealthCheckId"))} for it in hosted.sets()],
+            "sets": [
+                set_in(it) | {"Check": configs.get(it.get("HealthCheckId"))} for it in hosted.sets()
+            ],
             "checks": len(checks),
             "state": {f"{it['type']}.{it['name']}": stored(it) for it in state["resources"]},
             "outputs": state["outputs"],
@@ -61,7 +63,7 @@ class Side:
 
 def stored(resource):
     [instance] = resource["instances"]
-    return [instance["schema_version"], set_in(instance["attributes"])]
+    return {"schema": instance["schema_version"], **set_in(instance["attributes"])}
 
 
 def planned(change):
@@ -69,13 +71,21 @@ def planned(change):
 
 
 def set_in(value):
-    """Without the blanks, which the provider spells one way after a write and another after a read."""
+    """In order, and without blanks, whose spelling differs after a write and after a read."""
     if isinstance(value, dict):
         inner = {key: set_in(it) for key, it in value.items()}
         return {key: it for key, it in inner.items() if it}
     if isinstance(value, list):
         return sorted(filter(None, map(set_in, value)), key=str)
     return value
+
+
+def differences(ours, theirs, path):
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in ours | theirs:
+            yield from differences(ours.get(key), theirs.get(key), f"{path}/{key}")
+    elif ours != theirs:
+        yield f"{path}: {ours} against {theirs}"
 
 
 def differential(sandbox, seed, steps):
@@ -86,8 +96,8 @@ def differential(sandbox, seed, steps):
         results = [finish(run, 300).result for run in runs]
 
         found, expected = ours.seen(results[0]), theirs.seen(results[1])
-        for part in expected:
-            assert found[part] == expected[part], f"the {part} of step {step}"
+        report = "\n".join(differences(found, expected, f"step {step}"))
+        assert not report, report
 
     writes = [len(sandbox.calls(it.account, action="ChangeResource.*")) for it in (ours, theirs)]
     assert writes[0] == steps < writes[1]

@@ -29,7 +29,7 @@ OWN = zone(
     "example.org",
     record("www.example.org", "A", "192.0.2.1"),
     record("\\052", "TXT", 'no"é'),
-    record("@", "MX", "10 MAIL.example.org"),
+    record("@", "MX", "10 MAIL.example.org."),
 )
 
 
@@ -50,7 +50,7 @@ def test_every_format_of_one_zone_renders_the_same(sandbox):
     hosted = Hosted.create(
         sandbox.prod,
         "example.org",
-        rrset("@", "MX", "10 mail.example.org"),
+        rrset("@", "MX", "10 mail.example.org."),
         rrset("*", "TXT", r'"no\"" "\303\251"'),
         rrset("www", "A", "192.0.2.1"),
     )

@@ -4,48 +4,60 @@
 //! configuration before that, and so gets it from a pipe that is gone after one reading.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::Sender;
+use tokio::task::JoinHandle;
 
 use crate::Environment;
 
 const VARIABLE: &str = "TF_CLI_CONFIG_FILE";
+const POLL: Duration = Duration::from_millis(2);
 
 /// For one command.
-pub(super) struct CliSettings(PathBuf);
+pub(super) struct CliSettings {
+    path: PathBuf,
+    writer: JoinHandle<io::Result<()>>,
+}
 
 impl CliSettings {
     /// `None` if the worker has no such file.
     pub(super) fn offer(folder: &Path) -> io::Result<Option<Self>> {
         let Some(Ok(text)) = std::env::var_os(VARIABLE).map(fs::read) else { return Ok(None) };
-        let pipe = folder.join("cli.tfrc");
-        make_pipe(&pipe)?;
-        let own = Self(pipe.clone());
-        tokio::task::spawn_blocking(move || {
-            let mut opened = File::options().write(true).open(&pipe)?;
-            fs::remove_file(&pipe).and_then(|()| opened.write_all(&text))
+        let path = folder.join("cli.tfrc");
+        make_pipe(&path)?;
+        // Terraform opens the file once without reading it, so this end must outlast a reader.
+        let mut pipe = Sender::from_file(File::options().read(true).write(true).open(&path)?)?;
+        let own = path.clone();
+        let writer = tokio::spawn(async move {
+            pipe.write_all(&[&text[..], b"\n"].concat()).await?;
+            while rustix::io::ioctl_fionread(&pipe)? > 0 {
+                tokio::time::sleep(POLL).await;
+            }
+            fs::remove_file(own)
         });
-        Ok(Some(own))
+        Ok(Some(Self { path, writer }))
     }
 
     pub(super) fn environment(&self) -> Environment {
-        Environment::default().with(VARIABLE, self.0.display())
+        Environment::default().with(VARIABLE, self.path.display())
     }
 }
 
-/// Frees the writer, if terraform never came.
 impl Drop for CliSettings {
     fn drop(&mut self) {
-        let _reader = rustix::fs::open(&self.0, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty());
-        let _ = fs::remove_file(&self.0);
+        self.writer.abort();
+        let _ = fs::remove_file(&self.path);
     }
 }
 
 #[cfg(target_os = "linux")]
 fn make_pipe(path: &Path) -> io::Result<()> {
-    Ok(rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?)
+    use rustix::fs::{CWD, Mode, mkfifoat};
+    Ok(mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
 }
 
 #[cfg(not(target_os = "linux"))]
