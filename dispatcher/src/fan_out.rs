@@ -141,7 +141,11 @@ mod tests {
         let mut before = KnownResource::default();
         before.version = Some(Version { sent_by: vec!["pat".into()], ..earlier.version });
         before.stacks.insert("dev/iam".parse().unwrap());
-        let known = Known { now: 1, resources: [(earlier.id.key(), before)].into() };
+        let known = Known {
+            now: 1,
+            resources: [(earlier.id.key(), before)].into(),
+            other_accounts: Default::default(),
+        };
 
         let account = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());
         let accounts = configured.iter().map(|name| (name.parse().unwrap(), account.clone()));

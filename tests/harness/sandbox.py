@@ -89,7 +89,7 @@ class Sandbox:
 
     # Configuration
 
-    def configure(self, **sections: Json) -> None:
+    def configure(self, **sections: Json | None) -> None:
         """Changes tfleet.toml for whatever starts from now on. `None` removes a key."""
         self.config = merged(self.config, sections)
         (self.folder / "tfleet.toml").write_text(tomli_w.dumps(self.config))

@@ -60,7 +60,7 @@ class Recorder(ThreadingHTTPServer):
         form = {} if service == "route53" else dict(parse_qsl(body, keep_blank_values=True))
         action = form.get("Action", "")
         if status < 300 and action == "AssumeRole":
-            self._identities.remember(form["RoleArn"], reply.encode())
+            self._identities.remember(body.encode(), reply.encode())
         if status < 300 and method == "POST" and not action.startswith(READS):
             call = {
                 "account": self._identities.of(key).account,

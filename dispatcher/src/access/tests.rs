@@ -23,7 +23,11 @@ fn authorization_error(who: &Principal, fields: Value, stacks: &[&str]) -> Optio
     let requests = event.request.requests();
     let mut before = KnownResource::default();
     before.stacks.extend(stacks.iter().map(|stack| stack.parse().unwrap()));
-    let known = Known { now: 1, resources: [(requests[0].id.key(), before)].into() };
+    let known = Known {
+        now: 1,
+        resources: [(requests[0].id.key(), before)].into(),
+        other_accounts: Default::default(),
+    };
     who.authorize_event(&event, &requests, &known).pop().map(|problem| problem.message)
 }
 

@@ -18,8 +18,11 @@ pub const TARGETS: [(&str, Target); 4] =
 
 static ACCOUNTS: LazyLock<Accounts> = LazyLock::new(|| {
     let account = |id, env| json!({"id": id, "region": "eu-west-2", "labels": {"env": env}});
-    let all =
-        json!({"prod": account("111111111111", "live"), "dev": account("222222222222", "test")});
+    let all = json!({
+        "prod": account("111111111111", "live"),
+        "dev": account("222222222222", "test"),
+        "network": account("333333333333", "live"),
+    });
     serde_json::from_value(all).expect("the accounts are valid")
 });
 

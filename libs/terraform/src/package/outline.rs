@@ -74,7 +74,7 @@ impl Outline {
             for (name, inner) in members(body) {
                 self.has_encryption |= block == "terraform" && name == "encryption";
                 let is_call = block == "module" && name != "//";
-                for (argument, value) in is_call.then(|| members(inner)).unwrap_or_default() {
+                for (argument, value) in if is_call { members(inner) } else { Default::default() } {
                     let text: String = serde_json::from_str(value.get()).unwrap_or_default();
                     self.set(&name, &argument, &text);
                 }

@@ -154,9 +154,9 @@ fn aliases_may_form_a_chain_but_not_a_loop() {
 
 #[test]
 fn a_record_set_must_fit_in_one_change_batch() {
-    let values: Vec<_> = (0..9).map(|digit| digit.to_string().repeat(4000)).collect();
+    let values: Vec<_> = (0..5).map(|digit| digit.to_string().repeat(3500)).collect();
     let zone = zone(json!([{"name": "a", "type": "TXT", "values": values}]));
-    assert_refused(zone, "/spec/records/0/values", "32000");
+    assert_refused(zone, "/spec/records/0/values", "16000");
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub(super) async fn apply(
     let mut apply = Apply { configuration, decision, skipped, applied: Applied::default() };
     let made = async {
         match plan {
-            Planned::Terraform(plan) => apply.run(tools, stack, &subset, plan).await?,
+            Planned::Terraform(plan) => apply.run(tools, stack, &subset, *plan).await?,
             Planned::Direct(plan) => apply.run_directly(tools.cx, stack, &subset, &*plan).await?,
         }
         direct::await_pending_change(tools, stack).await

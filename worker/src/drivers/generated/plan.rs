@@ -44,7 +44,7 @@ impl Saved {
         Self {
             purpose,
             subset: Subset::default(),
-            plan: Planned::Terraform(SavedPlan::default()),
+            plan: Planned::Terraform(Box::default()),
             skipped: BTreeSet::new(),
         }
     }
@@ -269,7 +269,7 @@ async fn plan_around_failures(
                 let output = subset.try_plan(tools, view.configuration, view.state).await?;
                 match RunError::check(&output) {
                     Ok(()) => Ok(Planned::Terraform(
-                        SavedPlan::read_generated(tools.cx, tools.terraform, output).await?,
+                        SavedPlan::read_generated(tools.cx, tools.terraform, output).await?.into(),
                     )),
                     Err(error) => {
                         let failure = error.permanent()?;

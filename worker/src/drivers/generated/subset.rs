@@ -43,7 +43,7 @@ pub(super) fn view<'v>(
 
 /// A plan of a subset, and who made it.
 pub(super) enum Planned {
-    Terraform(SavedPlan),
+    Terraform(Box<SavedPlan>),
     Direct(Box<dyn DirectPlan>),
 }
 

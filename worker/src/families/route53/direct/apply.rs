@@ -9,8 +9,9 @@ use tfleet_render::{Identity, PROVIDER_SOURCE};
 use tfleet_schemas::{Action, Address, Change};
 use tfleet_terraform::{Error, State, StoredObject};
 
-use super::attributes::{self, CHECK_SCHEMA, RECORD_SCHEMA, ZONE_SCHEMA};
+use super::attributes;
 use super::plan::{Step, ZonePlan};
+use super::read::{CHECK_SCHEMA, RECORD_SCHEMA, ZONE_SCHEMA};
 use crate::aws::Route53;
 use crate::error::{Failure, RunError};
 use crate::families::direct::DirectOutcome;

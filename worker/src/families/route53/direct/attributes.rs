@@ -7,11 +7,8 @@ use tfleet_schemas::{Action, Address, DnsName};
 use tfleet_terraform::{Error, ObjectChange, PlanDetail, PlanWriter};
 
 use super::plan::{Step, ZonePlan};
+use super::read::{CHECK_SCHEMA, RECORD_SCHEMA, ZONE_SCHEMA};
 use crate::families::route53::sets::LiveSet;
-
-pub(super) const ZONE_SCHEMA: u64 = 0;
-pub(super) const CHECK_SCHEMA: u64 = 0;
-pub(super) const RECORD_SCHEMA: u64 = 2;
 
 /// What only an object's creation settles.
 const NEW_ZONE: &[&str] = &[

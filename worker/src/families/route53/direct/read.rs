@@ -8,7 +8,6 @@ use tfleet_render::{Identity, RecordSet};
 use tfleet_schemas::{Address, DnsName};
 use tfleet_terraform::State;
 
-use super::attributes::{CHECK_SCHEMA, RECORD_SCHEMA, ZONE_SCHEMA};
 use crate::error::Failure;
 use crate::families::direct::PlanRequest;
 use crate::families::family::StackView;
@@ -17,6 +16,11 @@ use crate::families::route53::conflicts::{HEALTH_CHECK, RECORD, ZONE};
 use crate::families::route53::sets::{Listed, LiveSet};
 use crate::families::route53::zone::ListedZone;
 use crate::families::route53::zones::HostedZone;
+
+// The versions of the provider's schemas, as a state has them.
+pub(super) const ZONE_SCHEMA: u64 = 0;
+pub(super) const CHECK_SCHEMA: u64 = 0;
+pub(super) const RECORD_SCHEMA: u64 = 2;
 
 /// Each object of the plan, with `None` if it does not exist.
 #[derive(Default)]
