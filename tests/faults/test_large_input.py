@@ -40,7 +40,7 @@ def test_a_result_too_large_for_a_message_is_delivered_and_points_to_the_api(fle
     large = module("a", f'output "large" {{ value = {text} }}')
     result = fleet.client.put(large).result()
 
-    assert (result["status"], result["outputs"]) == ("applied", {})
+    assert (result["status"], result["outputs"]) == ("applied", {}), result["message"]
     assert f"/api/v1/runs/{result['run_id']}" in result["message"]
     assert len(api.get(f"runs/{result['run_id']}").ok["outputs"]["large"]) == 17_000_000
     succeeds(fleet.client.put(user("ann")))
@@ -49,7 +49,7 @@ def test_a_result_too_large_for_a_message_is_delivered_and_points_to_the_api(fle
 def test_a_question_that_waits_for_the_bucket_delays_no_command(fleet):
     fleet.dispatcher()
     with fleet.rule("hold_before", action="ListObjectsV2", key=".*/history/?") as rule:
-        question = fleet.client.command("history.read")
+        question = fleet.client.command("history.read", scope="*")
         rule.wait()
         assert fleet.client.ask("stack.pause", scope="prod")["scope"] == "prod"
         assert question.received("accepted") == []

@@ -106,8 +106,10 @@ def test_real_zones_written_as_bind_files_render_as_their_yaml(sandbox, relative
 
 
 def record_blocks(stacks):
+    """A host name's final dot, which `render` keeps as it was typed, is left out."""
     return {
         (stack, name): block
+        | {"records": sorted(it.rstrip(".") for it in block.get("records", []))}
         for stack, document in stacks.items()
         for name, block in document["resource"].get("aws_route53_record", {}).items()
     }

@@ -38,6 +38,7 @@ def test_interleaved_runs_land_in_their_own_account_and_region_with_a_small_pool
 
 @pytest.mark.slow
 def test_interrupting_one_run_cancels_no_call_of_another_in_the_same_account(fleet):
+    fleet.configure(terraform={"route53_batches": False})
     [worker] = fleet.up()
 
     with fleet.rule("hold_after", action="CreateUser") as bystander:

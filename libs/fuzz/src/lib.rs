@@ -21,6 +21,7 @@ static ACCOUNTS: LazyLock<Accounts> = LazyLock::new(|| {
     let all = json!({
         "prod": account("111111111111", "live"),
         "dev": account("222222222222", "test"),
+        "staging": account("444444444444", "test"),
         "network": account("333333333333", "live"),
     });
     serde_json::from_value(all).expect("the accounts are valid")
