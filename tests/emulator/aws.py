@@ -8,7 +8,14 @@ from functools import cache
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.test import run_wsgi_app
 
-from emulator import extension, route53_rules, wire  # noqa: F401 (importing registers its actions)
+from emulator import (  # noqa: F401 (importing registers its actions)
+    extension,
+    iam_names,
+    route53_rules,
+    s3_rules,
+    sts_rules,
+    wire,
+)
 from emulator.calls import Call
 from emulator.corrections import correct
 from emulator.identity import Identities
@@ -70,7 +77,13 @@ class Aws:
     def _execute(self, call: Call, request: Request) -> Reply:
         with self.turn:
             began = time.thread_time()
-            reply = extension.answer(self.world, call, request) or self._ask_moto(call, request)
+            request = sts_rules.shortened(self.world, call, iam_names.respelt(call, request))
+            reply = (
+                sts_rules.refusal(self.world, call)
+                or s3_rules.refusal(self.world, call, request)
+                or extension.answer(self.world, call, request)
+                or self._ask_moto(call, request)
+            )
             if call.action == "AssumeRole" and reply.status == 200:
                 self.identities.remember(request.body, reply.body)
             call.cost = time.thread_time() - began
@@ -83,7 +96,9 @@ class Aws:
 
     def _refuse(self, call: Call, kind: str) -> Reply:
         with self.turn:
-            return self._record(call, wire.error(kind, call.service))
+            return self._record(
+                call, wire.empty(call.action) if kind == "empty" else wire.error(kind, call.service)
+            )
 
     def _record(self, call: Call, reply: Reply) -> Reply:
         call.status, call.sequence, call.time = reply.status, len(self.log) + 1, time.time()

@@ -1,7 +1,7 @@
 """What the emulator records about a call, and how tests pick calls out."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -25,12 +25,17 @@ class Call:
     """When it took effect, in seconds since the epoch."""
     role: str = ""
     """The name of the role whose session signed the call."""
+    session: str = ""
+    """That session's name."""
+    user_agent: str = ""
+    asked: dict[str, str] = field(default_factory=dict)
+    """The parameters of an `AssumeRole`."""
     cost: float = 0.0
     """The emulator's own processor time for it, in seconds."""
 
     @property
     def writes(self) -> bool:
-        reads = ("Get", "Head", "List", "Describe", "Search", "AssumeRole")
+        reads = ("Get", "Head", "List", "Describe", "Search", "AssumeRole", "Generate")
         return not self.action.startswith(reads)
 
 

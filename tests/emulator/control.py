@@ -3,12 +3,15 @@
 import json
 import math
 import time
+from datetime import timedelta
 from typing import Any
 
 from emulator.aws import Aws
 from emulator.calls import Match
 from emulator.extension.dispatch import Caller
 from emulator.extension.iam import secrets_of
+from emulator.extension.vpc_routes import propagate
+from emulator.extension.world import Bucket
 from emulator.rules import Rule
 from emulator.wire import Reply, Request
 
@@ -41,6 +44,10 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
         case "organize":
             aws.world.organizations.append(set(arguments["accounts"]))
             return None
+        case "disband":
+            for members in aws.world.organizations:
+                members.discard(arguments["account"])
+            return None
         case "lag":
             aws.world.lagging.add(arguments["account"])
             return None
@@ -53,6 +60,31 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
         case "hold-changes":
             since = time.monotonic() if arguments["is_held"] else math.inf
             aws.world.route53[arguments["account"]].held_since = since
+            return None
+        case "forbid-external-shares":
+            aws.world.closed.add(arguments["account"])
+            return None
+        case "shorten-pages":
+            aws.world.short_pages.add(arguments["account"])
+            return None
+        case "age-report":
+            aws.world.reports[arguments["account"]].made -= timedelta(hours=arguments["hours"])
+            return None
+        case "demand-external-id":
+            aws.world.external_ids[arguments["account"]] = arguments["id"]
+            return None
+        case "shorten-sessions":
+            aws.world.session_seconds[arguments["account"]] = arguments["seconds"]
+            return None
+        case "restrict-bucket":
+            aws.world.buckets[arguments["name"]] = Bucket(
+                arguments["region"], arguments["encryption"]
+            )
+            return None
+        case "propagate-route":
+            with aws.turn:
+                caller = Caller(aws.world, arguments["account"], arguments["region"])
+                propagate(caller, arguments["table"], arguments["to"])
             return None
         case "secrets":
             with aws.turn:

@@ -33,6 +33,7 @@ class Identity:
     account: str
     expires: float = inf
     role: str = ""
+    session: str = ""
     session_policy: str = "{}"
 
     def may(self, call: Call) -> bool:
@@ -66,6 +67,7 @@ class Identities:
         self._sessions[fields["AccessKeyId"]] = Identity(
             account=asked["RoleArn"].split(":")[4],
             role=asked["RoleArn"].rpartition("/")[2],
+            session=asked["RoleSessionName"],
             session_policy=asked.get("Policy", "{}"),
             expires=datetime.fromisoformat(fields["Expiration"]).timestamp(),
         )

@@ -7,7 +7,7 @@ from typing import Literal
 
 from emulator.calls import Call, Match
 
-type Refusal = Literal["throttle", "unavailable", "deny", "bad_credentials"]
+type Refusal = Literal["throttle", "unavailable", "deny", "bad_credentials", "absent", "empty"]
 type Effect = Refusal | Literal["hold_before", "hold_after", "hold_then_drop"]
 
 

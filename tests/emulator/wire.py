@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 from xml.sax.saxutils import escape
 
 from moto.core.request import Request as MotoRequest
@@ -24,6 +24,7 @@ ERRORS = {
     "deny": (403, "AccessDenied"),
     "bad_credentials": (403, "InvalidClientTokenId"),
     "expired": (403, "ExpiredToken"),
+    "absent": (404, "NoSuchEntity"),
 }
 OWN_ERRORS = {
     ("s3", "throttle"): (503, "SlowDown"),
@@ -32,6 +33,7 @@ OWN_ERRORS = {
     ("ec2", "deny"): (403, "UnauthorizedOperation"),
     ("ec2", "bad_credentials"): (401, "AuthFailure"),
     ("ec2", "expired"): (400, "RequestExpired"),
+    ("ec2", "absent"): (400, "InvalidTransitGatewayID.NotFound"),
     ("ram", "throttle"): (429, "ThrottlingException"),
     ("ram", "unavailable"): (503, "ServiceUnavailableException"),
     ("ram", "deny"): (403, "AccessDeniedException"),
@@ -44,6 +46,14 @@ OWN_ERRORS = {
 class Request:
     environ: dict[str, Any]
     body: bytes
+
+    @property
+    def form(self) -> dict[str, str]:
+        return dict(parse_qsl(self.body.decode(errors="replace"), keep_blank_values=True))
+
+    def with_form(self, changes: dict[str, str]) -> "Request":
+        body = urlencode(self.form | changes).encode()
+        return Request(self.environ | {"CONTENT_LENGTH": str(len(body))}, body)
 
     def wsgi(self, **extra: str) -> dict[str, Any]:
         """A WSGI environment with an unread body."""
@@ -73,15 +83,20 @@ def describe(request: Request, identities: Identities) -> Call:
         run=environ.get("HTTP_X_AMZ_META_TFLEET_RUN"),
         conditional="HTTP_IF_MATCH" in environ or "HTTP_IF_NONE_MATCH" in environ,
         role=identities.of(access_key).role,
+        session=identities.of(access_key).session,
+        user_agent=environ.get("HTTP_USER_AGENT", ""),
+        asked=request.form if action == "AssumeRole" else {},
     )
 
 
 def _operation(request: Request, service: str) -> tuple[str, str]:
     path: str = request.environ["PATH_INFO"]
     if service not in ("s3", "route53", "ram"):
-        form = dict(parse_qsl(request.body.decode(errors="replace")))
-        subject = form.get("UserName") or form.get("GroupName") or form.get("RoleArn")
-        return form.get("Action", "Unknown"), subject or ""
+        form, target = request.form, request.environ.get("HTTP_X_AMZ_TARGET", "Unknown")
+        subjects = ("UserName", "GroupName", "RoleArn", "RoleName", "PolicyArn")
+        return form.get("Action", target.rpartition(".")[2]), next(
+            (form[it] for it in subjects if it in form), ""
+        )
     try:
         action = get_service_router(service).match(MotoRequest(request.wsgi()))[0].name
     except NotFound:
@@ -95,6 +110,16 @@ def _operation(request: Request, service: str) -> tuple[str, str]:
 def error(kind: str, service: str) -> Reply:
     status, code = OWN_ERRORS.get((service, kind), ERRORS[kind])
     return refusal(service, status, code, f"The emulator was told to answer: {kind}")
+
+
+def empty(action: str) -> Reply:
+    """One of IAM's lists, from before anything was put in it."""
+    result = f"<{action}Result><IsTruncated>false</IsTruncated></{action}Result>"
+    return Reply(
+        200,
+        [("Content-Type", "text/xml")],
+        f"<{action}Response>{result}</{action}Response>".encode(),
+    )
 
 
 def refusal(service: str, status: int, code: str, message: str) -> Reply:

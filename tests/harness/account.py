@@ -51,6 +51,24 @@ class Account:
     def managed_policy(self, name: str) -> str:
         return f"arn:{self.partition}:iam::aws:policy/{name}"
 
+    def own_policy(self, name: str) -> str:
+        return f"arn:{self.partition}:iam::{self.id}:policy/{name}"
+
+    def roles(self) -> dict[str, Json]:
+        """Without those of AWS's services."""
+        all = _pages(self.iam, "list_roles", "Roles")
+        return {it["RoleName"]: it for it in all if not it["Path"].startswith("/aws-")}
+
+    def policies(self) -> set[str]:
+        return {
+            it["PolicyName"] for it in _pages(self.iam, "list_policies", "Policies", Scope="Local")
+        }
+
+    def role_grants(self, role: str) -> set[str]:
+        managed = self.iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
+        inline = self.iam.list_role_policies(RoleName=role)["PolicyNames"]
+        return {*(it["PolicyName"] for it in managed), *inline}
+
     def users(self) -> set[str]:
         return {user["UserName"] for user in _pages(self.iam, "list_users", "Users")}
 
@@ -59,8 +77,8 @@ class Account:
 
     def grants(self, user: str) -> set[str]:
         """The names of a user's groups, managed policies and inline policies."""
-        groups = self.iam.list_groups_for_user(UserName=user)["Groups"]
-        managed = self.iam.list_attached_user_policies(UserName=user)["AttachedPolicies"]
+        groups = _pages(self.iam, "list_groups_for_user", "Groups", UserName=user)
+        managed = _pages(self.iam, "list_attached_user_policies", "AttachedPolicies", UserName=user)
         return {
             *(group["GroupName"] for group in groups),
             *(policy["PolicyName"] for policy in managed),
@@ -73,7 +91,7 @@ class Account:
 
     def access_keys(self, user: str) -> dict[str, str]:
         """Each key's status, under its id."""
-        keys = self.iam.list_access_keys(UserName=user)["AccessKeyMetadata"]
+        keys = _pages(self.iam, "list_access_keys", "AccessKeyMetadata", UserName=user)
         return {key["AccessKeyId"]: key["Status"] for key in keys}
 
     def secrets(self, user: str) -> dict[str, str]:

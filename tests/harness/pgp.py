@@ -34,6 +34,11 @@ class Keyring:
         self.gpg("--quick-add-key", key.fingerprint, "rsa2048", "encr", "never")
         return key
 
+    def brainpool(self, name: str) -> "Key":
+        key = self._generate(name, "brainpoolP256r1", "sign", "never")
+        self.gpg("--quick-add-key", key.fingerprint, "brainpoolP256r1", "encr", "never")
+        return key
+
     def sign_only(self, name: str) -> "Key":
         return self._generate(name, "ed25519", "sign", "never")
 

@@ -18,6 +18,22 @@ def group(name: str, account: str = "prod", **spec: object) -> Json:
     return {"kind": "iam_group", "name": name, "account": account, "spec": spec}
 
 
+def role(name: str, *trusted: object, account: str = "prod", **spec: object) -> Json:
+    """`trusted` are principals; with none, EC2 is trusted."""
+    statements = [
+        {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": it}
+        for it in trusted or [{"Service": "ec2.amazonaws.com"}]
+    ]
+    spec = {"trust": {"Version": "2012-10-17", "Statement": statements}, **spec}
+    return {"kind": "iam_role", "name": name, "account": account, "spec": spec}
+
+
+def policy(name: str, action: str = "s3:ListBucket", account: str = "prod", **spec: object) -> Json:
+    statement = {"Effect": "Allow", "Action": action, "Resource": "*"}
+    spec = {"document": {"Version": "2012-10-17", "Statement": [statement]}, **spec}
+    return {"kind": "iam_policy", "name": name, "account": account, "spec": spec}
+
+
 def zone(name: str, *records: Json, account: str = "prod", **spec: object) -> Json:
     spec = {"records": list(records), **spec}
     return {"kind": "route53_zone", "name": name, "account": account, "spec": spec}

@@ -1,7 +1,7 @@
 """The calls that moto lacks or is too lenient about, after AWS's API reference.
 
-Every change takes effect at once, so nothing is ever seen `pending` or `deleting`. No listing has
-a second page.
+Every change takes effect at once, so nothing is ever seen `pending` or `deleting`. Only IAM's
+listings have a second page.
 """
 
 from emulator.extension import (
@@ -10,6 +10,9 @@ from emulator.extension import (
     gateways,
     health_checks,
     iam,
+    iam_lists,
+    iam_quotas,
+    machines,
     peering,
     ram,
     vpc_routes,
@@ -27,6 +30,9 @@ __all__ = [
     "gateways",
     "health_checks",
     "iam",
+    "iam_lists",
+    "iam_quotas",
+    "machines",
     "peering",
     "ram",
     "vpc_routes",

@@ -106,6 +106,8 @@ def _checked_subnets(caller: Caller, vpc: str, ids: list[str]) -> list[str]:
         raise Refused("InsufficientSubnetsException", "An attachment needs at least one subnet.")
     if any(subnet.vpc_id != vpc for subnet in subnets):
         raise Refused("InvalidParameterValue", f"Not all of the subnets are in {vpc}.")
+    if any(subnet.ipv6_native for subnet in subnets):
+        raise Refused("InvalidParameterValue", "An IPv6-only subnet takes no attachment.")
     if len({subnet.availability_zone for subnet in subnets}) < len(subnets):
         raise Refused("DuplicateSubnetsInSameZone", "Duplicate Subnets for same AZ")
     return ids

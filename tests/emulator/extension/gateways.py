@@ -1,7 +1,7 @@
 """Transit gateways, which another account sees only while a share that it is in covers them."""
 
 from emulator.extension import ec2
-from emulator.extension.dispatch import Caller, Fields, action
+from emulator.extension.dispatch import Caller, Fields, Refused, action
 from emulator.extension.world import Gateway, Table
 
 NOT_FOUND = "InvalidTransitGatewayID.NotFound"
@@ -29,6 +29,16 @@ def create_transit_gateway(caller: Caller, request: Fields) -> Fields:
         if options[f"DefaultRouteTable{purpose}"] == "enable":
             options[f"{purpose}DefaultRouteTableId"] = table.id
             caller.world.tables[table.id] = table
+    return {"TransitGateway": _describe(caller, gateway)}
+
+
+@action("ec2")
+def delete_transit_gateway(caller: Caller, request: Fields) -> Fields:
+    gateway = own_gateway(caller, request["TransitGatewayId"])
+    attached = (it for it in caller.world.vpc_attachments.values() if it.gateway is gateway)
+    if any(it.state != "deleted" for it in attached):
+        raise Refused("IncorrectState", f"{gateway.id} has non-deleted attachments.")
+    del caller.world.gateways[gateway.id]
     return {"TransitGateway": _describe(caller, gateway)}
 
 

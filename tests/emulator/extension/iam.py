@@ -59,6 +59,9 @@ def delete_user_permissions_boundary(caller: Caller, request: Fields) -> Fields:
 
 @action("iam")
 def create_login_profile(caller: Caller, request: Fields) -> Fields:
+    policy = caller.moto("iam").account_password_policy
+    if policy and len(request["Password"]) < policy.minimum_password_length:
+        raise Refused("PasswordPolicyViolation", "Password is too short for the account's policy.")
     user = caller.moto("iam").create_login_profile(request["UserName"], request["Password"])
     user.password_reset_required = request.get("PasswordResetRequired", False)
     user.password_created = now()

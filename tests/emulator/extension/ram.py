@@ -13,6 +13,7 @@ from emulator.extension.world import Invitation, Share
 
 @action("ram")
 def create_resource_share(caller: Caller, request: Fields) -> Fields:
+    _obey_organization(caller, request.get("allowExternalPrincipals", True))
     share = Share(
         caller.arn("ram", f"resource-share/{uuid.uuid4()}"),
         request["name"],
@@ -29,6 +30,7 @@ def create_resource_share(caller: Caller, request: Fields) -> Fields:
 @action("ram")
 def update_resource_share(caller: Caller, request: Fields) -> Fields:
     share = _active_share(caller, request)
+    _obey_organization(caller, request.get("allowExternalPrincipals", False))
     share.name = request.get("name", share.name)
     share.allows_external = request.get("allowExternalPrincipals", share.allows_external)
     return {"resourceShare": _describe(share)}
@@ -78,6 +80,12 @@ def untag_resource(caller: Caller, request: Fields) -> Fields:
     share = _active_share(caller, request)
     share.tags = {key: value for key, value in share.tags.items() if key not in request["tagKeys"]}
     return {}
+
+
+def _obey_organization(caller: Caller, allows_external: bool) -> None:
+    if allows_external and caller.account in caller.world.closed:
+        message = "Denied by a service control policy on ram:RequestedAllowsExternalPrincipals."
+        raise Refused("AccessDeniedException", message, 403)
 
 
 # Associations
@@ -153,6 +161,8 @@ def _disassociate(caller: Caller, share: Share, principals: list[str], arns: lis
 @action("ram")
 def get_resource_share_invitations(caller: Caller, request: Fields) -> Fields:
     arns, shares = request.get("resourceShareInvitationArns"), request.get("resourceShareArns")
+    if shares and caller.account in caller.world.lagging:
+        raise Refused("UnknownResourceException", f"ResourceShare {shares[0]} could not be found.")
     return {
         "resourceShareInvitations": [
             _describe_invitation(invitation)

@@ -82,6 +82,19 @@ class Invitation:
 
 
 @dataclass
+class Bucket:
+    region: str
+    encryption: list[str | None]
+    """The algorithm and the key that each write has to name."""
+
+
+@dataclass
+class CredentialReport:
+    content: bytes
+    made: datetime = field(default_factory=now)
+
+
+@dataclass
 class World:
     gateways: dict[str, Gateway] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -95,6 +108,16 @@ class World:
     organizations: list[set[str]] = field(default_factory=list)
     lagging: set[str] = field(default_factory=set)
     """Accounts that news of shares has yet to reach. RAM is only eventually consistent."""
+
+    closed: set[str] = field(default_factory=set)
+    """Accounts whose organization forbids shares that allow outside accounts."""
+    short_pages: set[str] = field(default_factory=set)
+    """Accounts in which IAM ends each page after one item, as it may."""
+    reports: dict[str, CredentialReport] = field(default_factory=dict)
+    external_ids: dict[str, str] = field(default_factory=dict)
+    session_seconds: dict[str, int] = field(default_factory=dict)
+    buckets: dict[str, Bucket] = field(default_factory=dict)
+    """Only those that have a region or a policy of their own."""
 
     def in_one_organization(self, *accounts: str) -> bool:
         return any(members.issuperset(accounts) for members in self.organizations)
