@@ -9,6 +9,8 @@ from typing import Any
 
 import pytest
 
+from deployment import permissions
+from emulator.calls import Match
 from harness.fleet import Fleet
 from harness.sandbox import Sandbox
 from harness.services import Services, running_services
@@ -23,6 +25,11 @@ SLOW_TESTS_WITHIN = 0.7
 """The share of the other tests that has started when the last slow one does."""
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    why = "also fail if deploy/iam allows an action that no test has needed"
+    parser.addoption("--every-permission", action="store_true", help=why)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
@@ -33,6 +40,20 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         stack = ExitStack()
         config.add_cleanup(stack.close)
         config.stash[SERVICES] = with_shortcuts(stack.enter_context(running_services()))
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Fails the session if any scenario has made a call that the shipped policies do not allow."""
+    config = session.config
+    if hasattr(config, "workerinput") or SERVICES not in config.stash:
+        return
+    calls = config.stash[SERVICES].cloud.calls(Match())
+    problems = sorted(permissions.refused(calls))
+    if config.getoption("--every-permission"):
+        problems += [f"{it} is allowed, and never used" for it in sorted(permissions.unused(calls))]
+    if problems:
+        print("", *(f"deploy/iam: {it}" for it in problems), sep="\n")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.hookimpl(optionalhook=True)

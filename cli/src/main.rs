@@ -11,17 +11,14 @@ mod output;
 mod own_token;
 mod reload;
 mod remote;
+mod runtime;
 mod signals;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use tokio::runtime::Builder;
 
 use crate::exit::Exit;
-
-/// As much as the main thread has. The AWS SDK is built unoptimised, and so has large frames.
-const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {
     let args = args::Args::parse();
@@ -30,9 +27,8 @@ fn main() -> ExitCode {
     // only if one is already installed.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let executed =
-        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(commands::execute(args)));
+        runtime::start().map_err(Into::into).and_then(|it| it.block_on(commands::execute(args)));
     let exit = executed.unwrap_or_else(|error| {
         output::error(&error);
         Exit::of_error(&error)

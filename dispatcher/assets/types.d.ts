@@ -91,7 +91,7 @@ interface Health {
   status: string;
   since: string | null;
   failures: { resources: string[]; run_id: string; message: string }[];
-  drift: Change[];
+  drift: (Change & { undeclared_in?: string })[];
 }
 
 interface Graph {

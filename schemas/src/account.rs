@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AccountId, AccountName, Approval, Drift, Freeze, Frozen, Kind, Labels, ManagedPolicy, Moment,
-    Region, ResourceKey, RoleArn, StandingApproval, StoredValue,
+    PolicyName, Region, ResourceKey, RoleArn, StandingApproval, StoredValue,
 };
 
 /// The configured accounts, by the names that resources use for them.
@@ -22,6 +22,11 @@ pub struct Account {
     pub assume_role: Option<RoleArn>,
     /// A role that can only read, for dry runs, drift reports and code that is not yet approved.
     pub plan_role: Option<RoleArn>,
+    /// These three are passed to STS with each role.
+    pub external_id: Option<String>,
+    pub source_identity: Option<String>,
+    #[serde(default)]
+    pub session_tags: BTreeMap<String, String>,
     /// Access keys in Vault or Consul, used instead of the worker's own credentials.
     pub credentials_from: Option<StoredValue>,
     #[serde(default)]
@@ -55,6 +60,9 @@ pub struct Account {
     /// Route 53 calls a second, shared by the whole fleet. AWS allows an account 10.
     #[serde(default = "positive::<7>")]
     pub route53_rate: NonZeroU32,
+    /// The account's quota of inbound rules in one security group.
+    #[serde(default = "positive::<60>")]
+    pub rules_per_security_group: NonZeroU32,
     /// A run that changes this share of a zone's record sets needs approval. Zero is no limit.
     #[serde(default = "number::<30>")]
     pub large_change_percent: u32,
@@ -102,6 +110,11 @@ pub enum DeletionPolicy {
 }
 
 impl Account {
+    /// One of its own policies, as if it had no path.
+    pub fn own_policy(&self, name: &PolicyName) -> ManagedPolicy {
+        ManagedPolicy::of_account(&self.id, &self.region, name)
+    }
+
     /// What needs approval in this account, for a resource that does not set `approval`.
     pub fn approval(&self) -> Approval {
         self.approval.unwrap_or(match self.deletion {

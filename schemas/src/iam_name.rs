@@ -14,7 +14,12 @@ text_type! {
 }
 
 text_type! {
-    /// The name of an inline policy.
+    /// The name of an IAM role.
+    RoleName, |text| iam_name(text, "role", 64)
+}
+
+text_type! {
+    /// The name of an inline policy, or of one of an account's own managed policies.
     PolicyName, |text| iam_name(text, "policy", 128)
 }
 
@@ -55,6 +60,15 @@ text_type! {
 }
 
 impl ManagedPolicy {
+    pub(crate) fn of_account(id: &AccountId, region: &Region, name: &PolicyName) -> Self {
+        Self(format!("arn:{}:iam::{id}:policy/{name}", region.partition()))
+    }
+
+    /// Without its path.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     pub fn arn(&self, region: &Region) -> String {
         match self.owner() {
             Some(_) => self.0.clone(),
@@ -69,7 +83,7 @@ impl ManagedPolicy {
 
     /// The policy's identity: its owner and name, ignoring path and letter case.
     pub fn key(&self) -> String {
-        let name = self.0.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        let name = self.name().to_ascii_lowercase();
         match self.owner() {
             Some(owner) => format!("{owner}/{name}"),
             None => name,

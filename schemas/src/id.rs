@@ -41,6 +41,8 @@ pub enum Kind {
     TgwAttachment,
     Module,
     Cluster,
+    IamRole,
+    IamPolicy,
 }
 
 impl Kind {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::resource::is_default;
 use crate::{AccountId, Address, Cidr, HealthCheck, KeyStage, Region, ResourceKey, VpcId, ZoneVpc};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,36 @@ pub struct Lookups {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub named_health_checks: BTreeMap<String, (Address, HealthCheck)>,
     pub retired_keys: BTreeMap<ResourceKey, KeyStage>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub iam: IamLookups,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct IamLookups {
+    /// IAM's own spelling of names, and of policies' ARNs, under keys such as `group/admins`. IAM
+    /// ignores letter case, and the provider does not.
+    pub spellings: BTreeMap<String, String>,
+    /// For each user and role that was adopted.
+    pub tags: BTreeMap<ResourceKey, TagKeys>,
+    /// For each user whose password tfleet has made, or is to make.
+    pub passwords: BTreeMap<ResourceKey, PasswordRules>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TagKeys {
+    /// Declared now or before.
+    pub own: BTreeSet<String>,
+    /// Set by somebody else, and left in place.
+    pub other: BTreeSet<String>,
+}
+
+/// What the account's password policy means for a new password.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PasswordRules {
+    pub minimum_length: u64,
+    /// Users may change their own passwords with no grant of their own.
+    pub allows_change: bool,
 }
 
 /// Everything that a `tgw_attachment` describes, by id.
@@ -39,13 +70,25 @@ pub struct Network {
     /// The ids of the groups that `ingress` names.
     pub named_groups: BTreeMap<String, String>,
     pub zones: Vec<String>,
+    /// Present if the attachment was adopted: the keys of its tags that somebody else has set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_tags: Option<BTreeSet<String>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gateway {
     pub id: String,
     pub default_association: bool,
     pub default_propagation: bool,
+    /// The default table for associations, if the resource names it or once did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub named_association: Option<String>,
+    /// The same for propagations.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub named_propagation: Option<String>,
+    /// Somebody else's share lets the VPC's account use it, so the resource needs none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_shared: bool,
 }
 
 /// A return route, in the route table of a peered gateway in another region.

@@ -47,6 +47,12 @@ impl Cidr {
     pub fn is_ipv6(&self) -> bool {
         self.0.contains(':')
     }
+
+    /// Whether it has every address of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        let [outer, inner] = [self, other].map(|it| it.0.parse::<IpNet>().ok());
+        outer.zip(inner).is_some_and(|(outer, inner)| outer.contains(&inner))
+    }
 }
 
 text_type! {

@@ -29,7 +29,7 @@ text_type! {
 }
 
 impl StackId {
-    /// An account's users and groups.
+    /// An account's users, groups, roles and policies.
     pub fn iam() -> Self {
         Self("iam".to_owned())
     }
@@ -75,7 +75,9 @@ impl ResourceId {
         let stack = match self.kind {
             Kind::Route53Zone => StackId::route53(&self.name),
             Kind::Route53Record | Kind::IamUser => return None,
-            Kind::IamGroup | Kind::IamRetiredKey => StackId::iam(),
+            Kind::IamGroup | Kind::IamRole | Kind::IamPolicy | Kind::IamRetiredKey => {
+                StackId::iam()
+            }
             kind => StackId::own(kind, &self.name),
         };
         Some(StackRef { account: self.account.clone()?, stack })

@@ -16,6 +16,7 @@ from bench import (
     calls,
     dashboard,
     dns,
+    iam,
     intake,
     limits,
     memory,
@@ -41,6 +42,7 @@ EXPERIMENTS = {
         scaling,
         dashboard,
         dns,
+        iam,
     )
 }
 

@@ -1,36 +1,15 @@
-"""The shipped IAM policies allow each call that a fleet makes. They are not tested on real IAM."""
+"""The shipped IAM policies. `conftest.py` checks every scenario's calls against them."""
 
-import json
 import re
-from fnmatch import fnmatchcase
 
 import botocore.session
 import pytest
-import yaml
 
-from deployment.tools import DEPLOY
-from emulator.identity import static_key
-from harness.hub import Hub
+from deployment.permissions import BUILT_IN, NEVER_LOGGED, POLICIES, actions, refused, unused
+from emulator.calls import Call
 from harness.paths import ROOT
-from harness.resources import group, record, user, zone
-from harness.services import BUCKET
-from harness.specs import DOCUMENT
 
-POLICIES = {
-    path.stem: json.loads(path.read_text())["Statement"] for path in DEPLOY.glob("iam/*.json")
-}
-# IAM actions that are not API calls: one of S3's, and those that RAM needs to share a gateway.
-PERMISSIONS_ONLY = {"s3:ListBucket"} | {
-    f"ec2:{it}ResourcePolicy" for it in ("Get", "Put", "Delete")
-}
-S3_NAMES = {"HeadObject": "GetObject", "DeleteObjects": "DeleteObject"}
-
-
-def actions(*policies):
-    return {action for name in policies for it in POLICIES[name] for action in it["Action"]}
-
-
-IN_ACCOUNTS = actions("account-iam", "account-route53", "account-transit-gateway")
+IN_ACCOUNTS = actions(*BUILT_IN)
 
 
 def operations(service):
@@ -43,11 +22,11 @@ def test_each_action_is_named_in_full_and_as_aws_spells_it():
 
     known = {f"{service}:{name}" for service in services for name in operations(service)}
 
-    assert named - known - PERMISSIONS_ONLY == set()
+    assert named - known - NEVER_LOGGED == {"s3:ListBucket"}
 
 
 def test_the_plan_role_has_each_read_of_the_account_s_role_and_no_write():
-    reads = {it for it in IN_ACCOUNTS if re.match(r"\w+:(Get|List|Describe|Search)", it)}
+    reads = {it for it in IN_ACCOUNTS if re.match(r"\w+:(Get|List|Describe|Search|Generate)", it)}
 
     assert actions("account-plan") == reads
 
@@ -64,53 +43,21 @@ def test_each_call_in_the_worker_s_own_source_is_allowed(service):
     assert made - IN_ACCOUNTS == set()
 
 
-@pytest.mark.soak
-def test_each_call_in_the_life_of_each_kind_is_allowed(fleet):
-    Hub.create(fleet)
-    fleet.configure(state={"url": f"s3://{BUCKET}/tfleet/{fleet.name}"})
-    fleet.set_deletion("allow")
-    fleet.up()
-    attachment = next(yaml.safe_load_all((ROOT / "examples/network/hub.yaml").read_text()))
+def test_a_call_is_judged_by_the_policy_of_its_own_role():
+    def call(action, role):
+        return Call(
+            "1", "r", "iam", action, "POST", "", "key", None, False, role=role, session="tfleet"
+        )
 
-    def edition(number):
-        grants = {
-            "managed_policies": [["ReadOnlyAccess", "SecurityAudit"][number]],
-            "policies": [{"name": f"own{number}", "document": DOCUMENT}],
-        }
-        check = {"type": "TCP", "ip_address": "192.0.2.1", "port": 80 + number}
-        www = record("www", "A", "192.0.2.1", set_identifier="a", weight=number, health_check=check)
-        tags = {f"edition{number}": "yes"}
-        return [
-            group("readers", **grants),
-            user("ann", {"account": "prod", "groups": ["readers"], **grants}, tags=tags),
-            zone("example.org", www, account="dev"),
-            attachment | {"spec": attachment["spec"] | {"tags": tags}},
-        ]
+    allowed = [call("CreateUser", "tfleet"), call("GetUser", "tfleet-read")]
+    others = [call("CreateUser", "tfleet-read"), call("CreateAccountAlias", "tfleet")]
 
-    for number in (0, 1):
-        assert set(fleet.client.put(*edition(number)).statuses().values()) == {"applied"}
-    assert set(fleet.client.put(*edition(1)).statuses().values()) == {"unchanged"}
-    for it in reversed(edition(1)):
-        gone = fleet.client.delete(it["kind"], it["name"], it.get("account"))
-        assert gone.result()["status"] == "applied"
-
-    calls = fleet.calls()
-    assumed = {f"{c.service}:{c.action}" for c in calls if c.access_key != static_key(c.account)}
-    assert assumed - IN_ACCOUNTS == {"sts:GetCallerIdentity"}, "which needs no permission"
-    own = {(call.service, call.action, call.key) for call in calls if call.account == fleet.home}
-    assert {service for service, *_ in own} == {"s3", "sts"}
-    assert [call for call in own if not worker_may(*call)] == []
+    assert (refused(allowed), len(refused(others))) == (set(), 2)
+    assert "iam:CreateUser" in unused([]) - unused(allowed)
 
 
-def worker_may(service, action, key):
-    if service == "sts":
-        wanted = f"sts:{action}", key
-    elif action == "ListObjectsV2":
-        wanted = "s3:ListBucket", "arn:aws:s3:::my-bucket"
-    else:
-        wanted = f"s3:{S3_NAMES.get(action, action)}", f"arn:aws:s3:::my-bucket/{key or 'tfleet/'}"
-    return any(
-        wanted[0] in it["Action"] and fnmatchcase(wanted[1], pattern)
-        for it in POLICIES["worker"]
-        for pattern in ([it["Resource"]] if isinstance(it["Resource"], str) else it["Resource"])
-    )
+def test_pod_identity_s_session_tags_pass_and_every_partition_is_covered():
+    for policy in ("worker", "account-trust"):
+        assert {"sts:AssumeRole", "sts:TagSession"} <= actions(policy)
+    resources = [it.get("Resource", "") for policy in POLICIES.values() for it in policy]
+    assert "arn:aws:" not in str(resources)

@@ -33,6 +33,8 @@ def test_what_is_past_a_limit_is_refused_within_the_dispatcher_s_memory(fleet):
 @pytest.mark.slow
 def test_a_result_too_large_for_a_message_is_delivered_and_points_to_the_api(fleet):
     allow_modules(fleet)
+    # An unoptimised build on a busy machine takes seconds to encode this much.
+    fleet.configure(redis={"timeout": "1m"}, worker={"lease": "2m"})
     api = fleet.api(fleet.dispatcher())
     fleet.worker()
 

@@ -87,6 +87,25 @@ def test_the_example_grows_from_three_to_five_nodes_with_only_creations(sandbox)
 
 
 @pytest.mark.slow
+def test_a_machine_with_a_mounted_volume_is_changed_and_deleted(sandbox):
+    subnets = list(Vpc.create(sandbox.prod, "10.1.0.0/16").subnets())
+    common = {"cloud": "aws", "image": "ami-03cf127a", "subnets": subnets, "addresses": "floating"}
+    first = cluster(
+        "a", nodes={"count": 1, "volumes": [5], "root_volume": 20}, tags={"a": "b"}, **common
+    )
+    second = cluster(
+        "a", nodes={"count": 1, "volumes": [6], "root_volume": 20, "size": "t3.xlarge"}, **common
+    )
+    sandbox.set_deletion("allow")
+    for version in (first, second):
+        assert sandbox.run(version).result["status"] == "applied"
+
+    deleted = sandbox.tfleet("delete", "cluster", "a", "--account", "prod", "--local", "--json")
+
+    assert (deleted.result["status"], sandbox.prod.machines()) == ("applied", {})
+
+
+@pytest.mark.slow
 def test_private_and_public_machines_are_left_alone_by_a_second_run(sandbox):
     subnets = list(Vpc.create(sandbox.prod, "10.1.0.0/16").subnets())
     common = {"cloud": "aws", "image": "ami-03cf127a", "nodes": {"count": 1}, "subnets": subnets}
@@ -97,6 +116,11 @@ def test_private_and_public_machines_are_left_alone_by_a_second_run(sandbox):
     [private], [public] = (inventory(sandbox, it)[1].values() for it in ("private", "public"))
     assert private["ansible_host"] == private["ip"]
     assert public["ansible_host"] not in ("", public["ip"])
+
+    sandbox.prod.ec2.stop_instances(InstanceIds=list(sandbox.prod.machines()))
+    assert sandbox.run(both[1]).result["resources"] == []
+    opened = sandbox.run(with_spec(both[0], addresses="public")).result
+    assert actions(opened) == {"aws_instance.node-1": "replace"}
 
 
 def test_bare_metal_keeps_its_roles_and_its_text_when_hosts_are_added(sandbox):

@@ -149,3 +149,18 @@ def test_two_workers_share_one_account_s_rate_limit(fleet):
     # A slow machine only spreads the calls out, so it cannot break this bound.
     allowed = rate * (calls[-1].time - calls[0].time + burst_seconds + 1)
     assert 36 <= len(calls) <= allowed
+
+
+def test_a_health_check_is_changed_in_place(sandbox):
+    def checking(port):
+        check = {"type": "TCP", "fqdn": "www.example.net", "port": port}
+        www = record("www", "A", "192.0.2.1", set_identifier="a", weight=1, health_check=check)
+        return zone("example.org", www)
+
+    assert sandbox.run(checking(80)).code == 0
+
+    changed = sandbox.run(checking(81)).result
+
+    assert [it["action"] for it in changed["resources"]] == ["update"]
+    [check] = sandbox.prod.route53.list_health_checks()["HealthChecks"]
+    assert check["HealthCheckConfig"]["Port"] == 81

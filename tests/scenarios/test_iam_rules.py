@@ -90,7 +90,7 @@ def test_govcloud_users_get_its_policies_and_its_console(enter, sandbox):
     [login] = sandbox.run(ann).result["credentials"]
 
     assert login["console_url"] == f"https://{gov.id}.signin.amazonaws-us-gov.com/console"
-    assert gov.grants("ann") == {"SecurityAudit"}
+    assert gov.grants("ann") == {"SecurityAudit", "IAMUserChangePassword"}
     assert gov.boundary("ann") == "arn:aws-us-gov:iam::aws:policy/PowerUserAccess"
     sandbox.assert_converged(ann)
 

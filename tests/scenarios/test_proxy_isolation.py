@@ -58,7 +58,8 @@ def test_interrupting_one_run_cancels_no_call_of_another_in_the_same_account(fle
 
 
 def test_credentials_that_expire_during_a_run_are_renewed(fleet):
-    fleet.configure(worker={"session": "6s", "renew_before": "4s"})
+    fleet.cloud.control("shorten-sessions", account=fleet.prod.id, seconds=6)
+    fleet.configure(worker={"renew_before": "4s"})
     fleet.up()
 
     with fleet.rule("hold_after", action="CreateUser") as rule:

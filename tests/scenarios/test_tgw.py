@@ -38,7 +38,7 @@ def test_the_example_hub_gets_two_spokes_and_loses_one_without_disturbing_the_ot
     outcome = fleet.tfleet("submit", EXAMPLE, "--json")
 
     assert outcome.statuses == {"network/tgw/prod": "applied", "network/tgw/staging": "applied"}
-    assert refused_writes(fleet) == []
+    assert refused_writes(fleet) == ["CreateResourceShare"], "which shows that prod is outside"
     for result in outcome.lines:
         vpc = {"tgw/prod": hub.prod, "tgw/staging": hub.staging}[result["stack"]]
         attachments = {gateway.id: attachment_id(gateway, vpc)}

@@ -20,7 +20,7 @@ from harness.process import Json
 CREDENTIAL = re.compile(r"Credential=(\w+)/\d+/([\w-]+)/(\w+)/")
 ID = re.compile(r"<(\w*Id)>(?:/\w+/)?([\w-]{10,})<")
 NOT_AN_OBJECT = {"RequestId", "requestId", "ownerId", "vpcOwnerId"}
-READS = ("Get", "List", "Describe", "Search", "AssumeRole")
+READS = ("Generate", "Get", "List", "Describe", "Search", "AssumeRole")
 FORM = "application/x-www-form-urlencoded"
 
 type Response = tuple[int, list[tuple[str, str]], str]

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tfleet_schemas::{Account, AccountName, Moment, Redactor};
 use tfleet_terraform::{Policy, SessionOptions};
 
-use crate::aws::{AccountClient, CredentialServer};
+use crate::aws::{AccountClient, CredentialServer, RunLabel};
 use crate::error::{Failure, RunError};
 use crate::request::RunRequest;
 use crate::secret_stores::SecretCache;
@@ -47,6 +47,7 @@ impl<'a> RunContext<'a> {
         let request = self.request;
         SessionOptions {
             credentials: self.credentials.environment(&request.stack.account, false),
+            user_agent: RunLabel::current().products().to_vec(),
             has_lease: request.mode.lease_check(),
             rate_limit: self.aws.rate_limit(),
             log: request.log.clone(),

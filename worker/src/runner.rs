@@ -8,7 +8,7 @@ use tfleet_render::{PROVIDER_SOURCE, PROVIDER_VERSION};
 use tfleet_schemas::{Accounts, Redactor};
 use tfleet_terraform::{Policy, ProviderRequirement, Terraform};
 
-use crate::aws::{Aws, CredentialServer};
+use crate::aws::{Aws, CredentialServer, RunLabel};
 use crate::clock::now;
 use crate::context::{RunContext, Timings, millis_since};
 use crate::drivers::{GeneratedDriver, ModuleDriver};
@@ -84,8 +84,11 @@ impl Runner {
         let (started, redactor) = (Instant::now(), Redactor::default());
         tracing::info!("run started");
         (request.observe)(RunProgress::Opening);
-        let mut outcome =
-            Box::pin(self.try_run(request, &redactor)).await.unwrap_or_else(|error| {
+        let label = RunLabel::new(request.run, &request.stack.stack, &request.senders);
+        let mut outcome = label
+            .around(Box::pin(self.try_run(request, &redactor)))
+            .await
+            .unwrap_or_else(|error| {
                 RunOutcome::stopped(request.run.clone(), request.operation.is_dry_run(), error)
             });
         if outcome.error == Some(RunError::Interrupted) && request.cancelled.is_cancelled() {
@@ -124,7 +127,8 @@ impl Runner {
         let (mut outcome, session) = match request.stack.module() {
             Some(key) => {
                 let grant = credentials.grant();
-                options.credentials = grant.environment();
+                let user_agent = std::mem::take(&mut options.user_agent);
+                options.credentials = grant.environment().with_user_agent(&user_agent);
                 let mut session = self.terraform.module_session(options).await?;
                 cx.time("open", started);
                 (

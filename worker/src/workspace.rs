@@ -65,16 +65,6 @@ impl Workspace {
         Ok(self.manifest(stack).await?.is_some_and(|manifest| manifest.owner == ManagedBy::Local))
     }
 
-    /// The outputs that a stack gives to others, each with whether it is secret.
-    pub(crate) async fn outputs(
-        &self,
-        stack: &StackRef,
-        manifest: &Manifest,
-    ) -> Result<BTreeMap<String, (serde_json::Value, bool)>, Failure> {
-        let all = self.state(stack).await?.all_outputs();
-        Ok(manifest.releases.as_ref().and_then(|it| Some(it.latest()?.chosen(&all))).unwrap_or(all))
-    }
-
     /// The stack whose manifest has a resource, and that resource's entry.
     pub(crate) async fn find(
         &self,

@@ -39,6 +39,12 @@ pub(crate) struct Export {
     /// The domains to export [default: all]
     #[arg(value_name = "ZONE")]
     pub(crate) zones: Vec<DnsName>,
+    /// Export users, groups, roles and policies [default: of every account]
+    #[arg(long, conflicts_with = "zones")]
+    pub(crate) iam: bool,
+    /// Export the attachments of the account's transit gateways [default: of every account]
+    #[arg(long, conflicts_with = "zones")]
+    pub(crate) tgw: bool,
     #[command(flatten)]
     pub(crate) destination: Destination,
 }

@@ -44,7 +44,7 @@ pub(crate) struct Args {
     pub(crate) config: Option<PathBuf>,
     /// The account, where a file or an argument names none
     #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
-    pub(crate) account: Option<AccountName>,
+    pub(crate) account: Vec<AccountName>,
     /// Who is acting, for the history [default: the login name]
     #[arg(
         long,
@@ -76,9 +76,9 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet convert --account prod db.example.org\n  tfleet convert --account prod --adopt octodns/ --out zones/"
     )]
     Convert(Convert),
-    /// Write an account's Route 53 zones as resources that adopt them
+    /// Write an account's zones, IAM or attachments as resources that adopt them
     #[command(
-        after_help = "Examples:\n  tfleet export --account prod example.org\n  tfleet export --account prod --out zones/ && tfleet submit zones/ --dry-run"
+        after_help = "Examples:\n  tfleet export --account prod example.org\n  tfleet export --account prod --out zones/ && tfleet submit zones/ --dry-run\n  tfleet export --account prod --account staging --iam --out iam/"
     )]
     Export(Export),
     /// Plan and apply in this process, with no broker or Redis

@@ -110,20 +110,20 @@ impl Context {
         Ok(Ledger::connect(&self.config.redis, self.config.retention).await?)
     }
 
-    pub(super) fn bucket(&self, aws: &Aws) -> Result<Bucket> {
-        Ok(Bucket::open(&self.config.state, aws.for_bucket())?)
+    pub(super) async fn bucket(&self, aws: &Aws) -> Result<Bucket> {
+        Ok(Bucket::connect(&self.config.state, aws.for_bucket()).await?)
     }
 
     /// The bucket, if `state.url` is set.
     pub(super) async fn optional_bucket(&self) -> Result<Option<Bucket>> {
         match self.config.state.url {
-            Some(_) => self.bucket(&Aws::load().await).map(Some),
+            Some(_) => self.bucket(&Aws::load().await).await.map(Some),
             None => Ok(None),
         }
     }
 
-    pub(super) fn workspace(&self, aws: &Aws) -> Result<Workspace> {
+    pub(super) async fn workspace(&self, aws: &Aws) -> Result<Workspace> {
         let accounts = self.config.required_accounts()?.clone();
-        Ok(Workspace::open(self.config.worker.clone(), accounts, self.bucket(aws)?)?)
+        Ok(Workspace::open(self.config.worker.clone(), accounts, self.bucket(aws).await?)?)
     }
 }

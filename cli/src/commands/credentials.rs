@@ -49,7 +49,8 @@ pub(super) async fn credentials(context: &Context, user: &UserName) -> Result<Ex
             let key =
                 ResourceId { kind: Kind::IamUser, account: None, name: user.to_string() }.key();
             let found = context
-                .workspace(&Aws::load().await)?
+                .workspace(&Aws::load().await)
+                .await?
                 .credentials(&key, context.account.as_ref())
                 .await?;
             found.into_iter().map(|(account, credential)| Issued { account, credential }).collect()

@@ -55,7 +55,7 @@ async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
     if id.stack().is_some() {
         return Ok(());
     }
-    let (bucket, key) = (&context.bucket(&Aws::load().await)?, &id.key());
+    let (bucket, key) = (&context.bucket(&Aws::load().await).await?, &id.key());
     let accounts = context.config.required_accounts()?;
     let stacks = match id.account.as_ref().and_then(|name| accounts.get(name)) {
         Some(account) => bucket.stacks(Some(&account.id)).await?,

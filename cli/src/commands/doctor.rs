@@ -152,7 +152,7 @@ fn sandbox(context: &Context) -> Checked {
 }
 
 async fn state(context: &Context, aws: &Aws) -> Checked {
-    context.bucket(aws)?.probe().await?;
+    context.bucket(aws).await?.probe().await?;
     Ok((
         format!(
             "{} supports conditional writes",

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tfleet_formats::{Document, ExportedZone, export_zone};
+use tfleet_formats::{Document, ExportedZone, export_resource, export_zone};
 use tfleet_schemas::{AccountName, DnsName};
-use tfleet_worker::{Aws, LiveZone};
+use tfleet_worker::{Aws, Exported, LiveZone};
 
 use super::context::Context;
 use crate::args::Export;
@@ -12,7 +12,48 @@ use crate::bad_input::BadInput;
 use crate::exit::Exit;
 use crate::output;
 
-pub(super) async fn export(context: &Context, args: &Export) -> Result<Exit> {
+/// IAM and attachments, of the `named` accounts or else of all.
+pub(super) async fn resources(
+    context: &Context,
+    named: &[AccountName],
+    args: &Export,
+) -> Result<Exit> {
+    let (accounts, settings, aws) =
+        (context.config.required_accounts()?, &context.config.worker, Aws::load().await);
+    let chosen =
+        Vec::from_iter(accounts.keys().filter(|it| named.is_empty() || named.contains(it)));
+    let mut exports = Vec::new();
+    if args.iam {
+        exports.push(aws.export_iam(accounts, &chosen, settings).await?);
+    }
+    if args.tgw {
+        exports.push(aws.export_attachments(accounts, &chosen, settings).await?);
+    }
+
+    let mut documents = Vec::new();
+    for export in exports {
+        export.left_out.iter().for_each(|it| output::warning(format_args!("left alone: {it}")));
+        for Exported { document, mut comments } in export.resources {
+            let name =
+                ["kind", "name"].map(|it| document[it].as_str().unwrap_or_default()).join(" ");
+            match export_resource(document, context.validation()) {
+                Ok((resource, left_out)) => {
+                    comments.extend(left_out.iter().map(|it| format!("left alone: {it}")));
+                    comments.iter().for_each(|it| output::warning(format_args!("{name}: {it}")));
+                    documents.push(Document { resource, comments });
+                }
+                Err(why) => output::warning(format_args!("left alone: {name}: {why}")),
+            }
+        }
+    }
+    if documents.is_empty() {
+        output::note("there is nothing to export");
+    }
+    output::documents(&documents, &args.destination, context.json)?;
+    Ok(Exit::Success)
+}
+
+pub(super) async fn zones(context: &Context, args: &Export) -> Result<Exit> {
     let accounts = context.config.required_accounts()?;
     let (name, account) = (context.account.as_ref())
         .and_then(|name| accounts.get_key_value(name))

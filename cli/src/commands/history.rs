@@ -31,7 +31,7 @@ pub(super) async fn history(context: &Context, args: History) -> Result<Exit> {
 /// Falls back to the bucket alone if Redis is unreachable, since users of `tfleet run` have no
 /// Redis.
 async fn read_history(context: &Context, query: &HistoryQuery) -> Result<Vec<HistoryEntry>> {
-    let bucket = context.bucket(&Aws::load().await)?;
+    let bucket = context.bucket(&Aws::load().await).await?;
     Ok(match context.ledger().await {
         Ok(ledger) => Commands::new(ledger, Some(bucket)).history(query).await?,
         Err(error) => {

@@ -29,12 +29,13 @@ use clap::CommandFactory;
 
 use self::context::Context;
 use crate::args::{Args, Command};
+use crate::bad_input::BadInput;
 use crate::config::Config;
 use crate::exit::Exit;
 use crate::output;
 
 pub(crate) async fn execute(
-    Args { config: path, account, actor, json, command }: Args,
+    Args { config: path, account: accounts, actor, json, command }: Args,
 ) -> Result<Exit> {
     // Completions are printed when a shell starts, so they must work with a broken configuration.
     let needs_no_config = matches!(
@@ -47,15 +48,21 @@ pub(crate) async fn execute(
     let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let actor = actor.into_iter().chain(login()).find(|name| !name.trim().is_empty());
     let actor = actor.unwrap_or_else(|| submit::SOURCE.to_owned());
+    let account = accounts.first().cloned();
     let context = &Context { config, path, remote, account, actor, is_actor_named, json };
-    if let Some(name) = &context.account {
-        context.check_account(name)?;
+    accounts.iter().try_for_each(|name| context.check_account(name))?;
+    if accounts.len() > 1 && !matches!(&command, Command::Export(it) if it.iam || it.tgw) {
+        let why = "--account can be given several times only for `export --iam` and `export --tgw`";
+        return Err(BadInput(why.to_owned()).into());
     }
     match command {
         Command::Validate(files) => offline::validate(context, &files),
         Command::Render(files) => offline::render(context, &files),
         Command::Convert(args) => convert::convert(context, &args),
-        Command::Export(args) => export::export(context, &args).await,
+        Command::Export(args) if args.iam || args.tgw => {
+            export::resources(context, &accounts, &args).await
+        }
+        Command::Export(args) => export::zones(context, &args).await,
         Command::Run(args) => run::run(context, &args).await,
         Command::Submit(args) => submit::submit(context, &args).await,
         Command::Delete(args) => delete::delete(context, &args).await,

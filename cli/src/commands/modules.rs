@@ -70,8 +70,14 @@ pub(super) async fn refresh_or_retry(
     if context.is_local(&stack).await? {
         let (aws, stacks) = (Aws::load().await, BTreeMap::from([(stack, Default::default())]));
         let options = LocalOptions { operation: Some(mode), ..LocalOptions::default() };
-        return run::run_stacks(context, (context.workspace(&aws)?, &aws), stacks, options, None)
-            .await;
+        return run::run_stacks(
+            context,
+            (context.workspace(&aws).await?, &aws),
+            stacks,
+            options,
+            None,
+        )
+        .await;
     }
     let scope = Scope::Stack(stack);
     let command =
@@ -126,7 +132,7 @@ impl Context {
         let stack = self.locate(of, kinds).await?;
         let view = match &self.remote {
             Some(remote) => remote.get("/modules/view", &[("stack", &stack.to_string())]).await?,
-            None => self.workspace(&Aws::load().await)?.view(&stack).await?,
+            None => self.workspace(&Aws::load().await).await?.view(&stack).await?,
         };
         Ok((stack, view))
     }
@@ -157,7 +163,10 @@ impl Context {
             (_, None) => {
                 let accounts = self.config.required_accounts()?.keys();
                 let candidates = accounts.flat_map(stacks_in).filter(|it| scope.includes(it));
-                self.workspace(&Aws::load().await)?.having_releases(candidates.collect()).await?
+                self.workspace(&Aws::load().await)
+                    .await?
+                    .having_releases(candidates.collect())
+                    .await?
             }
         };
         found.retain(|stack| stack.module().is_some_and(|key| kinds.contains(&key.kind())));
@@ -175,6 +184,7 @@ impl Context {
     }
 
     async fn is_local(&self, stack: &StackRef) -> Result<bool> {
-        Ok(self.remote.is_none() && self.workspace(&Aws::load().await)?.is_local(stack).await?)
+        Ok(self.remote.is_none()
+            && self.workspace(&Aws::load().await).await?.is_local(stack).await?)
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn render(context: &Context, files: &Files) -> Result<Exit> {
             [Resource::Template(_)] if stack.module().is_some() => continue,
             [Resource::Module(module)] => describe_module(&module.spec),
             [Resource::Cluster(it)] => {
-                render_cluster(it, &target.account, &it.roles(&Roles::default()))
+                render_cluster(it, None, &target.account, &it.roles(&Roles::default()))
             }
             _ => {
                 let mut configuration = tfleet_render::render(&target, &lookups, &resources);

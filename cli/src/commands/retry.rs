@@ -45,7 +45,7 @@ pub(super) async fn retry(
 async fn stacks_named(context: &Context, name: &str) -> Result<Vec<StackRef>> {
     let scope = context.scope(None)?;
     if context.remote.is_none() {
-        let workspace = &context.workspace(&Aws::load().await)?;
+        let workspace = &context.workspace(&Aws::load().await).await?;
         let accounts = context.config.required_accounts()?.keys();
         let stacks = accounts.flat_map(|account| candidates(account, name));
         let local = stream::iter(stacks.filter(|stack| scope.includes(stack)))

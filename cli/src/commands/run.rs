@@ -33,7 +33,7 @@ pub(super) async fn apply(
     jobs: Option<NonZeroUsize>,
 ) -> Result<Exit> {
     let (aws, requests) = (Aws::load().await, request.requests());
-    let workspace = context.workspace(&aws)?;
+    let workspace = context.workspace(&aws).await?;
     if let Some(cycle) = workspace.cycle(&requests).await? {
         bail!(BadInput(cycle));
     }
@@ -67,6 +67,7 @@ pub(super) async fn run_stacks(
     let event_id = uuid::Uuid::now_v7().to_string();
     let options = LocalOptions {
         event_id: &event_id,
+        actor: &context.actor,
         describe: progress.is_shown() && !context.json,
         ..options
     };

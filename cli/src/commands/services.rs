@@ -46,7 +46,7 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     let config = &context.config;
     let watcher = Watcher::new(&config.metadata)?;
     let (aws, _traces) = (Aws::load().await, export(config, "tfleet-worker")?);
-    let workspace = context.workspace(&aws)?;
+    let workspace = context.workspace(&aws).await?;
     let (broker, ledger) = connect(context, "worker").await?;
     let runner = Runner::start(
         workspace,

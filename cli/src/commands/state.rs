@@ -27,7 +27,7 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
     if let Some(remote) = &context.remote {
         return through_api(context, remote, stack, &command).await.map(|()| Exit::Success);
     }
-    let workspace = context.workspace(&Aws::load().await)?;
+    let workspace = context.workspace(&Aws::load().await).await?;
     let files = workspace.files(stack)?;
 
     match &command {
@@ -117,7 +117,7 @@ pub(super) async fn rebuild(context: &Context) -> Result<Exit> {
     let rebuilt = match &context.remote {
         Some(remote) => remote.post("/rebuild", &json!({})).await?,
         None => {
-            let workspace = context.workspace(&Aws::load().await)?;
+            let workspace = context.workspace(&Aws::load().await).await?;
             let rebuilt = Maintenance::new(workspace, context.ledger().await?).rebuild().await?;
             Rebuilt {
                 stacks: rebuilt.stacks,

@@ -42,10 +42,9 @@ impl Results {
 
         diff(report.diff.as_deref().unwrap_or_default());
         if !report.undeclared.is_empty() {
-            line(format_args!(
-                "  In the zone and not declared: {}",
-                plain(&report.undeclared.join(", "))
-            ));
+            let place = if stack.stack.family() == "route53" { "the zone" } else { "the account" };
+            let all = report.undeclared.join(", ");
+            line(format_args!("  In {place} and not declared: {}", plain(&all)));
         }
         // Credentials are printed only after a creation. Otherwise a team's file would print them
         // all on every run.

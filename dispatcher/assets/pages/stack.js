@@ -149,7 +149,12 @@ async function driftCard({ health: { drift }, last_check }) {
   if (drift.length === 0) return null;
   /** @type {RunReport | null} */
   const report = last_check && (await get(`runs/${last_check.run_id}`).catch(() => null));
-  return card(["A repair would make", tally(drift)], changeList(drift, report?.diff));
+  const repairs = drift.filter((it) => !it.undeclared_in);
+  const undeclared = drift.filter((it) => it.undeclared_in).map((it) => h("li", {}, h("code", {}, it.address)));
+  return [
+    repairs.length > 0 && card(["A repair would make", tally(repairs)], changeList(repairs, report?.diff)),
+    undeclared.length > 0 && card(["Added by hand, and left by a repair"], h("ul", {}, undeclared)),
+  ];
 }
 
 /** @param {Page} page @param {StackRef} stack */

@@ -47,15 +47,25 @@ pub use versions::SavedVersion;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub url: Option<String>,
-    /// The bucket's region, where it is not the one that the AWS environment names.
+    /// The bucket's region. Without it, S3 is asked.
     pub region: Option<String>,
+    /// Ask for S3's own encryption with each write, as some buckets' policies demand.
+    pub encrypt: bool,
+    /// The same for a key in KMS.
+    pub kms_key_id: Option<String>,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { url: None, region: None, timeout: Duration::from_secs(30) }
+        Self {
+            url: None,
+            region: None,
+            encrypt: false,
+            kms_key_id: None,
+            timeout: Duration::from_secs(30),
+        }
     }
 }
 

@@ -6,13 +6,16 @@ use std::time::{Duration, SystemTime};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
+use object_store::client::{HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
 use object_store::{ClientOptions, CredentialProvider, RetryConfig};
+use tfleet_schemas::Region;
 use tokio::sync::Mutex;
 
 use crate::Settings;
 
 /// Credentials are fetched again this long before they expire, and this often if they never do.
 const REFRESH: Duration = Duration::from_mins(5);
+const REGION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the standard AWS chain found. object_store's own chain knows no profiles and no SSO.
 #[derive(Debug, Clone, Default)]
@@ -20,20 +23,22 @@ pub struct AwsAccess {
     pub credentials: Option<SharedCredentialsProvider>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
+    pub uses_fips: bool,
 }
 
 pub(crate) fn client(
     bucket: &str,
     settings: &Settings,
-    aws: AwsAccess,
+    aws: &AwsAccess,
 ) -> object_store::Result<AmazonS3> {
-    let region = settings.region.clone().or(aws.region).unwrap_or_else(|| "us-east-1".to_owned());
-    let options =
-        ClientOptions::new().with_timeout(settings.timeout).with_allow_http(aws.endpoint.is_some());
-    let mut builder = AmazonS3Builder::new()
+    let region = settings.region.as_deref().unwrap_or(aws.region());
+    let (endpoint, is_virtual_hosted) = aws.endpoint_of(bucket, region);
+    let builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
         .with_region(region)
-        .with_client_options(options)
+        .with_endpoint(endpoint)
+        .with_virtual_hosted_style_request(is_virtual_hosted)
+        .with_client_options(aws.options(settings.timeout))
         // A run has retries of its own, and checks its lease between them.
         .with_retry(RetryConfig {
             max_retries: 2,
@@ -41,11 +46,51 @@ pub(crate) fn client(
             ..Default::default()
         })
         .with_disable_bulk_delete(true)
-        .with_credentials(Arc::new(Chain { provider: aws.credentials, cached: Mutex::default() }));
-    if let Some(endpoint) = aws.endpoint {
-        builder = builder.with_endpoint(endpoint);
+        .with_credentials(Arc::new(Chain {
+            provider: aws.credentials.clone(),
+            cached: Mutex::default(),
+        }));
+    match &settings.kms_key_id {
+        Some(key) => builder.with_sse_kms_encryption(key),
+        None if settings.encrypt => {
+            builder.with_config("aws_server_side_encryption".parse()?, "AES256")
+        }
+        None => builder,
     }
-    builder.build()
+    .build()
+}
+
+/// S3 names a bucket's region in its answer to anyone, in any region of the partition.
+pub(crate) async fn region_of(bucket: &str, aws: &AwsAccess) -> Option<String> {
+    let url = match aws.endpoint_of(bucket, aws.region()) {
+        (endpoint, true) => endpoint,
+        (endpoint, false) => format!("{endpoint}/{bucket}"),
+    };
+    let mut request = HttpRequest::new(HttpRequestBody::empty());
+    (*request.method_mut(), *request.uri_mut()) = ("HEAD".parse().ok()?, url.parse().ok()?);
+    let client = ReqwestConnector::default().connect(&aws.options(REGION_TIMEOUT)).ok()?;
+    let response = client.execute(request).await.ok()?;
+    Some(response.headers().get("x-amz-bucket-region")?.to_str().ok()?.to_owned())
+}
+
+impl AwsAccess {
+    fn region(&self) -> &str {
+        self.region.as_deref().unwrap_or("us-east-1")
+    }
+
+    /// With whether the URL has the bucket's name in it, which S3's FIPS endpoints demand.
+    fn endpoint_of(&self, bucket: &str, region: &str) -> (String, bool) {
+        let host = region.parse().map(|it: Region| it.host("s3", self.uses_fips));
+        match (&self.endpoint, host.unwrap_or_else(|_| format!("s3.{region}.amazonaws.com"))) {
+            (Some(endpoint), _) => (endpoint.trim_end_matches('/').to_owned(), false),
+            (None, host) if self.uses_fips => (format!("https://{bucket}.{host}"), true),
+            (None, host) => (format!("https://{host}"), false),
+        }
+    }
+
+    fn options(&self, timeout: Duration) -> ClientOptions {
+        ClientOptions::new().with_timeout(timeout).with_allow_http(self.endpoint.is_some())
+    }
 }
 
 #[derive(Debug)]

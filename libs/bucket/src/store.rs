@@ -41,6 +41,16 @@ pub struct Tagged<T> {
 }
 
 impl Bucket {
+    /// Like [`Self::open`], but first asks S3 for the region, unless the settings have it.
+    pub async fn connect(settings: &Settings, mut aws: AwsAccess) -> Result<Self, Error> {
+        let url = settings.url.as_deref().and_then(|it| Url::parse(it).ok());
+        let url = url.filter(|it| it.scheme() == "s3" && settings.region.is_none());
+        if let Some(name) = url.as_ref().and_then(Url::host_str) {
+            aws.region = s3::region_of(name, &aws).await.or(aws.region);
+        }
+        Self::open(settings, aws)
+    }
+
     pub fn open(settings: &Settings, aws: AwsAccess) -> Result<Self, Error> {
         let text = settings.url.as_deref().ok_or(Error::Url)?;
         let url = Url::parse(text).map_err(|_| Error::Url)?;
@@ -51,7 +61,7 @@ impl Bucket {
                 ("s3", Some(name)) => {
                     let prefix = Path::from_url_path(url.path()).map_err(|_| Error::Url)?;
                     (
-                        Arc::new(s3::client(name, settings, aws).map_err(failed)?),
+                        Arc::new(s3::client(name, settings, &aws).map_err(failed)?),
                         prefix.into(),
                         None,
                     )

@@ -1,4 +1,4 @@
-//! Builds a `route53_zone` from the record sets that Route 53 lists.
+//! Builds resources from what AWS lists, without the parts that tfleet does not support.
 
 use std::collections::BTreeMap;
 
@@ -44,6 +44,33 @@ pub fn export_zone(mut zone: Value, id: &str, sets: &[Value]) -> Result<Exported
         for (position, why) in invalid.into_iter().rev() {
             left_out.push(format!("{}: {why}", label(kept.remove(position).0)));
         }
+    }
+}
+
+/// Gives the resource, with a line for each tag or item of a list that had to be left out of it.
+pub fn export_resource(
+    mut document: Value,
+    context: ValidationContext<'_>,
+) -> Result<(Resource, Vec<String>), String> {
+    const PARTS: [&str; 4] = ["tags", "policies", "managed_policies", "groups"];
+    let mut left_out = Vec::new();
+    loop {
+        let problem = match parse_resources(&document, context) {
+            Ok(mut read) => return Ok((read.remove(0), left_out)),
+            Err(mut problems) => problems.remove(0),
+        };
+        let steps = Vec::from_iter(problem.path.split('/'));
+        let end = steps.iter().position(|it| PARTS.contains(it)).filter(|at| at + 1 < steps.len());
+        let removed = end.and_then(|end| {
+            let step = steps[end + 1].replace("~1", "/").replace("~0", "~");
+            match document.pointer_mut(&steps[..=end].join("/"))? {
+                Value::Array(items) => Some(items.remove(step.parse().ok()?)),
+                tags => tags.as_object_mut()?.remove(&step).map(|_| step.into()),
+            }
+        });
+        let removed = removed.ok_or_else(|| problem.to_string())?;
+        let name = removed.get("name").unwrap_or(&removed);
+        left_out.push(format!("{name} of {}: {}", steps[end.unwrap_or_default()], problem.message));
     }
 }
 

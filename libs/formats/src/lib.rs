@@ -26,7 +26,7 @@ mod write;
 mod yaml;
 mod zone;
 
-pub use self::export::{ExportedZone, export_zone};
+pub use self::export::{ExportedZone, export_resource, export_zone};
 pub use self::options::Options;
 pub use self::read::{Input, read};
 pub use self::report::{Diagnostic, InputErrors};

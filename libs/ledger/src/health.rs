@@ -8,8 +8,6 @@ use tfleet_schemas::{Drifted, Moment, Reason, Report, ResourceKey, RunId, Status
 
 use crate::codec::{Fields, decode};
 
-const ADDRESSES_NAMED: usize = 10;
-
 /// How a drift check ended, and what it found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastCheck {
@@ -63,14 +61,7 @@ impl Health {
     }
 
     pub fn drift_verdict(&self) -> Option<Verdict> {
-        let repairs = self.drift.iter().take(ADDRESSES_NAMED).map(|drifted| &drifted.repair);
-        let mut repairs: Vec<_> =
-            repairs.map(|it| format!("{} {}", it.action, it.address)).collect();
-        if self.drift.len() > ADDRESSES_NAMED {
-            repairs.push(format!("and {} more", self.drift.len() - ADDRESSES_NAMED));
-        }
-        let message = format!("AWS has changed, and a repair would {}", repairs.join(", "));
-        (!repairs.is_empty()).then(|| Verdict::new(Status::Drifted, Reason::DriftDetected, message))
+        Verdict::of_drift(&self.drift)
     }
 
     /// Reads it from a work hash.

@@ -1,109 +1,171 @@
-//! IAM users and groups.
+//! IAM users, groups, roles and policies.
 //!
 //! Each grant is an object of its own, so that taking one away is a deletion, which the guard sees.
 
 use std::collections::BTreeMap;
 
 use tfleet_schemas::{
-    Access, Account, Address, Group, GroupName, ManagedPolicy, Permissions, PgpKey, Resource, User,
+    Access, Account, Group, GroupName, IamLookups, IamPolicy, IamRole, ManagedPolicy, Permissions,
+    PgpKey, PolicyRef, Resource, User,
 };
 
-use crate::Identity;
 use crate::configuration::Section;
+use crate::entity::{Entity, EntityKind, policy_address};
 use crate::expression::Expression;
-use crate::local_name::LocalName;
+use crate::{Identity, Object};
 
-/// What rendering one user or group needs to know about the rest of the stack.
+/// The provider's own.
+const PASSWORD_LENGTH: u64 = 20;
+const CHANGE_PASSWORD: &str = "IAMUserChangePassword";
+
+type Arguments = Vec<(&'static str, Expression)>;
+
+/// What rendering one resource needs to know about the rest of the stack.
 pub(crate) struct Stack<'a> {
     account: &'a Account,
-    /// The declared groups, by their names in lower case.
-    groups: BTreeMap<String, &'a GroupName>,
+    lookups: &'a IamLookups,
+    /// The declared groups' names and the declared policies' ARNs, under the keys of their spellings.
+    declared: BTreeMap<String, String>,
+}
+
+/// What users and roles have, and groups do not.
+struct Settings<'a> {
+    tags: &'a BTreeMap<String, String>,
+    boundary: Option<&'a PolicyRef>,
+    /// The arguments that keep whatever value IAM has.
+    ignored: Vec<&'static str>,
+}
+
+/// Where [`IamLookups::spellings`] has a policy's ARN.
+pub fn policy_key(policy: &ManagedPolicy) -> String {
+    format!("policy/{}", policy.key())
 }
 
 impl<'a> Stack<'a> {
-    pub(crate) fn new(account: &'a Account, resources: &'a [Resource]) -> Self {
-        let groups = resources.iter().filter_map(|resource| match resource {
-            Resource::IamGroup(group) => Some((group.name.as_str().to_lowercase(), &group.name)),
+    pub(crate) fn new(
+        account: &'a Account,
+        lookups: &'a IamLookups,
+        resources: &[Resource],
+    ) -> Self {
+        let declared = resources.iter().filter_map(|resource| match resource {
+            Resource::IamGroup(_) => Entity::of(resource).map(|it| (it.key(), it.name)),
+            Resource::IamPolicy(it) => {
+                let policy = account.own_policy(&it.name);
+                Some((policy_key(&policy), policy.to_string()))
+            }
             _ => None,
         });
-        Self { account, groups: groups.collect() }
+        Self { account, lookups, declared: declared.collect() }
     }
 
-    pub(crate) fn group(&self, group: &Group, out: &mut Section) {
-        let entity = Entity::Group(group.name.as_str());
-        out.adopt = group.spec.adopt;
-        let identity = Identity::Group { name: group.name.to_string() };
-        // The path is part of the ARN, which other policies may name.
-        out.object(entity.address(), identity, [("name", Expression::text(&group.name))])
-            .ignoring(&["path"]);
-        self.permissions(entity, &group.spec.permissions, out);
+    /// A path is part of the ARN, which other policies may name, so an adopted one always stays.
+    pub(crate) fn group(&self, Group { name, spec, .. }: &Group, out: &mut Section) {
+        let group = self.spelt(EntityKind::Group.named(name));
+        out.adopt = spec.adopt;
+        let arguments = [("name", Expression::text(&group.name))];
+        out.object(group.address(), Identity::Entity(group.clone()), arguments).ignoring(&["path"]);
+        self.permissions(&group, &spec.permissions, out);
     }
 
-    pub(crate) fn user(&self, user: &User, out: &mut Section) {
-        let entity = Entity::User(user.name.as_str());
-        out.adopt = user.spec.adopt;
-        for access in &user.spec.access {
-            self.declare(user, access, out);
-            access.groups.iter().for_each(|group| self.membership(entity, &group.name, out));
-            self.permissions(entity, &access.permissions, out);
-            self.account
-                .mandatory_policies
-                .iter()
-                .for_each(|policy| self.attach(entity, policy, out));
-            user.spec.pgp_key.iter().for_each(|key| secrets(entity, access, key, out));
+    pub(crate) fn user(&self, User { name, spec, .. }: &User, out: &mut Section) {
+        let user = self.spelt(EntityKind::User.named(name));
+        out.adopt = spec.adopt;
+        for access in &spec.access {
+            let boundary = access.permissions_boundary.as_ref();
+            let settings = Settings { tags: &spec.tags, boundary, ignored: vec!["path"] };
+            // An import leaves it null, and the plan would then show an update.
+            self.declare(&user, Vec::new(), settings, out).also_ignoring(["force_destroy".into()]);
+            access.groups.iter().for_each(|group| self.membership(&user, &group.name, out));
+            self.permissions(&user, &access.permissions, out);
+            for policy in &self.account.mandatory_policies {
+                self.attach(&user, &PolicyRef::Managed(policy.clone()), out);
+            }
+            spec.pgp_key.iter().for_each(|key| self.secrets(&user, access, key, out));
         }
     }
 
-    fn declare(&self, user: &User, access: &Access, out: &mut Section) {
-        let mut arguments = vec![("name", Expression::text(&user.name))];
-        if !(self.account.default_tags.is_empty() && user.spec.tags.is_empty()) {
-            arguments.push((
-                "tags",
-                Expression::tags(self.account.default_tags.iter().chain(&user.spec.tags)),
-            ));
+    pub(crate) fn role(&self, IamRole { name, spec, .. }: &IamRole, out: &mut Section) {
+        let role = self.spelt(EntityKind::Role.named(name));
+        out.adopt = spec.adopt;
+        let mut arguments = vec![("assume_role_policy", Expression::Text(spec.trust.to_json()))];
+        let mut ignored = vec!["path"];
+        for (name, value) in [
+            ("description", spec.description.as_ref().map(Expression::text)),
+            ("max_session_duration", spec.max_session.map(Expression::Number)),
+        ] {
+            match value {
+                Some(value) => arguments.push((name, value)),
+                None => ignored.extend(self.is_adopted(out).then_some(name)),
+            }
         }
-        let boundary =
-            self.account.permissions_boundary.as_ref().or(access.permissions_boundary.as_ref());
-        arguments
-            .extend(boundary.map(|it| {
-                ("permissions_boundary", Expression::Text(it.arn(&self.account.region)))
-            }));
-        // Taking a user over must not widen what it may do.
-        let ignored: &[_] = if user.spec.adopt && boundary.is_none() {
-            &["path", "permissions_boundary"]
-        } else {
-            &["path"]
-        };
-        let identity = Identity::User { name: user.name.to_string() };
-        out.object(Entity::User(user.name.as_str()).address(), identity, arguments)
-            .ignoring(ignored);
+        let boundary = spec.permissions_boundary.as_ref();
+        self.declare(&role, arguments, Settings { tags: &spec.tags, boundary, ignored }, out);
+        self.permissions(&role, &spec.permissions, out);
     }
 
-    fn membership(&self, user: Entity, group: &GroupName, out: &mut Section) {
-        // The provider compares names exactly, so a declared group's own spelling wins.
-        let declared = self.groups.get(&group.as_str().to_lowercase()).copied();
-        let group = declared.unwrap_or(group);
+    /// IAM cannot change a policy's description, and lists its tags only one policy at a time.
+    pub(crate) fn policy(&self, IamPolicy { name, spec, .. }: &IamPolicy, out: &mut Section) {
+        let arn = self.arn(&self.account.own_policy(name));
+        out.adopt = spec.adopt;
+        let arguments = [
+            ("name", Expression::text(arn.rsplit('/').next().unwrap_or_default())),
+            ("policy", Expression::Text(spec.document.to_json())),
+            ("tags", Expression::tags(&self.account.default_tags)),
+        ];
+        out.object(policy_address(name.as_str()), Identity::Policy { arn }, arguments).ignoring(&[
+            "description",
+            "path",
+            "tags",
+            "tags_all",
+        ]);
+    }
+
+    fn declare<'o>(
+        &self,
+        entity: &Entity,
+        mut arguments: Arguments,
+        Settings { tags, boundary, mut ignored }: Settings,
+        out: &'o mut Section,
+    ) -> &'o mut Object {
+        arguments.push(("name", Expression::text(&entity.name)));
+        if !(self.account.default_tags.is_empty() && tags.is_empty()) {
+            arguments
+                .push(("tags", Expression::tags(self.account.default_tags.iter().chain(tags))));
+        }
+        let required = self.account.permissions_boundary.clone().map(PolicyRef::Managed);
+        let boundary = required.as_ref().or(boundary);
+        match boundary.map(|it| self.arn(&it.in_account(self.account))) {
+            Some(arn) => arguments.push(("permissions_boundary", Expression::Text(arn))),
+            // Taking it over must not widen what it may do.
+            None => ignored.extend(self.is_adopted(out).then_some("permissions_boundary")),
+        }
+        let other_tags = self.lookups.tags.get(&out.owner).into_iter().flat_map(|it| &it.other);
+        let object = out.object(entity.address(), Identity::Entity(entity.clone()), arguments);
+        boundary.into_iter().for_each(|policy| self.follow(policy, object));
+        object.ignoring(&ignored).ignoring_tags(other_tags)
+    }
+
+    fn membership(&self, user: &Entity, group: &GroupName, out: &mut Section) {
+        let group = self.spelt(EntityKind::Group.named(group));
         out.object(
-            user.local_name().join("IN", group.as_str()).address("aws_iam_user_group_membership"),
-            Identity::Membership { user: user.name().to_owned(), group: group.to_string() },
-            [("user", user.reference()), ("groups", Expression::texts([group]))],
+            user.membership_address(&group.name),
+            Identity::Membership { user: user.name.clone(), group: group.name.clone() },
+            [reference(user), ("groups", Expression::texts([&group.name]))],
         )
         .part_of(&user.address())
-        .after(declared.map(|group| Entity::Group(group.as_str()).address()));
+        .after(self.declared.contains_key(&group.key()).then(|| group.address()));
     }
 
-    fn permissions(&self, entity: Entity, permissions: &Permissions, out: &mut Section) {
-        permissions
-            .managed_policies
-            .iter()
-            .for_each(|policy| self.attach(entity, &policy.name, out));
+    fn permissions(&self, entity: &Entity, permissions: &Permissions, out: &mut Section) {
+        permissions.managed_policies.iter().for_each(|it| self.attach(entity, &it.name, out));
         // IAM refuses a policy with no statements, which means the same as no policy.
         for policy in permissions.policies.iter().filter(|policy| !policy.document.is_empty()) {
+            let resource_type = format!("aws_iam_{}_policy", entity.kind.noun());
             out.object(
-                entity.possession("policy", policy.name.as_str()),
-                entity.policy(policy.name.to_string()),
+                entity.part_address(&resource_type, policy.name.as_str()),
+                Identity::InlinePolicy { of: entity.clone(), name: policy.name.to_string() },
                 [
-                    (entity.noun(), entity.reference()),
+                    reference(entity),
                     ("name", Expression::text(&policy.name)),
                     ("policy", Expression::Text(policy.document.to_json())),
                 ],
@@ -112,88 +174,83 @@ impl<'a> Stack<'a> {
         }
     }
 
-    fn attach(&self, entity: Entity, policy: &ManagedPolicy, out: &mut Section) {
-        let arn = policy.arn(&self.account.region);
-        out.object(
-            entity.possession("policy_attachment", &policy.key()),
-            entity.attachment(arn.clone()),
-            [(entity.noun(), entity.reference()), ("policy_arn", Expression::Text(arn))],
-        )
-        .part_of(&entity.address());
+    fn attach(&self, entity: &Entity, named: &PolicyRef, out: &mut Section) {
+        let policy = named.in_account(self.account);
+        let resource_type = format!("aws_iam_{}_policy_attachment", entity.kind.noun());
+        let object = out.object(
+            entity.part_address(&resource_type, &policy.key()),
+            Identity::Attachment { of: entity.clone(), policy_arn: self.arn(&policy) },
+            [reference(entity), ("policy_arn", Expression::Text(self.arn(&policy)))],
+        );
+        self.follow(named, object.part_of(&entity.address()));
     }
-}
 
-/// The key matters only when a secret is made, so a new one replaces nothing.
-fn secrets(user: Entity, access: &Access, key: &PgpKey, out: &mut Section) {
-    let name = || user.name().to_owned();
-    let arguments = || [("user", user.reference()), ("pgp_key", Expression::text(key.as_str()))];
-    if access.console {
-        let arguments =
-            arguments().into_iter().chain([("password_reset_required", Expression::Bool(true))]);
-        out.object(
-            user.local_name().address("aws_iam_user_login_profile"),
-            Identity::Password { user: name() },
-            arguments,
-        )
-        .part_of(&user.address())
-        .ignoring(&["password_length", "password_reset_required", "pgp_key"]);
-    }
-    for label in access.access_keys.iter().map(|key| key.name.to_string()) {
-        let address = user.local_name().join("HAS", &label).address("aws_iam_access_key");
-        // Whoever has deactivated a key had a reason.
-        out.object(address, Identity::AccessKey { user: name(), label }, arguments())
+    /// The key matters only when a secret is made, so a new one replaces nothing.
+    fn secrets(&self, user: &Entity, access: &Access, key: &PgpKey, out: &mut Section) {
+        let arguments = || vec![reference(user), ("pgp_key", Expression::text(key.as_str()))];
+        if access.console {
+            let (mut arguments, rules) = (arguments(), self.lookups.passwords.get(&out.owner));
+            arguments.push(("password_reset_required", Expression::Bool(true)));
+            let length = rules.map(|it| it.minimum_length).filter(|it| *it > PASSWORD_LENGTH);
+            arguments.extend(length.map(|it| ("password_length", Expression::Number(it))));
+            out.object(
+                user.password_address(),
+                Identity::Password { user: user.name.clone() },
+                arguments,
+            )
+            .part_of(&user.address())
+            .ignoring(&["password_length", "password_reset_required", "pgp_key"]);
+            // The first sign-in demands a new password.
+            if rules.is_some_and(|it| !it.allows_change) {
+                let policy = CHANGE_PASSWORD.parse().expect("it is a policy's name");
+                self.attach(user, &PolicyRef::Managed(policy), out);
+            }
+        }
+        for label in access.access_keys.iter().map(|key| key.name.to_string()) {
+            let address = user.part_address("aws_iam_access_key", &label);
+            // Whoever has deactivated a key had a reason.
+            out.object(
+                address,
+                Identity::AccessKey { user: user.name.clone(), label },
+                arguments(),
+            )
             .part_of(&user.address())
             .ignoring(&["pgp_key", "status"]);
+        }
+    }
+
+    /// Has an object wait for a policy that it names.
+    fn follow(&self, named: &PolicyRef, object: &mut Object) {
+        let policy = named.in_account(self.account);
+        let (key, address) = (policy_key(&policy), policy_address(policy.name()));
+        if !self.declared.contains_key(&key) {
+            let is_absent = matches!(named, PolicyRef::Own { .. }) && self.spelling(&key).is_none();
+            object.awaits = is_absent.then(|| format!("the {named}"));
+        } else if !object.after.contains(&address) {
+            object.after([address]);
+        }
+    }
+
+    /// It stays so when `adopt` is taken out of the resource.
+    fn is_adopted(&self, out: &Section) -> bool {
+        out.adopt || self.lookups.tags.contains_key(&out.owner)
+    }
+
+    fn spelt(&self, entity: Entity) -> Entity {
+        self.spelling(&entity.key()).map_or(entity.clone(), |name| entity.kind.named(name))
+    }
+
+    fn arn(&self, policy: &ManagedPolicy) -> String {
+        self.spelling(&policy_key(policy))
+            .cloned()
+            .unwrap_or_else(|| policy.arn(&self.account.region))
+    }
+
+    fn spelling(&self, key: &str) -> Option<&String> {
+        self.lookups.spellings.get(key).or(self.declared.get(key))
     }
 }
 
-/// A user or a group, by name. The provider's resources for the two differ only in that noun.
-#[derive(Clone, Copy)]
-enum Entity<'a> {
-    User(&'a str),
-    Group(&'a str),
-}
-
-impl<'a> Entity<'a> {
-    fn noun(self) -> &'static str {
-        match self {
-            Self::User(_) => "user",
-            Self::Group(_) => "group",
-        }
-    }
-
-    fn name(self) -> &'a str {
-        let (Self::User(name) | Self::Group(name)) = self;
-        name
-    }
-
-    fn local_name(self) -> LocalName {
-        LocalName::of(self.name())
-    }
-
-    fn address(self) -> Address {
-        self.local_name().address(&format!("aws_iam_{}", self.noun()))
-    }
-
-    fn possession(self, suffix: &str, name: &str) -> Address {
-        self.local_name().join("HAS", name).address(&format!("aws_iam_{}_{suffix}", self.noun()))
-    }
-
-    fn reference(self) -> Expression {
-        Expression::Attribute(self.address(), "name")
-    }
-
-    fn attachment(self, policy_arn: String) -> Identity {
-        match self {
-            Self::User(user) => Identity::UserAttachment { user: user.to_owned(), policy_arn },
-            Self::Group(group) => Identity::GroupAttachment { group: group.to_owned(), policy_arn },
-        }
-    }
-
-    fn policy(self, name: String) -> Identity {
-        match self {
-            Self::User(user) => Identity::UserPolicy { user: user.to_owned(), name },
-            Self::Group(group) => Identity::GroupPolicy { group: group.to_owned(), name },
-        }
-    }
+fn reference(entity: &Entity) -> (&'static str, Expression) {
+    (entity.kind.noun(), Expression::Attribute(entity.address(), "name"))
 }

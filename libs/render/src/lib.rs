@@ -6,6 +6,7 @@
 
 mod cluster;
 mod configuration;
+mod entity;
 mod expression;
 mod iam;
 mod local_name;
@@ -21,6 +22,8 @@ use tfleet_schemas::{Account, AccountId, AccountName, Desired, Lookups, Moment, 
 
 pub use crate::cluster::render_cluster;
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
+pub use crate::entity::{Entity, EntityKind, object_with_arn, policy_address};
+pub use crate::iam::policy_key;
 pub use crate::local_name::record_name_and_type;
 pub use crate::module::{describe_module, render_moves};
 pub use crate::object::{Identity, Object, TgwPart};
@@ -58,7 +61,7 @@ pub fn render_at(
 
 /// Renders the resources of one stack, as [`Resource::placements`] cut them down for it.
 pub fn render(target: &Target, lookups: &Lookups, resources: &[Resource]) -> Configuration {
-    let iam = iam::Stack::new(&target.account, resources);
+    let iam = iam::Stack::new(&target.account, &lookups.iam, resources);
     let dns = route53::Stack::new(&target.account, lookups, resources);
     let mut configuration = Configuration::new(target.clone());
     for resource in resources {
@@ -68,6 +71,8 @@ pub fn render(target: &Target, lookups: &Lookups, resources: &[Resource]) -> Con
             Resource::Route53Record(owned) => dns.iter().for_each(|dns| dns.owned(owned, out)),
             Resource::IamGroup(group) => iam.group(group, out),
             Resource::IamUser(user) => iam.user(user, out),
+            Resource::IamRole(role) => iam.role(role, out),
+            Resource::IamPolicy(policy) => iam.policy(policy, out),
             // Terraform cannot touch a key that it did not make, so the worker retires it.
             Resource::IamRetiredKey(_) => {}
             // The first two are configurations of their own, and a run fills a template in first.

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tfleet_schemas::{Address, Cidr, Digest, DnsName, HealthCheck, Region, ResourceKey, VpcId};
+use tfleet_schemas::{
+    Address, Cidr, Digest, DnsName, HealthCheck, Region, ResourceKey, VpcId, to_json,
+};
 
-use crate::DeclaredSet;
-use crate::expression::Expression;
+use crate::expression::{Expression, escape};
+use crate::{DeclaredSet, Entity};
 
 /// One `resource` block.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +40,26 @@ impl Object {
         if let Expression::Text(text) = self.arguments.get(argument)? { Some(text) } else { None }
     }
 
+    pub fn number(&self, argument: &str) -> Option<u64> {
+        if let Expression::Number(it) = self.arguments.get(argument)? { Some(*it) } else { None }
+    }
+
+    pub fn tags(&self) -> BTreeMap<&str, &str> {
+        let Some(Expression::Map(tags)) = self.arguments.get("tags") else {
+            return BTreeMap::new();
+        };
+        let texts = tags.iter().filter_map(|(key, value)| match value {
+            Expression::Text(value) => Some((key.as_str(), value.as_str())),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// Whether terraform leaves an argument as AWS has it.
+    pub fn ignores(&self, argument: &str) -> bool {
+        self.ignored().contains(&Expression::Name(argument.to_owned()))
+    }
+
     /// The objects whose attributes it reads. They are all in the same configuration.
     pub fn inputs(&self) -> impl Iterator<Item = &Address> {
         self.arguments.values().flat_map(Expression::references)
@@ -64,6 +86,32 @@ impl Object {
             Expression::block([("ignore_changes", Expression::names(attributes))]),
         );
         self
+    }
+
+    /// Has terraform leave more as it is, with no change to the digest. It follows [`Self::ignoring`].
+    pub(crate) fn also_ignoring(&mut self, paths: impl IntoIterator<Item = String>) -> &mut Self {
+        let all = self.ignored().iter().cloned().chain(paths.into_iter().map(Expression::Name));
+        let all = Expression::List(all.collect());
+        self.precautions.insert("ignore_changes", all);
+        self
+    }
+
+    pub(crate) fn ignoring_tags<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k String>,
+    ) -> &mut Self {
+        self.also_ignoring(keys.into_iter().map(|key| format!("tags[{}]", escape(&to_json(key)))))
+    }
+
+    fn ignored(&self) -> &[Expression] {
+        let declared = match self.arguments.get("lifecycle") {
+            Some(Expression::Block(lifecycle)) => lifecycle.get("ignore_changes"),
+            _ => None,
+        };
+        match self.precautions.get("ignore_changes").or(declared) {
+            Some(Expression::List(paths)) => paths,
+            _ => &[],
+        }
     }
 
     /// Its entry in the `configuration` of a plan's JSON, without its address.
@@ -119,30 +167,20 @@ pub enum Identity {
         reference: String,
         check: Box<HealthCheck>,
     },
-    User {
-        name: String,
-    },
-    Group {
-        name: String,
+    Entity(Entity),
+    Policy {
+        arn: String,
     },
     Membership {
         user: String,
         group: String,
     },
-    UserPolicy {
-        user: String,
+    InlinePolicy {
+        of: Entity,
         name: String,
     },
-    GroupPolicy {
-        group: String,
-        name: String,
-    },
-    UserAttachment {
-        user: String,
-        policy_arn: String,
-    },
-    GroupAttachment {
-        group: String,
+    Attachment {
+        of: Entity,
         policy_arn: String,
     },
     Password {

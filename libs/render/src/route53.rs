@@ -78,8 +78,7 @@ impl<'a> Stack<'a> {
         let object = out
             .object(self.address.clone(), identity, arguments)
             .ignoring(&["comment", "tags", "tags_all"]);
-        let ignored = Expression::names(&["comment", "delegation_set_id", "tags", "tags_all"]);
-        object.precautions.insert("ignore_changes", ignored);
+        object.also_ignoring(["delegation_set_id".to_owned()]);
         for attribute in ["zone_id", "name_servers"] {
             out.output(attribute, Expression::Attribute(self.address.clone(), attribute));
         }

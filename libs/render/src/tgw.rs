@@ -1,5 +1,7 @@
 //! One VPC's attachments to transit gateways, and all that goes with them.
 
+use std::collections::BTreeSet;
+
 use tfleet_schemas::{
     Account, AccountId, Address, Attachment, AttachmentSpec, Cidr, Gateway, GatewaySelector,
     Network, PrivateZones, Region, VpcSelector,
@@ -12,6 +14,10 @@ use crate::{Identity, Object, Target, TgwPart};
 
 /// Its value is the key of the resource that made an attachment or a share.
 pub const OWNER_TAG: &str = "tfleet:resource";
+
+/// An attachment's options that no field sets. An adopted one keeps them.
+const OPTIONS: [&str; 3] =
+    ["appliance_mode_support", "dns_support", "security_group_referencing_support"];
 
 type Arguments = Vec<(&'static str, Expression)>;
 
@@ -36,6 +42,7 @@ pub(crate) fn attachment(
     network: &Network,
     out: &mut Section,
 ) {
+    out.adopt = resource.spec.adopt;
     let mut builder =
         Builder { spec: &resource.spec, name: resource.name.as_str(), account, network, out };
     let mut attachments = Vec::new();
@@ -72,6 +79,10 @@ impl Builder<'_, '_> {
                 Expression::Bool(gateway.default_propagation && self.spec.propagations.is_none()),
             ),
         ];
+        // The provider reads these back as whether the attachment is in the default table now.
+        let named = [&gateway.named_association, &gateway.named_propagation];
+        let ignored = defaults.iter().zip(named).filter(|(_, table)| table.is_some());
+        let ignored = Vec::from_iter(ignored.map(|((flag, _), _)| *flag));
         let ipv6 = if self.spec.routes.iter().any(Cidr::is_ipv6) { "enable" } else { "disable" };
         let mut arguments = vec![
             ("transit_gateway_id", Expression::text(&gateway.id)),
@@ -80,15 +91,18 @@ impl Builder<'_, '_> {
             ("ipv6_support", Expression::text(ipv6)),
             self.tags(),
         ];
-        let shared = if self.spans_accounts() { self.share(gateway) } else { Vec::new() };
+        let needs_share = self.spans_accounts() && !gateway.is_shared;
+        let shared = if needs_share { self.share(gateway) } else { Vec::new() };
         arguments.extend(defaults.clone().into_iter().filter(|_| !self.spans_accounts()));
-        self.add(
-            Side::Vpc,
-            attachment.clone(),
-            TgwPart::Attachment { gateway: gateway.id.clone() },
-            arguments,
-        )
-        .after(shared);
+        let other_tags = self.other_tags();
+        let mut options = if self.spans_accounts() { Vec::new() } else { ignored.clone() };
+        if other_tags.is_some() {
+            options
+                .extend(OPTIONS.into_iter().chain((ipv6 == "disable").then_some("ipv6_support")));
+        }
+        let link = TgwPart::Attachment { gateway: gateway.id.clone() };
+        let object = self.add(Side::Vpc, attachment.clone(), link, arguments).after(shared);
+        leave_alone(object, &options, other_tags.as_ref());
         if !self.spans_accounts() {
             return (attachment.clone(), attachment);
         }
@@ -96,24 +110,28 @@ impl Builder<'_, '_> {
         let acceptance = name.address("aws_ec2_transit_gateway_vpc_attachment_accepter");
         let arguments = [defaults, vec![attachment_id(&attachment), self.tags()]].concat();
         let link = TgwPart::Acceptance { gateway: gateway.id.clone() };
+        let object =
+            self.add(Side::Gateway, acceptance.clone(), link, arguments).part_of(&attachment);
+        leave_alone(object, &ignored, other_tags.as_ref());
         // What a gateway does to a new attachment by itself is as much ours as the attachment.
-        self.add(Side::Gateway, acceptance.clone(), link, arguments).part_of(&attachment).adopt =
-            true;
+        object.adopt = true;
         (attachment, acceptance)
     }
 
-    /// Gives the objects that let the VPC's account see the gateway. The invitation is not among
-    /// them: whether one is sent shows only afterwards, so the worker accepts it.
+    /// Gives the objects that let the VPC's account see the gateway. Whether that account is outside
+    /// the organization shows only by trying, so the worker makes them, and accepts any invitation.
     fn share(&mut self, gateway: &Gateway) -> Vec<Address> {
         let Network { region, vpc_account, .. } = self.network;
         let (local_name, name) = (LocalName::of(self.name), format!("tfleet-{}", self.name));
         let share = local_name.address("aws_ram_resource_share");
         let arguments = vec![
             ("name", Expression::text(&name)),
-            ("allow_external_principals", Expression::Bool(true)),
+            ("allow_external_principals", Expression::Bool(false)),
             self.tags(),
         ];
-        self.add(Side::Gateway, share.clone(), TgwPart::Share { name }, arguments);
+        self.add(Side::Gateway, share.clone(), TgwPart::Share { name }, arguments)
+            .ignoring(&["allow_external_principals"])
+            .adopt = false;
 
         let arn = format!(
             "arn:{}:ec2:{region}:{}:transit-gateway/{}",
@@ -141,7 +159,8 @@ impl Builder<'_, '_> {
                 ("resource_share_arn", Expression::Attribute(share.clone(), "arn")),
             ];
             self.add(Side::Gateway, address.clone(), TgwPart::Shared { entity }, arguments)
-                .part_of(&share);
+                .part_of(&share)
+                .adopt = true;
             address
         };
         members.map(add).into()
@@ -149,7 +168,14 @@ impl Builder<'_, '_> {
 
     fn tables(&mut self, gateway: &Gateway, attachment: &Address, ready: &Address) {
         let spec = self.spec;
-        let associations = spec.association.iter().map(|table| {
+        // To delete the object for a default table would take the attachment out of that table.
+        let association = spec.association.as_ref().map(ToString::to_string);
+        let association = association.or(gateway.named_association.clone());
+        let propagations = match &spec.propagations {
+            Some(tables) => tables.iter().map(ToString::to_string).collect(),
+            None => Vec::from_iter(gateway.named_propagation.clone()),
+        };
+        let associations = association.iter().map(|table| {
             let link =
                 TgwPart::Association { gateway: gateway.id.clone(), table: table.to_string() };
             (
@@ -159,8 +185,7 @@ impl Builder<'_, '_> {
                 Some(("replace_existing_association", Expression::Bool(true))),
             )
         });
-        let propagations = spec.propagations.iter().flatten();
-        let propagations = propagations.map(|table| {
+        let propagations = propagations.iter().map(|table| {
             (table, "propagation", TgwPart::Propagation { table: table.to_string() }, None)
         });
         for (table, noun, link, extra) in associations.chain(propagations) {
@@ -169,16 +194,13 @@ impl Builder<'_, '_> {
                 attachment_id(attachment),
                 ("transit_gateway_route_table_id", Expression::text(table)),
             ];
+            // That argument counts only when the object is made.
+            let ignored = Vec::from_iter(extra.iter().map(|(name, _)| *name));
             arguments.extend(extra);
-            self.add(
-                Side::Gateway,
-                name.address(&format!("aws_ec2_transit_gateway_route_table_{noun}")),
-                link,
-                arguments,
-            )
-            .part_of(attachment)
-            .after([ready.clone()])
-            .adopt = true;
+            let address = name.address(&format!("aws_ec2_transit_gateway_route_table_{noun}"));
+            let object = self.add(Side::Gateway, address, link, arguments);
+            leave_alone(object, &ignored, None);
+            object.part_of(attachment).after([ready.clone()]).adopt = true;
         }
     }
 
@@ -215,8 +237,10 @@ impl Builder<'_, '_> {
                 .join("TO", network.cidr.as_str())
                 .address("aws_ec2_transit_gateway_route");
             let link = TgwPart::PeerRoute { table: peer.table.clone(), to: network.cidr.clone() };
+            // It may lead to another attachment.
             self.add_in(&peer.region, Side::Gateway, address, link, arguments)
-                .after([ready.clone()]);
+                .after([ready.clone()])
+                .adopt = false;
         }
     }
 
@@ -256,13 +280,10 @@ impl Builder<'_, '_> {
         }
         let side = if port.is_some() { Side::Vpc } else { Side::Gateway };
         let link = TgwPart::Rule { group: group.to_owned(), from: from.clone(), port };
-        self.add_in(
-            region,
-            side,
-            name.address("aws_vpc_security_group_ingress_rule"),
-            link,
-            arguments,
-        );
+        let address = name.address("aws_vpc_security_group_ingress_rule");
+        let ignored: &[_] =
+            if self.network.other_tags.is_some() { &["description", "tags"] } else { &[] };
+        leave_alone(self.add_in(region, side, address, link, arguments), ignored, None);
     }
 
     fn zones(&mut self) {
@@ -326,6 +347,14 @@ impl Builder<'_, '_> {
         self.network.vpc_account != self.account.id
     }
 
+    /// For an adopted attachment, the keys of the tags that stay as they are, set or not.
+    fn other_tags(&self) -> Option<BTreeSet<String>> {
+        let implied =
+            self.account.default_tags.keys().cloned().chain(["Name", OWNER_TAG].map(Into::into));
+        let all = self.network.other_tags.clone()?.into_iter().chain(implied);
+        Some(all.filter(|key| !self.spec.tags.contains_key(key)).collect())
+    }
+
     fn tags(&self) -> (&'static str, Expression) {
         let (name, owner) = (
             ("Name".to_owned(), self.name.to_owned()),
@@ -334,6 +363,12 @@ impl Builder<'_, '_> {
         let given =
             self.account.default_tags.iter().chain([(&name.0, &name.1)]).chain(&self.spec.tags);
         ("tags", Expression::tags(given.chain([(&owner.0, &owner.1)])))
+    }
+}
+
+fn leave_alone(object: &mut Object, arguments: &[&str], tags: Option<&BTreeSet<String>>) {
+    if !arguments.is_empty() || tags.is_some() {
+        object.ignoring(arguments).ignoring_tags(tags.into_iter().flatten());
     }
 }
 
@@ -368,9 +403,15 @@ pub fn stand_in_network(
         vpc,
         cidr,
         subnets: or_unknown(&spec.subnets, "subnet"),
-        gateways: vec![Gateway { id, default_association: true, default_propagation: true }],
+        gateways: vec![Gateway {
+            id,
+            default_association: true,
+            default_propagation: true,
+            ..Gateway::default()
+        }],
         route_tables: or_unknown(&spec.route_tables, "rtb"),
         peers: Vec::new(),
+        other_tags: spec.adopt.then(BTreeSet::new),
         default_groups: Default::default(),
         named_groups: spec
             .ingress

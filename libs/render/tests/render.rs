@@ -192,7 +192,8 @@ fn an_aws_policy_is_looked_for_in_the_partition_of_the_region() {
     let team = render_in("us-gov-west-1", &team());
     let attachment = address("aws_iam_group_policy_attachment.readers_HAS_viewonlyaccess");
     let policy_arn = "arn:aws-us-gov:iam::aws:policy/job-function/ViewOnlyAccess".to_owned();
-    let expected = Identity::GroupAttachment { group: "Readers".to_owned(), policy_arn };
+    let expected =
+        Identity::Attachment { of: tfleet_render::EntityKind::Group.named("Readers"), policy_arn };
     assert_eq!(team.objects()[&attachment].identity, expected);
 }
 

@@ -90,6 +90,11 @@ impl Environment {
         self
     }
 
+    /// For a provider that serves one run. A pooled one is told with each call.
+    pub fn with_user_agent(self, products: &[String]) -> Self {
+        self.with("TF_APPEND_USER_AGENT", products.join(" "))
+    }
+
     pub fn and(mut self, other: &Self) -> Self {
         self.variables.extend(other.variables.clone());
         self.sandbox = other.sandbox.clone().or(self.sandbox);

@@ -23,6 +23,8 @@ pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct SessionOptions {
     /// Gives the provider its credentials. Runs share a provider process only if this is equal.
     pub credentials: Environment,
+    /// Products such as `name/version`, for the user agent of the provider that tfleet installs.
+    pub user_agent: Vec<String>,
     pub has_lease: LeaseCheck,
     pub rate_limit: RateLimit,
     pub log: Log,

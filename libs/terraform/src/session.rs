@@ -110,7 +110,9 @@ impl Terraform {
                 session.proxy_sessions.push(proxy.open(&socket, &session.options)?);
                 reattach(&session.proxy_sessions)
             }
-            None => session.options.credentials.clone(),
+            None => {
+                session.options.credentials.clone().with_user_agent(&session.options.user_agent)
+            }
         };
         session.environment = provider.and(&session.environment);
         Ok(session)
@@ -156,6 +158,7 @@ impl Terraform {
         if !tested.exists() {
             let options = SessionOptions {
                 credentials: Environment::default(),
+                user_agent: Vec::new(),
                 // Without credentials nothing can change, and a newer CLI may make unknown calls.
                 has_lease: Arc::new(|| true),
                 rate_limit: Arc::new(|_, _| Box::pin(async {})),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Address, Digest};
+use crate::{Address, Digest, Moment, ResourceKey};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -64,6 +64,26 @@ impl Verdict {
         Self { status, reason, message: message.into(), plan_id: None, credentials: Vec::new() }
     }
 
+    /// The verdict on a stack with this drift, if there is any.
+    pub fn of_drift(drift: &[Drifted]) -> Option<Self> {
+        const NAMED: usize = 10;
+        let some = |names: Vec<String>| match names.len() {
+            0 => None,
+            1..=NAMED => Some(names.join(", ")),
+            count => Some(format!("{}, and {} more", names[..NAMED].join(", "), count - NAMED)),
+        };
+        let (left, repaired): (Vec<_>, Vec<_>) =
+            drift.iter().partition(|it| it.undeclared_in.is_some());
+        let repairs =
+            repaired.iter().map(|it| format!("{} {}", it.repair.action, it.repair.address));
+        let repairs = some(repairs.collect()).map(|it| format!("a repair would {it}"));
+        let left = some(left.iter().map(|it| it.repair.address.to_string()).collect());
+        let left = left.map(|it| format!("nothing declares {it}"));
+        let parts = Vec::from_iter(repairs.into_iter().chain(left));
+        let message = format!("AWS has changed, and {}", parts.join("; "));
+        (!parts.is_empty()).then(|| Self::new(Status::Drifted, Reason::DriftDetected, message))
+    }
+
     pub fn newer_version_known() -> Self {
         Self::new(
             Status::Superseded,
@@ -98,12 +118,15 @@ pub struct Report {
     /// Planned or held changes, attribute by attribute, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
-    /// Up to 1,000 record sets that a check of a whole zone found there and nothing declares.
+    /// Up to 1,000 record sets, grants, keys and passwords that a check found and nothing declares.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undeclared: Vec<String>,
     /// What the run found changed in AWS.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drift: Vec<Drifted>,
+    /// When IAM made the credential report from which a check took keys and passwords.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_as_of: Option<Moment>,
     /// The fields that are empty here because a message would be too large. The API has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<String>,
@@ -125,6 +148,9 @@ pub struct Drifted {
     pub repair: Change,
     /// The attributes that differ, if the object still exists. `diff` has their values.
     pub attributes: Vec<String>,
+    /// The resource that has the object without declaring it, if a repair leaves the object in place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undeclared_in: Option<ResourceKey>,
 }
 
 impl Report {
@@ -144,6 +170,7 @@ impl Report {
             diff: None,
             undeclared: Vec::new(),
             drift: Vec::new(),
+            credentials_as_of: None,
             omitted: Vec::new(),
         }
     }
@@ -236,6 +263,8 @@ pub enum Reason {
     /// A run that was cut short may have made an object that the plan would make again.
     MayExist,
     LargeChange,
+    /// A role would newly trust anyone, or an account outside the fleet.
+    TrustNeedsApproval,
     DeletionDenied,
     Protected,
     PolicyDenied,

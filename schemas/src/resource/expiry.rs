@@ -36,7 +36,7 @@ impl Resource {
             Self::IamRetiredKey(key) => {
                 _ = key.spec.delete_at.map(|at| note(at, &"the inactive key"))
             }
-            Self::IamGroup(_) | Self::IamUser(_) => _ = self.filtered(&mut note),
+            Self::IamGroup(_) | Self::IamRole(_) | Self::IamUser(_) => _ = self.filtered(&mut note),
             _ => {}
         }
         expiries
@@ -46,6 +46,7 @@ impl Resource {
         let mut resource = self.clone();
         match &mut resource {
             Self::IamGroup(group) => filter_permissions(&mut group.spec.permissions, keep),
+            Self::IamRole(role) => filter_permissions(&mut role.spec.permissions, keep),
             Self::IamUser(user) => {
                 user.spec
                     .access

@@ -59,6 +59,8 @@ pub enum Resource {
     Route53Record(Box<OwnedRecord>),
     IamGroup(Group),
     IamUser(User),
+    IamRole(Box<IamRole>),
+    IamPolicy(IamPolicy),
     IamRetiredKey(RetiredKey),
     TgwAttachment(Box<Attachment>),
     Module(Box<Module>),
@@ -75,6 +77,8 @@ macro_rules! for_any_kind {
             Resource::Route53Record($inner) => $value,
             Resource::IamGroup($inner) => $value,
             Resource::IamUser($inner) => $value,
+            Resource::IamRole($inner) => $value,
+            Resource::IamPolicy($inner) => $value,
             Resource::IamRetiredKey($inner) => $value,
             Resource::TgwAttachment($inner) => $value,
             Resource::Module($inner) => $value,
@@ -127,7 +131,7 @@ pub(crate) fn parse_placed(
                 "with a copy for each selected account, there are over {MAX_RESOURCES} resources"
             ));
         } else if bytes > MAX_FANNED_OUT_BYTES {
-            node.report(format!("with a copy for each account, the users take over {MAX_FANNED_OUT_BYTES} bytes: send fewer at once"));
+            node.report(format!("with a copy for each account, the resources take over {MAX_FANNED_OUT_BYTES} bytes: send fewer at once"));
         }
         Some(resources)
     })
@@ -140,6 +144,8 @@ impl Resource {
             Self::Route53Record(it) => (Kind::Route53Record, Some(&it.account)),
             Self::IamGroup(it) => (Kind::IamGroup, Some(&it.account)),
             Self::IamUser(_) => (Kind::IamUser, None),
+            Self::IamRole(it) => (Kind::IamRole, Some(&it.account)),
+            Self::IamPolicy(it) => (Kind::IamPolicy, Some(&it.account)),
             Self::IamRetiredKey(it) => (Kind::IamRetiredKey, Some(&it.account)),
             Self::TgwAttachment(it) => (Kind::TgwAttachment, Some(&it.account)),
             Self::Module(it) => (Kind::Module, Some(&it.account)),
@@ -218,6 +224,7 @@ impl Resource {
     pub fn fanned_out_bytes(&self) -> usize {
         match self {
             Self::IamUser(user) => user.fanned_out_bytes(),
+            Self::IamRole(_) | Self::IamPolicy(_) => crate::to_json(self).len(),
             Self::Template(template) => template.fanned_out_bytes(),
             _ => 0,
         }
@@ -287,6 +294,8 @@ impl Resource {
             Kind::Route53Record => Self::Route53Record(OwnedRecord::read(header, fields)?.into()),
             Kind::IamGroup => Self::IamGroup(Group::read(header, fields)?),
             Kind::IamUser => Self::IamUser(User::read(header, fields)?),
+            Kind::IamRole => Self::IamRole(IamRole::read(header, fields)?.into()),
+            Kind::IamPolicy => Self::IamPolicy(IamPolicy::read(header, fields)?),
             Kind::IamRetiredKey => Self::IamRetiredKey(RetiredKey::read(header, fields)?),
             Kind::TgwAttachment => Self::TgwAttachment(Attachment::read(header, fields)?.into()),
             Kind::Module => Self::Module(Module::read(header, fields)?.into()),
@@ -309,6 +318,6 @@ fn without_dependencies(document: &Value) -> Cow<'_, Value> {
     document
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -1,7 +1,7 @@
 //! Reads the names of resources, terraform variables and environment variables.
 
 use super::reader::Node;
-use crate::{AccessKeyId, DnsName, GroupName, Kind, Label, UserName};
+use crate::{AccessKeyId, DnsName, GroupName, Kind, Label, PolicyName, RoleName, UserName};
 
 pub(super) const MAX_NAME_BYTES: usize = 128;
 
@@ -22,6 +22,8 @@ impl Kind {
             Self::Route53Zone => read_zone_name(name)?.to_string(),
             Self::IamGroup => name.parse::<GroupName>()?.to_string(),
             Self::IamUser => name.parse::<UserName>()?.to_string(),
+            Self::IamRole => name.parse::<RoleName>()?.to_string(),
+            Self::IamPolicy => name.parse::<PolicyName>()?.to_string(),
             Self::IamRetiredKey => name.parse::<AccessKeyId>()?.to_string(),
             _ => name.parse::<Label>()?.to_string(),
         })

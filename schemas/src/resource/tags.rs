@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::reader::Node;
+use crate::Account;
 
-pub(super) const MAX_TAGS: usize = 50;
+const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARACTERS: usize = 128;
 const MAX_VALUE_CHARACTERS: usize = 256;
 
@@ -20,6 +21,19 @@ pub(super) fn read(node: &Node) -> Option<BTreeMap<String, String>> {
         Some((key.to_owned(), value.checked_text(check_value)?))
     });
     Some(tags.collect())
+}
+
+pub(super) fn check_with_defaults(
+    tags: &BTreeMap<String, String>,
+    account: &Account,
+) -> Result<(), String> {
+    let keys = tags.keys().chain(account.default_tags.keys()).map(|key| key.to_lowercase());
+    match BTreeSet::from_iter(keys).len() {
+        ..=MAX_TAGS => Ok(()),
+        count => {
+            Err(format!("with the account's own there are {count} tags; the limit is {MAX_TAGS}"))
+        }
+    }
 }
 
 fn check_key(key: &str) -> Result<(), String> {

@@ -38,6 +38,9 @@ pub struct Attachment {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AttachmentSpec {
+    /// Adopt the attachment, and what goes with it, if it already exists in AWS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt: bool,
     /// The account's region if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub region: Option<Region>,
@@ -157,6 +160,7 @@ impl Attachment {
 impl AttachmentSpec {
     fn read(node: &Node) -> Option<Self> {
         let fields = node.fields(&[
+            "adopt",
             "region",
             "transit_gateway",
             "vpc",
@@ -195,6 +199,7 @@ impl AttachmentSpec {
                 false => zones.word("choice of zones", &["all"]).map(|_| PrivateZones::All),
             });
         Some(Self {
+            adopt: fields.flag("adopt"),
             region: fields.parse("region"),
             subnets: fields.set("subnets", "subnets", MAX_ITEMS),
             route_tables: fields.set("route_tables", "route tables", MAX_ITEMS),

@@ -7,10 +7,12 @@ use std::time::{Duration, SystemTime};
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_sts::operation::get_caller_identity::GetCallerIdentityOutput;
+use aws_sdk_sts::types::Tag;
 use serde_json::json;
 use tfleet_ledger::Ledger;
-use tfleet_schemas::{Account, AccountId, Reason, Region, RoleArn, StoredValue};
-use tokio::sync::Mutex;
+use tfleet_schemas::{Account, AccountId, Reason, Region, RoleArn, RunId, StoredValue};
+use tokio::sync::{Mutex, OnceCell};
 
 use super::environment::Aws;
 use super::rate_limit::RateLimiter;
@@ -24,6 +26,10 @@ use crate::settings::Settings;
 /// How long credentials with no expiry are used before the chain is asked again.
 const UNDATED_LIFE: Duration = Duration::from_hours(1);
 const SHORTEST_SESSION: Duration = Duration::from_mins(15);
+const LONGEST_SESSION: Duration = Duration::from_hours(12);
+/// For a role that is assumed from another role's session.
+const LONGEST_CHAINED_SESSION: Duration = Duration::from_hours(1);
+const SESSION_NAME: &str = "tfleet";
 /// AWS's SDKs ask again five minutes before credentials expire, and have to get new ones then.
 const SDK_RENEWS_BEFORE: Duration = Duration::from_mins(6);
 
@@ -35,9 +41,11 @@ pub(crate) struct AccountClient {
     stores: Arc<Stores>,
     session: Duration,
     renew_before: Duration,
+    session_name: String,
     /// Narrows the role for the session.
     session_policy: Option<String>,
     cached: Mutex<Option<(Credentials, SystemTime)>>,
+    source_arn: OnceCell<String>,
 }
 
 impl Aws {
@@ -61,16 +69,19 @@ impl AccountClient {
             rate_limiter: RateLimiter::new(account, ledger),
             stores: settings.stores.clone(),
             session,
-            renew_before,
+            renew_before: renew_before.min(session / 2),
+            session_name: SESSION_NAME.to_owned(),
             session_policy: None,
             cached: Mutex::default(),
+            source_arn: OnceCell::new(),
         }
     }
 
-    /// A client for one run of a module's code. Its sessions of `role` are as short as STS allows,
-    /// and can assume further roles only in `accounts`.
+    /// A client for one run of a module's code. Its sessions of `role` are named after the run, are as
+    /// short as STS allows, and can assume further roles only in `accounts`.
     pub(crate) fn for_module(
         &self,
+        run: &RunId,
         role: Option<&RoleArn>,
         accounts: &BTreeSet<AccountId>,
     ) -> Self {
@@ -90,8 +101,10 @@ impl AccountClient {
             stores: self.stores.clone(),
             session: self.session.min(SHORTEST_SESSION),
             renew_before: self.renew_before.min(SDK_RENEWS_BEFORE),
+            session_name: format!("{SESSION_NAME}-{run}"),
             session_policy: Some(policy.to_string()),
             cached: Mutex::default(),
+            source_arn: OnceCell::new(),
         }
     }
 
@@ -124,6 +137,16 @@ impl AccountClient {
         self.aws.0.endpoint_url()
     }
 
+    pub(super) fn uses_fips(&self) -> bool {
+        self.aws.0.use_fips().unwrap_or_default()
+    }
+
+    /// Who tfleet is before it assumes any role.
+    pub(crate) async fn source_arn(&self) -> Result<&str, Failure> {
+        let ask = async || Ok(self.identify(self.source().await?).await?.arn.unwrap_or_default());
+        self.source_arn.get_or_try_init(ask).await.map(String::as_str)
+    }
+
     /// A client that refuses every call but a read.
     pub(crate) async fn reader<S: Service>(&self, region: Option<&Region>) -> Result<S, Failure> {
         self.client(region, WriteAccess(None)).await
@@ -150,19 +173,11 @@ impl AccountClient {
     }
 
     async fn fetch(&self) -> Result<Credentials, Failure> {
-        let mut credentials = match &self.account.credentials_from {
-            Some(place) => self.stored(place).await?,
-            None => self.own().await?,
-        };
+        let mut credentials = self.source().await?;
         if let Some(role) = &self.account.assume_role {
             credentials = self.assume(role, credentials).await?;
         }
-        let sts = aws_sdk_sts::Client::new(&self.signed_by(credentials.clone()));
-        let caller = sts.get_caller_identity().send().await;
-        let caller = caller.map_err(|error| {
-            failure_as("identify the credentials", Reason::BadCredentials, &error)
-        })?;
-        match caller.account().unwrap_or("unknown") {
+        match self.identify(credentials.clone()).await?.account().unwrap_or("unknown") {
             found if found == self.account.id.as_str() => Ok(credentials),
             found => Err(Failure::permanent(
                 Reason::WrongAccount,
@@ -172,6 +187,28 @@ impl AccountClient {
                 ),
             )),
         }
+    }
+
+    async fn source(&self) -> Result<Credentials, Failure> {
+        match &self.account.credentials_from {
+            Some(place) => self.stored(place).await,
+            None => self.own().await,
+        }
+    }
+
+    async fn identify(&self, credentials: Credentials) -> Result<GetCallerIdentityOutput, Failure> {
+        let caller = self.sts(credentials).get_caller_identity().send().await;
+        caller
+            .map_err(|error| failure_as("identify the credentials", Reason::BadCredentials, &error))
+    }
+
+    /// STS answers in an opt-in region only if both accounts have it. Every account has us-east-1,
+    /// whose sessions hold in all regions.
+    fn sts(&self, credentials: Credentials) -> aws_sdk_sts::Client {
+        let own = &self.account.region;
+        let region = if own.is_opt_in() { "us-east-1".to_owned() } else { own.to_string() };
+        let config = self.signed_by(credentials).into_builder();
+        aws_sdk_sts::Client::new(&config.region(aws_config::Region::new(region)).build())
     }
 
     async fn stored(&self, place: &StoredValue) -> Result<Credentials, Failure> {
@@ -214,12 +251,27 @@ impl AccountClient {
 
     async fn assume(&self, role: &RoleArn, own: Credentials) -> Result<Credentials, Failure> {
         let doing = format!("assume {role}");
-        let assumed = aws_sdk_sts::Client::new(&self.signed_by(own))
+        let Account { external_id, source_identity, session_tags, .. } = &self.account;
+        let longest = own.session_token().map_or(LONGEST_SESSION, |_| LONGEST_CHAINED_SESSION);
+        let tag = |(key, value)| Tag::builder().key(key).value(value).build().ok();
+        let tags = Vec::from_iter(session_tags.iter().filter_map(tag));
+        let asked_at = SystemTime::now();
+        let assumed = self
+            .sts(own)
             .assume_role()
             .role_arn(role.as_str())
-            .role_session_name("tfleet")
+            .role_session_name(&self.session_name)
+            .set_external_id(external_id.clone())
+            .set_source_identity(source_identity.clone())
+            .set_tags((!tags.is_empty()).then_some(tags))
             .set_policy(self.session_policy.clone())
-            .duration_seconds(self.session.as_secs().try_into().unwrap_or(i32::MAX))
+            .duration_seconds(
+                self.session
+                    .clamp(SHORTEST_SESSION, longest)
+                    .as_secs()
+                    .try_into()
+                    .unwrap_or(i32::MAX),
+            )
             .send()
             .await
             .map_err(|error| failure_as(&doing, Reason::BadCredentials, &error))?;
@@ -230,7 +282,10 @@ impl AccountClient {
             )
         };
         let session = assumed.credentials.ok_or_else(empty)?;
-        let (token, expiry) = (Some(session.session_token), session.expiration.try_into().ok());
+        // A session that is to be shorter than STS allows is given up early.
+        let early = (self.session < SHORTEST_SESSION).then(|| asked_at + self.session);
+        let expiry = SystemTime::try_from(session.expiration).into_iter().chain(early).min();
+        let token = Some(session.session_token);
         Ok(Credentials::new(
             session.access_key_id,
             session.secret_access_key,

@@ -29,6 +29,7 @@ impl Aws {
         AwsAccess {
             credentials: self.0.credentials_provider(),
             region: self.0.region().map(ToString::to_string),
+            uses_fips: self.0.use_fips().unwrap_or_default(),
             endpoint: std::env::var("AWS_ENDPOINT_URL_S3")
                 .ok()
                 .or(self.0.endpoint_url().map(str::to_owned)),

@@ -3,6 +3,7 @@
 mod account;
 mod credential_server;
 mod environment;
+mod label;
 mod rate_limit;
 mod route53;
 mod sdk;
@@ -12,6 +13,7 @@ pub(crate) use self::account::AccountClient;
 pub use self::credential_server::{CREDENTIAL_PROCESS_COMMAND, credential_process};
 pub(crate) use self::credential_server::{CredentialServer, Grant};
 pub use self::environment::Aws;
+pub(crate) use self::label::RunLabel;
 pub(crate) use self::route53::{Route53, is_private, zone_id};
 pub(crate) use self::sdk::{failure, optional};
 pub(crate) use self::signed::Query;

@@ -9,6 +9,7 @@ use aws_smithy_runtime_api::client::orchestrator::Metadata;
 use tfleet_schemas::Reason;
 use tfleet_terraform::LeaseCheck;
 
+use super::label::RunLabel;
 use crate::error::Failure;
 
 pub(crate) trait Service {
@@ -19,7 +20,8 @@ macro_rules! services {
     ($($sdk:ident),+) => {$(
         impl Service for $sdk::Client {
             fn client(config: &SdkConfig, access: WriteAccess) -> Self {
-                Self::from_conf($sdk::config::Builder::from(config).interceptor(access).build())
+                let config = $sdk::config::Builder::from(config).interceptor(access);
+                Self::from_conf(config.interceptor(RunLabel::current()).build())
             }
         }
     )+};
@@ -55,6 +57,7 @@ impl Intercept for WriteAccess {
 
 pub(super) fn is_read(operation: &str) -> bool {
     ["Get", "List", "Describe", "Search"].iter().any(|verb| operation.starts_with(verb))
+        || operation == "GenerateCredentialReport"
 }
 
 /// Describes the failure of a call. `doing` completes "AWS refused to".

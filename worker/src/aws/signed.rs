@@ -11,6 +11,7 @@ use tfleet_schemas::{Reason, Region};
 
 use super::account::AccountClient;
 use super::environment::CALL_TIMEOUT;
+use super::label::RunLabel;
 use super::sdk::is_read;
 use crate::error::Failure;
 
@@ -62,6 +63,7 @@ impl AccountClient {
             .ok()?;
             let signature = sign(signable, &params.into()).ok()?.into_parts().0;
             let post = CLIENT.as_ref().ok()?.post(&url).body(body.clone());
+            let post = post.header("user-agent", RunLabel::current().after("tfleet"));
             Some(
                 headers
                     .chain(signature.headers())
@@ -86,14 +88,9 @@ impl AccountClient {
 
     fn base_url(&self, region: &Region) -> String {
         let own = std::env::var("AWS_ENDPOINT_URL_EC2").ok();
-        let domain = match region.partition() {
-            "aws-cn" => "amazonaws.com.cn",
-            "aws-eusc" => "amazonaws.eu",
-            _ => "amazonaws.com",
-        };
         match own.as_deref().or(self.endpoint()) {
             Some(url) => url.trim_end_matches('/').to_owned(),
-            None => format!("https://{SERVICE}.{region}.{domain}"),
+            None => format!("https://{}", region.host(SERVICE, self.uses_fips())),
         }
     }
 }

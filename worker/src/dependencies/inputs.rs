@@ -9,7 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use tfleet_bucket::Manifest;
 use tfleet_ledger::{DependencyStatus, EventProgress};
-use tfleet_schemas::{Dependencies, Origin, Reason, ResourceRef, StackRef, Status, StoredValue};
+use tfleet_render::object_with_arn;
+use tfleet_schemas::{
+    Dependencies, Origin, Reason, ResourceKey, ResourceRef, StackRef, Status, StoredValue,
+};
+use tfleet_terraform::State;
 
 use super::readiness::readiness;
 use crate::context::RunContext;
@@ -28,7 +32,14 @@ pub(crate) struct Inputs {
 pub(crate) struct LoadedDependencies<'a> {
     cx: &'a RunContext<'a>,
     found: BTreeMap<ResourceRef, (Option<StackRef>, DependencyStatus)>,
-    stacks: BTreeMap<StackRef, (Manifest, Values)>,
+    stacks: BTreeMap<StackRef, LoadedStack>,
+}
+
+struct LoadedStack {
+    manifest: Manifest,
+    /// These are empty unless a value is taken from the stack.
+    state: State,
+    outputs: Values,
 }
 
 /// Reads the ledger before the manifests. A dependency whose run ends between the two reads is then
@@ -57,11 +68,11 @@ pub(crate) async fn load_dependencies<'a>(
             && workspace.account(&stack.account).is_ok()
         {
             let manifest = workspace.manifest(stack).await?.unwrap_or_default();
-            let outputs = match sources.contains(stack) {
-                true => workspace.outputs(stack, &manifest).await?,
-                false => Values::new(),
+            let state = match sources.contains(stack) {
+                true => workspace.state(stack).await?,
+                false => State::empty(),
             };
-            slot.insert((manifest, outputs));
+            slot.insert(LoadedStack { outputs: given_outputs(&manifest, &state), manifest, state });
         }
     }
     Ok(LoadedDependencies { cx, found, stacks })
@@ -73,7 +84,7 @@ impl LoadedDependencies<'_> {
         let needed = dependencies.resources(&self.cx.request.stack.account);
         let unmet = needed.iter().filter_map(|needed| {
             let status = self.found.get(needed).map(|(_, status)| *status).unwrap_or_default();
-            let manifest = self.stack(needed).map(|(manifest, _)| manifest);
+            let manifest = self.stack(needed).map(|it| &it.manifest);
             readiness(needed, status, manifest.unwrap_or(&Manifest::default())).err()
         });
         // The sender is told at once of a dependency that will not come by itself.
@@ -117,17 +128,30 @@ impl LoadedDependencies<'_> {
         Ok(values)
     }
 
-    fn stack(&self, resource: &ResourceRef) -> Option<&(Manifest, Values)> {
+    fn stack(&self, resource: &ResourceRef) -> Option<&LoadedStack> {
         self.stacks.get(self.found.get(resource)?.0.as_ref()?)
     }
 
     fn output(&self, of: &ResourceRef, name: &str) -> Result<(Value, bool), Failure> {
-        let outputs = self.stack(of).map(|(_, outputs)| outputs);
+        let arn = self.stack(of).and_then(|it| arn_of(&of.key, &it.state));
+        let own = arn.map(|arn| Values::from([("arn".to_owned(), (arn, false))]));
+        let outputs = own.as_ref().or(self.stack(of).map(|it| &it.outputs));
         outputs.and_then(|all| all.get(name)).cloned().ok_or_else(|| {
             let known = outputs.into_iter().flat_map(Values::keys).map(String::as_str);
             Failure::missing_output(&format!("the {of}"), name, known)
         })
     }
+}
+
+/// The one output of a resource that shares its stack with others of its kind.
+pub(crate) fn arn_of(resource: &ResourceKey, state: &State) -> Option<Value> {
+    state.attribute(&object_with_arn(resource)?, "arn")
+}
+
+/// The outputs that a stack gives to others.
+fn given_outputs(manifest: &Manifest, state: &State) -> Values {
+    let all = state.all_outputs();
+    manifest.releases.as_ref().and_then(|it| Some(it.latest()?.chosen(&all))).unwrap_or(all)
 }
 
 /// What a ledger would say, from the results of the earlier stacks of one `tfleet run`.

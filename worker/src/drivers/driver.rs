@@ -11,6 +11,7 @@ use tfleet_schemas::{
 use tfleet_terraform::{Diagnostic, PlanDetail, State};
 
 use crate::error::{ResourceErrors, RunError};
+use crate::families::Undeclared;
 use crate::guard::{Decision, Grouping, PlannedChange};
 use crate::store::LockedStack;
 
@@ -101,7 +102,7 @@ pub(crate) enum Phase<'a> {
     /// Keys that are to end, whatever else is wrong with the stack.
     Retirement(&'a RunScope),
     Changes(&'a RunScope),
-    /// The steps that follow a module's apply.
+    /// The steps that follow a module's apply, or what could not be planned before the apply.
     PostApply,
 }
 
@@ -142,8 +143,7 @@ pub(crate) struct Plan<T> {
     pub(crate) examined: Option<BTreeSet<Address>>,
     /// Nothing was looked at but the objects whose configuration has changed.
     pub(crate) is_targeted: bool,
-    /// Descriptions of what AWS has and nothing declares.
-    pub(crate) undeclared: Vec<String>,
+    pub(crate) undeclared: Undeclared,
     pub(crate) errors: ResourceErrors,
     pub(crate) saved: T,
 }
@@ -223,7 +223,7 @@ impl<T> Plan<T> {
             counted_objects: 0,
             examined: Some(BTreeSet::new()),
             is_targeted: true,
-            undeclared: Vec::new(),
+            undeclared: Undeclared::default(),
             errors: ResourceErrors::default(),
             saved,
         }

@@ -32,6 +32,8 @@ fn of_aws_answer(status: u16, code: &str) -> Option<Class> {
         | "ConcurrentModification"
         | "ExpiredToken"
         | "RequestExpired" => UNAVAILABLE,
+        // A gateway that has just been shared. If it is gone, the next attempt's look-up says so.
+        "InvalidTransitGatewayID.NotFound" => UNAVAILABLE,
         "InvalidClientTokenId"
         | "SignatureDoesNotMatch"
         | "InvalidSignature"

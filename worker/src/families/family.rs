@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_render::{Configuration, Object};
 use tfleet_schemas::{
-    Account, Address, Change, Coverage, Credential, Desired, Lookups, Reason, Resource,
+    Account, Address, Change, Coverage, Credential, Desired, Lookups, Moment, Reason, Resource,
     ResourceKey, Status, Verdict,
 };
 use tfleet_terraform::{SessionOptions, State, Terraform};
@@ -87,8 +87,21 @@ pub(crate) trait Family: Send + Sync {
     }
 
     /// The objects of the state that are gone from AWS, given the changes made so far in this run.
-    fn removed_objects(&self, _view: StackView<'_>, _made: &BTreeSet<Change>) -> BTreeSet<Address> {
-        BTreeSet::new()
+    async fn removed_objects(
+        &mut self,
+        _view: StackView<'_>,
+        _made: &BTreeSet<Change>,
+    ) -> Result<BTreeSet<Address>, Failure> {
+        Ok(BTreeSet::new())
+    }
+
+    /// Fails if any of these objects exists after all, which one look has not found.
+    async fn confirm_absence(
+        &self,
+        _view: StackView<'_>,
+        _absent: &BTreeSet<&Address>,
+    ) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// Looks for an object in AWS. `parent` is the id of the object that it belongs to.
@@ -225,8 +238,20 @@ pub(crate) struct Listing {
     pub(crate) unavailable: BTreeMap<Address, Verdict>,
     /// The objects that are as they were applied, so that terraform need not read them.
     pub(crate) unchanged: BTreeSet<Address>,
-    /// Descriptions of the objects that nothing declares.
-    pub(crate) undeclared: Vec<String>,
+    /// The objects that terraform can read only once the plan's other changes are made.
+    pub(crate) later: BTreeSet<Address>,
+    pub(crate) undeclared: Undeclared,
+}
+
+/// What AWS has and nothing declares.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Undeclared {
+    pub(crate) descriptions: Vec<String>,
+    /// For each resource that was searched for such objects, those that are drift and that no repair
+    /// removes.
+    pub(crate) drift: BTreeMap<ResourceKey, Vec<Address>>,
+    /// When AWS made the report from which keys and passwords were taken.
+    pub(crate) credentials_as_of: Option<Moment>,
 }
 
 /// A change that tfleet makes itself, because terraform cannot.

@@ -20,6 +20,10 @@ pub(crate) struct PlannedChange {
     /// The object is the resource itself, and not a grant or a record that the resource has.
     /// `protect` covers only these, unless the whole resource is to go.
     pub(crate) is_primary: bool,
+    /// tfleet's own access or the account's rules rest on the object, so no event may change it.
+    pub(crate) is_reserved: bool,
+    /// It lets in somebody from outside the fleet.
+    pub(crate) widens_trust: bool,
     /// It counts towards the account's `large_change_percent`.
     pub(crate) is_counted: bool,
     /// The digest of the configuration and the variables behind it. An approval covers this too,
@@ -83,6 +87,8 @@ impl PlannedChange {
             is_destructive: is_object
                 && (change.action.destroys() || change.action == Action::Forget),
             is_primary: false,
+            is_reserved: false,
+            widens_trust: false,
             is_counted: false,
             inputs: None,
             blocks: vec![ConflictKey::Object(change.address.clone())],

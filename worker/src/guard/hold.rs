@@ -14,12 +14,14 @@ pub(crate) struct Held {
 /// If an event's changes are held for several reasons, its result gives the first in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Hold {
+    Reserved,
     Protected,
     DeletionDenied,
     PolicyDenied,
     PolicyError,
     InDoubt,
     MissingFromState,
+    TrustNeedsApproval,
     LargeChange,
     ChangeNeedsApproval,
     UpgradeNeedsApproval,
@@ -46,6 +48,11 @@ impl Hold {
     pub(crate) fn meaning(self) -> (Status, Reason, &'static str) {
         use Status::{AwaitingApproval, Blocked, Cancelled, Drifted, Waiting};
         match self {
+            Self::Reserved => (
+                Blocked,
+                Reason::Protected,
+                "tfleet's own access or the account's rules rest on this, so tfleet does not change it",
+            ),
             Self::Protected => (Blocked, Reason::Protected, "the resource is protected"),
             Self::DeletionDenied => {
                 (Blocked, Reason::DeletionDenied, "the account denies deletions")
@@ -64,6 +71,11 @@ impl Hold {
                 "objects that tfleet applied are missing from the state, and may still exist. \
                  Restore the state with `tfleet state list` and `tfleet state restore`, or from \
                  the bucket's own versions. Approve only if they are gone",
+            ),
+            Self::TrustNeedsApproval => (
+                AwaitingApproval,
+                Reason::TrustNeedsApproval,
+                "new trust in anyone outside the fleet's accounts needs approval",
             ),
             Self::LargeChange => (
                 AwaitingApproval,

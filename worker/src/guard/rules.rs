@@ -28,9 +28,10 @@ type Rule = (Hold, &'static [Cause], fn(&Case<'_>) -> bool);
 
 /// A change is held by the first rule that names its cause and whose condition holds.
 #[rustfmt::skip]
-const RULES: [Rule; 14] = [
+const RULES: [Rule; 16] = [
     (Hold::Drift,                 &[Drift],            |_| true),
     (Hold::Cancelled,             REVIEWED,            |it| it.is_cancelled()),
+    (Hold::Reserved,              REMOVING,            |it| it.planned.is_reserved),
     (Hold::Protected,             REMOVING,            |it| it.destroys() && it.is_protected()),
     (Hold::DeletionDenied,        REMOVING,            |it| it.destroys() && it.denies_deletion()),
     (Hold::PlanRejected,          REVIEWED,            |it| it.is_rejected()),
@@ -38,6 +39,7 @@ const RULES: [Rule; 14] = [
     (Hold::StateChangedElsewhere, &[Undeclared],       |it| it.destroys() && it.is_stray()),
     (Hold::InDoubt,               &[InDoubt],          |it| it.asks() || it.facts.has_new_doubt),
     (Hold::MissingFromState,      &[MissingFromState], |it| it.asks() || it.facts.is_state_missing),
+    (Hold::TrustNeedsApproval,    REVIEWED,            |it| it.asks() && it.planned.widens_trust),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),
     (Hold::UpgradeNeedsApproval,  REVIEWED,            |it| it.needs(Approval::Deletions) && it.facts.is_upgrade),

@@ -8,6 +8,7 @@ use tfleet_schemas::{Mode, StackRef, Status};
 pub struct LocalOptions<'a> {
     /// Stands where a fleet's logs and results have the event's id.
     pub event_id: &'a str,
+    pub actor: &'a str,
     pub dry_run: bool,
     pub prune: bool,
     /// More of the stack's resources follow in a later run, so nothing is taken to be undeclared.

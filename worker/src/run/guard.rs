@@ -146,6 +146,7 @@ fn drift(operation: &Operation, detail: &PlanDetail, decision: &Decision) -> Vec
     let drifted = |it: &PlannedChange| Drifted {
         attributes: detail.altered(it.address()),
         repair: it.change.clone(),
+        undeclared_in: None,
     };
     decision.changes().map(|(planned, _)| planned).filter(is_drift).map(drifted).collect()
 }

@@ -37,6 +37,8 @@ pub(crate) struct RunOutcome {
     pub(crate) is_judged: bool,
     /// The objects that were compared with AWS, or `None` for all of the stack.
     pub(crate) examined: Option<BTreeSet<Address>>,
+    /// The resources that were searched for objects that they do not declare.
+    pub(crate) searched: BTreeSet<ResourceKey>,
     /// Every planned change, held or not.
     pub(crate) by_owner: BTreeMap<Owner, Vec<ReviewedChange>>,
     /// Present for every change if any is held.
@@ -96,6 +98,7 @@ impl RunOutcome {
             other_accounts: Vec::new(),
             is_judged: false,
             examined: Some(BTreeSet::new()),
+            searched: BTreeSet::new(),
             by_owner: BTreeMap::new(),
             digests: Digests::new(),
             notes: Vec::new(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Action, Change, ResourceKey, Status};
+use tfleet_schemas::{Action, Change, Drifted, ResourceKey, Status};
 
 use super::guard::Review;
 use super::outcome::RunOutcome;
@@ -45,10 +45,19 @@ pub(super) fn reviewed<T>(
     outcome.shows_diff |= review.shows_diff;
     if let Phase::Changes(_) = phase {
         (outcome.is_judged, outcome.examined) = (true, plan.examined.clone());
-        (outcome.report.targeted, outcome.report.undeclared) =
-            (plan.is_targeted, plan.undeclared.clone());
+        outcome.report.targeted = plan.is_targeted;
+        outcome.report.undeclared = plan.undeclared.descriptions.clone();
+        outcome.report.credentials_as_of = plan.undeclared.credentials_as_of;
     }
     outcome.report.drift.extend(review.drift.iter().cloned());
+    for (owner, addresses) in &plan.undeclared.drift {
+        outcome.searched.insert(owner.clone());
+        outcome.report.drift.extend(addresses.iter().map(|address| Drifted {
+            repair: Change { address: address.clone(), action: Action::Delete },
+            attributes: Vec::new(),
+            undeclared_in: Some(owner.clone()),
+        }));
+    }
 }
 
 pub(super) fn applied(outcome: &mut RunOutcome, applied: Applied) -> Result<(), RunError> {

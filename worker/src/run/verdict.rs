@@ -27,14 +27,24 @@ impl RunOutcome {
 
     /// The verdict of a check that only reports.
     pub(crate) fn finding(&self) -> Verdict {
-        let (overall, drift) = (self.overall(), &self.report.drift);
+        let mut verdict = self.comparison();
+        if let Some(at) = self.report.credentials_as_of {
+            let minutes = self.started_at.0.duration_since(at.0).as_mins().max(0);
+            verdict.message += &format!(
+                "\nkeys and passwords are as in the credential report, which is {minutes} min old"
+            );
+        }
+        verdict
+    }
+
+    fn comparison(&self) -> Verdict {
+        let overall = self.overall();
         let objects = self.changes().filter(|it| !it.planned.is_state_only());
         match (overall.status, Changes::from_iter(objects.map(|it| &it.planned.change))) {
-            _ if !drift.is_empty() && self.error.is_none() => {
-                let repairs =
-                    drift.iter().map(|it| format!("{} {}", it.repair.action, it.repair.address));
-                let message = format!("AWS has changed, and a repair would {}", name_some(repairs));
-                Verdict::new(Status::Drifted, Reason::DriftDetected, message)
+            _ if let (Some(drifted), None) =
+                (Verdict::of_drift(&self.report.drift), &self.error) =>
+            {
+                drifted
             }
             (Status::Failed, _) => overall,
             (Status::Blocked, _) if !self.is_judged => overall,

@@ -32,6 +32,7 @@ pub(super) fn build<'a>(
         operation: operation(work, claim),
         desired: &claim.desired,
         events: new_events(claim),
+        senders: senders(work, claim),
         has_changed_dependency: claim.dependency_changed,
         awaits_repair: awaits_repair(claim),
         is_partial: false,
@@ -63,6 +64,17 @@ pub(super) fn operation(work: &Work, claim: &Claim) -> Operation {
         }
         Some(Mode::Retry) => Operation::Retry,
     }
+}
+
+/// A report makes no event's changes, and no run makes those of a plan that is not approved.
+fn senders(work: &Work, claim: &Claim) -> BTreeSet<String> {
+    let is_approved = |id| matches!(claim.plans.get(id), Some((PlanState::Approved, _)));
+    let serves_events = !operation(work, claim).uses_last_release();
+    let events = claim
+        .waiters
+        .values()
+        .filter(|it| serves_events && it.plan.as_ref().is_none_or(is_approved));
+    events.chain(check_waiters(claim).map(|(_, it)| it)).map(|it| it.actor.clone()).collect()
 }
 
 /// A scheduled repair has no waiter, but what is held of it is in a plan.

@@ -3,8 +3,8 @@
 use tfleet_schemas::{Account, Address, Addresses, Machine};
 
 use super::{
-    Blueprint, Reach, attribute, block, given, local_name, number, only, place, size, staying_in,
-    text, volumes,
+    Blueprint, Reach, attribute, block, given, ignoring, local_name, number, only, place, size,
+    staying_in, text, volumes,
 };
 use crate::expression::Expression;
 use crate::{PROVIDER_SOURCE, PROVIDER_VERSION};
@@ -63,6 +63,13 @@ fn machine(out: &mut Blueprint, group: &Address, machine: &Machine) -> Reach {
     // With an elastic address, EC2 reports a public one whatever was asked for.
     let public =
         (spec.addresses != Addresses::Floating).then(|| spec.addresses == Addresses::Public);
+    // A stopped machine has no public address, which the provider takes for a reason to replace it.
+    let stays_public =
+        public == Some(true) && out.applied.is_none_or(|it| it.addresses == Addresses::Public);
+    let lifecycle = match stays_public {
+        true => ignoring(&["associate_public_ip_address", "subnet_id"]),
+        false => staying_in("subnet_id"),
+    };
     let root = |size| block(vec![("volume_size", number(size)), ("encrypted", yes.clone())]);
 
     let arguments = vec![
@@ -76,7 +83,7 @@ fn machine(out: &mut Blueprint, group: &Address, machine: &Machine) -> Reach {
         ("user_data", given(spec.user_data.as_ref())),
         ("root_block_device", machine.pool.root_volume.and_then(root)),
         tags.clone(),
-        staying_in("subnet_id"),
+        lifecycle,
     ];
     let instance = out.resource("aws_instance", &local, arguments);
 
@@ -94,6 +101,8 @@ fn machine(out: &mut Blueprint, group: &Address, machine: &Machine) -> Reach {
             ("device_name", text(format!("/dev/sd{letter}"))),
             ("instance_id", attribute(&instance, "id")),
             ("volume_id", attribute(&volume, "id")),
+            // EC2 never detaches a volume that is mounted.
+            ("stop_instance_before_detaching", yes.clone()),
         ];
         out.resource("aws_volume_attachment", &name, arguments);
     }

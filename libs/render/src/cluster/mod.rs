@@ -32,13 +32,26 @@ struct Blueprint<'a> {
     /// The cluster's, in lower case.
     name: String,
     spec: &'a ClusterSpec,
+    applied: Option<&'a ClusterSpec>,
     document: Value,
 }
 
 /// The content of `main.tf.json`. Its outputs are `inventory`, and `hosts` for the wait for SSH.
-pub fn render_cluster(cluster: &Cluster, account: &Account, roles: &Roles) -> Value {
+///
+/// `applied` is the version that the machines were last given.
+pub fn render_cluster(
+    cluster: &Cluster,
+    applied: Option<&Cluster>,
+    account: &Account,
+    roles: &Roles,
+) -> Value {
     let (name, machines) = (cluster.name.as_str().to_ascii_lowercase(), cluster.machines());
-    let mut blueprint = Blueprint { name, spec: &cluster.spec, document: json!({}) };
+    let mut blueprint = Blueprint {
+        name,
+        spec: &cluster.spec,
+        applied: applied.map(|it| &it.spec),
+        document: json!({}),
+    };
     let reaches = match cluster.spec.cloud {
         Cloud::Aws => aws::machines(&mut blueprint, account, &machines),
         Cloud::Gce => gce::machines(&mut blueprint, &machines),
@@ -118,8 +131,11 @@ fn size(machine: &Machine, [control_plane, node, etcd]: [&str; 3]) -> Option<Exp
 
 /// A further zone changes whose turn it is, and must not move a machine that exists.
 fn staying_in(place: &str) -> Argument {
-    let ignored = Expression::List(vec![Expression::Name(place.to_owned())]);
-    ("lifecycle", Some(Expression::block([("ignore_changes", ignored)])))
+    ignoring(&[place])
+}
+
+fn ignoring(arguments: &[&str]) -> Argument {
+    ("lifecycle", Some(Expression::block([("ignore_changes", Expression::names(arguments))])))
 }
 
 fn block(arguments: Vec<Argument>) -> Option<Expression> {

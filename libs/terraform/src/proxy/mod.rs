@@ -25,6 +25,7 @@ mod schema;
 mod session;
 #[cfg(test)]
 mod tests;
+mod user_agent;
 
 pub(crate) use schema::Schema;
 pub(crate) use session::{ProviderProxy, ProxySession, reattach};

@@ -26,6 +26,7 @@ use super::provider::Provider;
 use super::roles::accounts_of_roles;
 use super::rpc::{Forwarding, Intercepted, Rpc};
 use super::schema::Trimmed;
+use super::user_agent::UserAgent;
 use crate::creations::is_creation;
 use crate::options::{LeaseCheck, RateLimit, SessionOptions};
 use crate::{CreationTracker, Environment};
@@ -36,6 +37,7 @@ pub(super) struct Router {
     pool: Arc<Pool>,
     providers: Weak<Mutex<Vec<PooledProvider>>>,
     credentials: Environment,
+    user_agent: UserAgent,
     has_lease: LeaseCheck,
     rate_limit: RateLimit,
     interrupt: CancellationToken,
@@ -63,6 +65,7 @@ impl Router {
         source: &str,
         pool: Arc<Pool>,
         providers: Weak<Mutex<Vec<PooledProvider>>>,
+        user_agent: UserAgent,
         options: &SessionOptions,
     ) -> Self {
         let is_aws = source.ends_with("/aws") || source.ends_with("/awscc");
@@ -72,6 +75,7 @@ impl Router {
             pool,
             providers,
             credentials: options.credentials.clone(),
+            user_agent,
             has_lease: options.has_lease.clone(),
             rate_limit: options.rate_limit.clone(),
             interrupt: options.interrupt.clone(),
@@ -172,7 +176,7 @@ impl Router {
             None => return Err(Status::refused("the provider has not been configured")),
         };
         let body = if how.rate_limited {
-            let message = grpc::read_request(body).await?;
+            let message = self.user_agent.add_to(method, grpc::read_request(body).await?);
             let TypeName { name } =
                 TypeName::decode(message.clone()).map_err(Status::unavailable)?;
             let waited =

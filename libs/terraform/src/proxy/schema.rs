@@ -134,6 +134,10 @@ impl Schema {
         ))
     }
 
+    pub(super) fn provider_meta(&self) -> Bytes {
+        self.types.provider_meta.clone().unwrap_or_default()
+    }
+
     pub(super) fn trim(&self, wanted: &BTreeSet<&str>) -> Trimmed {
         let keep = |all: &BTreeMap<String, Bytes>| {
             let found = wanted.iter().filter_map(|name| all.get_key_value(*name));

@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::pool::{Pool, PooledProvider};
 use super::router::Router;
 use super::schema::Schema;
+use super::user_agent::UserAgent;
 use crate::error::{Error, IoContext};
 use crate::options::SessionOptions;
 use crate::{DataDir, Environment, Settings};
@@ -62,6 +63,7 @@ impl ProviderProxy {
             &self.source,
             self.pool.clone(),
             Arc::downgrade(&providers),
+            UserAgent::new(self.schema.provider_meta(), &options.user_agent),
             options,
         ));
         let reattach = json!({

@@ -105,6 +105,7 @@ impl Fixture {
     async fn configured_run(&self) -> Run {
         let (has_lease, rate_limited) = (self.has_lease.clone(), self.rate_limited.clone());
         let options = SessionOptions {
+            user_agent: Vec::new(),
             credentials: Environment::default(),
             has_lease: Arc::new(move || has_lease.load(Ordering::Relaxed)),
             rate_limit: Arc::new(move |name, changes| {

@@ -13,10 +13,17 @@ use crate::resource::reader::{Fields, Node, read_set};
 /// More items than fit within any of IAM's size quotas.
 const MAX_ITEMS: usize = 1000;
 
-const STATEMENT_FIELDS: [&str; 7] =
-    ["Sid", "Effect", "Action", "NotAction", "Resource", "NotResource", "Condition"];
+const STATEMENT_FIELDS: [&str; 5] = ["Sid", "Effect", "Action", "NotAction", "Condition"];
 
-/// An identity policy in IAM's own language.
+/// What the statements of a policy are about, besides actions.
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    Resources,
+    /// In a role's trust policy.
+    Principals,
+}
+
+/// A policy in IAM's own language.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct PolicyDocument(#[schemars(with = "Map<String, Value>")] Value);
 
@@ -36,7 +43,19 @@ impl PolicyDocument {
         self.to_json().chars().filter(|c| !c.is_whitespace()).count()
     }
 
-    pub(super) fn read(node: &Node) -> Option<Self> {
+    /// Reads a policy that stands by itself, and so cannot be left out for having no statement.
+    pub(super) fn read_whole(node: &Node, subject: Subject, limit: usize) -> Option<Self> {
+        let document = Self::read(node, subject)?;
+        if document.is_empty() {
+            node.report_at("Statement", "the policy needs at least one statement");
+        } else if document.size() > limit {
+            let size = document.size();
+            node.report(format!("the policy has {size} characters; IAM's limit is {limit}"));
+        }
+        Some(document)
+    }
+
+    pub(super) fn read(node: &Node, subject: Subject) -> Option<Self> {
         if !node.is_input() {
             return Some(Self(node.value().clone()));
         }
@@ -46,7 +65,8 @@ impl PolicyDocument {
         }
         fields.optional("Id").iter().for_each(check_scalar);
         if let Some(statements) = fields.required("Statement") {
-            read_set(&one_or_many(&statements, "statements"), check_statement, String::clone);
+            let check = |statement: &Node| check_statement(statement, subject);
+            read_set(&one_or_many(&statements, "statements"), check, String::clone);
         }
         let mut document = canonical(node);
         document.sort_all_objects();
@@ -55,8 +75,12 @@ impl PolicyDocument {
 }
 
 /// Gives the statement's `Sid`, which must be unique in the document.
-fn check_statement(node: &Node) -> Option<String> {
-    let fields = node.fields(&STATEMENT_FIELDS)?;
+fn check_statement(node: &Node, subject: Subject) -> Option<String> {
+    let (key, not_key, check): (_, _, fn(&Node)) = match subject {
+        Subject::Resources => ("Resource", "NotResource", check_resource),
+        Subject::Principals => ("Principal", "NotPrincipal", check_principal),
+    };
+    let fields = node.fields(&[&STATEMENT_FIELDS[..], &[key, not_key]].concat())?;
     if let Some(effect) = fields.required("Effect") {
         check_word(&effect, "effect", &["Allow", "Deny"]);
     }
@@ -65,9 +89,7 @@ fn check_statement(node: &Node) -> Option<String> {
             text == "*" || text.split(':').map(str::is_empty).eq([false, false])
         });
     }
-    for resource in either(node, &fields, "Resource", "NotResource") {
-        check_text(&resource, "\"*\" or an ARN", |text| text == "*" || text.starts_with("arn:"));
-    }
+    either(node, &fields, key, not_key).iter().for_each(check);
     let operators = fields.optional("Condition").and_then(|condition| condition.entries());
     for (_, keys) in operators.unwrap_or_default() {
         for (_, values) in keys.entries().unwrap_or_default() {
@@ -79,6 +101,30 @@ fn check_statement(node: &Node) -> Option<String> {
         text.bytes().all(|byte| byte.is_ascii_alphanumeric())
     });
     sid.value().as_str().filter(|sid| !sid.is_empty()).map(|sid| format!("the Sid {sid}"))
+}
+
+fn check_resource(node: &Node) {
+    check_text(node, "\"*\" or an ARN", |text| text == "*" || text.starts_with("arn:"));
+}
+
+fn check_principal(node: &Node) {
+    if node.value() == "*" {
+        return;
+    }
+    let known = ["AWS", "Federated", "Service"];
+    let Some(fields) = node.fields(&known) else { return };
+    if known.iter().all(|key| fields.optional(key).is_none()) {
+        node.report("a principal needs one of AWS, Federated and Service");
+    }
+    for (key, names) in known.iter().filter_map(|key| Some((*key, fields.optional(key)?))) {
+        for name in one_or_many(&names, "principals") {
+            check_scalar(&name);
+            // YAML drops the zeros that an account's id may start with.
+            if key == "AWS" && name.value().as_u64().is_some_and(|it| it.to_string().len() != 12) {
+                name.expected::<()>("an account's twelve digits, in quotes");
+            }
+        }
+    }
 }
 
 /// The items of whichever of two exclusive fields the statement has.

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Permissions;
 use super::permissions::Quotas;
+use super::{Permissions, UndeclaredGrants};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
 use crate::resource::reader::Fields;
@@ -37,6 +37,8 @@ pub struct GroupSpec {
     /// Adopt the group if it already exists in AWS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undeclared: UndeclaredGrants,
     #[serde(flatten)]
     pub permissions: Permissions,
 }
@@ -46,9 +48,10 @@ impl Group {
         let name = header.name.and_then(|name| name.parse());
         let spec = match fields.optional("spec") {
             Some(spec) => {
-                let spec = spec.fields(&["adopt", "managed_policies", "policies"])?;
+                let spec = spec.fields(&["adopt", "undeclared", "managed_policies", "policies"])?;
                 let permissions = Permissions::read(&spec, header.account.as_ref(), &QUOTAS);
-                GroupSpec { adopt: spec.flag("adopt"), permissions }
+                let undeclared = UndeclaredGrants::read(&spec);
+                GroupSpec { adopt: spec.flag("adopt"), undeclared, permissions }
             }
             None => GroupSpec::default(),
         };

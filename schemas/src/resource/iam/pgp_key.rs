@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use pgp::armor::Dearmor;
 use pgp::composed::{Deserializable, SignedPublicKey};
 use pgp::packet::{Signature, SignatureType};
-use pgp::types::{KeyDetails, Tag};
+use pgp::types::{KeyDetails, PublicParams, Tag};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -69,10 +69,20 @@ fn check(bytes: &[u8], now: Moment) -> Result<(), String> {
         return Err("the key has been revoked".to_owned());
     }
 
+    // The provider encrypts to Brainpool keys, whose signatures the library cannot verify.
+    let can_verify =
+        !matches!(primary.public_params(), PublicParams::ECDSA(it) if !it.is_supported());
+    let is_own = |signature: &Signature, is_verified: bool| {
+        is_verified
+            || (!can_verify && signature.issuer_key_id().contains(&&primary.legacy_key_id()))
+    };
     let certifications = details.users.iter().flat_map(|user| {
         let own = |signature: &&Signature| {
             signature.typ() != Some(SignatureType::CertRevocation)
-                && signature.verify_certification(primary, Tag::UserId, &user.id).is_ok()
+                && is_own(
+                    signature,
+                    signature.verify_certification(primary, Tag::UserId, &user.id).is_ok(),
+                )
         };
         user.signatures.iter().filter(own)
     });
@@ -82,7 +92,7 @@ fn check(bytes: &[u8], now: Moment) -> Result<(), String> {
     let mut candidates = vec![(encrypts(primary, certification), Ok(()))];
     for subkey in &key.public_subkeys {
         let own =
-            |signature: &&Signature| signature.verify_subkey_binding(primary, &subkey.key).is_ok();
+            |it: &&Signature| is_own(it, it.verify_subkey_binding(primary, &subkey.key).is_ok());
         // If the subkey is revoked, `newest` returns the revocation, which has no key flags.
         if let Some(binding) = newest(subkey.signatures.iter().filter(own)) {
             candidates

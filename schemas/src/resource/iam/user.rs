@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::permissions::{Quotas, read_managed};
-use super::{Permissions, PgpKey};
+use super::permissions::{Quotas, read_boundary};
+use super::{Permissions, PgpKey, PolicyRef, UndeclaredGrants};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::resource::size::ENTRY_BYTES;
 use crate::resource::{is_default, tags};
-use crate::{
-    Account, AccountName, Controls, Grant, GroupName, Label, ManagedPolicy, Moment, UserName,
-};
+use crate::{Account, AccountName, Controls, Grant, GroupName, Label, Moment, UserName};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 20, inline_characters: 2048 };
 const MAX_GROUPS: usize = 10;
@@ -43,6 +41,8 @@ pub struct UserSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub undeclared: UndeclaredGrants,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub pgp_key: Option<PgpKey>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
@@ -69,7 +69,7 @@ pub struct Access {
     #[serde(default, skip_serializing_if = "is_default")]
     pub groups: Vec<Grant<GroupName>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub permissions_boundary: Option<ManagedPolicy>,
+    pub permissions_boundary: Option<PolicyRef>,
     #[serde(flatten)]
     pub permissions: Permissions,
 }
@@ -91,16 +91,27 @@ impl User {
     }
 
     pub(in crate::resource) fn with_only(&self, access: &Access) -> Self {
-        let UserSpec { adopt, pgp_key, tags, .. } = &self.spec;
+        let &UserSpec { adopt, undeclared, ref pgp_key, ref tags, .. } = &self.spec;
         let pgp_key = pgp_key.clone().filter(|_| access.has_secrets());
-        let spec =
-            UserSpec { adopt: *adopt, pgp_key, tags: tags.clone(), access: vec![access.clone()] };
+        let spec = UserSpec {
+            adopt,
+            undeclared,
+            pgp_key,
+            tags: tags.clone(),
+            access: vec![access.clone()],
+        };
         Self { name: self.name.clone(), revision: None, controls: Controls::default(), spec }
     }
 
     pub(in crate::resource) fn read(header: Header, fields: &Fields) -> Option<Self> {
         let name = header.name.and_then(|name| name.parse());
-        let spec = fields.required("spec")?.fields(&["adopt", "pgp_key", "tags", "access"])?;
+        let spec = fields.required("spec")?.fields(&[
+            "adopt",
+            "undeclared",
+            "pgp_key",
+            "tags",
+            "access",
+        ])?;
         let pgp_key = spec.optional("pgp_key").and_then(|key| PgpKey::read(&key));
         let tags = spec.optional("tags").and_then(|node| tags::read(&node)).unwrap_or_default();
         let read = |node: &Node, selected: Option<AccountName>| {
@@ -121,7 +132,8 @@ impl User {
             Some(access)
         };
         let access = read_access(spec.required("access")?.items("accounts", MAX_ACCOUNTS)?, read);
-        let spec = UserSpec { adopt: spec.flag("adopt"), pgp_key, tags, access };
+        let undeclared = UndeclaredGrants::read(&spec);
+        let spec = UserSpec { adopt: spec.flag("adopt"), undeclared, pgp_key, tags, access };
         Some(Self { name: name?, revision: header.revision, controls: header.controls, spec })
     }
 }
@@ -131,40 +143,24 @@ impl Access {
         self.console || !self.access_keys.is_empty()
     }
 
-    /// Checks the entry against the account's boundary, mandatory policies and default tags. An
+    /// Checks the entry against the account's mandatory policies and default tags. An
     /// error names the field.
     fn check_against(
         &self,
         account: &Account,
         tags: &BTreeMap<String, String>,
     ) -> Result<(), (&'static str, String)> {
-        let own = self.permissions.managed_policies.iter().map(|grant| &grant.name);
-        let policies = own
-            .chain(&account.mandatory_policies)
-            .map(ManagedPolicy::key)
-            .collect::<BTreeSet<_>>()
-            .len();
-        let tags = tags
-            .keys()
-            .chain(account.default_tags.keys())
-            .map(|key| key.to_lowercase())
-            .collect::<BTreeSet<_>>()
-            .len();
-        let too_many = |count, what, limit| {
-            format!("with the account's own there are {count} {what}; the limit is {limit}")
-        };
-        Err(match (&self.permissions_boundary, &account.permissions_boundary) {
-            (Some(own), Some(required)) if own.key() != required.key() => (
-                "permissions_boundary",
-                format!("every user of {} has the boundary {required}", self.account),
-            ),
-            _ if policies > QUOTAS.managed_policies => (
-                "managed_policies",
-                too_many(policies, "managed policies", QUOTAS.managed_policies),
-            ),
-            _ if tags > tags::MAX_TAGS => ("account", too_many(tags, "tags", tags::MAX_TAGS)),
-            _ => return Ok(()),
-        })
+        let own = self.permissions.managed_policies.iter().map(|it| it.name.in_account(account));
+        let all = own.chain(account.mandatory_policies.iter().cloned());
+        let (count, limit) =
+            (BTreeSet::from_iter(all.map(|it| it.key())).len(), QUOTAS.managed_policies);
+        if count > limit {
+            let why = format!(
+                "with the account's own there are {count} managed policies; the limit is {limit}"
+            );
+            return Err(("managed_policies", why));
+        }
+        tags::check_with_defaults(tags, account).map_err(|why| ("account", why))
     }
 
     fn read(node: &Node, selected: Option<AccountName>) -> Option<Self> {
@@ -183,9 +179,7 @@ impl Access {
         let (expires, console) = (fields.parse("expires"), fields.flag("console"));
         let access_keys = read_grants(&fields.list("access_keys", "access keys", MAX_ACCESS_KEYS));
         let groups = read_grants(&fields.list("groups", "groups", MAX_GROUPS));
-        let permissions_boundary = fields
-            .optional("permissions_boundary")
-            .and_then(|node| read_managed(&node, account.as_ref()));
+        let permissions_boundary = read_boundary(&fields, account.as_ref());
         let permissions = Permissions::read(&fields, account.as_ref(), &QUOTAS);
         Some(Self {
             account: account?,

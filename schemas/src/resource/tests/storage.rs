@@ -133,6 +133,15 @@ fn samples() -> Vec<Value> {
             json!({"zone": "example.org", "name": "a", "type": "TXT", "values": ["x"]}),
         ),
         resource("iam_group", json!({"managed_policies": ["A"], "policies": [policy]})),
+        resource("iam_policy", json!({"document": {"Statement": statement}})),
+        resource(
+            "iam_role",
+            json!({
+                "trust": {"Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*"}}},
+                "managed_policies": [{"iam_policy": "p", "expires": "2030-01-01"}, {"iam_policy": "q"}],
+                "permissions_boundary": {"iam_policy": "p"}, "max_session": "2h", "undeclared": "keep", "description": "d",
+            }),
+        ),
         user(
             json!([{"account": "prod", "groups": [{"name": "g", "expires": "2030-01-01"}]}, {"account": "dev"}]),
         ),

@@ -1,6 +1,6 @@
 //! Making the permitted changes, and noting in the manifest how far that got.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_render::Configuration;
 use tfleet_schemas::{Action, Address, Change};
@@ -42,12 +42,13 @@ pub(super) async fn apply(
     let error = made.await.err();
     let mut applied = Applied { error, errors: apply.skipped.errors, ..apply.applied };
 
-    match purpose {
+    match &purpose {
         Purpose::Recovery(_) => {}
         Purpose::Retirement { has_failed } => {
-            rendered.is_retirement_left = has_failed || !applied.errors.is_empty();
+            rendered.is_retirement_left = *has_failed || !applied.errors.is_empty();
         }
-        Purpose::Changes { is_whole } => {
+        Purpose::Changes { is_whole, rest } => {
+            rendered.rest = rest.clone().filter(|_| !applied.done.is_empty());
             stack.discard_edits();
             // Unless terraform has said how far it got, the manifest has to go on saying `applying`.
             if applied.error.is_none() || applied.diagnostics.is_some() {
@@ -101,12 +102,15 @@ impl Apply<'_> {
             match stage {
                 Stage::Terraform(first) if !first.is_disjoint(&going) => {
                     let targets = &first & &going;
+                    if is_stale && targets.iter().any(|it| !stack.state().contains(it)) {
+                        subset.imports = self.imports(tools, stack).await?;
+                    }
                     let stage = Subset {
                         excluded: &subset.excluded | &(&going - &targets),
                         targets,
                         ..subset.clone()
                     };
-                    let plan = stage.plan(tools, configuration, stack.state()).await?;
+                    let plan = stage.plan(tools, view(cx, stack, configuration)).await?;
                     self.terraform(tools, stack, &stage, &plan).await?;
                     is_stale = true;
                 }
@@ -119,10 +123,7 @@ impl Apply<'_> {
         }
 
         if is_stale && !going.is_empty() {
-            // What has come about in the meantime is imported.
-            let changed = PlanScope::Changed.coverage();
-            subset.imports =
-                select(tools, stack, configuration, &changed, &mut self.skipped).await?.0.imports;
+            subset.imports = self.imports(tools, stack).await?;
         }
         if is_stale || going != by_terraform {
             let view = view(cx, stack, configuration);
@@ -135,9 +136,19 @@ impl Apply<'_> {
                 .cloned()
                 .collect();
             subset.excluded.extend(self.skipped.addresses.iter().cloned());
-            plan = subset.plan(tools, configuration, stack.state()).await?;
+            plan = subset.plan(tools, view).await?;
         }
         self.terraform(tools, stack, &subset, &plan).await
+    }
+
+    /// The objects that have come about since the plan was made.
+    async fn imports(
+        &mut self,
+        tools: &mut Tools<'_>,
+        stack: &mut LockedStack<'_>,
+    ) -> Result<BTreeMap<Address, String>, RunError> {
+        let changed = PlanScope::Changed.coverage();
+        Ok(select(tools, stack, self.configuration, &changed, &mut self.skipped).await?.0.imports)
     }
 
     async fn run_directly(

@@ -17,7 +17,7 @@ mod subset;
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{Desired, ResourceKey};
 use tfleet_terraform::{PlanDetail, State};
@@ -28,12 +28,17 @@ use self::subset::Tools;
 use super::driver::{Applied, Driver, Phase, Plan, Resolution};
 use super::terraform::Terraform;
 use crate::context::RunContext;
+use crate::dependencies::arn_of;
 use crate::error::{ResourceErrors, RunError};
 use crate::families::Family;
 use crate::guard::{Decision, Grouping};
 use crate::store::{LockedStack, manifest};
 
-pub(crate) struct GeneratedDriver<'a>(Tools<'a>);
+pub(crate) struct GeneratedDriver<'a> {
+    tools: Tools<'a>,
+    /// The resources that the run has had changes for.
+    concerned: BTreeSet<ResourceKey>,
+}
 
 impl<'a> GeneratedDriver<'a> {
     pub(crate) fn new(
@@ -41,7 +46,7 @@ impl<'a> GeneratedDriver<'a> {
         terraform: &'a dyn Terraform,
         family: Box<dyn Family>,
     ) -> Self {
-        Self(Tools { cx, terraform, family })
+        Self { tools: Tools { cx, terraform, family }, concerned: BTreeSet::new() }
     }
 }
 
@@ -55,7 +60,7 @@ impl Driver for GeneratedDriver<'_> {
     fn unfinished(&self, manifest: &Manifest) -> BTreeSet<ResourceKey> {
         // The manifest has no objects for what such a resource would delete.
         let pruning = manifest.resources.iter().filter(|(_, entry)| {
-            entry.resource.as_ref().is_some_and(|it| self.0.family.deletes_undeclared(it))
+            entry.resource.as_ref().is_some_and(|it| self.tools.family.deletes_undeclared(it))
         });
         let pending = manifest::pending(manifest).map(|(_, owner)| owner);
         pending.chain(pruning.map(|(key, _)| key)).cloned().collect()
@@ -67,7 +72,7 @@ impl Driver for GeneratedDriver<'_> {
         desired: Desired,
         is_trusted: bool,
     ) -> Result<Resolution<Rendered>, RunError> {
-        let (rendered, errors) = resolve::resolve(&self.0, stack, desired, is_trusted).await?;
+        let (rendered, errors) = resolve::resolve(&self.tools, stack, desired, is_trusted).await?;
         Ok(Resolution { resolved: Some(rendered), errors, active_version: None })
     }
 
@@ -76,7 +81,7 @@ impl Driver for GeneratedDriver<'_> {
         stack: &mut LockedStack<'_>,
         rendered: &mut Rendered,
     ) -> Result<ResourceErrors, RunError> {
-        Ok(rendered.set_desired(&self.0, stack)?)
+        Ok(rendered.set_desired(&self.tools, stack)?)
     }
 
     async fn plan(
@@ -85,17 +90,20 @@ impl Driver for GeneratedDriver<'_> {
         rendered: &Rendered,
         phase: Phase<'_>,
     ) -> Result<Option<Plan<Saved>>, RunError> {
-        let tools = &mut self.0;
+        let tools = &mut self.tools;
         match phase {
             Phase::Recovery => recover::plan(tools, stack, &rendered.configuration).await,
             Phase::Retirement(scope) => plan::retirement(tools, stack, rendered, scope).await,
             Phase::Changes(scope) => plan::changes(tools, stack, rendered, scope).await.map(Some),
-            Phase::PostApply => Ok(None),
+            Phase::PostApply => match &rendered.rest {
+                Some(scope) => plan::changes(tools, stack, rendered, scope).await.map(Some),
+                None => Ok(None),
+            },
         }
     }
 
     async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
-        saved.plan.detail(&self.0).await
+        saved.plan.detail(&self.tools).await
     }
 
     fn revert_desired(
@@ -104,7 +112,7 @@ impl Driver for GeneratedDriver<'_> {
         rendered: &mut Rendered,
         resources: &BTreeSet<ResourceKey>,
     ) -> Result<(), RunError> {
-        Ok(rendered.revert_desired(self.0.cx, stack, resources)?)
+        Ok(rendered.revert_desired(self.tools.cx, stack, resources)?)
     }
 
     async fn apply(
@@ -114,10 +122,15 @@ impl Driver for GeneratedDriver<'_> {
         saved: Saved,
         decision: &Decision,
     ) -> Applied {
-        apply::apply(&mut self.0, stack, rendered, saved, decision).await
+        self.concerned.extend(decision.not_held().filter_map(|it| it.owner.clone()));
+        apply::apply(&mut self.tools, stack, rendered, saved, decision).await
     }
 
+    /// A stack can have thousands of resources, so a result has the own outputs of only a few.
     fn outputs(&self, _: &Manifest, state: &State, _: bool) -> BTreeMap<String, Value> {
-        state.outputs().clone()
+        let resources = self.tools.cx.request.sent().into_iter().chain(&self.concerned);
+        let own = resources
+            .filter_map(|key| Some((key.to_string(), json!({"arn": arn_of(key, state)?}))));
+        state.outputs().clone().into_iter().chain(own).collect()
     }
 }

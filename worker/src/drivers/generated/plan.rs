@@ -12,7 +12,7 @@ use super::resolve::Rendered;
 use super::skip::Skipped;
 use super::subset::{Planned, Subset, Tools, view};
 use crate::drivers::driver::{Plan, PlanScope, RunScope};
-use crate::drivers::terraform::{SavedPlan, replaced_imports};
+use crate::drivers::terraform::replaced_imports;
 use crate::error::{Failure, ResourceErrors, RunError};
 use crate::families::{DirectChange, Listing, StackView, find_existing};
 use crate::guard::{Cause, PlannedChange};
@@ -35,6 +35,8 @@ pub(super) enum Purpose {
     },
     Changes {
         is_whole: bool,
+        /// The scope of a further plan, for the objects that this one could not read.
+        rest: Option<RunScope>,
     },
 }
 
@@ -85,6 +87,7 @@ pub(super) async fn changes(
     let mut skipped =
         Skipped { addresses: rendered.skipped.clone(), errors: ResourceErrors::default() };
     let removed = tools.family.removed_objects(view(cx, stack, configuration), &rendered.made);
+    let removed = cx.cancellable(removed).await?;
     drop_from_state(stack, &removed)?;
 
     let pending = manifest::pending(&stack.manifest).map(|(address, _)| address.clone()).collect();
@@ -92,7 +95,7 @@ pub(super) async fn changes(
         Causes { pending: &pending, expired: &rendered.expired, repaired: &scope.repaired };
     let forgets = forgets(view(cx, stack, configuration), &skipped);
     let mut checked = scope.plan.coverage();
-    let (subset, listing, saved, mut changes) = loop {
+    let (subset, mut listing, saved, mut changes) = loop {
         let (mut subset, listing) =
             select(tools, stack, configuration, &checked, &mut skipped).await?;
         forgets.iter().for_each(|forget| _ = subset.targets.remove(&forget.address));
@@ -139,17 +142,19 @@ pub(super) async fn changes(
     let known = view.state.addresses().chain(subset.imports.keys());
     let known = known.chain(direct.iter().map(|it| it.planned.address()));
     let is_whole = checked == Coverage::ALL;
+    listing.undeclared.descriptions.truncate(UNDECLARED_LISTED);
+    let rest = (!listing.later.is_empty()).then(|| scope.clone());
     let plan = Plan {
         counted_objects: known.filter(|address| tools.family.is_counted(address)).count(),
         examined: (!is_whole).then(|| &subset.targets | &listing.unchanged),
         is_targeted: checked == PlanScope::Changed.coverage(),
-        undeclared: listing.undeclared.into_iter().take(UNDECLARED_LISTED).collect(),
+        undeclared: listing.undeclared,
         direct: forgets.into_iter().map(|change| (change, serde_json::Value::Null)).collect(),
         errors: skipped.errors,
         ..Plan::new(
             changes,
             Saved {
-                purpose: Purpose::Changes { is_whole },
+                purpose: Purpose::Changes { is_whole, rest },
                 subset,
                 plan: saved,
                 skipped: skipped.addresses,
@@ -176,6 +181,8 @@ pub(super) async fn select(
     let StackView { manifest, state, .. } = view;
     let search = find_existing(&mut **family, view, |address| !skipped.contains(address), checked);
     let mut listing = cx.cancellable(search).await?;
+
+    skipped.addresses.extend(listing.later.iter().cloned());
 
     let mut unaccounted = manifest::unaccounted(manifest, state);
     unaccounted
@@ -211,7 +218,9 @@ pub(super) async fn select(
     let targets = targets.filter(|address| !skipped.contains(address)).cloned().collect();
 
     // What a dead run was about to make and did not make is no longer tfleet's to import.
-    let never_made = unaccounted.iter().filter(|address| !imports.contains_key(address));
+    let never_made = BTreeSet::from_iter(unaccounted.iter().filter(|it| !imports.contains_key(it)));
+    let unseen = never_made.iter().copied().filter(|it| !skipped.contains(it)).collect();
+    cx.cancellable(family.confirm_absence(view, &unseen)).await?;
     manifest::mark_owned(&mut stack.manifest, never_made, false);
     cx.time("look_up", started);
     Ok((
@@ -268,9 +277,9 @@ async fn plan_around_failures(
             None => {
                 let output = subset.try_plan(tools, view.configuration, view.state).await?;
                 match RunError::check(&output) {
-                    Ok(()) => Ok(Planned::Terraform(
-                        SavedPlan::read_generated(tools.cx, tools.terraform, output).await?.into(),
-                    )),
+                    Ok(()) => {
+                        Ok(Planned::Terraform(subset.read_plan(tools, view, output).await?.into()))
+                    }
                     Err(error) => {
                         let failure = error.permanent()?;
                         Err(objects_at_fault(view, skipped, &output.errors).ok_or(failure)?)

@@ -50,7 +50,7 @@ pub(super) async fn plan(
     let subset = Subset { excluded: &unaccounted - &targets, targets, pinned, imports };
     let plan = match subset.plan_directly(tools, view).await? {
         Some(plan) => Planned::Direct(plan),
-        None => Planned::Terraform(subset.plan(tools, &earlier, view.state).await?.into()),
+        None => Planned::Terraform(subset.plan(tools, view).await?.into()),
     };
     if let Some(Change { address, action }) =
         plan.changes().iter().find(|it| it.action != Action::Import)

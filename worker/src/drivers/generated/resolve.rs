@@ -20,6 +20,7 @@ use super::skip::Skipped;
 use super::subset::{Tools, view};
 use crate::context::RunContext;
 use crate::dependencies::{blocked_deletions, fill, has_dependants, load_dependencies};
+use crate::drivers::driver::RunScope;
 use crate::error::{Failure, ResourceErrors, RunError, Unmet};
 use crate::families::disabled_kind;
 use crate::store::LockedStack;
@@ -41,6 +42,8 @@ pub(crate) struct Rendered {
     pub(super) made: BTreeSet<Change>,
     /// A retirement has failed, and is to be tried again by itself.
     pub(super) is_retirement_left: bool,
+    /// The scope of a further plan, now that the first has made the rest readable.
+    pub(super) rest: Option<RunScope>,
 }
 
 pub(super) async fn resolve(
@@ -109,6 +112,7 @@ pub(super) async fn resolve(
         skipped: BTreeSet::new(),
         made: BTreeSet::new(),
         is_retirement_left: false,
+        rest: None,
     };
     Ok((rendered, errors))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tfleet_render::Configuration;
-use tfleet_schemas::{Address, Change};
+use tfleet_schemas::{Action, Address, Change};
 use tfleet_terraform::{CommandOutput, Excluded, PlanDetail, State};
 
 use crate::context::RunContext;
@@ -71,12 +71,33 @@ impl Subset {
     pub(super) async fn plan(
         &self,
         tools: &Tools<'_>,
-        configuration: &Configuration,
-        state: &State,
+        view: StackView<'_>,
     ) -> Result<SavedPlan, RunError> {
-        let output = self.try_plan(tools, configuration, state).await?;
+        let output = self.try_plan(tools, view.configuration, view.state).await?;
         RunError::check(&output)?;
-        SavedPlan::read_generated(tools.cx, tools.terraform, output).await
+        self.read_plan(tools, view, output).await
+    }
+
+    /// One read that finds nothing has terraform make an object again, or not delete it. So the
+    /// family has to confirm that.
+    pub(super) async fn read_plan(
+        &self,
+        Tools { cx, terraform, family }: &Tools<'_>,
+        view: StackView<'_>,
+        output: CommandOutput,
+    ) -> Result<SavedPlan, RunError> {
+        let plan = SavedPlan::read_generated(cx, *terraform, output).await?;
+        let with = |action| {
+            plan.changes().iter().filter(move |it| it.action == action).map(|it| &it.address)
+        };
+        let deleted = BTreeSet::from_iter(with(Action::Delete));
+        let is_passed_over = |it: &&Address| {
+            !(view.configuration.objects().contains_key(it) || deleted.contains(it))
+        };
+        let absent = with(Action::Create).chain(self.targets.iter().filter(is_passed_over));
+        let absent = absent.filter(|it| view.state.contains(it)).collect();
+        cx.cancellable(family.confirm_absence(view, &absent)).await?;
+        Ok(plan)
     }
 
     /// Succeeds even if terraform fails. With no targets, terraform is not run.

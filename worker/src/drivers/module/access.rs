@@ -29,7 +29,11 @@ impl Credentials {
     pub(super) fn for_plan(&mut self, cx: &RunContext<'_>, accounts: &BTreeSet<AccountId>) {
         let Account { assume_role, plan_role, .. } = cx.account();
         self.is_read_only = plan_role.is_some();
-        self.grant.give(cx.aws.for_module(plan_role.as_ref().or(assume_role.as_ref()), accounts));
+        self.grant.give(cx.aws.for_module(
+            cx.request.run,
+            plan_role.as_ref().or(assume_role.as_ref()),
+            accounts,
+        ));
     }
 
     pub(super) async fn for_apply(
@@ -41,7 +45,11 @@ impl Credentials {
     ) {
         if self.is_read_only {
             session.restart_providers().await;
-            self.grant.give(cx.aws.for_module(cx.account().assume_role.as_ref(), accounts));
+            self.grant.give(cx.aws.for_module(
+                cx.request.run,
+                cx.account().assume_role.as_ref(),
+                accounts,
+            ));
         }
     }
 }

@@ -274,7 +274,11 @@ fn as_module(
     cluster: &Cluster,
 ) -> (ModuleSpec, Roles, Duration) {
     let roles = cluster.roles(latest_release(manifest).map_or(&Roles::default(), |it| &it.roles));
-    let code = render_cluster(cluster, cx.account(), &roles).to_string();
+    let applied = latest_release(manifest).and_then(|it| match &it.resource {
+        Resource::Cluster(applied) => Some(&**applied),
+        _ => None,
+    });
+    let code = render_cluster(cluster, applied, cx.account(), &roles).to_string();
     let spec = ModuleSpec {
         files: "main.tf.json".parse().into_iter().zip([code]).collect(),
         environment: cluster.spec.environment.clone(),

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tfleet_render::EntityKind::User;
 use tfleet_render::Identity;
 use tfleet_schemas::{Action, Address, Change, KeyStage, Resource, ResourceKey, RetiredKey};
 
-use super::attached::{Attached, AttachedKind, Entity};
-use super::client::Iam;
+use super::attached::{Attached, AttachedKind};
+use super::client::{Iam, look_patiently};
 use super::writes::{IamWrite, PlannedWrites};
 use crate::error::{Failure, ResourceErrors};
 use crate::families::family::{DirectChange, StackView, disabled_kind};
@@ -34,7 +35,8 @@ pub(super) async fn plan_retirement(
         if is_done || disabled_kind(owner, cx.account()).is_some() {
             continue;
         }
-        let (user, is_active) = match Iam::of(cx.aws).await?.user_of_key(key.name.as_str()).await {
+        let iam = Iam::of(cx.aws).await?;
+        let (user, is_active) = match look_patiently(|| iam.user_of_key(key.name.as_str())).await {
             Ok(Some(found)) => found,
             Ok(None) => {
                 reached.insert(owner.clone(), KeyStage::Gone);
@@ -91,14 +93,16 @@ pub(super) async fn plan_unknown_secrets(
             continue;
         };
         let (user, kind) = match &object.identity {
-            Identity::Password { user } => (Entity::User(user.clone()), AttachedKind::Password),
-            Identity::AccessKey { user, .. } => {
-                (Entity::User(user.clone()), AttachedKind::AccessKey)
-            }
+            Identity::Password { user } => (User.named(user), AttachedKind::Password),
+            Identity::AccessKey { user, .. } => (User.named(user), AttachedKind::AccessKey),
             _ => continue,
         };
         let iam = Iam::of(cx.aws).await?;
-        for id in user.list(&iam, kind).await?.into_iter().filter(|id| !before.contains(id)) {
+        let look = || async {
+            let new = iam.list(&user, kind).await?.into_iter().filter(|id| !before.contains(id));
+            Ok(Some(Vec::from_iter(new)).filter(|it| !it.is_empty()))
+        };
+        for id in look_patiently(look).await?.into_iter().flatten() {
             let is_known = kind == AttachedKind::AccessKey
                 && (state.addresses().any(|it| state.id_of(it) == Some(&id))
                     || iam.was_used(&id).await?);
@@ -122,5 +126,5 @@ fn retired_keys<'a>(view: StackView<'a>) -> BTreeMap<&'a ResourceKey, &'a Retire
 }
 
 fn access_key(user: &str, id: &str) -> Attached {
-    Attached { to: Entity::User(user.to_owned()), kind: AttachedKind::AccessKey, id: id.to_owned() }
+    AttachedKind::AccessKey.of(&User.named(user), id)
 }

@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_render::Identity;
+use tfleet_render::{Entity, EntityKind};
 use tfleet_schemas::{Action, Address};
 
-use super::attached::AttachedKind::{self, AccessKey, InlinePolicy, ManagedPolicy, Membership};
-use super::attached::{Attached, Entity};
+use super::attached::Attached;
+use super::attached::AttachedKind::{self, AccessKey, InlinePolicy, Password};
 use super::client::Iam;
 use crate::error::Failure;
 use crate::families::family::StackView;
 use crate::guard::{ConflictKey, PlannedChange};
 
 const QUOTA: &str = "quota";
-/// A user's groups, and a user's or a group's managed policies until AWS raises the quota.
+/// A user's groups, and anyone's managed policies until AWS raises the quota.
 const MAX_GRANTS: usize = 10;
 /// Characters of inline policy, without white space.
 const MAX_USER_POLICY: usize = 2048;
 const MAX_GROUP_POLICY: usize = 5120;
+const MAX_ROLE_POLICY: usize = 10_240;
 
 /// The changes under one quota, by their places in the plan.
 #[derive(Default)]
@@ -57,7 +58,7 @@ pub(super) async fn add_keys(
             // A user has only two keys, and one may have been made by hand at any moment.
             AccessKey => false,
             InlinePolicy => inline_policies_fit(view, &entity),
-            _ => match entity.list(&Iam::of(view.cx.aws).await?, kind).await {
+            _ => match Iam::of(view.cx.aws).await?.list(&entity, kind).await {
                 Err(failure) if failure.transient => return Err(failure),
                 listed => listed.is_ok_and(|present| present.len() + adding.len() <= MAX_GRANTS),
             },
@@ -84,17 +85,8 @@ pub(super) fn making_room<'a>(
 }
 
 fn quota_of(view: StackView<'_>, address: &Address) -> Option<(Entity, AttachedKind)> {
-    let (user, group) =
-        (|name: &str| Entity::User(name.into()), |name: &str| Entity::Group(name.into()));
-    Some(match &view.configuration.objects().get(address)?.identity {
-        Identity::Membership { user: name, .. } => (user(name), Membership),
-        Identity::AccessKey { user: name, .. } => (user(name), AccessKey),
-        Identity::UserPolicy { user: name, .. } => (user(name), InlinePolicy),
-        Identity::GroupPolicy { group: name, .. } => (group(name), InlinePolicy),
-        Identity::UserAttachment { user: name, .. } => (user(name), ManagedPolicy),
-        Identity::GroupAttachment { group: name, .. } => (group(name), ManagedPolicy),
-        _ => return None,
-    })
+    let declared = Attached::declared(&view.configuration.objects().get(address)?.identity)?;
+    (declared.kind != Password).then_some((declared.to, declared.kind))
 }
 
 /// Whether the declared inline policies fit beside those that are to be deleted.
@@ -112,6 +104,10 @@ fn inline_policies_fit(view: StackView<'_>, entity: &Entity) -> bool {
     });
     let leaving =
         leaving.filter_map(|it| state.attribute::<String>(it, "policy").as_deref().map(size));
-    let limit = if let Entity::User(_) = entity { MAX_USER_POLICY } else { MAX_GROUP_POLICY };
+    let limit = match entity.kind {
+        EntityKind::User => MAX_USER_POLICY,
+        EntityKind::Group => MAX_GROUP_POLICY,
+        EntityKind::Role => MAX_ROLE_POLICY,
+    };
     declared.chain(leaving).sum::<usize>() <= limit
 }

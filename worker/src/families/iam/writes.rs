@@ -59,7 +59,7 @@ impl DirectCall for IamWrite {
         match self {
             Self::Remove(thing) => thing.remove(&iam).await,
             Self::DeactivateKey(Attached { to, id, .. }) => {
-                let call = iam.update_access_key().user_name(to.name()).access_key_id(id);
+                let call = iam.update_access_key().user_name(&to.name).access_key_id(id);
                 found(call.status(StatusType::Inactive).send().await).map(drop)
             }
         }?;

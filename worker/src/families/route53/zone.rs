@@ -58,7 +58,7 @@ impl ListedZone {
         let deletes = declared_zone(&manifest.resources)
             .is_some_and(|(_, zone)| zone.spec.undeclared == Undeclared::Delete);
         let is_complete = checked.includes(Some(owner))
-            || (deletes && (cx.request.is_sent(owner) || !asked_deletions(view).is_empty()));
+            || (deletes && (cx.request.is_sent(owner) || !view.asked_deletions().is_empty()));
         let names = missing.iter().map(|(_, declared)| declared.name.clone()).collect();
         let route53 = cx.aws.route53().await?;
         let listed = match is_complete {
@@ -83,7 +83,8 @@ impl ListedZone {
             }
         }
         let zone = Self { id, domain: domain.clone(), listed: listed.into(), is_complete };
-        listing.undeclared = zone.undeclared(view).map(|(_, live)| live.set.to_string()).collect();
+        listing.undeclared.descriptions =
+            zone.undeclared(view).map(|(_, live)| live.set.to_string()).collect();
         Ok(Some(zone))
     }
 
@@ -99,7 +100,7 @@ impl ListedZone {
         else {
             return Vec::new();
         };
-        let asked = asked_deletions(view);
+        let asked = view.asked_deletions();
         let waiting = waiting_versions(view);
         let records = waiting.iter().flat_map(|it| it.records());
         let mut declared: BTreeSet<_> =
@@ -203,15 +204,6 @@ fn waiting_versions<'a>(view: StackView<'a>) -> Vec<&'a Resource> {
             .is_none_or(|it| it.version.content != entry.version.content)
     });
     waiting.filter_map(|(_, entry)| entry.resource.as_ref()).collect()
-}
-
-/// The undeclared objects whose deletion an earlier run has planned, or put to a person.
-fn asked_deletions<'a>(view: StackView<'a>) -> BTreeSet<&'a Address> {
-    let approvals = &view.cx.request.approvals;
-    let shown =
-        approvals.pending.iter().chain(&approvals.approved).flat_map(|it| it.changes.keys());
-    let untracked = shown.filter(|address| !view.manifest.objects.contains_key(address));
-    untracked.chain(&view.manifest.undeclared).collect()
 }
 
 /// Route 53 deletes only an empty zone with no DNSSEC, and says so only after the record sets are gone.

@@ -64,7 +64,7 @@ pub(super) fn vpc(selector: &VpcSelector, all: Vec<Vpc>, place: &str) -> Result<
 /// One in each availability zone: the one that is in use, or else the lowest id.
 pub(super) fn subnets(all: &[Subnet], in_use: &[String]) -> Vec<String> {
     let mut chosen = BTreeMap::new();
-    for Subnet { subnet_id, availability_zone } in all {
+    for Subnet { subnet_id, availability_zone, .. } in all {
         let rank = (!in_use.contains(subnet_id), subnet_id);
         let best = chosen.entry(availability_zone).or_insert(rank);
         *best = rank.min(*best);
@@ -115,6 +115,7 @@ mod tests {
         let subnet = |(id, zone): (&str, &str)| Subnet {
             subnet_id: id.into(),
             availability_zone: zone.into(),
+            ipv6_native: false,
         };
         let mut all = [("s3", "a"), ("s2", "a"), ("s4", "b")].map(subnet).to_vec();
         let first = subnets(&all, &[]);

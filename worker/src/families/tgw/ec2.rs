@@ -111,6 +111,7 @@ items! {
     Tag { key: String, #[serde(default)] value: String }
     Gateway = "DescribeTransitGateways" {
         transit_gateway_id: String,
+        transit_gateway_arn: String,
         state: String,
         owner_id: String,
         options: GatewayOptions,
@@ -120,11 +121,19 @@ items! {
         default_route_table_association: String,
         default_route_table_propagation: String,
         association_default_route_table_id: Option<String>,
+        propagation_default_route_table_id: Option<String>,
     }
     Vpc = "DescribeVpcs" { vpc_id: String, cidr_block: Cidr }
-    Subnet = "DescribeSubnets" { subnet_id: String, availability_zone: String }
-    RouteTable = "DescribeRouteTables" { route_table_id: String, #[serde(default)] route_set: List<Route> }
+    Subnet = "DescribeSubnets" { subnet_id: String, availability_zone: String, #[serde(default)] ipv6_native: bool }
+    RouteTable = "DescribeRouteTables" {
+        route_table_id: String,
+        #[serde(default)] route_set: List<Route>,
+        #[serde(default)] association_set: List<TableAssociation>,
+    }
+    TableAssociation { gateway_id: Option<String> }
     Route {
+        origin: Option<String>,
+        destination_prefix_list_id: Option<String>,
         destination_cidr_block: Option<String>,
         destination_ipv6_cidr_block: Option<String>,
         transit_gateway_id: Option<String>,
@@ -157,7 +166,7 @@ items! {
     }
     // The far end of a peering with Cloud WAN is no gateway.
     PeeringEnd { #[serde(default)] transit_gateway_id: String, owner_id: String, region: Region }
-    AnyAttachment = "DescribeTransitGatewayAttachments" { transit_gateway_attachment_id: String, association: Option<TableUse> }
+    AnyAttachment = "DescribeTransitGatewayAttachments" { transit_gateway_attachment_id: String, state: String, association: Option<TableUse> }
     TableUse = "GetTransitGatewayAttachmentPropagations" { transit_gateway_route_table_id: Option<String> }
     GatewayRoute = "SearchTransitGatewayRoutes" { r#type: String, state: String }
 }
@@ -165,6 +174,35 @@ items! {
 impl List<Tag> {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.item.iter().find(|tag| tag.key == key).map(|tag| tag.value.as_str())
+    }
+}
+
+impl RouteTable {
+    /// Whether it routes what comes in through an internet or a VPN gateway. Such a table cannot
+    /// have a transit gateway as a target.
+    pub(super) fn is_edge(&self) -> bool {
+        self.association_set
+            .item
+            .iter()
+            .any(|it| it.gateway_id.as_ref().is_some_and(|id| !id.is_empty()))
+    }
+}
+
+impl Route {
+    pub(super) fn destination(&self) -> Option<Cidr> {
+        let blocks = [&self.destination_cidr_block, &self.destination_ipv6_cidr_block];
+        blocks.into_iter().flatten().find_map(|it| it.parse().ok())
+    }
+
+    /// A static route may stand beside it, and wins.
+    pub(super) fn is_propagated(&self) -> bool {
+        self.origin.as_deref() == Some("EnableVgwRoutePropagation")
+    }
+}
+
+impl Rule {
+    pub(super) fn source(&self) -> Option<Cidr> {
+        [&self.cidr_ipv4, &self.cidr_ipv6].into_iter().flatten().find_map(|it| it.parse().ok())
     }
 }
 

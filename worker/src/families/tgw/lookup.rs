@@ -1,13 +1,44 @@
 //! Turns what a `tgw_attachment` describes into ids. Any call that fails ends the whole look-up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Attachment, AttachmentSpec, Gateway, Network, Peer, PrivateZones, Region};
+use tfleet_schemas::{
+    Attachment, AttachmentSpec, Cidr, Gateway, GatewayTableId, Network, Peer, PrivateZones, Reason,
+    Region,
+};
+use tfleet_terraform::State;
 
 use super::accounts::AccountPair;
 use super::choose;
-use super::ec2::{self, Ec2, Peering, RouteTable, SecurityGroup, Subnet, VpcAttachment};
+use super::ec2::{self, Ec2, Peering, RouteTable, Rule, SecurityGroup, Subnet, VpcAttachment};
 use crate::error::Failure;
+
+/// One that has only IPv6 addresses takes no attachment.
+const SUBNET: &str = "IPv4 subnet";
+
+/// What the state has objects for.
+pub(super) struct Stored {
+    /// These two are the ids of a gateway's route tables.
+    associations: BTreeSet<String>,
+    propagations: BTreeSet<String>,
+    /// The ARNs of the gateways in the resource's own share.
+    shared: BTreeSet<String>,
+}
+
+impl Stored {
+    pub(super) fn new(state: &State) -> Self {
+        let all = |resource_type: &str, attribute| {
+            let objects = state.addresses().filter(|it| it.resource_type() == resource_type);
+            objects.filter_map(|it| state.attribute(it, attribute)).collect()
+        };
+        let table = "transit_gateway_route_table_id";
+        Self {
+            associations: all("aws_ec2_transit_gateway_route_table_association", table),
+            propagations: all("aws_ec2_transit_gateway_route_table_propagation", table),
+            shared: all("aws_ram_resource_association", "resource_arn"),
+        }
+    }
+}
 
 impl AccountPair<'_> {
     /// Repeats the choices of `earlier` wherever they are still possible.
@@ -15,6 +46,7 @@ impl AccountPair<'_> {
         self,
         resource: &Attachment,
         earlier: Option<&Network>,
+        stored: &Stored,
     ) -> Result<Network, Failure> {
         let (spec, owner) = (&resource.spec, &self.hub.account);
         let region = spec.region.as_ref().unwrap_or(&owner.region);
@@ -36,7 +68,8 @@ impl AccountPair<'_> {
             route_tables: route_tables(spoke, spec, &vpc.vpc_id).await?,
             named_groups: named_groups(spoke, spec, &vpc.vpc_id).await?,
             zones: self.zones(resource, &vpc.vpc_id, earlier).await?,
-            gateways: gateways.into_iter().map(Gateway::from).collect(),
+            gateways: self.gateways(spec, region, gateways, stored).await?,
+            other_tags: None,
             peers: Vec::new(),
             default_groups: BTreeMap::new(),
             vpc: vpc.vpc_id,
@@ -45,7 +78,58 @@ impl AccountPair<'_> {
         if spec.peer_routes || spec.open_default_groups {
             self.add_neighbours(spec, &mut network).await?;
         }
+        if spec.adopt || earlier.is_some_and(|it| it.other_tags.is_some()) {
+            network.other_tags = Some(self.tag_keys(&network).await?);
+        }
         Ok(network)
+    }
+
+    async fn gateways(
+        self,
+        spec: &AttachmentSpec,
+        region: &Region,
+        listed: Vec<ec2::Gateway>,
+        stored: &Stored,
+    ) -> Result<Vec<Gateway>, Failure> {
+        let names = |declared: &[GatewayTableId], stored: &BTreeSet<String>, table: &String| {
+            declared.iter().any(|it| it.as_str() == table) || stored.contains(table)
+        };
+        // A table that the state has counts only for as long as the resource names none.
+        let none = &BTreeSet::new();
+        let associated = spec.association.as_ref().map_or(&stored.associations, |_| none);
+        let propagated = spec.propagations.as_ref().map_or(&stored.propagations, |_| none);
+
+        let mut gateways = Vec::new();
+        for ec2::Gateway { transit_gateway_id: id, transit_gateway_arn: arn, options, .. } in listed
+        {
+            let needs_share = self.spoke.account.id != self.hub.account.id;
+            gateways.push(Gateway {
+                default_association: options.default_route_table_association == "enable",
+                default_propagation: options.default_route_table_propagation == "enable",
+                named_association: (options.association_default_route_table_id)
+                    .filter(|it| names(spec.association.as_slice(), associated, it)),
+                named_propagation: (options.propagation_default_route_table_id).filter(|it| {
+                    names(spec.propagations.as_deref().unwrap_or_default(), propagated, it)
+                }),
+                is_shared: needs_share
+                    && !stored.shared.contains(&arn)
+                    && self.is_shared_by_others(region, &arn).await?,
+                id,
+            });
+        }
+        Ok(gateways)
+    }
+
+    /// Each account has tags of its own for an attachment.
+    async fn tag_keys(self, network: &Network) -> Result<BTreeSet<String>, Failure> {
+        let mut keys = BTreeSet::new();
+        for account in [self.hub, self.spoke] {
+            let all = Ec2(account, &network.region)
+                .list::<VpcAttachment>(&[("vpc-id", &network.vpc)])
+                .await?;
+            keys.extend(all.into_iter().flat_map(|it| it.tag_set.item).map(|it| it.key));
+        }
+        Ok(keys)
     }
 
     async fn add_neighbours(
@@ -104,9 +188,11 @@ impl AccountPair<'_> {
                 {
                     let groups = ec2.list::<SecurityGroup>(&[("vpc-id", &attached.vpc_id)]).await?;
                     let default = groups.into_iter().find(|group| group.group_name == "default");
-                    network
-                        .default_groups
-                        .extend(default.map(|group| (group.group_id, region.clone())));
+                    if let Some(SecurityGroup { group_id, .. }) = default
+                        && needs_rule(ec2, &group_id, &network.cidr).await?
+                    {
+                        network.default_groups.insert(group_id, region.clone());
+                    }
                 }
             }
         }
@@ -144,14 +230,26 @@ impl AccountPair<'_> {
     }
 }
 
-impl From<ec2::Gateway> for Gateway {
-    fn from(gateway: ec2::Gateway) -> Self {
-        Self {
-            id: gateway.transit_gateway_id,
-            default_association: gateway.options.default_route_table_association == "enable",
-            default_propagation: gateway.options.default_route_table_propagation == "enable",
-        }
+/// A group needs no rule for the VPC if it admits a wider block. One that is full stops the run here,
+/// before anything is made.
+async fn needs_rule(ec2: Ec2<'_>, group: &str, vpc: &Cidr) -> Result<bool, Failure> {
+    let mut rules = ec2.list::<Rule>(&[("group-id", group)]).await?;
+    // The quota holds for IPv4 and for IPv6 apart.
+    rules.retain(|it| !it.is_egress && it.cidr_ipv6.is_none());
+    let admitted =
+        Vec::from_iter(rules.iter().filter(|it| it.ip_protocol == "-1").filter_map(Rule::source));
+    let quota = ec2.0.account.rules_per_security_group;
+    if admitted.iter().any(|it| it.covers(vpc)) {
+        return Ok(admitted.contains(vpc));
+    } else if rules.len() != quota.get() as usize {
+        // A group with more rules shows that the quota has been raised.
+        return Ok(true);
     }
+    let why = format!(
+        "{group} has {quota} inbound rules, which is its quota: give it one rule for a block that \
+         covers {vpc}, or raise the quota and the account's rules_per_security_group"
+    );
+    Err(Failure::permanent(Reason::Conflict, why))
 }
 
 async fn subnets(
@@ -161,13 +259,14 @@ async fn subnets(
     earlier: Option<&Network>,
 ) -> Result<Vec<String>, Failure> {
     let mut all = spoke.list::<Subnet>(&[("vpc-id", vpc)]).await?;
+    all.retain(|subnet| !subnet.ipv6_native);
     if all.is_empty() {
-        return Err(choose::not_found(vpc, "subnet", std::iter::empty()));
+        return Err(choose::not_found(vpc, SUBNET, std::iter::empty()));
     } else if !spec.subnets.is_empty() {
         return choose::among(
             &spec.subnets,
             all.into_iter().map(|subnet| subnet.subnet_id).collect(),
-            "subnet",
+            SUBNET,
             vpc,
         );
     }
@@ -198,8 +297,8 @@ async fn route_tables(
     let all = spoke.list::<RouteTable>(&[("vpc-id", vpc)]).await?;
     choose::among(
         &spec.route_tables,
-        all.into_iter().map(|table| table.route_table_id).collect(),
-        "route table",
+        all.into_iter().filter(|it| !it.is_edge()).map(|table| table.route_table_id).collect(),
+        "route table for subnets",
         vpc,
     )
 }

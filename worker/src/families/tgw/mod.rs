@@ -3,25 +3,37 @@
 mod accounts;
 mod choose;
 mod ec2;
+mod export;
 mod lookup;
 mod parts;
 mod ram;
 mod stages;
+mod unshared;
+
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use tfleet_render::{Identity, Object};
-use tfleet_schemas::{Address, Coverage, Lookups, Resource, ResourceKey};
+use tfleet_schemas::{Address, Change, Coverage, Lookups, Resource, ResourceKey};
 use tfleet_terraform::{SessionOptions, State, Terraform};
 
 use self::accounts::AccountPair;
-use super::family::{DirectChange, Family, Found, Refusal, StackView, Stage, disabled_kind};
+use self::lookup::Stored;
+use self::unshared::{ATTACHMENT, Unshared};
+use super::family::{
+    DirectChange, Family, Found, Listing, Refusal, StackView, Stage, disabled_kind,
+};
 use crate::context::RunContext;
 use crate::error::{Failure, ResourceErrors, RunError};
 use crate::guard::{ConflictKey, PlannedChange};
 
 const ROUTE: &str = "aws_route";
 
-pub(super) struct TgwFamily;
+#[derive(Default)]
+pub(super) struct TgwFamily {
+    /// The objects that cannot be read until the gateway is shared again.
+    later: BTreeSet<Address>,
+}
 
 #[async_trait]
 impl Family for TgwFamily {
@@ -34,7 +46,7 @@ impl Family for TgwFamily {
         &self,
         cx: &RunContext<'_>,
         resources: &[(&ResourceKey, &Resource)],
-        _: &State,
+        state: &State,
         _: bool,
         lookups: &mut Lookups,
     ) -> Result<ResourceErrors, RunError> {
@@ -42,8 +54,11 @@ impl Family for TgwFamily {
             if let Resource::TgwAttachment(attachment) = resource {
                 let spoke = cx.aws_of(attachment.vpc_account())?;
                 let accounts = AccountPair { hub: cx.aws, spoke, vpc: "" };
-                lookups.network =
-                    Some(accounts.look_up(attachment, lookups.network.as_ref()).await?);
+                lookups.network = Some(
+                    accounts
+                        .look_up(attachment, lookups.network.as_ref(), &Stored::new(state))
+                        .await?,
+                );
             }
         }
         Ok(ResourceErrors::default())
@@ -60,6 +75,16 @@ impl Family for TgwFamily {
         disabled_kind(key, &accounts.spoke.account).map(Refusal::from)
     }
 
+    async fn removed_objects(
+        &mut self,
+        view: StackView<'_>,
+        _: &BTreeSet<Change>,
+    ) -> Result<BTreeSet<Address>, Failure> {
+        let Unshared { removed, later } = Unshared::find(view).await?;
+        self.later = later;
+        Ok(removed)
+    }
+
     async fn find(
         &self,
         view: StackView<'_>,
@@ -67,8 +92,20 @@ impl Family for TgwFamily {
         parent: &str,
     ) -> Result<Option<Found>, Failure> {
         let Identity::Network(region, part) = &object.identity else { return Ok(None) };
-        let accounts = AccountPair::of(view.cx, view.manifest.lookups.network.as_ref())?;
-        accounts.find_part(region, part, parent).await
+        let network = view.manifest.lookups.network.as_ref();
+        let routed = network.and_then(|it| it.gateways.first()).map_or("", |it| &it.id);
+        AccountPair::of(view.cx, network)?.find_part(region, part, parent, routed).await
+    }
+
+    async fn list(
+        &mut self,
+        _: StackView<'_>,
+        _: &BTreeSet<&Address>,
+        _: &Coverage,
+        listing: &mut Listing,
+    ) -> Result<(), Failure> {
+        listing.later = self.later.clone();
+        Ok(())
     }
 
     /// What is tagged as this resource's is imported. A route has no tags of its own, so it may be
@@ -76,7 +113,7 @@ impl Family for TgwFamily {
     fn import_conflict(&self, address: &Address, _: &Object, found: &Found) -> Option<String> {
         (found.tagged_owner.is_none() || address.resource_type() == ROUTE).then(|| {
             format!(
-                "{} already exists, and tfleet did not make it: remove it ({address})",
+                "{} already exists, and tfleet did not make it: remove it, or set `adopt: true` ({address})",
                 found.id
             )
         })
@@ -88,7 +125,7 @@ impl Family for TgwFamily {
     }
 
     fn is_primary(&self, _: &ResourceKey, address: &Address) -> bool {
-        address.resource_type() == "aws_ec2_transit_gateway_vpc_attachment"
+        address.resource_type() == ATTACHMENT
     }
 
     /// An attachment's parts move from one gateway or table to another together. A route or a rule

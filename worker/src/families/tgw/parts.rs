@@ -1,7 +1,7 @@
 //! Finding the parts of an attachment that exist already, and whose they are.
 
 use tfleet_render::TgwPart;
-use tfleet_schemas::{Cidr, Region};
+use tfleet_schemas::{Cidr, Reason, Region};
 
 use super::accounts::AccountPair;
 use super::ec2::{AnyAttachment, Ec2, GatewayRoute, RouteTable, Rule, TableUse, VpcAttachment};
@@ -10,12 +10,14 @@ use crate::error::Failure;
 use crate::families::family::Found;
 
 impl AccountPair<'_> {
-    /// `parent` is the id of the share or attachment that the part belongs to.
+    /// `parent` is the id of the share or attachment that the part belongs to, and `routed` that of
+    /// the gateway to which the routes lead.
     pub(super) async fn find_part(
         self,
         region: &Region,
         part: &TgwPart,
         parent: &str,
+        routed: &str,
     ) -> Result<Option<Found>, Failure> {
         let (hub, spoke, vpc) = (Ec2(self.hub, region), Ec2(self.spoke, region), self.vpc);
         let uses = |used: &TableUse, table: &str| {
@@ -32,12 +34,14 @@ impl AccountPair<'_> {
                     id: it.transit_gateway_attachment_id,
                 }));
             }
-            TgwPart::Route { table, to } => return route(spoke, vpc, table, to).await,
+            TgwPart::Route { table, to } => return route(spoke, vpc, (table, to), routed).await,
             TgwPart::Rule { group, from, port } => {
                 return rule(if port.is_some() { spoke } else { hub }, group, from, *port).await;
             }
             TgwPart::Shared { entity } => (
-                ram::is_shared(&self.hub.reader(Some(region)).await?, parent, entity).await?,
+                ram::association(&self.hub.reader(Some(region)).await?, parent, entity)
+                    .await?
+                    .is_some(),
                 format!("{parent},{entity}"),
             ),
             TgwPart::Acceptance { gateway } => {
@@ -81,7 +85,7 @@ impl AccountPair<'_> {
     }
 }
 
-async fn attachment(
+pub(super) async fn attachment(
     ec2: Ec2<'_>,
     vpc: &str,
     gateway: &str,
@@ -94,14 +98,14 @@ async fn attachment(
 async fn route(
     spoke: Ec2<'_>,
     vpc: &str,
-    table: &str,
-    to: &Cidr,
+    (table, to): (&str, &Cidr),
+    routed: &str,
 ) -> Result<Option<Found>, Failure> {
     let tables = spoke.list::<RouteTable>(&[("vpc-id", vpc)]).await?;
     let mut routes =
         tables.into_iter().filter(|it| it.route_table_id == table).flat_map(|it| it.route_set.item);
-    let Some(route) = routes
-        .find(|it| is_either(to, [&it.destination_cidr_block, &it.destination_ipv6_cidr_block]))
+    let Some(route) =
+        routes.find(|it| it.destination().as_ref() == Some(to) && !it.is_propagated())
     else {
         return Ok(None);
     };
@@ -109,6 +113,13 @@ async fn route(
         Some(gateway) => attachment(spoke, vpc, gateway).await?.and_then(|it| it.tagged_owner()),
         None => None,
     };
+    // To adopt it would be to send its traffic elsewhere.
+    if tagged_owner.is_none() && route.transit_gateway_id.as_deref() != Some(routed) {
+        let why = format!(
+            "{table} already has a route to {to}, which does not lead to {routed}: remove it"
+        );
+        return Err(Failure::permanent(Reason::AlreadyExists, why));
+    }
     Ok(Some(Found { id: format!("{table}_{to}"), tagged_owner }))
 }
 
@@ -125,15 +136,11 @@ async fn rule(
         None => rule.ip_protocol == "-1",
     };
     let rules = ec2.list::<Rule>(&[("group-id", group)]).await?;
-    let found = rules.into_iter().find(|it| {
-        !it.is_egress && same_traffic(it) && is_either(from, [&it.cidr_ipv4, &it.cidr_ipv6])
-    });
+    let found = rules
+        .into_iter()
+        .find(|it| !it.is_egress && same_traffic(it) && it.source().as_ref() == Some(from));
     Ok(found.map(|it| Found {
         id: it.security_group_rule_id,
         tagged_owner: it.description.and_then(|text| text.parse().ok()),
     }))
-}
-
-fn is_either(block: &Cidr, listed: [&Option<String>; 2]) -> bool {
-    listed.into_iter().flatten().any(|text| text.parse().as_ref() == Ok(block))
 }

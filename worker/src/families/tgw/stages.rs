@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tfleet_render::{Configuration, Identity, TgwPart};
-use tfleet_schemas::{Action, Address, Network, Reason};
+use tfleet_render::{Configuration, Identity, Object, TgwPart};
+use tfleet_schemas::{Action, Address, Change, Network, Reason, Region};
 use tokio::time::Instant;
 
 use super::accounts::AccountPair;
@@ -43,66 +43,106 @@ pub(super) fn attach_across_accounts(
     let Some(network) = network.filter(|it| it.vpc_account != view.cx.account().id) else {
         return Vec::new();
     };
-    let (mut sharing, mut attachments, mut gateways) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let (mut sharing, mut new, mut attaching) = (Vec::new(), Vec::new(), Vec::new());
     for PlannedChange { change, .. } in permitted {
         match (part(view.configuration, &change.address), change.action) {
-            (Some(TgwPart::Share { .. } | TgwPart::Shared { .. }), _) => {
-                sharing.insert(change.address.clone());
+            (
+                Some(TgwPart::Share { .. } | TgwPart::Shared { .. }),
+                Action::Create | Action::Import,
+            ) => {
+                sharing.push(change.clone());
+                new.extend((change.action == Action::Create).then(|| change.clone()));
             }
-            (Some(TgwPart::Attachment { gateway }), Action::Create) => {
-                attachments.push(change.clone());
-                gateways.push(gateway.clone());
-            }
+            (Some(TgwPart::Attachment { .. }), Action::Create) => attaching.push(change.clone()),
             _ => {}
         }
     }
-    if attachments.is_empty() {
-        return Vec::new();
+    let terraform = |changes: &[Change]| {
+        Stage::Terraform(changes.iter().map(|it| it.address.clone()).collect())
+    };
+    let mut stages = Vec::new();
+    if !new.is_empty() {
+        let entities = new.iter().filter_map(|it| match part(view.configuration, &it.address)? {
+            TgwPart::Shared { entity } => Some(entity.clone()),
+            _ => None,
+        });
+        let call = Box::new(Share { region: network.region.clone(), entities: entities.collect() });
+        stages.push(Stage::Direct(DirectWrite { changes: new, completes: true, call }));
     }
-    let attaching = attachments.iter().map(|change| change.address.clone()).collect();
-    let call = Box::new(AcceptShare { network: network.clone(), gateways });
-    vec![
-        Stage::Terraform(sharing),
-        Stage::Direct(DirectWrite { changes: attachments, completes: false, call }),
-        Stage::Terraform(attaching),
-    ]
+    if !(sharing.is_empty() && attaching.is_empty()) {
+        let (changes, call) =
+            ([&sharing[..], &attaching].concat(), Box::new(AcceptShare(network.clone())));
+        let accept = Stage::Direct(DirectWrite { changes, completes: false, call });
+        stages.extend([terraform(&sharing), accept, terraform(&attaching)]);
+    }
+    stages
 }
 
-fn part<'a>(configuration: &'a Configuration, address: &Address) -> Option<&'a TgwPart> {
+pub(super) fn part<'a>(configuration: &'a Configuration, address: &Address) -> Option<&'a TgwPart> {
     match &configuration.objects().get(address)?.identity {
         Identity::Network(_, part) => Some(part),
         _ => None,
     }
 }
 
-/// Accepts the share's invitation, and waits until the VPC's account can see the gateways.
-struct AcceptShare {
-    network: Network,
-    gateways: Vec<String>,
+fn declared_share(configuration: &Configuration) -> Option<(&Address, &Object)> {
+    let is_share = |it: &Address| matches!(part(configuration, it), Some(TgwPart::Share { .. }));
+    configuration.objects().iter().find(|(address, _)| is_share(address))
 }
+
+/// Makes the share, with the gateways and the account that it lacks. Terraform then imports them.
+struct Share {
+    region: Region,
+    entities: Vec<String>,
+}
+
+#[async_trait]
+impl DirectCall for Share {
+    async fn call(
+        &self,
+        StackView { cx, configuration, .. }: StackView<'_>,
+        permitted: &Permitted,
+    ) -> Result<Option<String>, Failure> {
+        if let Some((_, declared)) = declared_share(configuration) {
+            let client = cx.aws.writer(Some(&self.region), permitted, cx.request.mode).await?;
+            ram::share(&client, declared, &self.entities).await?;
+        }
+        Ok(None)
+    }
+}
+
+/// Accepts the share's invitation, and waits until the VPC's account can see the gateways.
+struct AcceptShare(Network);
 
 #[async_trait]
 impl DirectCall for AcceptShare {
     async fn call(
         &self,
-        view: StackView<'_>,
+        StackView { cx, state, configuration, .. }: StackView<'_>,
         permitted: &Permitted,
     ) -> Result<Option<String>, Failure> {
-        let (StackView { cx, state, configuration, .. }, region) = (view, &self.network.region);
-        let is_share =
-            |it: &&Address| matches!(part(configuration, it), Some(TgwPart::Share { .. }));
-        let share = configuration.objects().keys().find(is_share);
-        let share = share.and_then(|address| state.id_of(address)).unwrap_or_default();
-        let spoke = AccountPair::of(cx, Some(&self.network))?.spoke;
+        let Network { region, vpc_account: account, gateways, .. } = &self.0;
+        let AccountPair { hub, spoke, .. } = AccountPair::of(cx, Some(&self.0))?;
+        let mut invited_to = declared_share(configuration).and_then(|(it, _)| state.id_of(it));
+        if let Some(share) = invited_to {
+            // Inside an organization there is no invitation.
+            let association =
+                ram::association(&hub.reader(Some(region)).await?, share, account.as_str()).await?;
+            invited_to =
+                invited_to.filter(|_| association.is_none_or(|it| it.external != Some(false)));
+        }
         let client = spoke.writer(Some(region), permitted, cx.request.mode).await?;
         let deadline = Instant::now() + cx.workspace.settings.share_patience;
         loop {
-            ram::accept_invitation(&client, share).await?;
+            if let Some(share) = invited_to {
+                ram::accept_invitation(&client, share).await?;
+            }
             let visible = Ec2(spoke, region).list::<Gateway>(&[]).await?;
             let is_unseen = |id: &&String| visible.iter().all(|it| it.transit_gateway_id != **id);
-            let Some(unseen) = self.gateways.iter().find(is_unseen) else { return Ok(None) };
+            let Some(unseen) = gateways.iter().map(|it| &it.id).find(is_unseen) else {
+                return Ok(None);
+            };
             if Instant::now() >= deadline {
-                let account = &self.network.vpc_account;
                 let message =
                     format!("account {account} still cannot see {unseen}, which is shared with it");
                 return Err(Failure::transient(Reason::AwsUnavailable, message));

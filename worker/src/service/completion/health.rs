@@ -75,10 +75,15 @@ impl<'a> Evidence<'a> {
         let done: BTreeSet<_> = run.done.iter().map(|change| &change.address).collect();
         let planned: BTreeSet<_> = run.changes().map(|it| it.planned.address()).collect();
         let found: BTreeSet<_> = run.report.drift.iter().map(|it| &it.repair.address).collect();
+        let managed = self.manifest().map(Manifest::with_objects);
+        let is_managed = |key: &ResourceKey| managed.as_ref().is_none_or(|it| it.contains(key));
         let is_still_known = |drifted: &&Drifted| {
             let address = &drifted.repair.address;
-            let matches =
-                self.has_compared() && self.has_examined(address) && !planned.contains(address);
+            let has_looked = match &drifted.undeclared_in {
+                Some(owner) => run.searched.contains(owner) || !is_managed(owner),
+                None => self.has_examined(address),
+            };
+            let matches = self.has_compared() && has_looked && !planned.contains(address);
             !(matches || found.contains(address))
         };
         let known = self.claim.health.drift.iter().filter(is_still_known).chain(&run.report.drift);

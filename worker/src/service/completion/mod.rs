@@ -60,6 +60,7 @@ pub(super) fn complete(
         (Some(error), _) if !is_last_try => error.verdict(),
         (_, Some(Mode::Report)) => run.finding(),
         (_, Some(Mode::Retry)) => retry_verdict(replies.overall(), &health),
+        (_, Some(Mode::Repair)) => repair_verdict(replies.overall(), &run),
         _ => replies.overall(),
     };
 
@@ -133,6 +134,13 @@ pub(super) fn complete(
 
 fn is_green(verdict: &Verdict) -> bool {
     matches!(verdict.status, Status::Applied | Status::Unchanged)
+}
+
+/// A repair with nothing to do has found drift all the same, if some is not its to remove.
+fn repair_verdict(verdict: Verdict, run: &RunOutcome) -> Verdict {
+    let left = run.report.drift.iter().filter(|it| it.undeclared_in.is_some());
+    let drifted = Verdict::of_drift(&Vec::from_iter(left.cloned()));
+    drifted.filter(|_| verdict.status == Status::Unchanged).unwrap_or(verdict)
 }
 
 /// A retry has failed if a failure is still on record after it.

@@ -171,7 +171,11 @@ fn a_scheduled_report_announces_only_drift_and_leaves_plans_and_their_events_alo
     let clean = ended(&claim, report());
     assert_eq!((clean.quiet, clean.checked.len(), &clean.plans), (true, 1, &plans));
     let mut drifted = report();
-    drifted.report.drift = vec![Drifted { repair: of("bob", Action::Create), attributes: vec![] }];
+    drifted.report.drift = vec![Drifted {
+        repair: of("bob", Action::Create),
+        attributes: vec![],
+        undeclared_in: None,
+    }];
     assert_eq!(statuses(&ended(&claim, drifted)), [("drift-r2", Status::Drifted)].into());
 
     claim.is_check = false;
@@ -217,7 +221,11 @@ fn ann_drifted() -> Health {
         examined: None,
         ..planning("r", &[("ann", Action::Update)])
     };
-    report.report.drift = vec![Drifted { repair: of("ann", Action::Update), attributes: vec![] }];
+    report.report.drift = vec![Drifted {
+        repair: of("ann", Action::Update),
+        attributes: vec![],
+        undeclared_in: None,
+    }];
     let health = ended(&checking(Mode::Report, &Health::default()), report).health;
     assert_eq!(health.status, HealthStatus::Drifted);
     health
