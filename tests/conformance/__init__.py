@@ -1,0 +1,1 @@
+"""A run against AWS itself, for whoever has two spare accounts. `scripts/conformance` starts it."""
