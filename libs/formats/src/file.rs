@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tfleet_schemas::{
-    Kind, MAX_FANNED_OUT_BYTES, Resource, ValidationContext, parse_resources, to_json,
+    DnsName, Kind, MAX_FANNED_OUT_BYTES, Resource, ValidationContext, parse_resources, to_json,
 };
 
 use crate::line::Line;
@@ -36,6 +36,8 @@ struct JoinedZone<'a> {
     file: File<'a>,
     records: Records,
     bytes: usize,
+    /// The first zone that one of the files is named for.
+    named: Option<DnsName>,
 }
 
 impl<'a> Reader<'a> {
@@ -59,6 +61,15 @@ impl<'a> Reader<'a> {
             let joined =
                 self.joined.get_or_insert_with(|| JoinedZone::new(source, Records::default()));
             joined.add(path, text, Settings::with_ttl(options.default_ttl));
+            let own = file_name::zone(path).filter(|it| !octodns::is_part(only, it));
+            if let Some((own, first)) = own.map(|it| (it.clone(), joined.named.get_or_insert(it)))
+                && own != *first
+            {
+                let why = format!(
+                    "--zone would join the files of {first} and of {own}: give only one zone's"
+                );
+                joined.file.report.errors.push(Issue::new(Line::FIRST, why));
+            }
             return None;
         }
         for document in &documents {
@@ -79,7 +90,7 @@ impl<'a> Reader<'a> {
         let JoinedZone { mut file, records, .. } = self.joined.take()?;
         let name = file.report.check(zone::name(file.source, self.options, None));
         let zone = name.map(|name| {
-            zone::resource(&name, records.convert(&name, &mut file.report), self.options.adopt)
+            zone::ignoring(&name, records.convert(&name, &mut file.report), self.options.adopt)
         });
         self.add_converted(&mut file, zone);
         Some(file)
@@ -108,7 +119,7 @@ impl<'a> Reader<'a> {
             }
             let JoinedZone { mut file, records, .. } = zone;
             let zone =
-                zone::resource(&name, records.convert(&name, &mut file.report), self.options.adopt);
+                zone::ignoring(&name, records.convert(&name, &mut file.report), self.options.adopt);
             self.add_converted(&mut file, Some(Node { line, ..zone }));
             all.push(file);
         }
@@ -129,7 +140,7 @@ impl<'a> Reader<'a> {
         let (name, mut records) =
             (report.check(zone::name(source, self.options, None))?, Records::default());
         records.add(document, Settings::with_ttl(self.options.default_ttl), report);
-        Some(zone::resource(&name, records.convert(&name, report), self.options.adopt))
+        Some(zone::ignoring(&name, records.convert(&name, report), self.options.adopt))
     }
 
     fn add_converted(&mut self, file: &mut File, zone: Option<Node>) {
@@ -168,7 +179,7 @@ impl<'a> File<'a> {
 
 impl<'a> JoinedZone<'a> {
     fn new(source: &'a Source, records: Records) -> Self {
-        Self { file: File::new(source), records, bytes: 0 }
+        Self { file: File::new(source), records, bytes: 0, named: None }
     }
 
     fn add(&mut self, path: &Path, text: &str, settings: Settings) {

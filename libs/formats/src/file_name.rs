@@ -14,6 +14,8 @@ const COPIES: [&str; 6] = ["bak", "jbk", "jnl", "old", "orig", "signed"];
 const PRIVATE: [&str; 10] = [
     "corp", "example", "home", "internal", "intranet", "invalid", "lan", "local", "private", "test",
 ];
+/// What people put in front of the domain in a zone file's name.
+const PREFIXES: [&str; 7] = ["db.", "forward.", "fwd.", "master.", "named.", "pri.", "zone."];
 const COMMON: [&str; 3] = ["com", "net", "org"];
 
 pub(crate) fn is_yaml(path: &Path) -> bool {
@@ -41,18 +43,18 @@ pub(crate) fn zone(path: &Path) -> Option<DnsName> {
     }
     let name = dotted(&path)?;
     let (rest, last) = name.as_str().rsplit_once('.')?;
-    let has_prefix =
-        !is_yaml(&path) && ["db.", "named.", "zone."].iter().any(|it| rest.starts_with(it));
+    let has_prefix = !is_yaml(&path) && PREFIXES.iter().any(|it| rest.starts_with(it));
     let has_suffix = last.len() > 2 && !COMMON.contains(&last) && is_plainly_a_domain(rest);
     // octoDNS keeps the files of a split zone in a folder such as `example.org.`.
     let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
     let is_part = folder.as_encoded_bytes().ends_with(b".");
-    let has_known_end = ends_in_public_suffix(&name) || PRIVATE.contains(&last);
-    (has_known_end && !has_prefix && !has_suffix && !is_part).then_some(name)
+    (has_known_suffix(&name) && !has_prefix && !has_suffix && !is_part).then_some(name)
 }
 
-pub(crate) fn ends_in_public_suffix(name: &DnsName) -> bool {
+/// Whether it ends in a public suffix, or in one that is in common private use.
+pub(crate) fn has_known_suffix(name: &DnsName) -> bool {
     psl::suffix(name.as_str().as_bytes()).is_some_and(|it| it.is_known())
+        || name.as_str().rsplit('.').next().is_some_and(|it| PRIVATE.contains(&it))
 }
 
 fn is_plainly_a_domain(name: &str) -> bool {
@@ -97,7 +99,7 @@ mod tests {
                 None,
                 "example.org.new example.co.uk.zone.txt db.example.org.zone example.org.v2.yaml",
             ),
-            (None, "example.org./api.eu.yaml"),
+            (None, "example.org./api.eu.yaml fwd.example.org.db"),
         ] {
             for name in names.split(' ') {
                 assert_eq!(zone(Path::new(name)).as_ref().map(DnsName::as_str), expected, "{name}");

@@ -25,8 +25,21 @@ pub(crate) fn name(
 }
 
 pub(crate) fn resource(name: &DnsName, sets: Vec<Node>, adopt: bool) -> Node {
+    ignoring(name, (sets, Vec::new()), adopt)
+}
+
+/// The same, with the record sets that it ignores.
+pub(crate) fn ignoring(
+    name: &DnsName,
+    (sets, ignored): (Vec<Node>, Vec<Node>),
+    adopt: bool,
+) -> Node {
     let at = Line::FIRST;
-    let spec = at.map([("adopt", at.plain(adopt)), ("records", at.list(sets))]);
+    let spec = at.map([
+        ("adopt", at.plain(adopt)),
+        ("records", at.list(sets)),
+        ("ignored", at.list(ignored)),
+    ]);
     at.map([("kind", at.text("route53_zone")), ("name", at.text(name)), ("spec", spec)])
 }
 

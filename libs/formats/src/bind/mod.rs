@@ -18,7 +18,7 @@ use crate::options::Options;
 use crate::report::Report;
 use crate::source::Source;
 use crate::tree::Node;
-use crate::zone;
+use crate::{file_name, zone};
 
 /// Tells a zone file from YAML and JSON, by its first line that is not blank or a `#` comment.
 pub(crate) fn recognises(text: &str) -> bool {
@@ -37,26 +37,37 @@ pub(crate) fn convert(
     options: &Options,
     report: &mut Report,
 ) -> Option<Node> {
-    let zone = report.check(zone::name(source, options, stated_zone(text)))?;
+    let stated = stated_zone(text, source.path().and_then(file_name::zone).as_ref());
+    let zone = report.check(zone::name(source, options, stated))?;
     let sets = Reader::read(text, source, &zone, options.default_ttl, report);
     Some(zone::resource(&zone, report.check(sets)?, options.adopt))
 }
 
 /// The owner of the SOA, which comes first if there is one, or else the origin at that point.
-fn stated_zone(text: &str) -> Option<DnsName> {
-    let mut origin = None;
+/// `named` is the zone that the file's name gives.
+fn stated_zone(text: &str, named: Option<&DnsName>) -> Option<DnsName> {
+    let (mut origin, mut is_absolute) = (None, false);
     for entry in Entries::new(text, 0).flatten() {
         match entry.words[..] {
             [directive, name] if directive.eq_ignore_ascii_case("$ORIGIN") => {
                 origin = word::name(name, origin.as_ref()).ok();
+                is_absolute |= name.ends_with('.');
             }
+            // The included file may have the SOA, and a later origin is then that of a part.
+            [directive, ..] if directive.eq_ignore_ascii_case("$INCLUDE") => break,
             [directive, ..] if directive.starts_with('$') => {}
             _ => {
                 let soa = Record::parse(&entry).ok().filter(|record| record.kind == "SOA");
                 let apex = soa.and_then(|soa| word::soa_owner(soa.owner?, origin.as_ref()).ok());
-                return apex.or(origin);
+                if apex.is_some() {
+                    return apex;
+                }
+                break;
             }
         }
     }
-    origin
+    // Such an origin may be relative to the zone, or be that of its first few records.
+    let is_below =
+        |it: &DnsName| named.is_some_and(|zone| it != zone && it.relative_to(zone).is_some());
+    origin.filter(|it| (is_absolute || it.as_str().contains('.')) && !is_below(it))
 }

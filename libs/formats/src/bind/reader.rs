@@ -4,7 +4,7 @@ use tfleet_schemas::{DnsName, RecordType};
 
 use super::include::Includes;
 use super::lexer::{Entries, Entry};
-use super::record::Record;
+use super::record::{Record, STRAY_SPACE};
 use super::sets::{SetHeader, Sets};
 use super::targets::Targets;
 use super::{cli53, word};
@@ -31,6 +31,8 @@ const SIGNING_TYPES: [&str; 10] = [
 ];
 /// These sign a zone transfer, and are no part of the zone.
 const TRANSFER_TYPES: [&str; 2] = ["TKEY", "TSIG"];
+/// What only Cloudflare's exports have: in a comment, in the SOA, and in their header.
+const CLOUDFLARE: [&str; 3] = ["cf_tags=", " dns.cloudflare.com. ", ";; Exported:"];
 const PROXIED: &str = "cf-proxied:true";
 
 pub(super) struct Reader<'a> {
@@ -67,7 +69,7 @@ impl<'a> Reader<'a> {
             zone,
             report,
             includes: Includes::new(source, text.len()),
-            from_cloudflare: text.contains("cf_tags=") || text.contains(" dns.cloudflare.com. "),
+            from_cloudflare: CLOUDFLARE.iter().any(|it| text.contains(it)),
             signed: false,
             default_ttl,
             last_ttl: None,
@@ -174,7 +176,8 @@ impl<'a> Reader<'a> {
         match record.kind.as_str() {
             "SOA" => self.soa(&record, &name)?,
             // Route 53 writes its own.
-            "NS" if name == *self.zone => {}
+            "NS" if name == *self.zone && record.data.len() == 1 => {}
+            "NS" if name == *self.zone => return Err(STRAY_SPACE.to_owned()),
             "ALIAS" => {
                 let (kind, alias) = cli53::alias(record.data, origin, line)?;
                 self.targets.add((line, kind, record.data[1]), origin, self.zone);

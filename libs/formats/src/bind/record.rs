@@ -13,6 +13,9 @@ const CLASSES: [&str; 3] = ["IN", "AWS", "ANY"];
 /// Windows writes when a dynamic record was last refreshed.
 const AGE: &str = "[AGE:";
 
+pub(super) const STRAY_SPACE: &str =
+    "expected NAME [TTL] [IN] TYPE VALUE, with no space before the name";
+
 #[derive(Debug)]
 pub(super) struct Record<'a> {
     pub(super) owner: Option<&'a str>,
@@ -28,14 +31,18 @@ impl<'a> Record<'a> {
     pub(super) fn parse(entry: &'a Entry<'a>) -> Result<Self, String> {
         let mut words = entry.words.iter().copied();
         let owner = if entry.indented { None } else { words.next() };
-        let mut ttl = None;
+        let (mut ttl, mut has_class) = (None, false);
         while let Some(word) = words.next() {
             let kind = word.to_ascii_uppercase();
             if ttl.is_none() && word.starts_with(|c: char| c.is_ascii_digit()) {
                 ttl = Some(word::seconds(word)?);
             } else if matches!(kind.as_str(), "CH" | "CHAOS" | "HS") {
                 return Err(format!("Route 53 has only the class IN, not {kind}"));
-            } else if !CLASSES.contains(&kind.as_str()) && !kind.starts_with(AGE) {
+            } else if CLASSES.contains(&kind.as_str()) {
+                if std::mem::replace(&mut has_class, true) {
+                    return Err(STRAY_SPACE.to_owned());
+                }
+            } else if !kind.starts_with(AGE) {
                 let data = &entry.words[entry.words.len() - words.len()..];
                 return Ok(Self {
                     owner,
@@ -73,6 +80,16 @@ impl<'a> Record<'a> {
         match self.data {
             [] => return Err(format!("the {kind} record has no value")),
             [r"\#", ..] => return Err(format!(r"write the {kind} value out, without \#")),
+            [.., last]
+                if self.is_cut_by_comment
+                    && is_bare(last)
+                    && (kind.is_text() || kind == RecordType::Caa) =>
+            {
+                return Err(
+                    "outside quotes, the ; starts a comment: put the whole value in quotes"
+                        .to_owned(),
+                );
+            }
             _ if kind.is_text() => return self.text(name),
             _ => {}
         }
@@ -85,12 +102,6 @@ impl<'a> Record<'a> {
     }
 
     fn text(&self, name: &DnsName) -> Result<String, String> {
-        let is_bare = |word: &&str| !word.starts_with('"');
-        if self.is_cut_by_comment && self.data.last().is_some_and(is_bare) {
-            return Err(
-                "outside quotes, the ; starts a comment: put the whole value in quotes".to_owned()
-            );
-        }
         let strings: Result<Vec<_>, _> = self.data.iter().map(|it| word::text(&[it])).collect();
         match strings {
             Ok(strings) if strings.len() > 1 && zone::keeps_strings(name) => {
@@ -105,4 +116,8 @@ impl<'a> Record<'a> {
             _ => word::text(self.data),
         }
     }
+}
+
+fn is_bare(word: &&str) -> bool {
+    !word.starts_with('"')
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use tfleet_schemas::{DnsName, RecordType};
 
 use super::word;
-use crate::file_name::ends_in_public_suffix;
+use crate::file_name::has_known_suffix;
 use crate::line::Line;
 use crate::report::Issue;
 
@@ -36,7 +36,7 @@ impl Targets {
         let is_reverse =
             [".in-addr.arpa", ".ip6.arpa"].iter().any(|it| zone.as_str().ends_with(it));
         let looks_complete = typed.relative_to(zone).is_some()
-            || typed.as_str().contains('.') && ends_in_public_suffix(&typed)
+            || typed.as_str().contains('.') && has_known_suffix(&typed)
             || kind == RecordType::Ptr && is_reverse;
         if looks_complete && typed != full && !word.ends_with('@') {
             self.doubtful.push((line, typed, full));

@@ -1,6 +1,7 @@
 //! Finds the zones of an octoDNS configuration, and their files.
 //!
-//! Of a provider that is only a target, it reads the class and whether its zones are private.
+//! Of a provider that is only a target, it reads the class, the role or profile, and whether its
+//! zones are private.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -38,13 +39,16 @@ pub(crate) fn zones(document: &Node, path: &Path, report: &mut Report) -> Vec<Co
         let zone = config.zone(name, node, report);
         zones.extend(report.check(zone).flatten());
     }
-    let used = BTreeSet::from_iter(
-        zones.iter().flat_map(|it| &it.targets).filter(|it| config.is_route53(it)),
-    );
-    if let [one, other, ..] = Vec::from_iter(used)[..] {
-        let message =
-            format!("the zones of {one} and of {other} all get the one account that is given");
-        report.warn(config.providers.line, message);
+    report.check(config.require_one_destination(&zones));
+    let used = BTreeSet::from_iter(zones.iter().flat_map(|it| &it.targets));
+    for (name, provider) in used.into_iter().filter_map(|it| Some((it, config.providers.get(it)?)))
+    {
+        if let Some(set) = provider.get("delegation_set_id") {
+            let message = format!(
+                "a zone that tfleet makes gets name servers of its own, and not those of {name}'s delegation set"
+            );
+            report.warn(set.line, message);
+        }
     }
     zones
 }
@@ -84,6 +88,30 @@ impl<'a> Config<'a> {
             }
         }
         Ok(config)
+    }
+
+    /// All zones go to one account, as public zones. So none may be meant for another place.
+    fn require_one_destination(&self, zones: &[ConfiguredZone]) -> Result<(), Issue> {
+        let destination =
+            |name: &'_ String| match self.providers.get(name).filter(|_| self.is_route53(name)) {
+                Some(it) => {
+                    ["role_arn", "profile"].map(|key| scalar(it, key).unwrap_or_default()).join(" ")
+                }
+                None => name.clone(),
+            };
+        let all = |zone: &ConfiguredZone| BTreeSet::from_iter(zone.targets.iter().map(destination));
+        let Some([one, other]) = zones.array_windows().find(|[a, b]| all(a).is_disjoint(&all(b)))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "{} goes to {} and {} to {}, but tfleet would put both in one account: give it a configuration for each",
+            one.name,
+            one.targets.join(", "),
+            other.name,
+            other.targets.join(", ")
+        );
+        Err(Issue::new(other.line, message))
     }
 
     fn matches(&self, zone: &Node) -> Result<Vec<String>, Issue> {

@@ -9,7 +9,7 @@ mod value;
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::DnsName;
+use tfleet_schemas::{DnsName, RecordType};
 
 pub(crate) use self::config::{ConfiguredZone, zones};
 use self::name::full_name;
@@ -82,15 +82,21 @@ impl Records {
         }
     }
 
-    /// Every record that is left out is reported, unless the files say to leave it out.
-    pub(crate) fn convert(&self, zone: &DnsName, report: &mut Report) -> Vec<Node> {
-        let mut sets = Vec::new();
+    /// Gives the record sets, and those that octoDNS would leave as they are in Route 53.
+    pub(crate) fn convert(&self, zone: &DnsName, report: &mut Report) -> (Vec<Node>, Vec<Node>) {
+        let (mut sets, mut ignored) = (Vec::new(), Vec::new());
         for (name, record, settings) in self.all.iter().flatten() {
-            let converted =
-                record_sets((&full_name(name, zone), record, *settings), self, zone, report);
-            sets.extend(report.check(converted).into_iter().flatten());
+            let name = full_name(name, zone);
+            match report.check(record.get("octodns").map_or(Ok(true), |it| self.is_meant(it))) {
+                Some(true) => {
+                    let converted = record_sets((&name, record, *settings), self, zone, report);
+                    sets.extend(report.check(converted).into_iter().flatten());
+                }
+                Some(false) => ignored.extend(ignored_set(&name, record)),
+                None => {}
+            }
         }
-        sets
+        (sets, ignored)
     }
 
     fn has(&self, name: &str, kind: &str) -> bool {
@@ -131,9 +137,6 @@ fn record_sets(
     report: &mut Report,
 ) -> Result<Vec<Node>, Issue> {
     if let Some(own) = record.get("octodns") {
-        if !all.is_meant(own)? {
-            return Ok(Vec::new());
-        }
         warn_of_other_settings(own, report);
     }
     refuse_any(
@@ -174,6 +177,15 @@ fn record_sets(
         alias.line.map([name.clone(), ("type", kind), ("alias", alias)])
     };
     Ok(aliases.into_iter().map(set).collect())
+}
+
+/// An alias record can stand for any type. Route 53 has nothing of a type that it does not know.
+fn ignored_set(name: &str, record: &Node) -> Option<Node> {
+    let (at, kind) = (record.line, scalar(record, "type").ok()?.to_ascii_uppercase());
+    match kind.parse::<RecordType>() {
+        Ok(_) => Some(at.map([("name", at.text(name)), ("type", at.text(kind))])),
+        Err(_) => kind.ends_with("ALIAS").then(|| at.map([("name", at.text(name))])),
+    }
 }
 
 /// octoDNS creates health checks only for dynamic records, so none is created for this one.

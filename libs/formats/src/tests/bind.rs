@@ -215,3 +215,37 @@ c TXT "\"quoted\"""#;
     assert_eq!(read, own_zone(own));
     assert_eq!(read[0]["spec"]["records"][0]["values"], json!([["v=1", "rp=queue"]]));
 }
+
+#[test]
+fn a_line_that_would_be_lost_or_cut_short_is_an_error() {
+    for (lines, cause) in [
+        ("@ IN MX 1 mx.example.net.\n ns IN A 192.0.2.53", "no space before the name"),
+        ("www IN A 192.0.2.1\n aws IN A 192.0.2.9", "no space before the name"),
+        ("@ CAA 0 issue ca.example.net;validationmethods=dns-01", "the ; starts a comment"),
+        ("db CNAME db.corp.internal", "has no final dot"),
+    ] {
+        let errors = errors("example.org.zone", lines);
+        assert!(errors[0].contains(cause), "{errors:?}");
+    }
+}
+
+#[test]
+fn the_origin_of_a_part_is_not_taken_for_the_zone() {
+    for origin in ["dev", "dev.example.org."] {
+        let zone =
+            read_file("db.example.org", format!("$ORIGIN {origin}\nwww A 192.0.2.1")).unwrap();
+        assert_eq!(zone[0]["name"], "example.org");
+        assert_eq!(zone[0]["spec"]["records"][0]["name"], "www.dev.example.org.");
+    }
+}
+
+#[test]
+fn a_character_that_an_editor_has_put_in_a_text_gets_a_warning() {
+    for (name, content) in [
+        ("example.org.zone", "@ TXT “verification=abc”"),
+        ("example.org.zone", "@ TXT \"v=spf1\u{a0}-all\""),
+        ("example.org.yaml", "'':\n  type: TXT\n  value: >\n    v=spf1 -all\n"),
+    ] {
+        assert!(warnings(name, content)[0].contains("the value has"), "{content}");
+    }
+}

@@ -30,6 +30,7 @@ spec:
     - {name: "010", type: A, ttl: 5, values: [192.0.2.1]}
     - {name: example.org.example.org., type: TXT, ttl: 3600, values: [v=DKIM1; p=abcd]}
     - {name: _sip._tcp, type: SRV, ttl: 3600, values: [1 2 3 sip.example.org.]}
+  ignored: [{name: old, type: SSHFP}]
 "#;
     assert_eq!(read_file("example.org.yaml", octodns).unwrap(), read_file("a.yaml", own).unwrap());
 }
@@ -115,4 +116,13 @@ fn the_zone_option_joins_a_folder_s_files() {
 
     let twice = read_folder(&folder(&[files[1], ("z.yaml", files[1].1)]), &joining).unwrap_err();
     assert!(twice.starts_with("z.yaml:1: duplicate record set"), "{twice}");
+}
+
+#[test]
+fn the_files_of_two_zones_are_not_joined() {
+    let www = "www: {type: A, value: 192.0.2.1}";
+    let folder =
+        folder(&[("example.org.yaml", www), ("example.net.yaml", &www.replace("www", "x"))]);
+    let options = Options { zone: Some("example.org".into()), ..options() };
+    assert!(read_folder(&folder, &options).unwrap_err().contains("would join the files of"));
 }

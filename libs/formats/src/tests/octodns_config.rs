@@ -5,6 +5,7 @@ const PROVIDERS: &str = "providers:
   local: {class: octodns.provider.yaml.YamlProvider, directory: local, populate_should_replace: true}
   aws: {class: octodns_route53.Route53Provider, secret_access_key: env/SECRET}
   inside: {class: octodns_route53.Route53Provider, private: true}
+  second: {class: octodns_route53.Route53Provider, role_arn: 'arn:aws:iam::222222222222:role/dns'}
   other: {class: octodns_cloudflare.CloudflareProvider}
 ";
 
@@ -60,6 +61,10 @@ fn what_cannot_be_followed_is_named() {
         ("{sources: [base], targets: [inside]}", "provider inside has private zones"),
         ("{sources: [local], targets: [aws]}", "no file for b.example"),
         ("{sources: [base, base], targets: [aws]}", "duplicate record set"),
+        (
+            "{sources: [base], targets: [aws]}\n  c.test.: {sources: [base], targets: [second]}",
+            "b.example goes to aws and c.test to second",
+        ),
         ("{alias: b.example.}", "not an alias itself"),
         (
             "{sources: [base], targets: [aws]}\nmanager: {auto_arpa: true}",
