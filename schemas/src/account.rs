@@ -58,7 +58,7 @@ pub struct Account {
     pub permissions_boundary: Option<ManagedPolicy>,
     console_url: Option<String>,
     /// Route 53 calls a second, shared by the whole fleet. AWS allows an account 10.
-    #[serde(default = "positive::<7>")]
+    #[serde(default = "positive::<8>")]
     pub route53_rate: NonZeroU32,
     /// The account's quota of inbound rules in one security group.
     #[serde(default = "positive::<60>")]

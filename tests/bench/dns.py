@@ -83,7 +83,9 @@ def real_zones(setup: Setup, fleet: Fleet, pairs: Iterator[Pair]) -> list[Figure
         load_all.run((ours, theirs), folder)
         # Each takes over what the other has loaded. octoDNS has only to find nothing to change.
         adopt_all.run((theirs, ours), folder, "--adopt")
-        assert {it["action"] for it in adopt_all.results[-1]["resources"]} == {"import"}
+        # octoDNS publishes the quotes between two strings of a text, which tfleet then removes.
+        others = [it for it in adopt_all.results[-1]["resources"] if it["action"] != "import"]
+        assert all(it["action"] == "update" and it["address"].endswith("_TXT") for it in others)
         assert not any(octodns.differences(theirs, it) for it in files)
 
     sets = len(load.results[0]["resources"]) - 1

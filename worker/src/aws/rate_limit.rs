@@ -9,8 +9,8 @@ use tfleet_terraform::RateLimit;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-/// How much unused time may be spent at once, as at Route 53 itself.
-const CALLS_BURST: Duration = Duration::from_secs(5);
+/// How much unused time may be spent at once. At the default rate that is 44 of Route 53's 50 calls.
+const CALLS_BURST: Duration = Duration::from_millis(5500);
 const CHANGES_BURST: Duration = Duration::from_secs(15);
 /// Route 53 allows ten times as many changes as calls.
 const CHANGES_A_CALL: u32 = 10;
@@ -102,10 +102,10 @@ mod tests {
             budget.spend(count).await;
             started.elapsed().as_secs()
         };
-        assert_eq!([seconds(&limiter.calls, 25).await, seconds(&limiter.calls, 5).await], [0, 1]);
+        assert_eq!([seconds(&limiter.calls, 27).await, seconds(&limiter.calls, 6).await], [0, 1]);
         tokio::time::sleep(Duration::from_secs(100)).await;
         assert_eq!(
-            [seconds(&limiter.calls, 35).await, seconds(&limiter.changes, 1000).await],
+            [seconds(&limiter.calls, 38).await, seconds(&limiter.changes, 1000).await],
             [2, 5]
         );
     }

@@ -129,6 +129,20 @@ pub(crate) trait Family: Send + Sync {
         Ok(())
     }
 
+    /// The objects that cannot be deleted while the `skipped` ones stay as they are.
+    fn needed_by_skipped(
+        &self,
+        _view: StackView<'_>,
+        _skipped: &BTreeSet<Address>,
+    ) -> Vec<(Address, Verdict)> {
+        Vec::new()
+    }
+
+    /// Whether an object that is no longer declared is to be forgotten, and not deleted.
+    fn is_ignored(&self, _view: StackView<'_>, _address: &Address) -> bool {
+        false
+    }
+
     /// Why an object that tfleet did not make cannot be imported without `adopt`. `None` imports it.
     fn import_conflict(
         &self,

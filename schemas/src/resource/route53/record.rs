@@ -214,6 +214,6 @@ impl Alias {
     }
 }
 
-fn absolute<S: Serializer>(name: &DnsName, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn absolute<S: Serializer>(name: &DnsName, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&name.absolute())
 }

@@ -1,8 +1,11 @@
 //! The `route53_zone` kind.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::record::absolute;
 use super::{Record, conflicts};
 use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::is_default;
@@ -49,6 +52,19 @@ pub struct ZoneSpec {
     pub vpcs: Vec<ZoneVpc>,
     #[serde(skip_serializing_if = "is_default")]
     pub records: Vec<Record>,
+    /// Record sets that the zone does not declare, and never deletes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignored: Vec<IgnoredSet>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IgnoredSet {
+    #[serde(serialize_with = "absolute")]
+    pub name: DnsName,
+    /// Every type if absent.
+    #[serde(default, rename = "type", skip_serializing_if = "is_default")]
+    pub record_type: Option<RecordType>,
 }
 
 /// What to do with record sets that are in the zone and that no resource declares.
@@ -103,8 +119,15 @@ impl Zone {
 }
 
 impl ZoneSpec {
+    pub fn ignores(&self, name: &DnsName, record_type: &str) -> bool {
+        let own = &self.ignored[self.ignored.partition_point(|it| it.name < *name)..];
+        let mut own = own.iter().take_while(|it| it.name == *name);
+        own.any(|it| it.record_type.is_none_or(|it| it.to_string() == record_type))
+    }
+
     fn read(node: &Node, name: Option<&DnsName>) -> Option<Self> {
-        let fields = node.fields(&["domain", "adopt", "undeclared", "vpcs", "records"])?;
+        let fields =
+            node.fields(&["domain", "adopt", "undeclared", "vpcs", "records", "ignored"])?;
         let adopt = fields.flag("adopt");
         let undeclared = fields
             .optional("undeclared")
@@ -123,8 +146,11 @@ impl ZoneSpec {
         });
         let mut records = conflicts::sort_and_check(records.collect());
         records.retain(|set| !set.is_managed_by_route53(&domain));
+        let ignored = fields.list("ignored", "record sets", MAX_RECORD_SETS);
+        let ignored =
+            BTreeSet::from_iter(ignored.iter().filter_map(|it| IgnoredSet::read(it, &domain)));
         let domain = Some(domain).filter(|domain| Some(domain) != name);
-        Some(Self { domain, adopt, undeclared, vpcs, records })
+        Some(Self { domain, adopt, undeclared, vpcs, records, ignored: Vec::from_iter(ignored) })
     }
 }
 
@@ -132,6 +158,17 @@ impl Record {
     /// Route 53 writes a zone's SOA and name servers itself.
     pub(super) fn is_managed_by_route53(&self, domain: &DnsName) -> bool {
         self.name == *domain && matches!(self.record_type, RecordType::Ns | RecordType::Soa)
+    }
+}
+
+impl IgnoredSet {
+    fn read(node: &Node, zone: &DnsName) -> Option<Self> {
+        let fields = node.fields(&["name", "type"])?;
+        let record_type = fields.parse("type");
+        Some(Self {
+            name: fields.required("name")?.parse_with(|it| zone.resolve(it))?,
+            record_type,
+        })
     }
 }
 

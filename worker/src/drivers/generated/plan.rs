@@ -14,7 +14,7 @@ use super::subset::{Planned, Subset, Tools, view};
 use crate::drivers::driver::{Plan, PlanScope, RunScope};
 use crate::drivers::terraform::replaced_imports;
 use crate::error::{Failure, ResourceErrors, RunError};
-use crate::families::{DirectChange, Listing, StackView, find_existing};
+use crate::families::{DirectChange, Family, Listing, StackView, find_existing};
 use crate::guard::{Cause, PlannedChange};
 use crate::store::{LockedStack, manifest};
 
@@ -93,7 +93,7 @@ pub(super) async fn changes(
     let pending = manifest::pending(&stack.manifest).map(|(address, _)| address.clone()).collect();
     let causes =
         Causes { pending: &pending, expired: &rendered.expired, repaired: &scope.repaired };
-    let forgets = forgets(view(cx, stack, configuration), &skipped);
+    let forgets = forgets(&*tools.family, view(cx, stack, configuration), &skipped);
     let mut checked = scope.plan.coverage();
     let (subset, mut listing, saved, mut changes) = loop {
         let (mut subset, listing) =
@@ -101,6 +101,11 @@ pub(super) async fn changes(
         forgets.iter().for_each(|forget| _ = subset.targets.remove(&forget.address));
         let view = view(cx, stack, configuration);
         let saved = plan_around_failures(tools, view, &mut subset, &mut skipped).await?;
+        let needed = tools.family.needed_by_skipped(view, &skipped.addresses);
+        if !needed.is_empty() {
+            skipped.add(view, needed);
+            continue;
+        }
         let planned = saved.changes();
         let changes = causes.explain(&*tools.family, view, &[&planned[..], &forgets].concat());
 
@@ -236,13 +241,16 @@ pub(super) fn is_misrecorded(view: StackView<'_>, address: &Address) -> bool {
         && view.manifest.objects.get(address).is_none_or(|it| it.applied.is_none())
 }
 
-/// The objects of the resources that are to leave the state and stay in AWS.
-fn forgets(view: StackView<'_>, skipped: &Skipped) -> Vec<Change> {
+/// The objects that are to leave the state and stay in AWS.
+fn forgets(family: &dyn Family, view: StackView<'_>, skipped: &Skipped) -> Vec<Change> {
     let is_forgotten =
         |key| view.manifest.resources.get(key).is_some_and(|entry| entry.version.forget);
-    let objects = view.manifest.objects.iter();
-    let objects =
-        objects.filter(|(address, it)| is_forgotten(&it.resource) && !skipped.contains(address));
+    let is_ignored = |address| {
+        !view.configuration.objects().contains_key(address) && family.is_ignored(view, address)
+    };
+    let objects = view.manifest.objects.iter().filter(|(address, it)| {
+        (is_forgotten(&it.resource) || is_ignored(address)) && !skipped.contains(address)
+    });
     objects
         .map(|(address, _)| Change { address: address.clone(), action: Action::Forget })
         .collect()

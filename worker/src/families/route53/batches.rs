@@ -2,7 +2,7 @@
 //!
 //! - One resource's changes go in one batch if they fit.
 //! - A record set never leaves without the one that takes its place, even if that is another resource's.
-//! - An alias is never written before its target.
+//! - An alias is never written before its target, and never outlives it.
 
 use std::collections::BTreeMap;
 
@@ -93,6 +93,11 @@ impl<'a> Batcher<'a> {
             let targets = target.and_then(|it| names.get(&it)).into_iter().flatten();
             for other in targets.filter(|it| it.old.is_none() && it.kind() == change.kind()) {
                 graph.add_edge(change.owner, other.owner, ());
+            }
+            let left = change.old.and_then(|it| it.set.local_target(self.zone_id));
+            let left = left.and_then(|it| names.get(&it)).into_iter().flatten();
+            for other in left.filter(|it| it.new.is_none() && it.kind() == change.kind()) {
+                graph.extend([(change.owner, other.owner), (other.owner, change.owner)]);
             }
             let others = names[&change.name].iter().filter(|it| it.owner != change.owner);
             for other in others.filter(|it| change.collides_with(it)) {

@@ -142,6 +142,19 @@ impl Check {
         Ok(self.as_listed(partition, made))
     }
 
+    /// The replacements for it that a run has made, and has not put in its place.
+    pub(super) async fn spares(
+        &self,
+        route53: &Route53,
+        partition: &str,
+    ) -> Result<Vec<Self>, Failure> {
+        let Some(reference) = self.reference_name.as_deref().filter(|it| !it.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let others = list(route53, reference).await?.into_iter().filter(|it| it.id != self.id);
+        Ok(others.map(|it| self.as_listed(partition, it)).collect())
+    }
+
     /// A replacement for `old` that a dead run has made already.
     pub(super) async fn find_successor(
         &self,

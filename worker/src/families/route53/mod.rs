@@ -6,6 +6,7 @@ mod conflicts;
 mod direct;
 mod export;
 mod lookup;
+mod references;
 mod sets;
 mod stages;
 mod zone;
@@ -16,7 +17,9 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_render::{Configuration, Identity, Object};
-use tfleet_schemas::{Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Undeclared};
+use tfleet_schemas::{
+    Address, Coverage, Kind, Lookups, Reason, Resource, ResourceKey, Undeclared, Verdict,
+};
 use tfleet_terraform::{SessionOptions, State, Terraform};
 
 use self::conflicts::{ZONE, is_record};
@@ -139,8 +142,20 @@ impl Family for Route53Family {
         listing: &mut Listing,
     ) -> Result<(), Failure> {
         self.listed = ListedZone::read(view, missing, checked, listing).await?;
-        listing.unavailable.extend(zone::still_referred_to(view));
+        listing.unavailable.extend(references::still_referred_to(view).await?);
         Ok(())
+    }
+
+    fn needed_by_skipped(
+        &self,
+        view: StackView<'_>,
+        skipped: &BTreeSet<Address>,
+    ) -> Vec<(Address, Verdict)> {
+        references::needed_by_skipped(view, skipped)
+    }
+
+    fn is_ignored(&self, view: StackView<'_>, address: &Address) -> bool {
+        zone::is_ignored(view, address)
     }
 
     fn import_conflict(&self, _: &Address, object: &Object, found: &Found) -> Option<String> {

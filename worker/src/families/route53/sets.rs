@@ -101,7 +101,6 @@ pub(super) async fn change(
     let batch =
         batch.map_err(|error| Failure::permanent(Reason::TerraformFailed, error.to_string()))?;
 
-    route53.reserve_changes(writes.len()).await;
     let send = |it: &Client| {
         it.change_resource_record_sets().hosted_zone_id(zone).change_batch(batch.clone()).send()
     };

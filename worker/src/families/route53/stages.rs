@@ -128,7 +128,9 @@ impl DirectCall for Batches {
             .await?;
         let mut last = None;
         for batch in batcher.batches() {
-            last = sets::change(&route53, &self.zone, &batcher.writes(&batch)).await?;
+            let writes = batcher.writes(&batch);
+            route53.reserve_changes(writes.len()).await;
+            last = sets::change(&route53, &self.zone, &writes).await?;
         }
         Ok(sets::pending_id(last))
     }

@@ -1,17 +1,17 @@
 //! A stack's zone as Route 53 has it: what exists, what is unchanged, and what nothing declares.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tfleet_render::{DeclaredSet, Identity, Object};
+use tfleet_render::Identity;
 use tfleet_schemas::{
-    Action, Address, Change, Coverage, Desired, DnsName, Reason, Resource, ResourceKey, Status,
-    Undeclared, Verdict, Zone,
+    Action, Address, Change, Coverage, Desired, DnsName, Reason, Resource, ResourceKey, Undeclared,
+    Zone,
 };
 
-use super::checks::Check;
-use super::conflicts::{ZONE, is_record};
+use super::conflicts::ZONE;
+use super::references::{alias_targets, declared, stored_name_and_type};
 use super::sets::{Listed, LiveSet};
 use super::zones;
 use crate::error::Failure;
@@ -96,7 +96,7 @@ impl ListedZone {
         repaired: &Coverage,
     ) -> Vec<DirectChange> {
         let zone = declared_zone(&view.manifest.resources);
-        let Some((owner, _)) = zone.filter(|(_, it)| it.spec.undeclared == Undeclared::Delete)
+        let Some((owner, zone)) = zone.filter(|(_, it)| it.spec.undeclared == Undeclared::Delete)
         else {
             return Vec::new();
         };
@@ -108,11 +108,10 @@ impl ListedZone {
         declared.extend(alias_targets(view).into_keys());
         let is_spared = |(address, live): &(&Address, &LiveSet)| {
             view.manifest.forgotten.contains(address)
-                || live
-                    .set
-                    .name
-                    .parse()
-                    .is_ok_and(|name| declared.contains(&(name, live.set.r#type.clone())))
+                || live.set.name.parse().is_ok_and(|name| {
+                    zone.spec.ignores(&name, &live.set.r#type)
+                        || declared.contains(&(name, live.set.r#type.clone()))
+                })
         };
         // A template's names may be variables.
         let knows_all = !(view.cx.request.is_partial
@@ -140,59 +139,13 @@ impl ListedZone {
     }
 }
 
-fn declared(object: &Object) -> Option<&DeclaredSet> {
-    if let Identity::Record(declared) = &object.identity { Some(declared) } else { None }
-}
-
-/// Each name and type that a declared alias points to and that nothing declares, with that alias.
-fn alias_targets(view: StackView<'_>) -> BTreeMap<(DnsName, String), &DeclaredSet> {
-    let sets = || view.configuration.objects().values().filter_map(declared);
-    let zone = view.state.addresses().find(|it| it.resource_type() == ZONE);
-    let zone_id = zone.and_then(|it| view.state.id_of(it)).unwrap_or_default();
-    let aliases = sets().filter_map(|it| {
-        let target = it.set.local_target("").or_else(|| it.set.local_target(zone_id))?;
-        Some(((target, it.set.r#type.clone()), it))
-    });
-    let mut aliases = BTreeMap::from_iter(aliases);
-    for set in sets().take(if aliases.is_empty() { 0 } else { usize::MAX }) {
-        aliases.remove(&(set.name.clone(), set.set.r#type.clone()));
-    }
-    aliases
-}
-
-/// The objects that are to be deleted or replaced although a declared record set refers to them.
-pub(super) fn still_referred_to(view: StackView<'_>) -> Vec<(Address, Verdict)> {
-    let (StackView { manifest, state, configuration, .. }, targets) = (view, alias_targets(view));
-    let waits = |address: &Address, by: &DeclaredSet| {
-        let message = format!("{address} stays for as long as {} refers to it", by.set);
-        (address.clone(), Verdict::new(Status::Waiting, Reason::HasDependants, message))
-    };
-    let is_forgotten = |key| manifest.resources.get(key).is_some_and(|it| it.version.forget);
-    let pending = manifest
-        .objects
-        .iter()
-        .filter(|(_, it)| it.applied.is_none() && !is_forgotten(&it.resource));
-    let referred = pending.filter_map(|(address, _)| {
-        match configuration.objects().get(address).map(|it| &it.identity) {
-            None if is_record(address) && !targets.is_empty() => {
-                let key = (state.attribute(address, "name")?, state.attribute(address, "type")?);
-                Some(waits(address, targets.get(&key)?))
-            }
-            Some(Identity::HealthCheck { check, .. }) => {
-                let old: Check = state.attributes(address, 0)?;
-                let mut sets = configuration.objects().values().filter_map(declared);
-                let is_replaced = !old.fixed_differences(&old.as_declared(check)).is_empty();
-                Some(waits(
-                    address,
-                    sets.find(|it| {
-                        is_replaced && it.set.health_check_id.as_ref() == Some(&old.id)
-                    })?,
-                ))
-            }
-            _ => None,
-        }
-    });
-    referred.collect()
+/// Whether a record set is no longer declared because its zone now ignores it.
+pub(super) fn is_ignored(view: StackView<'_>, address: &Address) -> bool {
+    let Some((owner, zone)) = declared_zone(&view.manifest.resources) else { return false };
+    !zone.spec.ignored.is_empty()
+        && view.manifest.objects.get(address).is_some_and(|it| it.resource == *owner)
+        && stored_name_and_type(view, address)
+            .is_some_and(|(name, kind)| zone.spec.ignores(&name, &kind))
 }
 
 /// The versions that have been sent, and that the manifest has not taken.

@@ -2,11 +2,13 @@
 //! zone, new health checks, record sets, the other health checks, and the zone's deletion.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use aws_sdk_route53::types::ChangeInfo;
+use futures::FutureExt;
 use serde_json::{Value, json};
 use tfleet_render::{Identity, PROVIDER_SOURCE};
-use tfleet_schemas::{Action, Address, Change};
+use tfleet_schemas::{Action, Address, Change, Reason};
 use tfleet_terraform::{Error, State, StoredObject};
 
 use super::attributes;
@@ -19,10 +21,12 @@ use crate::families::family::StackView;
 use crate::families::route53::batches::{Batcher, SetChange};
 use crate::families::route53::checks::Check;
 use crate::families::route53::conflicts::is_record;
-use crate::families::route53::sets::{self, LiveSet};
+use crate::families::route53::sets::{self, LiveSet, Write};
 use crate::families::route53::zones::HostedZone;
 use crate::guard::{Owner, Permitted, PlannedChange};
 use crate::request::RunProgress;
+
+const LAST_ANSWER: Duration = Duration::from_secs(2);
 
 struct Apply<'a> {
     plan: &'a ZonePlan,
@@ -184,9 +188,22 @@ impl<'a> Apply<'a> {
     ) -> Result<(), RunError> {
         let Some(old) = &step.before else { return Ok(()) };
         let successor = self.successors.remove(address);
+        let spares = self.plan.spares.get(address).into_iter().flatten();
+        for spare in spares.filter(|it| successor.as_ref().is_none_or(|new| new.id != it.id)) {
+            if !self.is_in_use(spare) {
+                self.attempt(address, spare.delete(route53)).await?;
+            }
+        }
         let (outcome, now) = match (step.action, &step.after, successor) {
             (Some(Action::Update), Some(new), _) => {
                 (self.attempt(address, new.update(route53, old)).await?, Some(new.clone()))
+            }
+            (Some(Action::Delete), ..) if self.is_in_use(old) => {
+                if self.changes.contains_key(address) {
+                    let why = format!("{address} stays, since a record set still refers to it");
+                    self.fail([address].into_iter(), &Failure::permanent(Reason::Conflict, why));
+                }
+                return Ok(());
             }
             (Some(Action::Delete), ..) => (self.attempt(address, old.delete(route53)).await?, None),
             (_, _, Some(new)) if self.is_in_use(&new) => {
@@ -236,7 +253,7 @@ impl<'a> Apply<'a> {
             if writes.is_empty() {
                 continue;
             }
-            match self.view.cx.fenced(sets::change(route53, &zone_id, &writes)).await {
+            match self.send(route53, &zone_id, &writes).await {
                 Ok(change) => {
                     self.last_change = change;
                     for SetChange { address, new, .. } in batch.concat() {
@@ -252,6 +269,23 @@ impl<'a> Apply<'a> {
             }
         }
         Ok(())
+    }
+
+    /// An interrupted run waits a little for the answer, which has the id that the next run needs
+    /// in order to wait for `INSYNC`.
+    async fn send(
+        &self,
+        route53: &Route53,
+        zone_id: &str,
+        writes: &[Write<'_>],
+    ) -> Result<Option<ChangeInfo>, RunError> {
+        let cx = self.view.cx;
+        cx.fenced(route53.reserve_changes(writes.len()).map(Ok)).await?;
+        let too_late = cx.request.interrupt.cancelled().then(|()| tokio::time::sleep(LAST_ANSWER));
+        tokio::select! {
+            answer = Box::pin(sets::change(route53, zone_id, writes)) => Ok(answer?),
+            () = too_late => Err(RunError::Interrupted),
+        }
     }
 
     /// Fills in the ids that the plan did not know.

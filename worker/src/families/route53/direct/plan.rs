@@ -17,6 +17,7 @@ pub(super) struct ZonePlan {
     pub(super) zone: BTreeMap<Address, Step<HostedZone>>,
     pub(super) zone_id: Option<String>,
     pub(super) checks: BTreeMap<Address, Step<Check>>,
+    pub(super) spares: BTreeMap<Address, Vec<Check>>,
     pub(super) sets: BTreeMap<Address, Step<LiveSet>>,
     pub(super) imports: BTreeMap<Address, String>,
     pub(super) listed: Arc<Listed>,
@@ -34,7 +35,7 @@ impl ZonePlan {
         PlanRequest { configuration, pinned, .. }: &PlanRequest<'_>,
         current: Current,
     ) -> Self {
-        let Current { zone, zone_id, checks, sets, imports, listed } = current;
+        let Current { zone, zone_id, checks, spares, sets, imports, listed } = current;
         let identity =
             |address: &Address| configuration.objects().get(address).map(|it| &it.identity);
 
@@ -59,7 +60,8 @@ impl ZonePlan {
             Some(match before {
                 Some(before) if before.fixed_differences(&new).is_empty() => {
                     let after = before.as_declared(check);
-                    (after.clone(), (after != *before).then_some(Action::Update))
+                    let has_spares = spares.get(address).is_some_and(|it| !it.is_empty());
+                    (after.clone(), (after != *before || has_spares).then_some(Action::Update))
                 }
                 _ => (new, Some(Action::Replace)),
             })
@@ -74,7 +76,16 @@ impl ZonePlan {
                 None => (after.into(), Some(Action::Update)),
             })
         });
-        Self { configuration: configuration.clone(), zone, zone_id, checks, sets, imports, listed }
+        Self {
+            configuration: configuration.clone(),
+            zone,
+            zone_id,
+            checks,
+            spares,
+            sets,
+            imports,
+            listed,
+        }
     }
 
     pub(super) fn changes(&self) -> Vec<Change> {

@@ -29,6 +29,8 @@ pub(super) struct Current {
     pub(super) zone: BTreeMap<Address, Option<HostedZone>>,
     pub(super) zone_id: Option<String>,
     pub(super) checks: BTreeMap<Address, Option<Check>>,
+    /// Beside a check, the replacements for it that an unfinished run has made.
+    pub(super) spares: BTreeMap<Address, Vec<Check>>,
     pub(super) sets: BTreeMap<Address, Option<LiveSet>>,
     /// The objects that the plan imports.
     pub(super) imports: BTreeMap<Address, String>,
@@ -47,7 +49,7 @@ struct StoredSet {
 /// `None` if any of the objects is one for terraform: of another type, not as tfleet would have
 /// stored it, or with settings that tfleet does not know.
 pub(super) async fn current(
-    StackView { cx, state, .. }: StackView<'_>,
+    StackView { cx, state, manifest, .. }: StackView<'_>,
     PlanRequest { configuration, targets, imports, .. }: &PlanRequest<'_>,
     listed: Option<&ListedZone>,
 ) -> Result<Option<Current>, Failure> {
@@ -118,6 +120,10 @@ pub(super) async fn current(
             Some(id) => Check::read(&route53, partition, id, &stored).await?,
             None => None,
         };
+        let is_pending = manifest.objects.get(address).is_some_and(|it| it.applied.is_none());
+        if let Some(check) = check.as_ref().filter(|_| is_pending && state.contains(address)) {
+            current.spares.insert(address.clone(), check.spares(&route53, partition).await?);
+        }
         current.checks.insert(address.clone(), check);
     }
     for address in of_type(RECORD) {
