@@ -37,7 +37,9 @@ pub use graph::Graph;
 pub use history::{AuditAction, AuditEntry, HistoryEntry, LogLine};
 pub use iam_name::{AccessKeyId, GroupName, ManagedPolicy, PolicyName, RoleName, UserName};
 pub use id::{Kind, Label, ResourceId, ResourceKey};
-pub use lookups::{Gateway, IamLookups, Lookups, Network, PasswordRules, Peer, TagKeys};
+pub use lookups::{
+    Gateway, IamLookups, KeptSettings, Lookups, Network, PasswordRules, Peer, TagKeys,
+};
 pub use message::*;
 pub use moment::Moment;
 pub use network::{Cidr, GatewayId, GatewayTableId, RouteTableId, SubnetId, VpcId, ZoneId};

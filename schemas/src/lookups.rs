@@ -35,6 +35,15 @@ pub struct IamLookups {
     pub tags: BTreeMap<ResourceKey, TagKeys>,
     /// For each user whose password tfleet has made, or is to make.
     pub passwords: BTreeMap<ResourceKey, PasswordRules>,
+    /// For each user, group and role that was adopted with either.
+    pub kept: BTreeMap<ResourceKey, KeptSettings>,
+}
+
+/// What no resource declares, and what an object that is made again has to get back.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptSettings {
+    pub path: Option<String>,
+    pub boundary: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,13 @@ COST = """\
 For about 30 minutes this makes, and then deletes: a transit gateway with up to two attachments,
 two t3.micro machines with a public address and their volumes, hosted zones, a bucket, and objects
 that are free. At list prices that is under 1 US dollar. Zones that are deleted within 12 hours
-cost nothing."""
+cost nothing. Make nothing else in these accounts meanwhile: the clean-up would delete it."""
+
+
+def are_empty(*tenants: Tenant) -> bool:
+    if found := [f"{it.id} has {name}" for it in tenants for name in contents.signs_of_use(it)]:
+        print("The accounts have to be empty, and nothing was changed:", *found[:20], sep="\n  ")
+    return not found
 
 
 def main() -> int:
@@ -35,11 +41,14 @@ def main() -> int:
     if hub.id == spoke.id:
         parser.error("the roles must be in two different accounts")
 
-    if found := [f"{it.id} has {name}" for it in (hub, spoke) for name, _ in contents.of(it)]:
-        print("The accounts have to be empty, and nothing was changed:", *found[:20], sep="\n  ")
+    if not are_empty(hub, spoke):
         return 2
     print(COST)
-    if not options.yes and input(f"Type {hub.id} to go on: ").strip() != hub.id:
+    # Any time may pass at the prompt.
+    if not (
+        options.yes
+        or (input(f"Type {hub.id} to go on: ").strip() == hub.id and are_empty(hub, spoke))
+    ):
         return 2
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

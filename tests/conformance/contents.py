@@ -6,6 +6,8 @@ The run deletes all of it at the end. That is why it starts only in accounts tha
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from botocore.exceptions import ClientError
+
 from conformance.stage import Tenant, eventually
 from harness.process import Json
 
@@ -15,16 +17,28 @@ GIVEN_ROLES = ("/aws-service-role/", "/aws-reserved/", "/OrganizationAccountAcce
 
 
 def of(tenant: Tenant) -> Iterator[Thing]:
-    """In an order in which they can be deleted."""
-    for things in (_iam, _zones, _network, _others):
+    """In an order in which they can be deleted, with what costs money first."""
+    for things in (_network, _zones, _others, _iam):
         yield from things(tenant)
+
+
+def signs_of_use(tenant: Tenant) -> Iterator[str]:
+    """What a run makes, and the commonest things that it does not."""
+    yield from (name for name, _ in of(tenant))
+    yield from (f"the table {it}" for it in tenant.list("dynamodb", "list_tables", "TableNames"))
+    for it in tenant.list("rds", "describe_db_instances", "DBInstances"):
+        yield it["DBInstanceArn"]
 
 
 def delete(tenant: Tenant) -> None:
     def attempt() -> None:
-        for _, remove in list(of(tenant)):
-            remove()
-        assert not (left := [name for name, _ in of(tenant)]), left
+        refusals = {}
+        for name, remove in list(of(tenant)):
+            try:
+                remove()
+            except ClientError as error:
+                refusals[name] = error.response["Error"]["Code"]
+        assert not (left := {name: refusals.get(name) for name, _ in of(tenant)}), left
 
     eventually(attempt)
 

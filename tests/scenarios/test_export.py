@@ -7,8 +7,8 @@ import yaml
 
 from harness import by_hand
 from harness.network import Gateway, Vpc
-from harness.resources import role
-from harness.specs import DOCUMENT
+from harness.resources import role, user
+from harness.specs import DOCUMENT, attachment
 from scenarios.checks import changes
 
 TRUST = json.dumps(role("any", {"AWS": "arn:aws:iam::210987654321:root"})["spec"]["trust"])
@@ -119,3 +119,28 @@ def test_attachments_are_adopted_with_imports_only(sandbox):
     assert found.keys() == {("tgw_attachment", "services"), ("tgw_attachment", second)}
     assert found["tgw_attachment", second]["routes"] == ["10.0.0.0/8"]
     assert ("192.0.2.0/24" in warnings, peering in warnings) == (True, True)
+
+
+def test_what_tfleet_manages_is_not_exported_and_its_name_is_not_used_again(sandbox):
+    prod, folder = sandbox.prod, sandbox.folder / "export"
+    gateway = Gateway.create(prod)
+    made, adopted, by_hand = (Vpc.create(prod, f"10.{n}.0.0/16") for n in range(3))
+    adopted.attach(gateway)
+    prod.ec2.create_tags(
+        Resources=[by_hand.attach(gateway)], Tags=[{"Key": "Name", "Value": "app"}]
+    )
+    prod.iam.create_user(UserName="bob")
+    sandbox.dev.iam.create_user(UserName="ann")
+    managed = [
+        user("ann"),
+        attachment("app", gateway, made),
+        attachment("old", gateway, adopted, adopt=True),
+    ]
+    assert sandbox.run(*managed).code == 0
+
+    assert sandbox.tfleet("export", "--iam", "--tgw", "--out", folder).code == 0
+
+    names = sorted(yaml.safe_load(it.read_text())["name"] for it in folder.iterdir())
+    assert [name.split("-")[0] for name in names] == ["bob", "tgw"]
+    second = attachment("second", gateway, {"cidr": "10.1.0.0/16"}, adopt=True)
+    assert "both claim" in sandbox.run(second).result["message"]

@@ -116,3 +116,21 @@ def test_a_check_reads_the_account_in_a_few_calls_and_misses_no_change(enter, fl
     # A role that may not list the account is answered one user at a time.
     with fleet.rule("deny", action="GetAccountAuthorizationDetails"):
         assert len(check(fleet)["undeclared"]) == 1
+
+
+def test_drift_is_hidden_neither_by_a_user_that_keeps_it_nor_by_an_old_report(fleet):
+    def undeclared():
+        return fleet.tfleet("reconcile", "prod/iam", "--json").result.get("undeclared", [])
+
+    prod, ann = fleet.prod, user("ann")
+    fleet.up()
+    applies(fleet, group("admins"), ann, with_spec(user("bob"), undeclared="keep"))
+    assert undeclared() == []
+    prod.iam.add_user_to_group(GroupName="admins", UserName="bob")
+    key = by_hand.access_key(prod, "ann")
+    fleet.client.put(ann).result()
+
+    assert undeclared() == [
+        "the member bob of the group admins",
+        f"the access key {key} of the user ann",
+    ]

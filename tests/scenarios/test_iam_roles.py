@@ -4,7 +4,7 @@ import json
 
 from harness.resources import group, policy, role
 from harness.results import actions, applies, assert_nothing_to_do
-from harness.specs import DOCUMENT, prod_user, with_spec
+from harness.specs import DOCUMENT, prod_user, retired_key, with_spec
 from scenarios.checks import verdict
 
 OUTSIDER = {"AWS": "arn:aws:iam::210987654321:root"}
@@ -126,3 +126,61 @@ def test_a_policy_is_not_deleted_while_the_end_of_its_use_awaits_approval(sandbo
 
     done = sandbox.run(prod_user("ann"), flags=["--prune", "--allow-deletion"]).result
     assert (done["status"], sandbox.prod.policies()) == ("applied", set())
+
+
+def test_what_was_adopted_is_made_again_with_its_path_and_its_boundary(sandbox):
+    prod, iam, document = sandbox.prod, sandbox.prod.iam, json.dumps(DOCUMENT)
+    boundary, own = (
+        iam.create_policy(PolicyName=name, Path="/x/", PolicyDocument=document)["Policy"]["Arn"]
+        for name in "bq"
+    )
+    resources = [
+        policy("q", adopt=True),
+        role("r", adopt=True, managed_policies=[{"iam_policy": "q"}]),
+    ]
+    trust = json.dumps(resources[1]["spec"]["trust"])
+    iam.create_role(
+        RoleName="r", Path="/team/", PermissionsBoundary=boundary, AssumeRolePolicyDocument=trust
+    )
+    assert sandbox.run(*resources).code == 0
+    iam.detach_role_policy(RoleName="r", PolicyArn=own)
+    iam.delete_role(RoleName="r")
+    iam.delete_policy(PolicyArn=own)
+
+    assert sandbox.run(*resources).result["status"] == "applied"
+
+    made = iam.get_role(RoleName="r")["Role"]
+    assert (made["Path"], made["PermissionsBoundary"]["PermissionsBoundaryArn"]) == (
+        "/team/",
+        boundary,
+    )
+    assert prod.iam.get_policy(PolicyArn=own)["Policy"]["AttachmentCount"] == 1
+
+
+def test_the_worker_s_own_user_keeps_its_key_and_its_groups(sandbox):
+    prod = sandbox.prod
+    sandbox.env |= sandbox.cloud.environment(prod.id)
+    sandbox.configure(accounts={"prod": {"assume_role": None}})
+    assert sandbox.run(group("ops")).code == 0
+    own = prod.iam.create_user(UserName="moto")["User"]["UserName"]
+    prod.iam.add_user_to_group(GroupName="ops", UserName=own)
+    key = prod.iam.create_access_key(UserName=own)["AccessKey"]["AccessKeyId"]
+
+    for resource in (group("ops", managed_policies=["ReadOnlyAccess"]), retired_key(key)):
+        assert sandbox.run(resource).result["reason"] == "protected"
+
+
+def test_nothing_undeclared_is_taken_from_a_role_that_has_become_tfleet_s_own(fleet):
+    prod, processes = fleet.prod, fleet.up()
+    applies(fleet, reader := role("tfleet-read"))
+    prod.iam.attach_role_policy(
+        RoleName="tfleet-read", PolicyArn=prod.managed_policy("ReadOnlyAccess")
+    )
+    fleet.configure(accounts={"prod": {"plan_role": f"{prod.role}-read", "deletion": "allow"}})
+    for process in processes:
+        process.close()
+    fleet.up()
+
+    result = fleet.client.put(with_spec(reader, undeclared="delete")).result()
+
+    assert result["reason"] == "protected", result

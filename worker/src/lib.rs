@@ -31,7 +31,7 @@ mod workspace;
 pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, credential_process};
 pub use clock::now;
 pub use error::Failure;
-pub use families::{Export, Exported, LiveZone};
+pub use families::{Export, Exported, LiveZone, Managed};
 pub use local::{LocalOptions, dependency_order};
 pub use mode::HOST;
 pub use request::RunProgress;

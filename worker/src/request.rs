@@ -24,6 +24,8 @@ pub(crate) struct RunRequest<'a> {
     pub(crate) has_changed_dependency: bool,
     /// A repair that someone has asked for is held, or waits.
     pub(crate) awaits_repair: bool,
+    /// The resources in which an earlier run has found something undeclared.
+    pub(crate) has_undeclared: BTreeSet<ResourceKey>,
     /// In `tfleet run`, more of the stack's resources follow in a later run.
     pub(crate) is_partial: bool,
     /// In `tfleet run`, the results of the stacks that ran before this one.

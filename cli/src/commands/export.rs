@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde_json::json;
 use tfleet_formats::{Document, ExportedZone, export_resource, export_zone};
 use tfleet_schemas::{AccountName, DnsName};
-use tfleet_worker::{Aws, Exported, LiveZone};
+use tfleet_worker::{Aws, Exported, LiveZone, Managed};
 
 use super::context::Context;
 use crate::args::Export;
@@ -22,12 +22,16 @@ pub(super) async fn resources(
         (context.config.required_accounts()?, &context.config.worker, Aws::load().await);
     let chosen =
         Vec::from_iter(accounts.keys().filter(|it| named.is_empty() || named.contains(it)));
+    let managed = match context.config.state.url {
+        Some(_) => context.workspace(&aws).await?.managed().await?,
+        None => Managed::default(),
+    };
     let mut exports = Vec::new();
     if args.iam {
-        exports.push(aws.export_iam(accounts, &chosen, settings).await?);
+        exports.push(aws.export_iam(accounts, &chosen, &managed, settings).await?);
     }
     if args.tgw {
-        exports.push(aws.export_attachments(accounts, &chosen, settings).await?);
+        exports.push(aws.export_attachments(accounts, &chosen, &managed, settings).await?);
     }
 
     let mut documents = Vec::new();

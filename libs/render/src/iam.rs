@@ -62,7 +62,7 @@ impl<'a> Stack<'a> {
     pub(crate) fn group(&self, Group { name, spec, .. }: &Group, out: &mut Section) {
         let group = self.spelt(EntityKind::Group.named(name));
         out.adopt = spec.adopt;
-        let arguments = [("name", Expression::text(&group.name))];
+        let arguments = [("name", Expression::text(&group.name))].into_iter().chain(self.path(out));
         out.object(group.address(), Identity::Entity(group.clone()), arguments).ignoring(&["path"]);
         self.permissions(&group, &spec.permissions, out);
     }
@@ -107,11 +107,15 @@ impl<'a> Stack<'a> {
     pub(crate) fn policy(&self, IamPolicy { name, spec, .. }: &IamPolicy, out: &mut Section) {
         let arn = self.arn(&self.account.own_policy(name));
         out.adopt = spec.adopt;
-        let arguments = [
-            ("name", Expression::text(arn.rsplit('/').next().unwrap_or_default())),
+        let (path, own_name) =
+            arn[arn.find('/').unwrap_or_default()..].rsplit_once('/').unwrap_or_default();
+        let mut arguments = vec![
+            ("name", Expression::text(own_name)),
             ("policy", Expression::Text(spec.document.to_json())),
             ("tags", Expression::tags(&self.account.default_tags)),
         ];
+        arguments
+            .extend((!path.is_empty()).then(|| ("path", Expression::Text(format!("{path}/")))));
         out.object(policy_address(name.as_str()), Identity::Policy { arn }, arguments).ignoring(&[
             "description",
             "path",
@@ -128,6 +132,7 @@ impl<'a> Stack<'a> {
         out: &'o mut Section,
     ) -> &'o mut Object {
         arguments.push(("name", Expression::text(&entity.name)));
+        arguments.extend(self.path(out));
         if !(self.account.default_tags.is_empty() && tags.is_empty()) {
             arguments
                 .push(("tags", Expression::tags(self.account.default_tags.iter().chain(tags))));
@@ -137,7 +142,12 @@ impl<'a> Stack<'a> {
         match boundary.map(|it| self.arn(&it.in_account(self.account))) {
             Some(arn) => arguments.push(("permissions_boundary", Expression::Text(arn))),
             // Taking it over must not widen what it may do.
-            None => ignored.extend(self.is_adopted(out).then_some("permissions_boundary")),
+            None if self.is_adopted(out) => {
+                let kept = self.lookups.kept.get(&out.owner).and_then(|it| it.boundary.as_ref());
+                arguments.extend(kept.map(|it| ("permissions_boundary", Expression::text(it))));
+                ignored.push("permissions_boundary");
+            }
+            None => {}
         }
         let other_tags = self.lookups.tags.get(&out.owner).into_iter().flat_map(|it| &it.other);
         let object = out.object(entity.address(), Identity::Entity(entity.clone()), arguments);
@@ -229,6 +239,10 @@ impl<'a> Stack<'a> {
         } else if !object.after.contains(&address) {
             object.after([address]);
         }
+    }
+
+    fn path(&self, out: &Section) -> Option<(&'static str, Expression)> {
+        Some(("path", Expression::text(self.lookups.kept.get(&out.owner)?.path.as_ref()?)))
     }
 
     /// It stays so when `adopt` is taken out of the resource.

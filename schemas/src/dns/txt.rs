@@ -24,11 +24,23 @@ pub fn has_several_strings(value: &str) -> bool {
 /// Why some plain text looks pasted from another tool, and would not be published as its author means.
 pub fn pasting_mistake(text: &str) -> Option<&'static str> {
     const QUOTES: [char; 3] = ['"', '“', '”'];
-    const UNSEEN: [char; 5] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{feff}'];
     let is_quoted = text.trim().strip_prefix(QUOTES).is_some_and(|open| open.ends_with(QUOTES));
     let mistakes = [
         (is_quoted || text.contains(BREAK), "quotes, which would be published: leave them out"),
         (text.contains(r"\;"), r"octoDNS's escape \;, which would be published: write ; alone"),
+    ];
+    let found = mistakes.into_iter().find(|(is_found, _)| *is_found);
+    found.map(|(_, why)| why).or_else(|| stray_character(text))
+}
+
+/// What an editor may have put in a value, in any format.
+pub fn stray_character(text: &str) -> Option<&'static str> {
+    const UNSEEN: [char; 5] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{feff}'];
+    let mistakes = [
+        (
+            text.starts_with('“') && text.ends_with('”'),
+            "curly quotes, which would be published: type straight ones",
+        ),
         (text.contains(UNSEEN), "a no-break or zero-width space: type an ordinary space"),
         (text.contains(['\n', '\r']), "a newline: put it on one line, or fold it with >-"),
     ];

@@ -45,7 +45,7 @@ pub(crate) struct AccountClient {
     /// Narrows the role for the session.
     session_policy: Option<String>,
     cached: Mutex<Option<(Credentials, SystemTime)>>,
-    source_arn: OnceCell<String>,
+    own_arns: OnceCell<Vec<String>>,
 }
 
 impl Aws {
@@ -73,7 +73,7 @@ impl AccountClient {
             session_name: SESSION_NAME.to_owned(),
             session_policy: None,
             cached: Mutex::default(),
-            source_arn: OnceCell::new(),
+            own_arns: OnceCell::new(),
         }
     }
 
@@ -104,7 +104,7 @@ impl AccountClient {
             session_name: format!("{SESSION_NAME}-{run}"),
             session_policy: Some(policy.to_string()),
             cached: Mutex::default(),
-            source_arn: OnceCell::new(),
+            own_arns: OnceCell::new(),
         }
     }
 
@@ -141,10 +141,20 @@ impl AccountClient {
         self.aws.0.use_fips().unwrap_or_default()
     }
 
-    /// Who tfleet is before it assumes any role.
-    pub(crate) async fn source_arn(&self) -> Result<&str, Failure> {
-        let ask = async || Ok(self.identify(self.source().await?).await?.arn.unwrap_or_default());
-        self.source_arn.get_or_try_init(ask).await.map(String::as_str)
+    /// Who tfleet is before it assumes any role: for this account, and for those with no
+    /// `credentials_from`.
+    pub(crate) async fn own_arns(&self) -> Result<&[String], Failure> {
+        let ask = async || {
+            let mut all = Vec::from_iter(self.identify(self.source().await?).await?.arn);
+            if self.account.credentials_from.is_some() {
+                match async { self.identify(self.own().await?).await }.await {
+                    Err(failure) if failure.transient => return Err(failure),
+                    own => all.extend(own.ok().and_then(|it| it.arn)),
+                }
+            }
+            Ok(all)
+        };
+        self.own_arns.get_or_try_init(ask).await.map(Vec::as_slice)
     }
 
     /// A client that refuses every call but a read.

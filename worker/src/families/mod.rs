@@ -13,7 +13,7 @@ use tfleet_schemas::{Reason, StackId};
 
 pub(crate) use self::direct::{DirectOutcome, DirectPlan, PlanRequest};
 pub(crate) use self::existing::find_existing;
-pub use self::exported::{Export, Exported};
+pub use self::exported::{Export, Exported, Managed};
 #[cfg(test)]
 pub(crate) use self::family::Found;
 pub(crate) use self::family::{

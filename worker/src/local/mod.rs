@@ -53,6 +53,7 @@ impl Runner {
                 senders: [options.actor.to_owned()].into(),
                 has_changed_dependency: false,
                 awaits_repair: false,
+                has_undeclared: Default::default(),
                 is_partial: options.is_partial,
                 earlier_results: options.earlier,
                 state_version: None,

@@ -35,6 +35,12 @@ pub(super) fn build<'a>(
         senders: senders(work, claim),
         has_changed_dependency: claim.dependency_changed,
         awaits_repair: awaits_repair(claim),
+        has_undeclared: claim
+            .health
+            .drift
+            .iter()
+            .filter_map(|it| it.undeclared_in.clone())
+            .collect(),
         is_partial: false,
         earlier_results: None,
         state_version: claim.state.as_ref(),
@@ -74,7 +80,11 @@ fn senders(work: &Work, claim: &Claim) -> BTreeSet<String> {
         .waiters
         .values()
         .filter(|it| serves_events && it.plan.as_ref().is_none_or(is_approved));
-    events.chain(check_waiters(claim).map(|(_, it)| it)).map(|it| it.actor.clone()).collect()
+    let all = events.chain(check_waiters(claim).map(|(_, it)| it));
+    let (waiting, new): (Vec<_>, Vec<_>) = all.partition(|it| it.awaits_others());
+    let senders = BTreeSet::from_iter(new.iter().map(|it| it.actor.clone()));
+    // Only the plan will show whether an event that waits for others gets its turn.
+    if waiting.iter().all(|it| senders.contains(&it.actor)) { senders } else { BTreeSet::new() }
 }
 
 /// A scheduled repair has no waiter, but what is held of it is in a plan.

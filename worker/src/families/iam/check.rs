@@ -50,10 +50,14 @@ pub(super) async fn check(
     {
         stored.entry(&tracked.resource).or_default().push(address);
     }
-    let mut questions = Vec::new();
+    let (sent, mut questions) = (cx.request.sent(), Vec::new());
     for (key, declared) in &searched {
         let own = stored.get(key).map_or(&[][..], Vec::as_slice);
-        questions.push(holdings(view, declared, own, inventory, report.as_ref()).map(Ok));
+        // The report is too old to end drift that has been seen, or to say that nothing is to be deleted.
+        let is_urgent = cx.request.has_undeclared.contains(key)
+            || (declared.undeclared == UndeclaredGrants::Delete && sent.contains(key));
+        let report = report.as_ref().filter(|_| !is_urgent);
+        questions.push(holdings(view, declared, own, inventory, report).map(Ok));
     }
     let answers = ask_all(questions).await?;
     let mut all = Holdings::new();

@@ -55,11 +55,11 @@ fn is_inside(
     }
 }
 
-/// Whether a condition names the subjects, with no wildcard ahead of an owner's name.
+/// Whether a condition names the subjects, with no wildcard or variable ahead of an owner's name.
 fn limits_subject(statement: &Value) -> bool {
     let is_narrow = |subject: &Value| {
         let text = subject.as_str().unwrap_or("*");
-        text.split_once(['*', '?']).is_none_or(|(fixed, _)| fixed.contains('/'))
+        text.split_once(['*', '?', '$']).is_none_or(|(fixed, _)| fixed.contains('/'))
     };
     ["StringEquals", "StringLike", "ForAnyValue:StringEquals", "ForAnyValue:StringLike"]
         .into_iter()
@@ -142,6 +142,11 @@ mod tests {
             (json!({"Federated": "accounts.google.com"}), json!(null), true),
             (json!({"Federated": GITHUB}), json!(null), true),
             (json!({"Federated": GITHUB}), subject("repo:*"), true),
+            (
+                json!({"Federated": GITHUB}),
+                subject("${token.actions.githubusercontent.com:sub}"),
+                true,
+            ),
         ] {
             let statement = allow(principal, condition);
             assert_eq!(widens(&[], &[&statement]), is_outside, "{statement}");

@@ -1,6 +1,6 @@
 //! An account's IAM as resources that adopt it, for `tfleet export --iam`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 use tfleet_render::EntityKind;
@@ -10,14 +10,16 @@ use super::attached::AttachedKind::{AccessKey, Password};
 use super::client::{Iam, ask_all};
 use super::details::Details;
 use super::inventory::Inventory;
-use super::reserved::Reserved;
+use super::reserved::{Reserved, kind_of};
 use crate::aws::{AccountClient, Aws};
 use crate::error::Failure;
-use crate::families::exported::{Export, Exported};
+use crate::families::exported::{Export, Exported, Managed};
 use crate::settings::Settings;
 
 /// The paths of the roles that AWS's services and Identity Center manage.
 const AWS_PATHS: [&str; 2] = ["/aws-service-role/", "/aws-reserved/"];
+
+const MANAGED: &str = "tfleet manages it already";
 
 /// One account that is being exported.
 struct Source<'a> {
@@ -25,6 +27,8 @@ struct Source<'a> {
     account: &'a Account,
     inventory: Inventory,
     reserved: Reserved,
+    /// By kind, and name in lower case.
+    managed: BTreeSet<(Kind, String)>,
 }
 
 impl Aws {
@@ -33,15 +37,26 @@ impl Aws {
         &self,
         accounts: &Accounts,
         chosen: &[&AccountName],
+        managed: &Managed,
         settings: &Settings,
     ) -> Result<Export, Failure> {
-        let (mut export, mut users) = (Export::default(), BTreeMap::new());
+        let (mut export, mut users, mut tagged) = (Export::default(), BTreeMap::new(), Vec::new());
         for (name, account) in accounts.iter().filter(|(name, _)| chosen.contains(name)) {
             let client = AccountClient::new(self, account, settings, None);
             let iam = Iam::of(&client).await?;
             let reserved = Reserved::look_up(&client, accounts).await?;
-            let source =
-                Source { name, account, inventory: Inventory::read(&iam).await?, reserved };
+            // A user is one resource in all accounts.
+            let managed = managed
+                .resources()
+                .filter(|(stack, it)| stack.account == *name || it.kind() == Kind::IamUser);
+            let managed = managed.map(|(_, it)| (it.kind(), it.name().to_owned())).collect();
+            let source = Source {
+                name,
+                account,
+                inventory: Inventory::read(&iam).await?,
+                reserved,
+                managed,
+            };
             source.policies(&mut export);
             let mut own = Vec::new();
             for details in source.inventory.entities.values() {
@@ -58,6 +73,19 @@ impl Aws {
             let secrets = ask_all(Vec::from_iter(own.iter().map(|it| secrets(&iam, it)))).await?;
             for (details, secrets) in own.into_iter().zip(secrets) {
                 source.add_user(details, secrets, &mut users);
+                let differing = account
+                    .default_tags
+                    .iter()
+                    .filter(|(key, it)| details.tags.get(*key).is_some_and(|own| own != *it));
+                tagged.extend(differing.map(|(key, _)| (details.entity.key(), name, key)));
+            }
+        }
+        // A default takes the place of a tag that the resource cannot declare.
+        for (user, account, key) in tagged {
+            if let Some(user) =
+                users.get_mut(&user).filter(|it| it.document["spec"]["tags"][key].is_null())
+            {
+                user.comments.push(format!("the rules of {account} will change its tag {key}"));
             }
         }
         export.resources.extend(users.into_values());
@@ -78,6 +106,8 @@ impl Source<'_> {
     fn why_left_out(&self, Details { entity, .. }: &Details) -> Option<&'static str> {
         if self.reserved.has_entity(entity) {
             Some("tfleet's own access rests on it")
+        } else if self.managed.contains(&(kind_of(entity), entity.name.to_ascii_lowercase())) {
+            Some(MANAGED)
         } else {
             (entity.kind == EntityKind::User && self.account.sso).then_some("the account has `sso`")
         }
@@ -85,8 +115,14 @@ impl Source<'_> {
 
     fn policies(&self, export: &mut Export) {
         for policy in self.inventory.policies.values() {
-            if self.reserved.has(Kind::IamPolicy, &policy.name) {
-                let why = "tfleet's own access or the account's rules rest on it";
+            let is_managed =
+                self.managed.contains(&(Kind::IamPolicy, policy.name.to_ascii_lowercase()));
+            if is_managed || self.reserved.has(Kind::IamPolicy, &policy.name) {
+                let why = if is_managed {
+                    MANAGED
+                } else {
+                    "tfleet's own access or the account's rules rest on it"
+                };
                 export.left_out.push(format!("the policy {} in {}: {why}", policy.name, self.name));
                 continue;
             }

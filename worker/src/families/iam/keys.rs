@@ -8,6 +8,7 @@ use tfleet_schemas::{Action, Address, Change, KeyStage, Resource, ResourceKey, R
 
 use super::attached::{Attached, AttachedKind};
 use super::client::{Iam, look_patiently};
+use super::reserved::Reserved;
 use super::writes::{IamWrite, PlannedWrites};
 use crate::error::{Failure, ResourceErrors};
 use crate::families::family::{DirectChange, StackView, disabled_kind};
@@ -49,10 +50,13 @@ pub(super) async fn plan_retirement(
             }
         };
         let live = access_key(&user, key.name.as_str());
+        let is_reserved = Reserved::own_users(cx.aws).await?.has_entity(&live.to);
         let deactivation = is_active.then(|| IamWrite::DeactivateKey(live.clone()));
         let deletion = (wanted == KeyStage::Gone).then_some(IamWrite::Remove(live));
         for write in deactivation.into_iter().chain(deletion) {
-            changes.push(writes.plan(write, Some(owner.clone()), Cause::Retirement));
+            let mut change = writes.plan(write, Some(owner.clone()), Cause::Retirement);
+            change.planned.is_reserved = is_reserved;
+            changes.push(change);
         }
         match is_active {
             true => reached.remove(owner),

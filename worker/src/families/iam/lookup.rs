@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_render::{Entity, policy_address, policy_key};
-use tfleet_schemas::{IamLookups, ManagedPolicy, Resource, ResourceKey, TagKeys};
+use tfleet_schemas::{IamLookups, KeptSettings, ManagedPolicy, Resource, ResourceKey, TagKeys};
 use tfleet_terraform::State;
 
 use super::attached::AttachedKind::Password;
@@ -43,7 +43,7 @@ impl LookUp<'_> {
         Ok(found)
     }
 
-    /// The spelling of each, and the tags of those that were adopted.
+    /// The spelling of each, and the tags, path and boundary of those that were adopted.
     async fn entities(
         &self,
         entities: &Entities<'_>,
@@ -74,6 +74,14 @@ impl LookUp<'_> {
             if has_tags(*key, declared) {
                 found.tags.insert((*key).clone(), self.tag_keys(key, declared, live));
             }
+            let kept = live.map(|it| KeptSettings {
+                path: Some(it.path.clone()).filter(|it| it != "/"),
+                boundary: it.boundary.clone(),
+            });
+            let kept = kept.or_else(|| self.earlier.kept.get(*key).cloned());
+            found.kept.extend(
+                kept.filter(|it| *it != KeptSettings::default()).map(|it| ((*key).clone(), it)),
+            );
         }
         Ok(())
     }

@@ -203,6 +203,17 @@ impl Family for IamFamily {
         let planned = BTreeSet::from_iter(direct.iter().map(|it| it.planned.address().clone()));
         let unwanted = std::mem::take(&mut self.unwanted).plan(view, repaired, &mut self.writes);
         direct.extend(unwanted.into_iter().filter(|it| !planned.contains(it.planned.address())));
+        let writes =
+            !(view.cx.request.operation.is_dry_run() || (changes.is_empty() && direct.is_empty()));
+        if writes && self.reserved.is_none() {
+            let has_role = |it: &DirectChange| {
+                it.planned.owner.as_ref().is_some_and(|it| it.kind() == Kind::IamRole)
+            };
+            self.reserved = Some(match direct.iter().any(has_role) {
+                true => Reserved::look_up(view.cx.aws, &view.cx.workspace.accounts).await?,
+                false => Reserved::own_users(view.cx.aws).await?,
+            });
+        }
         if let Some(reserved) = &self.reserved {
             reserved.mark(changes.iter_mut().chain(direct.iter_mut().map(|it| &mut it.planned)));
         }

@@ -7,7 +7,7 @@ use tfleet_render::{Entity, EntityKind};
 use tfleet_schemas::{AccountId, Accounts, Action, Coverage, Kind, ManagedPolicy, ResourceKey};
 
 use super::attached::AttachedKind;
-use super::client::Iam;
+use super::client::{Iam, if_allowed};
 use crate::aws::AccountClient;
 use crate::error::Failure;
 use crate::families::family::{Listing, StackView};
@@ -19,10 +19,9 @@ pub(super) struct Reserved(BTreeSet<(Kind, String)>);
 
 impl Reserved {
     pub(super) async fn look_up(client: &AccountClient, fleet: &Accounts) -> Result<Self, Failure> {
-        let (source, account, mut this) =
-            (client.source_arn().await?, &client.account, Self::default());
+        let (own, account, mut this) = (client.own_arns().await?, &client.account, Self::default());
         let roles = fleet.values().flat_map(|it| it.assume_role.iter().chain(&it.plan_role));
-        let arns = roles.map(|it| it.as_str()).chain([source]);
+        let arns = roles.map(|it| it.as_str()).chain(own.iter().map(String::as_str));
         let mut entities = Vec::from_iter(arns.filter_map(|arn| entity_of(arn, &account.id)));
         let rules = account.mandatory_policies.iter().chain(&account.permissions_boundary);
         let mut policies = Vec::from_iter(rules.cloned());
@@ -47,8 +46,8 @@ impl Reserved {
         Ok(this)
     }
 
-    /// `None` if the run can change none of them: it writes nothing, or only to users and groups
-    /// that tfleet has had all along.
+    /// `None` if no role, no policy and nothing that is to be adopted is in the run. It leaves out
+    /// of the run what it cannot be sure of.
     pub(super) async fn of_run(
         view: StackView<'_>,
         checked: &Coverage,
@@ -71,13 +70,23 @@ impl Reserved {
                     [Kind::IamRole, Kind::IamPolicy].contains(&manifest.objects[it].resource.kind())
                 });
                 listing.unavailable.extend(unsafe_to_change.map(|it| (it, failure.verdict())));
-                let own = entity_of(cx.aws.source_arn().await?, &cx.account().id);
-                Ok(Some(Self(
-                    own.iter().map(|it| (kind_of(it), it.name.to_ascii_lowercase())).collect(),
-                )))
+                Self::own_users(cx.aws).await.map(Some)
             }
             reserved => reserved.map(Some),
         }
+    }
+
+    /// The users that tfleet runs as, with their groups. With a role that takes no call to IAM.
+    pub(super) async fn own_users(client: &AccountClient) -> Result<Self, Failure> {
+        let own =
+            client.own_arns().await?.iter().filter_map(|it| entity_of(it, &client.account.id));
+        let mut all = Vec::from_iter(own.filter(|it| it.kind == EntityKind::User));
+        for user in all.clone() {
+            let groups =
+                if_allowed(Iam::of(client).await?.list(&user, AttachedKind::Membership).await)?;
+            all.extend(groups.iter().flatten().map(|it| EntityKind::Group.named(it)));
+        }
+        Ok(Self(all.iter().map(|it| (kind_of(it), it.name.to_ascii_lowercase())).collect()))
     }
 
     pub(super) fn has(&self, kind: Kind, name: &str) -> bool {
@@ -97,7 +106,7 @@ impl Reserved {
     }
 }
 
-fn kind_of(entity: &Entity) -> Kind {
+pub(super) fn kind_of(entity: &Entity) -> Kind {
     match entity.kind {
         EntityKind::User => Kind::IamUser,
         EntityKind::Group => Kind::IamGroup,

@@ -22,13 +22,13 @@ pub(super) fn sort(view: StackView<'_>, holdings: Holdings) -> (Undeclared, Unwa
     if holdings.is_empty() {
         return (undeclared, unwanted);
     }
-    let (known, users) = (known(view), users(view));
+    let (known, users) = (known(view), users(view, &holdings));
     let incomplete = incomplete(view);
     for (owner, has) in holdings {
         let resource = view.manifest.resources.get(&owner).and_then(|it| it.resource.as_ref());
         let choice = resource.and_then(Declared::of).map(|it| it.undeclared).unwrap_or_default();
         let drift = undeclared.drift.entry(owner.clone()).or_default();
-        // A membership is its user's affair, if that is managed.
+        // A membership is reported once, and under its user if that is looked at too.
         let is_others = |it: &Attached| {
             (it.to.kind, it.kind) == (Group, AttachedKind::Membership)
                 && (users.contains(&it.id.to_ascii_lowercase())
@@ -93,11 +93,20 @@ fn known(StackView { manifest, state, configuration, .. }: StackView<'_>) -> BTr
     declared.chain(stored).chain(retired).map(|it| it.address()).collect()
 }
 
-/// The names of the users that are managed, or have been sent, in lower case.
-fn users(view: StackView<'_>) -> BTreeSet<String> {
-    let all = view.manifest.resources.iter().chain(view.cx.request.desired);
-    let users = all.filter(|(key, it)| key.kind() == Kind::IamUser && it.resource.is_some());
-    users.map(|(key, _)| key.name().to_owned()).collect()
+/// The names, in lower case, of the users whose undeclared groups this run reports, and of those
+/// whose newest version is waiting and may declare any group.
+fn users(view: StackView<'_>, holdings: &Holdings) -> BTreeSet<String> {
+    let entry = |key: &ResourceKey| view.manifest.resources.get(key);
+    let reports = |key: &&ResourceKey| {
+        let declared = entry(key).and_then(|it| Declared::of(it.resource.as_ref()?));
+        declared.is_some_and(|it| it.undeclared != UndeclaredGrants::Keep)
+    };
+    let waiting = view.cx.request.desired.iter().filter(|(key, it)| {
+        it.resource.is_some()
+            && entry(key).is_none_or(|own| own.version.content != it.version.content)
+    });
+    let all = holdings.keys().filter(reports).chain(waiting.map(|(key, _)| key));
+    all.filter(|it| it.kind() == Kind::IamUser).map(|it| it.name().to_owned()).collect()
 }
 
 /// The resources of which nothing can be taken for unwanted: a newer version is waiting, or the

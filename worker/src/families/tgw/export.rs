@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use tfleet_schemas::{AccountName, Accounts, Cidr, Kind, Label};
 
 use super::accounts::AccountPair;
+use super::adopted::attaching;
 use super::ec2::{AnyAttachment, Ec2, Gateway, RouteTable, TableUse, VpcAttachment};
 use crate::aws::{AccountClient, Aws};
 use crate::error::Failure;
-use crate::families::exported::{Export, Exported};
+use crate::families::exported::{Export, Exported, Managed};
 use crate::settings::Settings;
 
 impl Aws {
@@ -18,13 +19,22 @@ impl Aws {
         &self,
         accounts: &Accounts,
         chosen: &[&AccountName],
+        managed: &Managed,
         settings: &Settings,
     ) -> Result<Export, Failure> {
         let client = |(name, account)| (name, AccountClient::new(self, account, settings, None));
         let clients = BTreeMap::from_iter(accounts.iter().map(client));
         let mut export = Export::default();
         for (name, hub) in clients.iter().filter(|(name, _)| chosen.contains(name)) {
-            let (ec2, mut taken) = (Ec2(hub, &hub.account.region), BTreeSet::new());
+            let ec2 = Ec2(hub, &hub.account.region);
+            let own = Vec::from_iter(
+                managed.0.iter().filter(|(it, _)| it.account == **name).map(|(_, it)| it),
+            );
+            let keys = own
+                .iter()
+                .flat_map(|it| it.resources.keys())
+                .filter(|it| it.kind() == Kind::TgwAttachment);
+            let mut taken = keys.map(|it| it.name().to_owned()).collect();
             let mut gateways = ec2.list::<Gateway>(&[]).await?;
             gateways.retain(|it| it.owner_id == hub.account.id.as_str());
             for gateway in &gateways {
@@ -44,6 +54,13 @@ impl Aws {
                     });
                     let exported = match (attachment, spoke) {
                         (None, _) => Err("it is not a VPC's".to_owned()),
+                        (Some(it), _)
+                            if let Some(owner) = own.iter().find_map(|own| {
+                                attaching(own, &it.vpc_id, &gateway.transit_gateway_id)
+                            }) =>
+                        {
+                            Err(format!("it is {owner}'s already"))
+                        }
                         (Some(it), None) => {
                             Err(format!("its VPC's account {} is not configured", it.vpc_owner_id))
                         }

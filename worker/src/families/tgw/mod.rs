@@ -1,6 +1,7 @@
 //! Transit gateway attachments.
 
 mod accounts;
+mod adopted;
 mod choose;
 mod ec2;
 mod export;
@@ -13,7 +14,7 @@ mod unshared;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use tfleet_render::{Identity, Object};
+use tfleet_render::{Identity, Object, TgwPart};
 use tfleet_schemas::{Address, Change, Coverage, Lookups, Resource, ResourceKey};
 use tfleet_terraform::{SessionOptions, State, Terraform};
 
@@ -94,7 +95,16 @@ impl Family for TgwFamily {
         let Identity::Network(region, part) = &object.identity else { return Ok(None) };
         let network = view.manifest.lookups.network.as_ref();
         let routed = network.and_then(|it| it.gateways.first()).map_or("", |it| &it.id);
-        AccountPair::of(view.cx, network)?.find_part(region, part, parent, routed).await
+        let pair = AccountPair::of(view.cx, network)?;
+        let mut found = pair.find_part(region, part, parent, routed).await?;
+        if let (
+            Some(found @ Found { tagged_owner: None, .. }),
+            TgwPart::Attachment { gateway, .. },
+        ) = (&mut found, part)
+        {
+            found.tagged_owner = adopted::other_owner(view.cx, pair.vpc, gateway).await?;
+        }
+        Ok(found)
     }
 
     async fn list(
