@@ -98,8 +98,10 @@ pub(crate) fn audit_entries(
     } else {
         AuditAction::Put
     };
+    let resources = if let Request::Put(resources) = &event.request { &resources[..] } else { &[] };
+    let operation = resources.iter().find_map(|it| Some(it.state_operation()?.to_string()));
     let audit = [
-        Some(entry(sent, None)),
+        Some(entry(sent, operation.as_ref())),
         event
             .overridefreeze
             .as_ref()

@@ -48,6 +48,9 @@ pub struct Account {
     pub max_concurrent_runs: NonZeroU32,
     #[serde(default)]
     pub disabled_kinds: Vec<Kind>,
+    /// The prefixes under which a module may name a state. `{id}` and `{name}` are filled in.
+    #[serde(default)]
+    pub allowed_states: Vec<String>,
     #[serde(default)]
     pub default_tags: BTreeMap<String, String>,
     /// People sign in through SSO, so IAM users cannot be created here.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Controls, Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef};
+use crate::{Controls, Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef, StateSpec};
 
 /// One stack's desired state.
 pub type Desired = BTreeMap<ResourceKey, Entry>;
@@ -55,6 +55,10 @@ pub struct Version {
     /// sender may not publish their source.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub without_secrets: BTreeSet<String>,
+    /// In a dry run: the existing states of the event's modules that this resource depends on. They
+    /// have outputs although tfleet has not applied those modules yet.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub existing_states: BTreeMap<ResourceKey, StateSpec>,
 }
 
 const EVENT_DIGITS: usize = 12;
@@ -169,6 +173,7 @@ impl ChangeRequest {
             sent_by: Vec::new(),
             events: String::new(),
             without_secrets: BTreeSet::new(),
+            existing_states: BTreeMap::new(),
         };
         Self { id, version, placements: placements.into_iter().collect() }
     }
@@ -216,6 +221,7 @@ mod tests {
             sent_by: Vec::new(),
             events: String::new(),
             without_secrets: BTreeSet::new(),
+            existing_states: BTreeMap::new(),
         }
     }
 

@@ -86,6 +86,8 @@ class Aws:
             )
             if call.action == "AssumeRole" and reply.status == 200:
                 self.identities.remember(request.body, reply.body)
+            if call.action == "CreateBucket" and reply.status == 200 and b"<Tag>" in request.body:
+                s3_rules.keep_tags(call, request)
             call.cost = time.thread_time() - began
             return self._record(call, reply)
 

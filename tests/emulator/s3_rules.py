@@ -1,5 +1,9 @@
 """A bucket answers only in its own region, and its policy may demand encryption."""
 
+import re
+
+from moto.s3.models import s3_backends
+
 from emulator import wire
 from emulator.calls import Call
 from emulator.extension.world import World
@@ -22,3 +26,11 @@ def refusal(world: World, call: Call, request: Request) -> Reply | None:
     if call.action == "PutObject" and sent != bucket.encryption:
         return wire.error("deny", "s3")
     return None
+
+
+def keep_tags(call: Call, request: Request) -> None:
+    """moto drops the tags that a bucket is created with."""
+    pairs = re.findall(r"<Key>(.*?)</Key><Value>(.*?)</Value>", request.body.decode())
+    arn = f"arn:aws:s3:::{request.environ['PATH_INFO'].strip('/')}"
+    tags = [{"Key": key, "Value": value} for key, value in pairs]
+    s3_backends[call.account]["aws"].tagger.tag_resource(arn, tags)

@@ -1,5 +1,6 @@
 """An HTTP/1.1 server that keeps connections open, as AWS does and moto's own server does not."""
 
+import re
 import sys
 from contextlib import suppress
 from http import HTTPStatus
@@ -49,6 +50,8 @@ class Handler(BaseHTTPRequestHandler):
             body = self.rfile.read(length)
             if len(body) < length:
                 raise ConnectionAbortedError  # AWS does not store half an upload either.
+        # S3 Control's host has the account's id in front, so its calls come as if to a proxy.
+        self.path = re.sub(r"^http://[^/]*", "", self.path)
         path, _, query = self.path.partition("?")
         environ = {f"HTTP_{k.upper().replace('-', '_')}": v for k, v in self.headers.items()}
         return Request(

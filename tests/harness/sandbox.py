@@ -18,6 +18,7 @@ from emulator.identity import DEFAULT_ACCOUNT
 from emulator.rules import Effect
 from harness.account import Account, random_account_id
 from harness.cloud import Rule
+from harness.net import free_port
 from harness.paths import BIN, PROVIDER_MIRROR, clean_environment, tfleet_binary
 from harness.process import Json, Process
 from harness.services import BUCKET, Services
@@ -59,6 +60,11 @@ class Sandbox:
         self.home = random_account_id()
         """The account of tfleet's own credentials, which sign its S3 and AssumeRole calls."""
         self.env = clean_environment(self.folder) | self.cloud.environment(self.home)
+        # A provider that the mirror lacks is looked for in its registry, which no test may reach.
+        self.env |= {
+            "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}",
+            "NO_PROXY": "127.0.0.1,localhost",
+        }
         self.env |= services.env
         self.provider_mirror = services.provider_mirror
         self.processes: list[Process] = []

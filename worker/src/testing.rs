@@ -108,6 +108,7 @@ pub(crate) fn facts<'a>(
         was_cut_short: false,
         is_state_missing: false,
         is_upgrade: false,
+        has_old_files: false,
         has_new_doubt: false,
         counted_objects: 20,
         grouping: Grouping::Change,

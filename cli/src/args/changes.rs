@@ -27,9 +27,13 @@ pub(crate) struct Files {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required_unless_present("terraform")))]
 pub(crate) struct Convert {
     #[command(flatten)]
     pub(crate) files: Files,
+    /// Write a module for each terraform root, workspace and Terragrunt unit in this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["paths", "octodns_config"], requires = "out")]
+    pub(crate) terraform: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) destination: Destination,
 }

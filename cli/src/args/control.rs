@@ -1,9 +1,11 @@
 //! The arguments of the commands that operate a fleet.
 
+use super::modules::AtAddress;
 use clap::Subcommand;
 use humantime_serde::re::humantime::parse_duration;
 use tfleet_schemas::{
     Command, HistoryQuery, InvalidText, LogSource, Moment, PlanId, RolloutId, Scope, StackRef,
+    StateAddress,
 };
 
 use super::changes::WaitOptions;
@@ -146,5 +148,13 @@ pub(crate) enum State {
         #[arg(value_name = "ACCOUNT/STACK")]
         stack: StackRef,
         version: String,
+    },
+    /// Forget a module's objects at an address, and leave them in the cloud
+    Rm(AtAddress),
+    /// Give a module's objects another address
+    Mv {
+        #[command(flatten)]
+        from: AtAddress,
+        to: StateAddress,
     },
 }

@@ -71,9 +71,9 @@ pub(crate) enum Command {
     /// Print the terraform JSON of each stack, offline
     #[command(after_help = "Example:\n  tfleet render team.yaml | jq '.[\"prod/iam\"]'")]
     Render(Files),
-    /// Rewrite zone files of octoDNS, BIND or the AWS CLI as tfleet's own YAML, offline
+    /// Rewrite zone files, or a repository of terraform or Terragrunt, as tfleet's own YAML
     #[command(
-        after_help = "Examples:\n  tfleet convert --account prod db.example.org\n  tfleet convert --account prod --adopt octodns/ --out zones/"
+        after_help = "Examples:\n  tfleet convert --account prod db.example.org\n  tfleet convert --account prod --adopt octodns/ --out zones/\n  tfleet convert --terraform live/ --out modules/"
     )]
     Convert(Convert),
     /// Write an account's zones, IAM or attachments as resources that adopt them
@@ -133,7 +133,18 @@ pub(crate) enum Command {
     Retry(StackCommand),
     /// Roll a module or a cluster back to its previous version
     #[command(after_help = "Examples:\n  tfleet rollback shop --dry-run\n  tfleet rollback shop")]
-    Rollback(Rollback),
+    Rollback(ModuleChange),
+    /// Add an existing object to a module's state
+    #[command(after_help = "Example:\n  tfleet import network aws_vpc.main vpc-0a1b2c3d --dry-run")]
+    Import {
+        #[command(flatten)]
+        at: AtAddress,
+        /// The id that the provider imports by
+        id: String,
+    },
+    /// Replace one of a module's objects
+    #[command(after_help = "Example:\n  tfleet replace shop aws_instance.web")]
+    Replace(AtAddress),
     /// Turn events into desired state and jobs
     #[command(after_help = "Example:\n  TFLEET_HTTP_LISTEN=0.0.0.0:8640 tfleet dispatcher")]
     Dispatcher,
@@ -205,10 +216,10 @@ pub(crate) enum Command {
     /// List, replay and drop dead letters: messages that could not be read
     #[command(subcommand, after_help = "Examples:\n  tfleet dead list\n  tfleet dead replay --all")]
     Dead(Dead),
-    /// List, print and restore a stack's earlier states
+    /// List, print and restore a stack's states, and remove or move a module's objects in one
     #[command(
         subcommand,
-        after_help = "Examples:\n  tfleet state list prod/iam\n  tfleet state restore prod/iam 20270301T120000.000Z-7"
+        after_help = "Examples:\n  tfleet state list prod/iam\n  tfleet state restore prod/iam 20270301T120000.000Z-7\n  tfleet state mv network aws_vpc.old aws_vpc.main"
     )]
     State(State),
     /// Rebuild the ledger from the manifests, after Redis has lost data

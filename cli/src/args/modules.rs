@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use tfleet_schemas::StateAddress;
+
 use super::changes::{SendOptions, WaitOptions};
 
 #[derive(Debug, clap::Args)]
@@ -36,7 +38,7 @@ pub(crate) struct StackCommand {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Rollback {
+pub(crate) struct ModuleChange {
     #[command(flatten)]
     pub(crate) of: Named,
     #[command(flatten)]
@@ -44,4 +46,12 @@ pub(crate) struct Rollback {
     /// For a stack that `tfleet run` has applied: approve whatever needs approval
     #[arg(long, visible_alias = "allow-deletion")]
     pub(crate) approve: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct AtAddress {
+    #[command(flatten)]
+    pub(crate) change: ModuleChange,
+    /// Such as aws_vpc.main or module.net.aws_subnet.a[0]
+    pub(crate) address: StateAddress,
 }

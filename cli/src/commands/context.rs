@@ -124,6 +124,6 @@ impl Context {
 
     pub(super) async fn workspace(&self, aws: &Aws) -> Result<Workspace> {
         let accounts = self.config.required_accounts()?.clone();
-        Ok(Workspace::open(self.config.worker.clone(), accounts, self.bucket(aws).await?)?)
+        Ok(Workspace::open(self.config.worker.clone(), accounts, self.bucket(aws).await?, aws)?)
     }
 }

@@ -26,9 +26,10 @@ mod token;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use tfleet_schemas::StateOperation;
 
 use self::context::Context;
-use crate::args::{Args, Command};
+use crate::args::{Args, AtAddress, Command};
 use crate::bad_input::BadInput;
 use crate::config::Config;
 use crate::exit::Exit;
@@ -58,7 +59,10 @@ pub(crate) async fn execute(
     match command {
         Command::Validate(files) => offline::validate(context, &files),
         Command::Render(files) => offline::render(context, &files),
-        Command::Convert(args) => convert::convert(context, &args),
+        Command::Convert(args) => match &args.terraform {
+            Some(folder) => convert::terraform(context, folder, &args.destination).await,
+            None => convert::convert(context, &args),
+        },
         Command::Export(args) if args.iam || args.tgw => {
             export::resources(context, &accounts, &args).await
         }
@@ -75,6 +79,12 @@ pub(crate) async fn execute(
         Command::Refresh(args) => modules::refresh(context, &args).await,
         Command::Retry(args) => retry::retry(context, &args).await,
         Command::Rollback(args) => modules::rollback(context, &args).await,
+        Command::Import { at: AtAddress { change, address }, id } => {
+            modules::operate(context, &change, StateOperation::Import { address, id }).await
+        }
+        Command::Replace(AtAddress { change, address }) => {
+            modules::operate(context, &change, StateOperation::Replace { address }).await
+        }
         Command::Dispatcher => services::dispatcher(context).await,
         Command::Worker => services::worker(context).await,
         Command::Status { scope, expiring } => status::status(context, scope, expiring).await,

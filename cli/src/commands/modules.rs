@@ -1,16 +1,18 @@
-//! `output`, `show`, `graph`, `inventory`, `refresh` and `rollback`.
+//! `output`, `show`, `graph`, `inventory`, `refresh`, `rollback`, `import` and `replace`.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 use tfleet_dispatcher::answers::Statuses;
-use tfleet_schemas::{Command, Kind, Mode, ModuleView, Request, ResourceId, Scope, StackRef};
+use tfleet_schemas::{
+    Command, Kind, Mode, ModuleView, Request, Resource, ResourceId, Scope, StackRef, StateOperation,
+};
 use tfleet_worker::{Aws, LocalOptions};
 
 use super::context::Context;
 use super::{run, submit};
-use crate::args::{Graph, Named, Outputs, Rollback, StackCommand, WaitOptions};
+use crate::args::{Graph, ModuleChange, Named, Outputs, StackCommand, WaitOptions};
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
 use crate::output::{self, plain};
@@ -85,14 +87,36 @@ pub(super) async fn refresh_or_retry(
     submit::publish(context, &submit::event(context, Request::Command(command)), waiting).await
 }
 
-pub(super) async fn rollback(
-    context: &Context,
-    Rollback { of, sending, approve }: &Rollback,
-) -> Result<Exit> {
-    let (stack, view) = context.view(of, &MODULE_KINDS).await?;
+pub(super) async fn rollback(context: &Context, change: &ModuleChange) -> Result<Exit> {
+    let (stack, view) = context.view(&change.of, &MODULE_KINDS).await?;
     let earlier =
         view.way_back.ok_or_else(|| BadInput(format!("{stack} has no earlier version")))?;
-    let request = Request::Put(vec![earlier]);
+    send(context, stack, earlier, change).await
+}
+
+/// Sends the applied version with the operation in it.
+pub(super) async fn operate(
+    context: &Context,
+    change: &ModuleChange,
+    operation: StateOperation,
+) -> Result<Exit> {
+    let (stack, view) = context.view(&change.of, &[Kind::Module]).await?;
+    let Some(Resource::Module(mut module)) = view.current else {
+        bail!(BadInput(format!(
+            "a newer version of {stack} is pending, or you may not publish it: see `tfleet status {stack}`"
+        )));
+    };
+    (module.revision, module.spec.operation) = (None, Some(operation));
+    send(context, stack, Resource::Module(module), change).await
+}
+
+async fn send(
+    context: &Context,
+    stack: StackRef,
+    resource: Resource,
+    ModuleChange { sending, approve, .. }: &ModuleChange,
+) -> Result<Exit> {
+    let request = Request::Put(vec![resource]);
     if context.is_local(&stack).await? {
         let options = LocalOptions {
             dry_run: sending.dry_run,

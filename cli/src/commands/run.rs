@@ -32,7 +32,10 @@ pub(super) async fn apply(
     options: LocalOptions<'_>,
     jobs: Option<NonZeroUsize>,
 ) -> Result<Exit> {
-    let (aws, requests) = (Aws::load().await, request.requests());
+    let (aws, requests) = (
+        Aws::load().await,
+        if options.dry_run { request.dry_run_requests() } else { request.requests() },
+    );
     let workspace = context.workspace(&aws).await?;
     if let Some(cycle) = workspace.cycle(&requests).await? {
         bail!(BadInput(cycle));

@@ -5,11 +5,12 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tfleet_bucket::{SavedVersion, StackFiles};
 use tfleet_dispatcher::wire::Rebuilt;
-use tfleet_schemas::{Reason, StackRef};
+use tfleet_schemas::{Reason, StackRef, StateOperation};
 use tfleet_worker::{Aws, Maintenance};
 
 use super::context::Context;
-use crate::args::State;
+use super::modules::operate;
+use crate::args::{AtAddress, State};
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
 use crate::output::{self, count};
@@ -19,10 +20,24 @@ const RESTORED: &str =
     "restored: the stack's next run checks everything, and deletes nothing without approval";
 
 pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
-    let (State::List { stack }
-    | State::Config { stack }
-    | State::Show { stack, .. }
-    | State::Restore { stack, .. }) = &command;
+    let stack = match &command {
+        State::List { stack }
+        | State::Config { stack }
+        | State::Show { stack, .. }
+        | State::Restore { stack, .. } => stack,
+        State::Rm(AtAddress { change, address }) => {
+            return operate(context, change, StateOperation::Remove { address: address.clone() })
+                .await;
+        }
+        State::Mv { from: AtAddress { change, address }, to } => {
+            return operate(
+                context,
+                change,
+                StateOperation::Move { from: address.clone(), to: to.clone() },
+            )
+            .await;
+        }
+    };
     context.check_account(&stack.account)?;
     if let Some(remote) = &context.remote {
         return through_api(context, remote, stack, &command).await.map(|()| Exit::Success);
@@ -33,6 +48,8 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
     match &command {
         State::List { .. } => list(context, stack, files.versions().await?),
         State::Show { version, .. } => {
+            let files =
+                if version.is_some() { files } else { workspace.files_with_state(stack).await? };
             output::bytes(&read(&files, stack, version.as_deref()).await?)
         }
         State::Config { .. } => {
@@ -53,6 +70,7 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit> {
             }
             output::note(RESTORED);
         }
+        State::Rm(_) | State::Mv { .. } => unreachable!("these are sent as events"),
     }
     Ok(Exit::Success)
 }
@@ -79,6 +97,7 @@ async fn through_api(
             remote.post::<Value>("/state/restore", &json!({"stack": name, "version": version})).await?;
             output::note(RESTORED);
         }
+        State::Rm(_) | State::Mv { .. } => unreachable!("these are sent as events"),
     }
     Ok(())
 }

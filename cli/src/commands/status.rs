@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::style;
 use tfleet_dispatcher::answers::{Rollouts, Statuses};
 use tfleet_ledger::{HealthStatus, LastCheck, Pause, Phase, StackStatus};
-use tfleet_schemas::{Command, Reason, Scope, Status};
+use tfleet_schemas::{Command, Reason, RunId, Scope, Status};
 
 use super::context::Context;
 use super::rollouts;
@@ -55,7 +55,7 @@ fn section<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) {
 
 fn row(status: &StackStatus) -> [String; 6] {
     let phase = match status.phase {
-        Phase::Running => "running",
+        Phase::Running => &running(status.run_id.as_ref()),
         _ if status.paused.is_some() => "paused",
         Phase::Idle if status.frozen => "frozen",
         Phase::Idle => "idle",
@@ -79,6 +79,15 @@ fn row(status: &StackStatus) -> [String; 6] {
     let mut detail = plain(message.and_then(|text| text.lines().next()).unwrap_or_default());
     detail.extend(status.plans.iter().map(|id| format!(" (plan {id})")));
     [status.stack.to_string(), phase.to_owned(), health.to_string(), last_run, last_check, detail]
+}
+
+/// A run's id has the time of its start.
+fn running(run: Option<&RunId>) -> String {
+    let started = run.and_then(|it| it.as_str().parse::<uuid::Uuid>().ok()?.get_timestamp());
+    let elapsed = started.map(|it| {
+        tfleet_worker::now().0.as_second().saturating_sub_unsigned(it.to_unix().0).max(0)
+    });
+    elapsed.map_or("running".to_owned(), |it| format!("running {}:{:02}", it / 60, it % 60))
 }
 
 /// What the check found then. Whether the stack has drifted now is its health.

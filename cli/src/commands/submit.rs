@@ -137,6 +137,13 @@ pub(super) fn never_managed(key: &str) -> BadInput {
     BadInput(format!("tfleet has never managed {key}, so nothing was deleted: check the name"))
 }
 
+fn awaited(expected: &BTreeSet<StackRef>, seen: &BTreeSet<StackRef>) -> String {
+    match Vec::from_iter(expected.difference(seen))[..] {
+        [only] => format!("for {only}"),
+        ref several => format!("for {}", count(several.len(), "stack")),
+    }
+}
+
 struct Wait<'a> {
     event: &'a Event,
     results: Results,
@@ -188,10 +195,7 @@ impl Wait<'_> {
                 }
             }
             if let Some(expected) = &self.expected {
-                bar.set_message(format!(
-                    "for {}",
-                    count(expected.difference(&self.seen).count(), "stack")
-                ));
+                bar.set_message(awaited(expected, &self.seen));
             }
         }
         Ok(())
@@ -220,8 +224,7 @@ impl Wait<'_> {
             if receipt.done {
                 return Ok(());
             }
-            let awaited = receipt.accepted.stacks.len().saturating_sub(self.seen.len());
-            bar.set_message(format!("for {}", count(awaited, "stack")));
+            self.expected.iter().for_each(|it| bar.set_message(awaited(it, &self.seen)));
             match remote.get("/events", &query).await {
                 Ok(newer) => (receipt, failures) = (newer, 0),
                 Err(remote::Error::Refused(it)) if it.status == 404 => {

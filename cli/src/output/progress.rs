@@ -1,9 +1,13 @@
-//! A line for each stack in progress, on a terminal.
+//! A line for each stack in progress: redrawn on a terminal, and repeated now and then in a log.
 
 use std::fmt::Display;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
+
+use super::print::note;
+
+const LOG_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(crate) struct Progress(MultiProgress);
@@ -21,6 +25,8 @@ impl Progress {
         let bar = self.0.add(bar);
         if self.is_shown() {
             bar.enable_steady_tick(Duration::from_millis(100));
+        } else {
+            tokio::spawn(log(bar.downgrade()));
         }
         bar
     }
@@ -32,5 +38,13 @@ impl Progress {
     /// Prints above the lines.
     pub(crate) fn above(&self, print: impl FnOnce()) {
         self.0.suspend(print);
+    }
+}
+
+async fn log(bar: WeakProgressBar) {
+    loop {
+        tokio::time::sleep(LOG_EVERY).await;
+        let Some(bar) = bar.upgrade() else { return };
+        note(format_args!("{}: {} ({} s)", bar.prefix(), bar.message(), bar.elapsed().as_secs()));
     }
 }

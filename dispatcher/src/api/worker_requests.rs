@@ -93,8 +93,8 @@ pub(super) async fn view(
     find(&call, &stack, Right::View).await?;
     let may_send = call.who.may_publish(&stack);
     let view: ModuleView = send(&call, WorkerRequest::ShowModule { stack }).await?;
-    // The way back is a whole resource, with its variables and its environment.
-    Ok(Json(ModuleView { way_back: view.way_back.filter(|_| may_send), ..view }))
+    // These are whole resources, with their variables and their environment.
+    Ok(Json(if may_send { view } else { ModuleView { way_back: None, current: None, ..view } }))
 }
 
 pub(super) async fn restore(

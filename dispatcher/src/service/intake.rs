@@ -265,7 +265,8 @@ impl Dispatcher {
         who: &Principal,
         origin: &EventOrigin,
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
-        let mut requests = event.request.requests();
+        let mut requests =
+            if event.dryrun { event.request.dry_run_requests() } else { event.request.requests() };
         for request in &mut requests {
             request.version.set_event(&received.key());
             request.version.without_secrets = who.without_secrets(request);

@@ -6,20 +6,25 @@
 //! <account id>/<stack>.tfstate.versions/<version>.json  the state before each apply
 //! <account id>/<stack>.manifest.json                    what the state is meant to hold
 //! <account id>/<stack>.packages/<digest>.tar.gz         a module's files, as they were applied
+//! <account id>/<stack>.packages/held-plan.tar.gz         its plan, while that awaits approval
 //! <account id>/<stack>.view.json                        a module's objects, graph and outputs
 //! <account id>/<stack>.creations/<run>.json             what an apply has made and not yet saved
 //! history/<day>/<time of the last>-<digest>.jsonl       who did what, never removed
 //! logs/<run>.jsonl                                      what a run said
+//! state-owners/<digest>.json                            the stack that has taken on an existing state
 //! stops.json                                            what people have paused, cancelled and rejected
 //! ```
 //!
 //! Every write names the object that it replaces, and fails if another has taken its place.
 
 mod creations;
+mod existing;
 mod format;
 mod history;
 mod lines;
 mod lock;
+mod lock_table;
+mod locking;
 mod logs;
 mod manifest;
 mod releases;
@@ -28,12 +33,15 @@ mod stack;
 mod stops;
 mod store;
 mod versions;
+mod view;
 
 use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use lock::{Holder, Lock, Locker};
+pub use existing::{ExistingState, StateOwner};
+pub use lock::{Lock, Locker};
+pub use locking::Holder;
 pub use manifest::{ManagedBy, Manifest, RejectedPlan, Tracked};
 pub use releases::{Release, Releases};
 pub use s3::AwsAccess;
@@ -93,6 +101,11 @@ impl Error {
         };
         let mut causes = std::iter::successors(Some(cause), |cause| cause.source());
         causes.find_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()))
+    }
+
+    pub fn is_denial(&self) -> bool {
+        use object_store::Error::{PermissionDenied, Unauthenticated};
+        matches!(self, Self::Store { cause: PermissionDenied { .. } | Unauthenticated { .. }, .. })
     }
 
     /// Whether trying again may help.

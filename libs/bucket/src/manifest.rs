@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{
-    AccountId, Address, Desired, Digest, Lookups, Moment, Resource, ResourceKey, RunId, StackId,
-    to_json,
+    AccountId, Address, Desired, Digest, Entry, Lookups, Moment, Resource, ResourceKey, RunId,
+    StackId, to_json,
 };
 
 use crate::format::decode_format;
-use crate::{Bucket, Error, Releases, StackFiles, Tag, Tagged};
+use crate::{Bucket, Error, Release, Releases, StackFiles, Tag, Tagged};
 
 const SUFFIX: &str = ".manifest.json";
 const FORMAT: u32 = 1;
@@ -135,6 +135,23 @@ impl Manifest {
     /// Whether the last run left nothing to do.
     pub fn is_settled(&self) -> bool {
         !self.applying && self.objects.values().all(|tracked| tracked.applied.is_some())
+    }
+
+    /// A module's latest release, unless a newer version of it is pending.
+    pub fn settled_release(&self) -> Option<&Release> {
+        let release = self.releases.as_ref()?.latest()?;
+        let (key, Entry { version, resource }) =
+            self.resources.iter().max_by_key(|(_, it)| it.version.stamp)?;
+        let is_settled = version.stamp == release.stamp
+            || self.is_declined(key, version.stamp)
+            || resource.as_ref().is_some_and(|it| it.state_operation().is_some());
+        is_settled.then_some(release)
+    }
+
+    /// Whether that version has been cancelled or rejected.
+    pub fn is_declined(&self, key: &ResourceKey, stamp: u64) -> bool {
+        self.cancelled.contains(key)
+            || self.rejected.iter().any(|plan| plan.resources.get(key) == Some(&stamp))
     }
 
     /// The resources as they were sent: with their variables, and not with those variables' values.

@@ -1,4 +1,4 @@
-//! What is kept for a module or a cluster: its releases, their files, and a view for people.
+//! What is kept for a module or a cluster: its releases, and their files.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,16 +6,12 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tfleet_schemas::{
-    Address, Dependencies, Digest, Label, Module, ModuleView, Move, Resource, Roles, RunId, to_json,
-};
+use tfleet_schemas::{Address, Dependencies, Digest, Label, Module, Move, Resource, Roles, RunId};
 
-use crate::format::decode_format;
 use crate::{Error, StackFiles};
 
 const PACKAGES: &str = ".packages";
-const VIEW: &str = ".view.json";
-const VIEW_FORMAT: u32 = 1;
+const HELD_PLAN: &str = ".packages/held-plan.tar.gz";
 
 /// The part of a manifest that only a module or a cluster has.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +37,12 @@ pub struct Releases {
     /// Those of them whose objects the last plan named as being in doubt.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub reported_runs: BTreeSet<RunId>,
+    /// For a state that is used in place: the digest of its content, as tfleet last left it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_content: Option<Digest>,
+    /// Another tool has applied since the source was last fetched, perhaps from newer code.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_old_files: bool,
 }
 
 /// One version of a module or a cluster, with the very files that it was applied from.
@@ -51,7 +53,7 @@ pub struct Release {
     pub stamp: u64,
     /// Names its files in the bucket.
     pub package: Digest,
-    /// The digest of the files that came from its source and from the sources that it calls.
+    /// The digest of the files that terraform can read, of its source and the sources that it calls.
     pub fetched: Option<Digest>,
     /// The digest of the values that it took from elsewhere.
     pub inputs: Digest,
@@ -72,12 +74,19 @@ pub struct Release {
     /// The variables that the module does not declare sensitive.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub plain_variables: BTreeSet<String>,
+    /// The version of each of its providers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub providers: BTreeMap<String, String>,
 }
 
 impl Releases {
     /// The one that the state is nearest to.
     pub fn latest(&self) -> Option<&Release> {
         self.partial.as_ref().or(self.current.as_ref())
+    }
+
+    pub fn latest_mut(&mut self) -> Option<&mut Release> {
+        self.partial.as_mut().or(self.current.as_mut())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Release> {
@@ -128,6 +137,10 @@ impl Releases {
 
         let mut module = Module::clone(module);
         module.spec.package = Some(package.clone());
+        // The state stays where it is now.
+        if let Resource::Module(left) = &left.resource {
+            module.spec.state.clone_from(&left.spec.state);
+        }
         // Its own moves are long done, and one may be the very reverse of one of these.
         let back = |Move { from, to }: &Move| Move { from: to.clone(), to: from.clone() };
         module.spec.moves = left.moved.iter().map(back).collect();
@@ -140,10 +153,17 @@ impl Release {
         &self.resource.controls().needs
     }
 
-    /// Whether the two differ at most in what they took from elsewhere.
+    /// Whether the two differ at most in what they took from elsewhere, and in where the same code
+    /// came from.
     pub fn is_like(&self, other: &Self) -> bool {
-        let is_module = matches!(self.resource, Resource::Module(_));
-        self.resource == other.resource && (self.fetched == other.fetched || !is_module)
+        let (Resource::Module(one), Resource::Module(two)) = (&self.resource, &other.resource)
+        else {
+            return self.resource == other.resource;
+        };
+        let mut two = Module::clone(two);
+        (two.revision, two.spec.source, two.spec.version) =
+            (one.revision, one.spec.source.clone(), one.spec.version.clone());
+        **one == two && self.fetched == other.fetched
     }
 
     /// The outputs that it gives out, by the names that others use, each with whether it is secret.
@@ -176,6 +196,15 @@ impl StackFiles {
         Ok(self.bucket.read(&self.package_key(id)).await?.map(|found| found.value))
     }
 
+    /// It lies among the packages, so that the next apply prunes it.
+    pub async fn save_held_plan(&self, packed: Bytes) -> Result<(), Error> {
+        self.bucket.replace(&self.key(HELD_PLAN), packed).await
+    }
+
+    pub async fn read_held_plan(&self) -> Result<Option<Bytes>, Error> {
+        Ok(self.bucket.read(&self.key(HELD_PLAN)).await?.map(|found| found.value))
+    }
+
     pub fn package_url(&self, id: &Digest) -> String {
         self.bucket.url_of(&self.package_key(id))
     }
@@ -190,32 +219,6 @@ impl StackFiles {
             }
         }
         Ok(())
-    }
-
-    /// `None` removes it.
-    pub async fn save_view(&self, view: Option<&ModuleView>, run: &RunId) -> Result<(), Error> {
-        #[derive(Serialize)]
-        struct Stored<'a> {
-            format: u32,
-            #[serde(flatten)]
-            view: &'a ModuleView,
-        }
-        let key = self.key(VIEW);
-        let Some(view) = view else { return self.bucket.remove(&key).await };
-        let stored = to_json(&Stored { format: VIEW_FORMAT, view });
-        let old = self.bucket.read(&key).await?.map(|old| old.tag);
-        self.bucket.write(&key, stored.into(), old.as_ref(), run).await.map(drop)
-    }
-
-    /// As the last run left it.
-    pub async fn read_view(&self) -> Result<Option<ModuleView>, Error> {
-        let key = self.key(VIEW);
-        let (stored, manifest) = tokio::try_join!(self.bucket.read(&key), self.read_manifest())?;
-        let Some(stored) = stored else { return Ok(None) };
-        let unreadable = |cause| Error::Unreadable { path: self.bucket.url_of(&key), cause };
-        let view = decode_format(&stored.value, VIEW_FORMAT).map_err(unreadable)?;
-        let way_back = manifest.and_then(|manifest| manifest.value.releases?.way_back());
-        Ok(Some(ModuleView { way_back, ..view }))
     }
 
     fn package_key(&self, id: &Digest) -> String {

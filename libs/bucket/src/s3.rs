@@ -23,6 +23,8 @@ pub struct AwsAccess {
     pub credentials: Option<SharedCredentialsProvider>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
+    /// For DynamoDB.
+    pub table_endpoint: Option<String>,
     pub uses_fips: bool,
 }
 
@@ -46,10 +48,7 @@ pub(crate) fn client(
             ..Default::default()
         })
         .with_disable_bulk_delete(true)
-        .with_credentials(Arc::new(Chain {
-            provider: aws.credentials.clone(),
-            cached: Mutex::default(),
-        }));
+        .with_credentials(Chain::of(aws));
     match &settings.kms_key_id {
         Some(key) => builder.with_sse_kms_encryption(key),
         None if settings.encrypt => {
@@ -74,7 +73,7 @@ pub(crate) async fn region_of(bucket: &str, aws: &AwsAccess) -> Option<String> {
 }
 
 impl AwsAccess {
-    fn region(&self) -> &str {
+    pub(crate) fn region(&self) -> &str {
         self.region.as_deref().unwrap_or("us-east-1")
     }
 
@@ -88,16 +87,22 @@ impl AwsAccess {
         }
     }
 
-    fn options(&self, timeout: Duration) -> ClientOptions {
+    pub(crate) fn options(&self, timeout: Duration) -> ClientOptions {
         ClientOptions::new().with_timeout(timeout).with_allow_http(self.endpoint.is_some())
     }
 }
 
 #[derive(Debug)]
-struct Chain {
+pub(crate) struct Chain {
     provider: Option<SharedCredentialsProvider>,
     /// With the time until which they are used.
     cached: Mutex<Option<(Credentials, SystemTime)>>,
+}
+
+impl Chain {
+    pub(crate) fn of(aws: &AwsAccess) -> Arc<Self> {
+        Arc::new(Self { provider: aws.credentials.clone(), cached: Mutex::default() })
+    }
 }
 
 #[async_trait::async_trait]

@@ -3,29 +3,59 @@
 use bytes::Bytes;
 use tfleet_schemas::{AccountId, RunId, StackId};
 
-use crate::{Bucket, Error, Tag, Tagged};
+use crate::{Bucket, Error, ExistingState, Tag, Tagged};
 
 #[derive(Debug, Clone)]
 pub struct StackFiles {
     pub(crate) bucket: Bucket,
     stem: String,
+    /// A state elsewhere, whose locks count too.
+    pub(crate) existing: Option<Box<ExistingState>>,
+    /// That state has been copied, and the stack's own is used from now on.
+    is_copied: bool,
 }
 
 impl Bucket {
     pub fn stack(&self, account: &AccountId, stack: &StackId) -> StackFiles {
-        StackFiles { bucket: self.clone(), stem: format!("{account}/{stack}") }
+        StackFiles {
+            bucket: self.clone(),
+            stem: format!("{account}/{stack}"),
+            existing: None,
+            is_copied: false,
+        }
     }
 }
 
 impl StackFiles {
     const STATE: &str = ".tfstate";
 
+    pub fn with_state(self, existing: ExistingState) -> Self {
+        Self { existing: Some(existing.into()), ..self }
+    }
+
+    /// Goes on with the state in tfleet's own bucket. It still gives back the other's locks.
+    pub fn use_own_state(&mut self) {
+        self.is_copied = true;
+    }
+
+    /// The state in use, if it is not in tfleet's own bucket.
+    pub fn existing_state(&self) -> Option<&ExistingState> {
+        self.existing.as_deref().filter(|_| !self.is_copied)
+    }
+
     pub fn state_url(&self) -> String {
+        self.existing_state().map_or_else(|| self.own_state_url(), |it| it.url().to_string())
+    }
+
+    pub fn own_state_url(&self) -> String {
         self.bucket.url_of(&self.key(Self::STATE))
     }
 
     pub async fn read_state(&self) -> Result<Option<Tagged<Bytes>>, Error> {
-        self.bucket.read(&self.key(Self::STATE)).await
+        match self.existing_state() {
+            Some(existing) => existing.read().await,
+            None => self.bucket.read(&self.key(Self::STATE)).await,
+        }
     }
 
     pub async fn write_state(
@@ -34,7 +64,10 @@ impl StackFiles {
         expected: Option<&Tag>,
         run: &RunId,
     ) -> Result<Tag, Error> {
-        self.bucket.write(&self.key(Self::STATE), state, expected, run).await
+        match self.existing_state() {
+            Some(existing) => existing.write(state, expected, run).await,
+            None => self.bucket.write(&self.key(Self::STATE), state, expected, run).await,
+        }
     }
 
     pub(crate) fn key(&self, suffix: &str) -> String {

@@ -17,6 +17,7 @@ mod odd;
 mod options;
 mod read;
 mod report;
+mod repository;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -30,4 +31,5 @@ pub use self::export::{ExportedZone, export_resource, export_zone};
 pub use self::options::Options;
 pub use self::read::{Input, read};
 pub use self::report::{Diagnostic, InputErrors};
+pub use self::repository::{Converted, Repository, Row};
 pub use self::write::{Document, WriteError, to_yaml_stream, write_files};

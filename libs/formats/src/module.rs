@@ -21,10 +21,12 @@ pub(crate) fn complete(data: &mut Value, node: &Node, file: Option<&Path>) {
     }
 }
 
-/// Converts `1.5` to a number. Outside a module's variables it stays text, since no other field
+/// Converts `True` to a boolean, and `1.5` to a number. Outside a module's variables it stays text, since no other field
 /// takes a decimal. `1.10` stays text here too, because a number would lose the zero.
 fn with_fractions(node: &Node) -> Value {
     match &node.content {
+        Content::Plain(text) if matches!(&**text, "True" | "TRUE") => true.into(),
+        Content::Plain(text) if matches!(&**text, "False" | "FALSE") => false.into(),
         Content::Plain(text) => {
             let number = text.parse::<Number>().ok().filter(|number| number.to_string() == **text);
             number.map_or_else(|| node.to_json(), Value::Number)

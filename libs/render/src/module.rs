@@ -1,7 +1,7 @@
 //! What tfleet adds to a module's own files.
 
 use serde_json::{Value, json};
-use tfleet_schemas::{ModuleSpec, Move};
+use tfleet_schemas::{ModuleSpec, Move, StateAddress};
 
 /// A file of `moved` blocks. Terraform passes over one whose object has moved already.
 pub fn render_moves(moves: &[Move]) -> Option<String> {
@@ -10,6 +10,12 @@ pub fn render_moves(moves: &[Move]) -> Option<String> {
         format!("moved {{\n  from = {from}\n  to   = {to}\n}}\n")
     };
     (!moves.is_empty()).then(|| moves.iter().map(block).collect())
+}
+
+/// An `import` block.
+pub fn render_import(address: &StateAddress, id: &str) -> String {
+    let [to, id] = [address.as_str(), &json!(id).to_string()].map(crate::expression::escape);
+    format!("import {{\n  to = {to}\n  id = {id}\n}}\n")
 }
 
 /// All that can be said of a module offline: where its code comes from, and what it is given.

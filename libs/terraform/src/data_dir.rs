@@ -5,6 +5,7 @@
 //! plugins/         providers that were downloaded for modules
 //! schemas/<key>/   the schema of a provider that a module uses
 //! work/<process>/  one process's working folders and sockets, locked while it lives
+//! work/module-<stack>/  the files of a module that is being run
 //! ```
 
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -12,6 +13,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use tfleet_schemas::Digest;
 
 use crate::Error;
 use crate::error::IoContext;
@@ -63,6 +65,19 @@ impl DataDir {
     /// A private folder, which is deleted when it is dropped or this process dies.
     pub fn working_folder(&self) -> Result<TempDir, Error> {
         private_folder("run-", self.own.path())
+    }
+
+    /// A working folder whose path depends only on `name`, with its lock. `None` if it is in use.
+    pub(crate) fn fixed_folder(&self, name: &Digest) -> Result<Option<(TempDir, File)>, Error> {
+        let (work, name) = (self.root.join("work"), format!("module-{name}"));
+        let _turn = lock(&work)?;
+        if let Some(_dead) = lock_if_free(&work.join(&name)) {
+            let _ = fs::remove_dir_all(work.join(&name));
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(0o700));
+        let folder = builder.tempdir_in(&work).ok();
+        Ok(folder.and_then(|folder| lock_if_free(folder.path()).map(|claim| (folder, claim))))
     }
 
     pub(crate) fn socket_folder(&self) -> Result<TempDir, Error> {

@@ -203,6 +203,31 @@ impl PlanDetail {
         self.has_drift
     }
 
+    /// Differs between two plans unless they have found the same objects in the cloud.
+    pub fn digest_of_objects(&self) -> Digest {
+        let found = self.values.iter().map(|(address, all)| {
+            (address, Vec::from_iter(all.iter().map(|it| &it.before).filter(|it| !it.is_null())))
+        });
+        Digest::of(&Vec::from_iter(found.filter(|(_, all)| !all.is_empty())))
+    }
+
+    /// Whether the plan has read who it runs as, and some change would newly store one of these texts.
+    pub fn stores_identity(&self, texts: &[String]) -> bool {
+        let has = |value: &Value| {
+            let value = value.to_string();
+            texts.iter().any(|it| value.contains(it))
+        };
+        let objects = self.values.iter().filter(|(address, _)| address.resource_type() != OUTPUT);
+        let document = str::from_utf8(&self.document).unwrap_or_default();
+        document.contains("\"aws_caller_identity\"")
+            && objects.flat_map(|(_, all)| all).any(|it| has(&it.after) && !has(&it.before))
+    }
+
+    /// Adds a move that tfleet makes itself.
+    pub fn add_move(&mut self, from: &Address, to: &Address) {
+        self.moved.insert(to.clone(), from.clone());
+    }
+
     /// Adds a change that tfleet makes itself. `before` describes the object, and has no secret.
     pub fn add(&mut self, Change { address, action }: &Change, before: Value) {
         let values = Values { actions: vec![action.to_string()], before, ..Values::default() };

@@ -21,6 +21,9 @@ pub enum Error {
     Module(String),
     #[error("cannot fetch the module: {0}")]
     Fetch(String),
+    /// A provider's registry is busy or away.
+    #[error("{0}")]
+    Registry(String),
     #[error("the run was interrupted")]
     Interrupted,
 }

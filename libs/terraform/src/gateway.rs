@@ -101,6 +101,10 @@ impl Gateway {
             .send_modify(|served| (served.state, served.excluded) = (state, excluded.into()));
     }
 
+    pub(crate) fn state(&self) -> Bytes {
+        self.served.borrow().state.clone()
+    }
+
     pub(crate) fn reads(&self) -> usize {
         self.served.borrow().reads
     }

@@ -19,6 +19,8 @@ const BACKEND: (&str, &str) = ("backend.tf.json", r#"{"terraform": {"backend": {
 const BACKEND_STATE: &str = ".terraform/terraform.tfstate";
 pub(crate) const PROVIDERS: &str = ".terraform/providers";
 pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
+/// Where [`offer_mirror`] puts its links.
+pub(crate) const LINKED_MIRROR: &str = "mirror";
 /// Written last, so that a folder without it is known to be incomplete.
 const READY: &str = "ready";
 /// How many unused installations are kept, in case tfleet or terraform is rolled back.
@@ -187,7 +189,7 @@ impl Mirrored {
 
 /// Links a mirror's files into one that serves both registries, and points the CLI at that alone.
 pub(crate) fn offer_mirror(mirror: &Path, folder: &Path) -> io::Result<Environment> {
-    let (mirror, linked) = (mirror.canonicalize()?, folder.join("mirror"));
+    let (mirror, linked) = (mirror.canonicalize()?, folder.join(LINKED_MIRROR));
     let files = files_under(&mirror)?;
     let own =
         files.iter().filter_map(|file| Some((file, file.strip_prefix(&mirror).ok()?.to_owned())));
@@ -235,4 +237,10 @@ pub(crate) fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+/// A mirror, and the files elsewhere that its links lead to.
+pub(crate) fn with_link_targets(mirror: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_elsewhere = |file: &PathBuf| file.canonicalize().is_ok_and(|real| real != *file);
+    Ok(files_under(mirror)?.into_iter().filter(is_elsewhere).chain([mirror.to_owned()]).collect())
 }

@@ -28,6 +28,7 @@ mod settings;
 mod shallow;
 mod state;
 mod subset;
+mod version;
 
 pub use creations::{Creation, CreationTracker, Creations, SaveCreations};
 pub use data_dir::DataDir;
@@ -38,7 +39,7 @@ pub use error::Error;
 pub use external_command::ExternalCommand;
 pub use gateway::StateWrite;
 pub use install::ProviderRequirement;
-pub use module::{Confinement, Fetcher, Inputs, Login, PlanMode, read_secret};
+pub use module::{Confinement, Fetcher, Inputs, Login, PlanMode, ProviderVersions, read_secret};
 pub use options::{LeaseCheck, Log, RateLimit, SessionOptions};
 pub use output::{CommandOutput, Diagnostic};
 pub use package::Package;

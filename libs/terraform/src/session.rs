@@ -1,9 +1,11 @@
 //! One run's use of terraform: plan, show, apply.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -24,6 +26,7 @@ use crate::plan_file::copy_plan;
 use crate::process::ProcessGroup;
 use crate::proxy::{ProviderProxy, ProxySession, Schema, reattach};
 use crate::subset::{Excluded, split};
+use crate::version::matches_version;
 use crate::{
     CommandOutput, CreationTracker, DataDir, Environment, Error, ExitKind, PlanDetail,
     ProviderRequirement, Settings, State, StateWrite,
@@ -132,6 +135,9 @@ impl Terraform {
             root: folder.path().to_owned(),
             package: None,
             overrides: None,
+            sensitive: BTreeSet::new(),
+            variable_files: Vec::new(),
+            before_plan: BTreeMap::new(),
             plans: self.data.working_folder()?,
             folder,
             sockets,
@@ -192,6 +198,12 @@ pub struct Session<'a> {
     /// The package's file of overrides. It stays open, since the module's code could put a link in
     /// its place.
     pub(crate) overrides: Option<File>,
+    /// The module's variables that the overrides mark.
+    pub(crate) sensitive: BTreeSet<String>,
+    /// As arguments.
+    pub(crate) variable_files: Vec<String>,
+    /// The package's files, by which to tell what planning has written.
+    pub(crate) before_plan: BTreeMap<PathBuf, (u64, SystemTime)>,
     pub(crate) folder: TempDir,
     /// Has the saved plan, which a module's code can only read.
     pub(crate) plans: TempDir,
@@ -227,7 +239,13 @@ impl Session<'_> {
         progress: impl Fn(&CommandOutput),
     ) -> Result<CommandOutput, Error> {
         self.gateway.accept_writes(&writes);
-        let output = self.run_json("apply", &[self.plan_file()], progress).await;
+        // It reads `terraform.tfvars` and `TF_VAR_…` again, and refuses values that are not the plan's.
+        let variables = self
+            .variable_files
+            .iter()
+            .filter(|_| matches_version(&self.cli.version, "tofu >= 1.11"));
+        let arguments = Vec::from_iter(variables.cloned().chain([self.plan_file()]));
+        let output = self.run_json("apply", &arguments, progress).await;
         self.creations().end(output.as_ref().map_or(ExitKind::Crashed, |it| it.exit)).await;
         output
     }
@@ -254,7 +272,7 @@ impl Session<'_> {
         Ok(output)
     }
 
-    fn plan_file(&self) -> String {
+    pub(crate) fn plan_file(&self) -> String {
         self.plans.path().join("plan").display().to_string()
     }
 

@@ -78,6 +78,23 @@ impl Request {
             Self::Command(_) => Vec::new(),
         }
     }
+
+    /// The same, with [`crate::Version::existing_states`].
+    pub fn dry_run_requests(&self) -> Vec<ChangeRequest> {
+        let (mut requests, Self::Put(resources)) = (self.requests(), self) else {
+            return self.requests();
+        };
+        let states = resources.iter().filter_map(|it| Some((it.id().key(), it.existing_state()?)));
+        let states = std::collections::BTreeMap::from_iter(states);
+        for ChangeRequest { version, placements, .. } in &mut requests {
+            let needed =
+                placements.keys().flat_map(|it| version.controls.needs.resources(&it.account));
+            version.existing_states = needed
+                .filter_map(|it| Some((it.key.clone(), (*states.get(&it.key)?).clone())))
+                .collect();
+        }
+        requests
+    }
 }
 
 impl Event {

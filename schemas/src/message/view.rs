@@ -22,4 +22,7 @@ pub struct ModuleView {
     /// The resource to send in order to roll it back, if it has had an earlier version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub way_back: Option<Resource>,
+    /// The applied version, unless a newer one is pending. An operation on the state is sent in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<Resource>,
 }

@@ -209,6 +209,16 @@ impl Resource {
         }
     }
 
+    /// A module's `state`, if that names one.
+    pub fn existing_state(&self) -> Option<&StateSpec> {
+        let Self::Module(module) = self else { return None };
+        module.spec.state.as_ref().filter(|it| it.existing().is_some())
+    }
+
+    pub fn state_operation(&self) -> Option<&StateOperation> {
+        if let Self::Module(module) = self { module.spec.operation.as_ref() } else { None }
+    }
+
     /// The accounts that the resource changes besides those of its stacks. `None` if that depends
     /// on a variable.
     pub fn other_accounts(&self) -> Option<Vec<AccountName>> {

@@ -26,13 +26,14 @@ impl Aws {
     }
 
     pub fn for_bucket(&self) -> AwsAccess {
+        let endpoint =
+            |variable| std::env::var(variable).ok().or(self.0.endpoint_url().map(str::to_owned));
         AwsAccess {
             credentials: self.0.credentials_provider(),
             region: self.0.region().map(ToString::to_string),
             uses_fips: self.0.use_fips().unwrap_or_default(),
-            endpoint: std::env::var("AWS_ENDPOINT_URL_S3")
-                .ok()
-                .or(self.0.endpoint_url().map(str::to_owned)),
+            endpoint: endpoint("AWS_ENDPOINT_URL_S3"),
+            table_endpoint: endpoint("AWS_ENDPOINT_URL_DYNAMODB"),
         }
     }
 }

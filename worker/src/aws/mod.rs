@@ -4,6 +4,7 @@ mod account;
 mod credential_server;
 mod environment;
 mod label;
+mod lent;
 mod rate_limit;
 mod route53;
 mod sdk;

@@ -40,6 +40,8 @@ struct LoadedStack {
     /// These are empty unless a value is taken from the stack.
     state: State,
     outputs: Values,
+    /// In a dry run: the event takes its existing state on, so it counts as applied.
+    is_taken_on: bool,
 }
 
 /// Reads the ledger before the manifests. A dependency whose run ends between the two reads is then
@@ -68,11 +70,20 @@ pub(crate) async fn load_dependencies<'a>(
             && workspace.account(&stack.account).is_ok()
         {
             let manifest = workspace.manifest(stack).await?.unwrap_or_default();
-            let state = match sources.contains(stack) {
-                true => workspace.state(stack).await?,
-                false => State::empty(),
+            let existing =
+                if manifest.releases.is_none() { existing_state(cx, stack).await? } else { None };
+            let is_taken_on = existing.is_some();
+            let state = match existing {
+                Some(state) => state,
+                None if sources.contains(stack) => workspace.state(stack).await?,
+                None => State::empty(),
             };
-            slot.insert(LoadedStack { outputs: given_outputs(&manifest, &state), manifest, state });
+            slot.insert(LoadedStack {
+                outputs: given_outputs(&manifest, &state),
+                manifest,
+                state,
+                is_taken_on,
+            });
         }
     }
     Ok(LoadedDependencies { cx, found, stacks })
@@ -82,7 +93,8 @@ impl LoadedDependencies<'_> {
     /// Fails unless every dependency is applied, with no newer version on its way.
     pub(crate) fn check_ready(&self, dependencies: &Dependencies) -> Result<(), Unmet> {
         let needed = dependencies.resources(&self.cx.request.stack.account);
-        let unmet = needed.iter().filter_map(|needed| {
+        let open = needed.iter().filter(|it| !self.stack(it).is_some_and(|it| it.is_taken_on));
+        let unmet = open.filter_map(|needed| {
             let status = self.found.get(needed).map(|(_, status)| *status).unwrap_or_default();
             let manifest = self.stack(needed).map(|it| &it.manifest);
             readiness(needed, status, manifest.unwrap_or(&Manifest::default())).err()
@@ -141,6 +153,19 @@ impl LoadedDependencies<'_> {
             Failure::missing_output(&format!("the {of}"), name, known)
         })
     }
+}
+
+/// The state that a dry run's event names for another module.
+async fn existing_state(cx: &RunContext<'_>, stack: &StackRef) -> Result<Option<State>, Failure> {
+    let named =
+        |key| cx.request.desired.values().find_map(|it| it.version.existing_states.get(&key));
+    let Some(spec) = stack.module().and_then(named) else { return Ok(None) };
+    let stored = match cx.workspace.allowed_state(stack, spec, true).await {
+        // That module's own result says why.
+        Err(refusal) if !refusal.transient => None,
+        state => state?.read().await?,
+    };
+    Ok(stored.map(|it| State::parse(it.value)).transpose()?)
 }
 
 /// The one output of a resource that shares its stack with others of its kind.

@@ -135,6 +135,8 @@ pub(crate) struct Plan<T> {
     pub(crate) package: Option<Digest>,
     /// Those files come from another version of the source than the last.
     pub(crate) is_upgrade: bool,
+    /// Another tool has applied since those files were fetched.
+    pub(crate) has_old_files: bool,
     /// It is the first plan to name some object that may exist.
     pub(crate) has_new_doubt: bool,
     /// How many objects count towards a large change.
@@ -188,6 +190,7 @@ impl<T> Plan<T> {
             notes,
             package,
             is_upgrade,
+            has_old_files,
             has_new_doubt,
             counted_objects,
             examined,
@@ -202,6 +205,7 @@ impl<T> Plan<T> {
             notes,
             package,
             is_upgrade,
+            has_old_files,
             has_new_doubt,
             counted_objects,
             examined,
@@ -219,6 +223,7 @@ impl<T> Plan<T> {
             notes: Vec::new(),
             package: None,
             is_upgrade: false,
+            has_old_files: false,
             has_new_doubt: false,
             counted_objects: 0,
             examined: Some(BTreeSet::new()),

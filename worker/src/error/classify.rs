@@ -205,6 +205,7 @@ impl From<tfleet_terraform::Error> for Failure {
             Error::Fetch(_) => {
                 Self { reason: Reason::SourceUnavailable, transient: is_outage(&message), message }
             }
+            Error::Registry(_) => Self::transient(Reason::SourceUnavailable, message),
             Error::Interrupted => Self::transient(Reason::Interrupted, message),
             Error::MissingBinary(_) | Error::MissingProvider { .. } | Error::Module(_) => {
                 Self::permanent(Reason::TerraformFailed, message)

@@ -39,6 +39,8 @@ pub(crate) struct PlannedChange {
 pub(crate) enum Cause {
     /// A new version of a resource, a deletion included, or a new value of one of its inputs.
     Event,
+    /// An operator's `import`, `replace`, `state rm` or `state mv`.
+    Operator,
     /// The object has changed in AWS, and this run was asked to put it right.
     Repair,
     /// The object has changed in AWS, and this run was not asked to put it right.
@@ -76,8 +78,14 @@ pub(crate) enum ConflictKey {
 
 impl Cause {
     /// The causes that people review. Approvals, the policy and freezes apply to these.
-    pub(super) const REVIEWED: &[Self] =
-        &[Self::Event, Self::Repair, Self::Undeclared, Self::MissingFromState, Self::InDoubt];
+    pub(super) const REVIEWED: &[Self] = &[
+        Self::Event,
+        Self::Operator,
+        Self::Repair,
+        Self::Undeclared,
+        Self::MissingFromState,
+        Self::InDoubt,
+    ];
 }
 
 impl PlannedChange {

@@ -21,6 +21,7 @@ pub(crate) enum Hold {
     PolicyError,
     InDoubt,
     MissingFromState,
+    AppliedElsewhere,
     TrustNeedsApproval,
     LargeChange,
     ChangeNeedsApproval,
@@ -71,6 +72,12 @@ impl Hold {
                 "objects that tfleet applied are missing from the state, and may still exist. \
                  Restore the state with `tfleet state list` and `tfleet state restore`, or from \
                  the bucket's own versions. Approve only if they are gone",
+            ),
+            Self::AppliedElsewhere => (
+                AwaitingApproval,
+                Reason::StateChangedElsewhere,
+                "another tool has applied since tfleet fetched the source, so tfleet's files may be \
+                 out of date. Send the module again, or approve",
             ),
             Self::TrustNeedsApproval => (
                 AwaitingApproval,

@@ -9,7 +9,7 @@ use tfleet_schemas::{
 
 use super::approvals::Approvals;
 use super::change::Cause::{
-    self, Drift, Event, Expiry, InDoubt, MissingFromState, PostApply, Repair, Retirement,
+    self, Drift, Event, Expiry, InDoubt, MissingFromState, Operator, PostApply, Repair, Retirement,
     Undeclared,
 };
 use super::change::{Owner, PlannedChange};
@@ -20,15 +20,15 @@ const REVIEWED: &[Cause] = Cause::REVIEWED;
 /// Access that is meant to end has to end, so only `protect` and `deletion = "deny"` stop an expiry
 /// or a retirement.
 const REMOVING: &[Cause] =
-    &[Event, Repair, Undeclared, MissingFromState, InDoubt, Expiry, Retirement];
+    &[Event, Operator, Repair, Undeclared, MissingFromState, InDoubt, Expiry, Retirement];
 pub(super) const FREEZABLE: &[Cause] =
-    &[Event, Repair, Undeclared, MissingFromState, InDoubt, PostApply];
+    &[Event, Operator, Repair, Undeclared, MissingFromState, InDoubt, PostApply];
 
 type Rule = (Hold, &'static [Cause], fn(&Case<'_>) -> bool);
 
 /// A change is held by the first rule that names its cause and whose condition holds.
 #[rustfmt::skip]
-const RULES: [Rule; 16] = [
+const RULES: [Rule; 17] = [
     (Hold::Drift,                 &[Drift],            |_| true),
     (Hold::Cancelled,             REVIEWED,            |it| it.is_cancelled()),
     (Hold::Reserved,              REMOVING,            |it| it.planned.is_reserved),
@@ -39,6 +39,7 @@ const RULES: [Rule; 16] = [
     (Hold::StateChangedElsewhere, &[Undeclared],       |it| it.destroys() && it.is_stray()),
     (Hold::InDoubt,               &[InDoubt],          |it| it.asks() || it.facts.has_new_doubt),
     (Hold::MissingFromState,      &[MissingFromState], |it| it.asks() || it.facts.is_state_missing),
+    (Hold::AppliedElsewhere,      REVIEWED,            |it| it.asks() && it.facts.has_old_files),
     (Hold::TrustNeedsApproval,    REVIEWED,            |it| it.asks() && it.planned.widens_trust),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),
@@ -63,6 +64,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) is_state_missing: bool,
     /// The plan is that of a new version of a module's source.
     pub(crate) is_upgrade: bool,
+    /// The plan is from kept files, and another tool has applied since they were fetched.
+    pub(crate) has_old_files: bool,
     /// Nobody has been told yet that an object may exist, so nobody can have approved that in advance.
     pub(crate) has_new_doubt: bool,
     /// How many objects the stack has that count towards a large change.

@@ -54,6 +54,7 @@ pub(super) async fn guard<D: Driver>(
         was_cut_short: resolved.opened.was_cut_short,
         is_state_missing: stack.is_state_missing(),
         is_upgrade: plan.is_upgrade,
+        has_old_files: plan.has_old_files,
         has_new_doubt: plan.has_new_doubt,
         counted_objects: plan.counted_objects,
         grouping: match D::GROUPING {
@@ -71,6 +72,7 @@ pub(super) async fn guard<D: Driver>(
     let is_for_reading = operation.is_dry_run()
         || operation.check().is_some()
         || plan.is_upgrade
+        || changes.iter().any(|it| it.cause == Cause::Operator)
         || request.describe;
     let needs_values = is_for_reading
         || questions.needs_digests

@@ -22,7 +22,9 @@ pub(super) struct Opened {
 pub(super) async fn open<'a>(cx: &RunContext<'a>) -> Result<(LockedStack<'a>, Opened), RunError> {
     let (started, RunRequest { stack, run, mode, interrupt, operation, state_version, .. }) =
         (Instant::now(), cx.request);
-    let lock = cx.workspace.lock_request(stack, run, *mode, interrupt)?;
+    let newest = stack.module().and_then(|key| cx.request.desired.get(&key)?.resource.as_ref());
+    let files = cx.workspace.locate(stack, newest, operation.is_dry_run()).await?;
+    let lock = cx.workspace.lock_request((stack, files), run, *mode, interrupt);
     let mut stack = match operation.is_dry_run() {
         true => LockedStack::read_only(lock).await?,
         false => LockedStack::lock(lock).await?,

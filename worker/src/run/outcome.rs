@@ -13,6 +13,7 @@ use crate::error::{ResourceErrors, RunError};
 use crate::guard::{Cause, Digests, Held, Hold, Owner, PlannedChange, ShownPlan, is_state_only};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
+const MAX_NEW_OUTPUTS: usize = 5;
 
 #[derive(Debug)]
 pub(crate) struct RunOutcome {
@@ -310,7 +311,9 @@ impl ReviewedChange {
 
 fn join(notes: &[String], texts: impl Iterator<Item = String>) -> Option<String> {
     let mut joined = String::new();
-    for text in notes.iter().map(|note| format!("• {note}\n")).chain(texts) {
+    for text in
+        notes.iter().map(|note| format!("• {note}\n")).chain(sum_up_outputs(texts.collect()))
+    {
         joined += &text;
         if joined.len() > MAX_DIFF_BYTES {
             joined.truncate(joined.floor_char_boundary(MAX_DIFF_BYTES));
@@ -319,4 +322,22 @@ fn join(notes: &[String], texts: impl Iterator<Item = String>) -> Option<String>
         }
     }
     Some(joined).filter(|text| !text.is_empty())
+}
+
+/// A community module has up to a hundred outputs. New ones change nothing that anyone has used, so
+/// many of them get one line.
+fn sum_up_outputs(mut texts: Vec<String>) -> Vec<String> {
+    let name = |text: &str| {
+        Some(text.strip_prefix("+ create the output ")?.split_whitespace().next()?.to_owned())
+    };
+    let names = Vec::from_iter(texts.iter().filter_map(|it| name(it)));
+    if names.len() > MAX_NEW_OUTPUTS {
+        texts.retain(|it| name(it).is_none());
+        texts.push(format!(
+            "+ create {} outputs: {}, …\n",
+            names.len(),
+            names[..MAX_NEW_OUTPUTS].join(", ")
+        ));
+    }
+    texts
 }

@@ -102,7 +102,7 @@ impl RunOutcome {
         match (error, summary) {
             // Nothing of a dry run is kept, so there is nothing for it to wait with.
             (Some(waits), summary) if self.is_dry_run && waits.status == Status::Waiting => {
-                let summary = summary.unwrap_or_else(|| Changes::default().to_string());
+                let summary = summary.unwrap_or_else(|| "not planned yet".to_owned());
                 Verdict::new(
                     Status::Planned,
                     Reason::DryRun,

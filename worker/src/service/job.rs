@@ -226,7 +226,9 @@ impl Worker {
     async fn clean_up(&self, Lease { work, run, .. }: &Lease, mode: RunMode<'_>) {
         let runner = self.runner();
         if work.dry_run.is_none()
-            && let Ok(lock) = runner.workspace.lock_request(&work.stack, run, mode, &self.interrupt)
+            && let Ok(files) = runner.workspace.locate(&work.stack, None, false).await
+            && let lock =
+                runner.workspace.lock_request((&work.stack, files), run, mode, &self.interrupt)
             && let Ok(stack) = LockedStack::lock(lock).await
         {
             stack.unlock().await;

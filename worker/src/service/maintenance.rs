@@ -150,7 +150,8 @@ impl Maintenance {
         let work = async {
             let interrupt = &CancellationToken::new();
             let permitted = &permit_restore();
-            let lock = self.workspace.lock_request(stack, &run, mode, interrupt)?;
+            let files = self.workspace.locate(stack, None, false).await?;
+            let lock = self.workspace.lock_request((stack, files), &run, mode, interrupt);
             let lock = LockRequest { replacement: replacement.map(|it| (permitted, it)), ..lock };
             let mut locked = LockedStack::lock(lock).await?;
             let restored = match replacement {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use tfleet_sandbox::{Endpoint, Policy};
 use tfleet_schemas::{Label, ModuleSpec, Reason, Source, suggest};
-use tfleet_terraform::Login;
+use tfleet_terraform::{Login, read_secret};
 
 use super::step::Step;
 use crate::error::Failure;
@@ -110,6 +110,26 @@ impl Modules {
         }
     }
 
+    pub(crate) fn allows_folder(&self, folder: &Path) -> bool {
+        let is_under = |prefix: &String| real(prefix).is_ok_and(|it| folder.starts_with(it));
+        self.allowed_sources
+            .iter()
+            .filter(|it| ["/", "file://"].iter().any(|start| it.trim().starts_with(start)))
+            .any(is_under)
+    }
+
+    pub(crate) fn has_sources_in_s3(&self) -> bool {
+        self.allowed_sources.iter().any(|it| it.trim().starts_with("s3::"))
+    }
+
+    /// The token of each host that has one.
+    pub(crate) fn tokens(&self) -> BTreeMap<String, String> {
+        let token = |(host, login): (&String, &Login)| {
+            Some((host.clone(), read_secret(login.token_file.as_ref()?).ok()?))
+        };
+        self.hosts.iter().filter_map(token).collect()
+    }
+
     pub(crate) fn step(&self, name: &Label) -> Result<&Step, Failure> {
         self.steps.get(name).ok_or_else(|| {
             let nearest = suggest(name.as_str(), self.steps.keys().map(Label::as_str));
@@ -129,7 +149,10 @@ fn endpoint(text: &str) -> Option<Endpoint> {
 
 /// A folder that seems to be under the prefix may be a link to one that is not.
 fn stays_under(source: &Source, prefix: &str) -> bool {
-    let real = |path: &str| Path::new(path.trim().trim_start_matches("file://")).canonicalize();
     let Some(Ok(folder)) = source.folder().map(|(folder, _)| real(folder)) else { return true };
     real(prefix).is_ok_and(|prefix| folder.starts_with(prefix))
+}
+
+fn real(folder: &str) -> std::io::Result<PathBuf> {
+    Path::new(folder.trim().trim_start_matches("file://")).canonicalize()
 }

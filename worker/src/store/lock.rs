@@ -12,6 +12,8 @@ use crate::guard::Permitted;
 use crate::mode::RunMode;
 use crate::settings::Settings;
 
+const CHANGING_HANDS: &str = "the state's lock is changing hands";
+
 /// Which run wants the lock of which stack.
 #[derive(Debug, Clone)]
 pub(crate) struct LockRequest<'a> {
@@ -57,6 +59,20 @@ impl LockRequest<'_> {
         }
     }
 
+    /// Takes the locks of a state that others use too.
+    pub(super) async fn acquire_existing(&self) -> Result<(), RunError> {
+        self.mode.check_lease()?;
+        let (who, locker) = self.mode.signature();
+        let why = match self.files.lock_existing(self.run, &who, locker).await {
+            Err(tfleet_bucket::Error::Changed(_)) => CHANGING_HANDS.to_owned(),
+            found => match found? {
+                Some((holder, place)) => format!("the state is locked by {holder}, in {place}"),
+                None => return Ok(()),
+            },
+        };
+        Err(RunError::Locked(why))
+    }
+
     /// Besides [`super::LockedStack::write_state`], its callers write only what was permitted
     /// earlier, or the same state again.
     #[expect(clippy::disallowed_methods, reason = "this is the journal's one write of a state")]
@@ -72,9 +88,7 @@ impl LockRequest<'_> {
         self.mode.check_lease()?;
         let (who, locker) = self.mode.signature();
         match self.files.lock(self.run, &who, locker, from).await {
-            Err(tfleet_bucket::Error::Changed(_)) => {
-                Err(RunError::Locked("the state's lock is changing hands".into()))
-            }
+            Err(tfleet_bucket::Error::Changed(_)) => Err(RunError::Locked(CHANGING_HANDS.into())),
             holder => Ok(holder?),
         }
     }
@@ -122,6 +136,10 @@ impl LockRequest<'_> {
         }
         loop {
             let (state, tag) = parse(self.files.read_state().await?)?;
+            // No run has written a state that is only copied, and none may make one that is missing.
+            if self.files.existing_state().is_some_and(|it| it.is_read_only() || tag.is_none()) {
+                return Ok(());
+            }
             self.mode.check_lease()?;
             match self.write_state(state.succeeding(&state)?.bytes(), tag.as_ref()).await {
                 // The last holder's write got in first, so start from that.

@@ -9,7 +9,7 @@
 //! 4. The manifest is written, with what is applied now.
 
 use bytes::Bytes;
-use tfleet_bucket::{ManagedBy, Manifest, Tag, Tagged};
+use tfleet_bucket::{ExistingState, ManagedBy, Manifest, Tag, Tagged};
 use tfleet_schemas::Reason;
 use tfleet_terraform::State;
 use tokio::time::Instant;
@@ -60,6 +60,7 @@ impl<'a> LockedStack<'a> {
         let unsaved = lock.unsaved_states.find(&lock.files)?;
         let is_taken_over = lock.acquire(unsaved.as_ref()).await?;
         let ready = async {
+            lock.acquire_existing().await?;
             lock.replace_corrupt().await?;
             if is_taken_over || unsaved.is_some() {
                 lock.fence(unsaved).await?;
@@ -67,7 +68,7 @@ impl<'a> LockedStack<'a> {
             if let RunMode::Fleet { unsaved_for: Some(_), .. } = lock.mode {
                 lock.mode.flag_unsaved(None).await;
             }
-            Self::read_only(lock.clone()).await
+            Ok::<_, RunError>(Self::read_only(lock.clone()).await?)
         };
         match ready.await {
             Ok(stack) if stack.manifest.owner == ManagedBy::Fleet && !lock.mode.is_fleet() => {
@@ -76,11 +77,11 @@ impl<'a> LockedStack<'a> {
             }
             Ok(stack) => Ok(Self { is_locked: true, ..stack }),
             // A lock that was taken over stays, so that the next run knows to fence its holder out.
-            Err(failure) => {
+            Err(error) => {
                 if !is_taken_over {
                     lock.release().await;
                 }
-                Err(failure.into())
+                Err(error)
             }
         }
     }
@@ -91,6 +92,27 @@ impl<'a> LockedStack<'a> {
 
     pub(crate) fn is_state_missing(&self) -> bool {
         self.state_tag.is_none()
+    }
+
+    /// The state in use, if it is not in tfleet's own bucket.
+    pub(crate) fn existing_state(&self) -> Option<&ExistingState> {
+        self.lock.files.existing_state()
+    }
+
+    /// Copies an existing state into tfleet's own bucket, and goes on with the copy. Whatever the
+    /// bucket had is saved as a version.
+    pub(crate) async fn copy_state(&mut self, _: &Permitted) -> Result<(), Failure> {
+        let mut own = self.lock.clone();
+        own.files.use_own_state();
+        let old = own.files.read_state().await?;
+        if let Some(old) = &old {
+            own.files.save_version(old.value.clone(), 0, own.run).await?;
+        }
+        own.mode.check_lease()?;
+        let tag =
+            own.write_state(self.stored_state.bytes(), old.as_ref().map(|it| &it.tag)).await?;
+        (self.lock, self.state_tag) = (own, Some(tag));
+        Ok(())
     }
 
     /// The manifest to be edited, with the state that it accounts for.
@@ -159,6 +181,10 @@ impl<'a> LockedStack<'a> {
         assert!(self.is_locked, "the guard permits nothing in a dry run");
         let LockRequest { stack, files, run, mode, unsaved_states, .. } = &self.lock;
         mode.check_lease()?;
+        let state = match files.existing_state() {
+            Some(_) => state.for_writer_of(&self.stored_state)?,
+            None => state,
+        };
         let replaces = match self.unsaved.take() {
             Some(earlier) => earlier.replaces,
             None => match self.lock.write_state(state.bytes(), self.state_tag.as_ref()).await {

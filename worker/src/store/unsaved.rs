@@ -60,7 +60,7 @@ impl UnsavedStates {
     }
 
     fn path(&self, files: &StackFiles) -> PathBuf {
-        self.0.join(format!("{}.json", Digest::of(&files.state_url())))
+        self.0.join(format!("{}.json", Digest::of(&files.own_state_url())))
     }
 }
 

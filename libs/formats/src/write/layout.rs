@@ -7,7 +7,7 @@ use super::scalar::scalar;
 
 const WIDTH: usize = 100;
 /// The order in which the manual gives fields. Any others follow, alphabetically.
-const LEADING: [&str; 20] = [
+const LEADING: [&str; 21] = [
     "kind",
     "zone",
     "domain",
@@ -17,6 +17,7 @@ const LEADING: [&str; 20] = [
     "protect",
     "approval",
     "drift",
+    "source",
     "adopt",
     "undeclared",
     "vpcs",

@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hcl_edit::structure::Body;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use tokio::task::JoinHandle;
@@ -24,16 +25,18 @@ pub(super) struct CliSettings {
 }
 
 impl CliSettings {
-    /// `None` if the worker has no such file.
-    pub(super) fn offer(folder: &Path) -> io::Result<Option<Self>> {
-        let Some(Ok(text)) = std::env::var_os(VARIABLE).map(fs::read) else { return Ok(None) };
-        let path = folder.join("cli.tfrc");
+    /// `None` if there is no `text`.
+    pub(super) fn offer(folder: &Path, text: String) -> io::Result<Option<Self>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let path = folder.join("private.tfrc");
         make_pipe(&path)?;
         // Terraform opens the file once without reading it, so this end must outlast a reader.
         let mut pipe = Sender::from_file(File::options().read(true).write(true).open(&path)?)?;
         let own = path.clone();
         let writer = tokio::spawn(async move {
-            pipe.write_all(&[&text[..], b"\n"].concat()).await?;
+            pipe.write_all((text + "\n").as_bytes()).await?;
             while rustix::io::ioctl_fionread(&pipe)? > 0 {
                 tokio::time::sleep(POLL).await;
             }
@@ -45,6 +48,25 @@ impl CliSettings {
     pub(super) fn environment(&self) -> Environment {
         Environment::default().with(VARIABLE, self.path.display())
     }
+}
+
+/// The worker's own CLI configuration, from where either CLI would look for it.
+pub(super) fn own_settings() -> String {
+    let home = std::env::home_dir().unwrap_or_default();
+    let files = match std::env::var_os(VARIABLE) {
+        Some(file) => vec![file.into()],
+        None => vec![home.join(".tofurc"), home.join(".terraformrc")],
+    };
+    files.iter().find_map(|file| fs::read_to_string(file).ok()).unwrap_or_default()
+}
+
+/// The folders of its `filesystem_mirror` blocks.
+pub(super) fn own_mirrors() -> Vec<PathBuf> {
+    let settings = own_settings().parse::<Body>().unwrap_or_default();
+    let mirrors = settings
+        .get_blocks("provider_installation")
+        .flat_map(|it| it.body.get_blocks("filesystem_mirror"));
+    mirrors.filter_map(|it| Some(it.body.get_attribute("path")?.value.as_str()?.into())).collect()
 }
 
 impl Drop for CliSettings {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use tfleet_sandbox::{Kernel, Policy, Sandbox};
 
+use super::cli_settings::own_mirrors;
 use crate::error::IoContext;
+use crate::install::with_link_targets;
 use crate::{Environment, Error, Session};
 
 /// The variables that name files which terraform and its providers need.
@@ -43,6 +45,8 @@ impl Session<'_> {
         let mut readable =
             Vec::from_iter(certificates.flat_map(|it| Vec::from_iter(std::env::split_paths(&it))));
         readable.extend(self.terraform.module_runtime.providers.locations()?);
+        readable
+            .extend(own_mirrors().iter().flat_map(|it| with_link_targets(it).unwrap_or_default()));
         readable.extend([self.cli.binary.clone(), self.plans.path().to_owned()]);
         Ok(worker.and(
             &readable,

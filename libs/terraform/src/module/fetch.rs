@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::Cli;
 use crate::error::IoContext;
-use crate::package::{DOWNLOADS, Package};
+use crate::package::{DOWNLOADS, Package, Reach};
 use crate::{DataDir, Environment, Error, Terraform};
 
 const MAX_FILE_NAME_BYTES: usize = 255;
@@ -39,6 +39,7 @@ pub struct Fetcher<'a> {
     pub(super) cli: &'a Cli,
     pub(super) data: &'a DataDir,
     environment: Environment,
+    aws: Environment,
     interrupt: &'a CancellationToken,
     /// Masks the tokens.
     redactor: Redactor,
@@ -55,7 +56,15 @@ impl Terraform {
         let (home, redactor) = (self.data.working_folder()?, Redactor::default());
         let environment = write_credentials(logins, home.path(), &redactor)?;
         let cli = self.cli_for(version).await?;
-        Ok(Fetcher { cli, data: &self.data, environment, interrupt, redactor, _home: home })
+        Ok(Fetcher {
+            cli,
+            data: &self.data,
+            environment,
+            aws: Environment::default(),
+            interrupt,
+            redactor,
+            _home: home,
+        })
     }
 }
 
@@ -68,8 +77,29 @@ pub(super) struct Download {
 }
 
 impl Fetcher<'_> {
-    pub async fn fetch(&self, source: &Source, version: Option<&str>) -> Result<Package, Error> {
-        Ok(self.download(source, version).await?.package)
+    /// Gives it AWS credentials, for sources in S3.
+    pub fn with_aws(self, credentials: Environment) -> Self {
+        Self { aws: credentials, ..self }
+    }
+
+    /// A folder's module can reach other folders, if they are `allowed`.
+    pub async fn fetch(
+        &self,
+        source: &Source,
+        version: Option<&str>,
+        allowed: impl Fn(&Path) -> bool,
+    ) -> Result<Package, Error> {
+        let Some((folder, "")) = source.folder().filter(|(it, _)| Path::new(it).is_dir()) else {
+            return Ok(self.download(source, version).await?.package);
+        };
+        let reach = Reach::of(Path::new(folder), self.cli.is_opentofu(), &allowed);
+        match reach.folders.iter().find(|it| !allowed(it)) {
+            Some(other) => Err(Error::Module(format!(
+                "the module calls {}, which is not under any of modules.allowed_sources",
+                other.display()
+            ))),
+            None => Package::copy_reached(self.data, Path::new(folder), &reach),
+        }
     }
 
     /// Downloads one source, and none that it calls.
@@ -95,9 +125,10 @@ impl Fetcher<'_> {
         fs::write(caller.path().join("main.tf.json"), code).at("write in", caller.path())?;
 
         let get = ("get", &["-no-color"][..]);
+        let aws = if source.is_in_s3() { self.aws.clone() } else { Environment::default() };
         let (printed, outcome) = self
             .cli
-            .run(get, caller.path(), &self.environment, self.interrupt, &self.redactor)
+            .run(get, caller.path(), &aws.and(&self.environment), self.interrupt, &self.redactor)
             .await;
         let printed = String::from_utf8_lossy(&printed).replace(&name, "source");
         let (files, done) =
@@ -141,6 +172,12 @@ fn write_credentials(
 ) -> Result<Environment, Error> {
     let (mut ssh, mut netrc) = (String::new(), String::new());
     let mut environment = Environment::default().with("GIT_TERMINAL_PROMPT", 0);
+    // git reads only a variable of its own.
+    if let Some(bundle) =
+        ["GIT_SSL_CAINFO", "SSL_CERT_FILE"].into_iter().find_map(|it| std::env::var(it).ok())
+    {
+        environment = environment.with("GIT_SSL_CAINFO", bundle);
+    }
     for (host, Login { ssh_key_file, known_hosts_file, token_file, user }) in logins {
         let name = host.rsplit_once(':').map_or(host.as_str(), |(name, _)| name);
         // Writing to a string cannot fail.

@@ -4,8 +4,14 @@ mod calls;
 mod cli_settings;
 mod confinement;
 mod fetch;
+mod held_plan;
+mod init;
+mod inputs;
+mod lock_file;
 mod workspace;
 
 pub use self::confinement::Confinement;
 pub use self::fetch::{Fetcher, Login, read_secret};
-pub use self::workspace::{Inputs, PlanMode};
+pub use self::inputs::Inputs;
+pub use self::lock_file::ProviderVersions;
+pub use self::workspace::PlanMode;

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 
 use self::providers::Providers;
 use crate::cli::Cli;
+use crate::version::matches_version;
 use crate::{DataDir, Error, Settings};
 
 #[derive(Debug)]
@@ -55,32 +56,5 @@ impl ModuleRuntime {
                 known.join(", ")
             ))
         })
-    }
-}
-
-/// Each word of `wanted` is the product's name, or the first numbers of its version.
-fn matches_version(version: &str, wanted: &str) -> bool {
-    let (version, wanted) = (version.to_ascii_lowercase(), wanted.to_ascii_lowercase());
-    let (product, number) = version.split_once(" v").unwrap_or(("", &version));
-    wanted.split_whitespace().all(|word| {
-        let rest = number.strip_prefix(word.trim_start_matches('v'));
-        word == product
-            || (word, product) == ("tofu", "opentofu")
-            || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_is_matched_by_whole_numbers() {
-        for wanted in ["1", "1.11", "v1.11.5", "tofu", "OpenTofu 1.11"] {
-            assert!(matches_version("OpenTofu v1.11.5", wanted), "{wanted}");
-        }
-        for wanted in ["1.1", "1.11.50", "terraform 1.11", "11"] {
-            assert!(!matches_version("OpenTofu v1.11.5", wanted), "{wanted}");
-        }
     }
 }

@@ -1,19 +1,25 @@
 //! The providers that modules use, and a proxy for each that can work through one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde_json::json;
 use tfleet_schemas::Digest;
 
 use crate::error::IoContext;
-use crate::install::{PROVIDERS, executables, files_under, offer_mirror};
+use crate::install::{
+    LINKED_MIRROR, PROVIDERS, executables, files_under, offer_mirror, with_link_targets,
+};
 use crate::proxy::{ProviderProxy, Schema};
 use crate::{DataDir, Environment, Error, Settings};
 
 /// A full cache is emptied, which costs each module one slow `init`.
 const MAX_CACHED: usize = 10_000;
+
+/// The proxies, and the version of each provider.
+type Chosen = (Vec<Arc<ProviderProxy>>, BTreeMap<String, String>);
 
 #[derive(Debug)]
 pub(crate) struct Providers {
@@ -22,7 +28,7 @@ pub(crate) struct Providers {
     /// By the provider's identity on disk. `None` is a provider that cannot be proxied.
     proxies: tokio::sync::Mutex<BTreeMap<Digest, Option<Arc<ProviderProxy>>>>,
     /// What `init` chose for each configuration whose providers all have proxies.
-    chosen: Mutex<BTreeMap<Digest, Vec<Arc<ProviderProxy>>>>,
+    chosen: Mutex<BTreeMap<Digest, Chosen>>,
 }
 
 impl Providers {
@@ -31,26 +37,49 @@ impl Providers {
         Self { settings: settings.clone(), data, proxies, chosen }
     }
 
-    pub(crate) fn cached(&self, configuration: &Digest) -> Option<Vec<Arc<ProviderProxy>>> {
+    pub(crate) fn cached(&self, configuration: &Digest) -> Option<Chosen> {
         let chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
         chosen
             .get(configuration)
-            .filter(|proxies| proxies.iter().all(|it| it.is_installed()))
+            .filter(|(proxies, _)| proxies.iter().all(|it| it.is_installed()))
             .cloned()
     }
 
-    pub(crate) fn cache(&self, configuration: Digest, proxies: &[Arc<ProviderProxy>]) {
+    pub(crate) fn cache(&self, configuration: Digest, found: Chosen) {
         let mut chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
         if chosen.len() >= MAX_CACHED {
             chosen.clear();
         }
-        chosen.insert(configuration, proxies.to_vec());
+        chosen.insert(configuration, found);
     }
 
     /// The environment that has `init` take providers from the mirror, if there is one.
     pub(crate) fn offer_mirror(&self, scratch: &Path) -> Result<Option<Environment>, Error> {
         let mirror = self.settings.provider_mirror.as_ref();
         mirror.map(|mirror| offer_mirror(mirror, scratch).at("read", mirror)).transpose()
+    }
+
+    /// The CLI settings that take from the offered mirror whatever provider it has, in the `wanted`
+    /// version if there is one, and all others from their registries.
+    pub(crate) fn mirror_first(&self, scratch: &Path, wanted: &BTreeMap<String, String>) -> String {
+        let mirror = scratch.join(LINKED_MIRROR);
+        let files = files_under(&mirror).unwrap_or_default();
+        let mirrored = files.iter().filter_map(|file| {
+            let path = file.strip_prefix(&mirror).ok()?.to_str()?;
+            let [host, namespace, name, rest] =
+                Vec::from_iter(path.splitn(4, '/')).try_into().ok()?;
+            let (short, full) =
+                (format!("{namespace}/{name}"), format!("{host}/{namespace}/{name}"));
+            let version = wanted.get(&full).or(wanted.get(&short));
+            version.is_none_or(|it| rest.split(['/', '_']).any(|part| part == it)).then_some(full)
+        });
+        let (path, mirrored) = (json!(mirror), json!(BTreeSet::from_iter(mirrored)));
+        match files.is_empty() {
+            true => String::new(),
+            false => format!(
+                "\nprovider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n  direct {{\n    exclude = {mirrored}\n  }}\n}}"
+            ),
+        }
     }
 
     /// Where providers from a registry are kept, for every module.
@@ -60,13 +89,9 @@ impl Providers {
 
     /// The folders and files that providers are run from.
     pub(crate) fn locations(&self) -> Result<Vec<PathBuf>, Error> {
-        let Some(mirror) = &self.settings.provider_mirror else {
-            return Ok(vec![self.download_cache()?]);
-        };
-        // A mirror may be made of links.
-        let files = files_under(mirror).at("read", mirror)?.into_iter();
-        let is_elsewhere = |file: &PathBuf| file.canonicalize().is_ok_and(|real| real != *file);
-        Ok(files.filter(is_elsewhere).chain([mirror.clone()]).collect())
+        let mirror = self.settings.provider_mirror.as_ref();
+        let mirrored = mirror.map(|it| with_link_targets(it).at("read", it)).transpose()?;
+        Ok(mirrored.into_iter().flatten().chain([self.download_cache()?]).collect())
     }
 
     /// For each provider that `init` has installed in `root`, its proxy if it can have one. A provider

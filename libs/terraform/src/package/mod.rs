@@ -1,13 +1,18 @@
 //! A module's files, in a scratch folder or packed for the bucket.
 
+mod files;
 mod moved;
 mod outline;
+mod reach;
+mod tokens;
+mod workspace;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -17,30 +22,36 @@ use serde::Deserialize;
 use tempfile::TempDir;
 use tfleet_schemas::Digest;
 
+pub(crate) use self::files::{DOWNLOADS, MODULES_JSON};
+use self::files::{Entry, digest, is_code, list};
 use self::moved::without_moved;
 use self::outline::is_override;
 pub(crate) use self::outline::{Call, Outline};
+pub(crate) use self::reach::Reach;
+use self::workspace::with_workspace;
 use crate::cli::REGISTRIES;
 use crate::error::IoContext;
 use crate::{DataDir, Error};
 
-/// Where terraform lists the modules that it has installed.
-pub(crate) const MODULES_JSON: &str = ".terraform/modules/modules.json";
-pub(crate) const DOWNLOADS: &str = ".terraform/modules";
-const MAX_MIB: u64 = 256;
-const MAX_FILES: usize = 50_000;
 /// Holds the whole source, since a module may call `../others`.
 const FILES: &str = "files";
 /// A link to the module's own folder.
 const ROOT: &str = "root";
 /// What running terraform by hand leaves in a module's folder.
-const IGNORED: [&str; 4] =
-    [".terraform", "terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d"];
+const IGNORED: [&str; 5] = [
+    ".terraform",
+    ".terragrunt-cache",
+    "terraform.tfstate",
+    "terraform.tfstate.backup",
+    "terraform.tfstate.d",
+];
 
 /// A scratch copy of a module, which is deleted on drop. It holds no values of variables.
 #[derive(Debug)]
 pub struct Package {
     folder: TempDir,
+    /// Keeps other runs out of a folder that has a fixed name.
+    _claim: Option<File>,
 }
 
 /// An entry of `modules.json`.
@@ -53,7 +64,7 @@ struct Installed {
 
 impl Package {
     pub fn empty(data: &DataDir) -> Result<Self, Error> {
-        let package = Self { folder: data.working_folder()? };
+        let package = Self { folder: data.working_folder()?, _claim: None };
         let create =
             || fs::create_dir(package.files()).and_then(|()| package.link_root(Path::new("")));
         create().at("write in", package.folder.path())?;
@@ -62,13 +73,34 @@ impl Package {
 
     /// A copy of `from`, whose module is in its folder `inner`.
     pub(crate) fn copy(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
-        tokio::task::block_in_place(|| Self::copy_blocking(data, from, inner))
+        tokio::task::block_in_place(|| Self::copy_part(data, from, inner, |_| true))
     }
 
-    fn copy_blocking(data: &DataDir, from: &Path, inner: &Path) -> Result<Self, Error> {
-        let package = Self { folder: data.working_folder()? };
+    /// A copy of the module in `folder`, with what it reaches outside that.
+    pub(crate) fn copy_reached(
+        data: &DataDir,
+        folder: &Path,
+        reach: &Reach,
+    ) -> Result<Self, Error> {
+        let folder = folder.canonicalize().at("read", folder)?;
+        let has_all =
+            |top: &&Path| reach.folders.iter().chain(&reach.named).all(|it| it.starts_with(top));
+        let top = folder.ancestors().find(has_all).unwrap_or(&folder);
+        let inner = folder.strip_prefix(top).unwrap_or(&folder);
+        tokio::task::block_in_place(|| Self::copy_part(data, top, inner, |it| reach.touches(it)))
+    }
+
+    fn copy_part(
+        data: &DataDir,
+        from: &Path,
+        inner: &Path,
+        is_part: impl Fn(&Path) -> bool,
+    ) -> Result<Self, Error> {
+        let package = Self { folder: data.working_folder()?, _claim: None };
         let from = from.canonicalize().at("read", from)?;
-        let is_wanted = |path: &Path| !IGNORED.iter().any(|name| path.ends_with(name));
+        let is_wanted = |path: &Path| {
+            !IGNORED.iter().any(|name| path.ends_with(name)) && is_part(&from.join(path))
+        };
         for (path, kind) in
             [(PathBuf::new(), Entry::Folder)].into_iter().chain(list(&from, is_wanted)?)
         {
@@ -101,7 +133,7 @@ impl Package {
         tar::Archive::new(GzDecoder::new(packed))
             .unpack(folder.path())
             .doing("unpack the module")?;
-        Ok(Self { folder })
+        Ok(Self { folder, _claim: None })
     }
 
     pub fn pack(&self) -> Result<Bytes, Error> {
@@ -119,12 +151,50 @@ impl Package {
 
     /// A digest of the files' names and contents, which is equal for two fetches of one source.
     pub fn digest(&self) -> Result<Digest, Error> {
-        digest(self.folder.path())
+        digest(self.folder.path(), |_| true)
+    }
+
+    /// The same for only the files that terraform can read.
+    pub fn digest_of_used(&self) -> Result<Digest, Error> {
+        let top = self.folder.path().canonicalize().at("read", self.folder.path())?;
+        let reach = Reach::of(&self.root(), true, |it| it.starts_with(&top));
+        digest(&top, |path| path == Path::new(ROOT) || reach.uses(&top.join(path)))
+    }
+
+    /// Moves it to a folder that is the same in each run of `name`, so that `abspath` and `path.cwd`
+    /// are too. It stays where it is while another run has that folder.
+    pub(crate) fn settle(self, data: &DataDir, name: &Digest) -> Result<Self, Error> {
+        let Some((folder, claim)) = data.fixed_folder(name)? else { return Ok(self) };
+        for part in [FILES, ROOT] {
+            fs::rename(self.folder.path().join(part), folder.path().join(part))
+                .at("write in", folder.path())?;
+        }
+        Ok(Self { folder, _claim: Some(claim) })
+    }
+
+    /// The settings of its own S3 backend that are plain text.
+    pub fn s3_backend(&self) -> BTreeMap<String, String> {
+        Outline::of(&self.root(), true).s3_backend
+    }
+
+    /// Every regular file but the providers, with its size and its time.
+    pub(crate) fn stamps(&self) -> Result<BTreeMap<PathBuf, (u64, SystemTime)>, Error> {
+        let top = self.files();
+        let is_wanted = |path: &Path| !path.ends_with(".terraform/providers");
+        let files =
+            list(&top, is_wanted)?.into_iter().filter(|(_, kind)| matches!(kind, Entry::File));
+        let stamp = |(path, _): (PathBuf, _)| {
+            let found = top.join(&path).symlink_metadata().ok()?;
+            Some((path, (found.len(), found.modified().ok()?)))
+        };
+        Ok(files.filter_map(stamp).collect())
     }
 
     /// The digest of the modules that it calls from other sources, if there are any.
     pub fn digest_of_called(&self) -> Result<Option<Digest>, Error> {
-        (!self.calls()?.is_empty()).then(|| digest(&self.root().join(DOWNLOADS))).transpose()
+        (!self.calls()?.is_empty())
+            .then(|| digest(&self.root().join(DOWNLOADS), |_| true))
+            .transpose()
     }
 
     /// The source of each module that it calls and that is not a part of it.
@@ -210,9 +280,19 @@ impl Package {
 
     /// Takes out every `moved` block, those of the modules that it calls included.
     pub fn drop_moves(&self) -> Result<(), Error> {
+        self.edit_code(|_, code| without_moved(code))
+    }
+
+    pub(crate) fn set_workspace(&self, name: &str) -> Result<(), Error> {
+        self.edit_code(|path, code| {
+            with_workspace(code, path.extension().is_some_and(|it| it == "json"), name)
+        })
+    }
+
+    fn edit_code(&self, edit: impl Fn(&Path, &str) -> Option<String>) -> Result<(), Error> {
         for (path, _) in list(&self.files(), |_| true)?.iter().filter(|(path, _)| is_code(path)) {
             let file = self.files().join(path);
-            if let Some(code) = fs::read_to_string(&file).ok().and_then(|it| without_moved(&it)) {
+            if let Some(code) = fs::read_to_string(&file).ok().and_then(|it| edit(path, &it)) {
                 // It may be read-only.
                 fs::remove_file(&file).and_then(|()| fs::write(&file, code)).at("write", &file)?;
             }
@@ -268,63 +348,4 @@ fn without_registry(source: &str) -> &str {
         .iter()
         .find_map(|host| source.strip_prefix(host)?.strip_prefix('/'))
         .unwrap_or(source)
-}
-
-fn digest(top: &Path) -> Result<Digest, Error> {
-    let mut digests = Vec::new();
-    // Terraform writes its record of modules in no fixed order.
-    for (path, kind) in list(top, |path| !top.join(path).ends_with(MODULES_JSON))? {
-        let file = top.join(&path);
-        let content = match kind {
-            Entry::Folder => continue,
-            Entry::File => fs::read(&file).at("read", &file)?,
-            Entry::Link(target) => target.into_os_string().into_encoded_bytes(),
-        };
-        digests.push((path.display().to_string(), Digest::of_bytes(&content)));
-    }
-    Ok(Digest::of(&digests))
-}
-
-fn is_code(path: &Path) -> bool {
-    let name = path.to_string_lossy();
-    [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|exit| name.ends_with(exit))
-}
-
-enum Entry {
-    Folder,
-    File,
-    Link(PathBuf),
-}
-
-/// Everything under `top`, each folder before its contents. Links are not followed.
-fn list(top: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<(PathBuf, Entry)>, Error> {
-    let (mut found, mut folders, mut bytes) = (Vec::new(), vec![PathBuf::new()], 0);
-    while let Some(folder) = folders.pop() {
-        let mut read = || {
-            for entry in fs::read_dir(top.join(&folder))? {
-                let entry = entry?;
-                let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
-                if !is_wanted(&path) || path.ends_with(".git") {
-                    continue;
-                }
-                if metadata.is_symlink() {
-                    found.push((path, Entry::Link(fs::read_link(entry.path())?)));
-                } else if metadata.is_dir() {
-                    folders.push(path.clone());
-                    found.push((path, Entry::Folder));
-                } else if metadata.is_file() {
-                    bytes += metadata.len();
-                    found.push((path, Entry::File));
-                }
-            }
-            Ok(())
-        };
-        read().at("read", &top.join(&folder))?;
-        if bytes > MAX_MIB << 20 || found.len() > MAX_FILES {
-            let limit = format!("{MAX_MIB} MiB or {MAX_FILES} files");
-            return Err(Error::Module(format!("the module has over {limit}")));
-        }
-    }
-    found.sort_by(|(one, _), (other, _)| one.cmp(other));
-    Ok(found)
 }

@@ -1,22 +1,25 @@
 //! What tfleet has to know of a module's code before terraform sees it.
 //!
-//! The HCL scanner uses no recursion, so no nesting can overflow the stack. Terraform reports any
-//! syntax error, and a call that the scanner misses is only never installed.
+//! Terraform reports any syntax error, and a call that is missed here is only never installed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::is_code;
+use super::files::is_code;
+use super::tokens::{Token, tokens};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Outline {
     /// By the name of the `module` block.
     pub(crate) calls: BTreeMap<String, Call>,
     pub(crate) has_encryption: bool,
+    pub(crate) variables: BTreeSet<String>,
+    /// The settings of an S3 backend that are plain text.
+    pub(crate) s3_backend: BTreeMap<String, String>,
 }
 
 /// Each is absent unless it is plain text.
@@ -24,14 +27,6 @@ pub(crate) struct Outline {
 pub(crate) struct Call {
     pub(crate) source: Option<String>,
     pub(crate) version: Option<String>,
-}
-
-#[derive(Debug, PartialEq)]
-enum Token<'a> {
-    Word(&'a str),
-    /// A quoted text with no interpolation.
-    Text(String),
-    Sign(u8),
 }
 
 impl Outline {
@@ -73,6 +68,18 @@ impl Outline {
         for (block, body) in document.into_iter().flat_map(members) {
             for (name, inner) in members(body) {
                 self.has_encryption |= block == "terraform" && name == "encryption";
+                self.variables.extend((block == "variable").then(|| name.clone()));
+                let backends = if block == "terraform" && name == "backend" {
+                    members(inner)
+                } else {
+                    Vec::new()
+                };
+                for (_, settings) in backends.into_iter().filter(|(kind, _)| kind == "s3") {
+                    let text = |(key, it): (String, &RawValue)| {
+                        Some((key, serde_json::from_str(it.get()).ok()?))
+                    };
+                    self.s3_backend = members(settings).into_iter().filter_map(text).collect();
+                }
                 let is_call = block == "module" && name != "//";
                 for (argument, value) in if is_call { members(inner) } else { Default::default() } {
                     let text: String = serde_json::from_str(value.get()).unwrap_or_default();
@@ -85,10 +92,14 @@ impl Outline {
     fn read_hcl(&mut self, code: &str) {
         use Token::{Sign, Text, Word};
         let (tokens, mut depth, mut block) = (tokens(code), 0_usize, ("", ""));
+        let mut is_in_backend = false;
         for start in 0..tokens.len() {
             match (&tokens[start..], depth, block) {
                 ([Sign(b'{'), ..], ..) => depth += 1,
-                ([Sign(b'}'), ..], ..) => depth = depth.saturating_sub(1),
+                ([Sign(b'}'), ..], ..) => {
+                    depth = depth.saturating_sub(1);
+                    is_in_backend &= depth > 1;
+                }
                 ([Sign(b'\n'), ..], 0, _) => block = ("", ""),
                 ([Word(kind), next, ..], 0, ("", _)) => {
                     block = match next {
@@ -96,8 +107,10 @@ impl Outline {
                         Word(label) => (kind, label),
                         Sign(_) => (kind, ""),
                     };
-                    if let ("module", name) = block {
-                        self.calls.entry(name.to_owned()).or_default();
+                    match block {
+                        ("module", name) => _ = self.calls.entry(name.to_owned()).or_default(),
+                        ("variable", name) => _ = self.variables.insert(name.to_owned()),
+                        _ => {}
                     }
                 }
                 (
@@ -106,6 +119,15 @@ impl Outline {
                     ("module", name),
                 ) => {
                     self.set(name, argument, text);
+                }
+                ([Word("backend"), kind, Sign(b'{'), ..], 1, ("terraform", _)) => {
+                    is_in_backend = *kind == Text("s3".into()) || *kind == Word("s3");
+                    self.s3_backend.clear();
+                }
+                ([Word(key), Sign(b'='), Text(text), Sign(b'\n' | b'}'), ..], 2, _)
+                    if is_in_backend =>
+                {
+                    self.s3_backend.insert((*key).to_owned(), text.clone());
                 }
                 ([Word("encryption"), Sign(b'{'), ..], 1, ("terraform", _)) => {
                     self.has_encryption = true
@@ -139,63 +161,6 @@ fn members(value: &RawValue) -> Vec<(String, &RawValue)> {
     }
     let all: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
     all.into_iter().filter_map(|it| it.deserialize_map(Members).ok()).flatten().collect()
-}
-
-/// The tokens outside comments, heredocs and interpolations.
-fn tokens(code: &str) -> Vec<Token<'_>> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
-    let after = |rest: &str, end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
-    // The quotes and braces that are open within one quoted text, and where that began.
-    let (mut open, mut quote_at) = (Vec::new(), 0);
-    let (mut tokens, mut at) = (Vec::new(), 0);
-    while let Some(first) = code[at..].chars().next() {
-        let (rest, was_outside) = (&code[at..], open.is_empty());
-        let starts = |any: &[&str]| any.iter().any(|it| rest.starts_with(it));
-        let (mut length, mut token) = (first.len_utf8(), None);
-        match (open.last(), first) {
-            (Some('"'), _) if starts(&["\\\\", "\\\""]) => length = 2,
-            (Some('"'), _) if starts(&["$${", "%%{"]) => length = 3,
-            (Some('"'), _) if starts(&["${", "%{"]) => (length, ()) = (2, open.push('{')),
-            (Some('"'), '"') | (Some('{'), '}') => _ = open.pop(),
-            (Some('"'), _) => {}
-            (_, '"') | (Some(_), '{') => open.push(first),
-            _ if starts(&["#", "//"]) => length = rest.find('\n').unwrap_or(rest.len()),
-            _ if starts(&["/*"]) => length = 2 + after(&rest[2..], "*/"),
-            _ if starts(&["<<"]) => length = heredoc_length(rest),
-            _ if is_word(first) => {
-                length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
-                token = Some(Token::Word(&rest[..length]));
-            }
-            (_, ' ' | '\t' | '\r') => {}
-            _ => token = Some(Token::Sign(rest.as_bytes()[0])),
-        }
-        match (was_outside, open.is_empty()) {
-            (true, true) => tokens.extend(token),
-            (true, false) => quote_at = at,
-            (false, true) => {
-                let quoted = Some(&code[quote_at..at + length]).filter(|it| !it.contains("${"));
-                let text = quoted.and_then(|it| serde_json::from_str(it).ok());
-                tokens.push(text.map_or(Token::Sign(b'"'), Token::Text));
-            }
-            (false, false) => {}
-        }
-        at += length;
-    }
-    tokens
-}
-
-/// Up to the line ending after its last line.
-fn heredoc_length(code: &str) -> usize {
-    let mut lines = code.split('\n');
-    let first = lines.next().unwrap_or_default();
-    let (marker, mut length) = (first.trim_start_matches(['<', '-']).trim(), first.len());
-    for line in lines {
-        length += 1 + line.len();
-        if line.trim() == marker {
-            break;
-        }
-    }
-    length
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! The little that tfleet reads and changes in terraform's state.
 
+mod addresses;
 mod objects;
+mod shared;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +24,8 @@ pub struct State {
     bytes: Bytes,
     serial: u64,
     lineage: String,
+    /// The version of the CLI that wrote it.
+    written_by: String,
     fingerprint: Digest,
     instances_digest: Digest,
     /// Every managed instance, by its full address.
@@ -47,6 +51,8 @@ struct File {
     version: u32,
     serial: u64,
     lineage: String,
+    #[serde(default)]
+    terraform_version: String,
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
     #[serde(default)]
@@ -151,6 +157,7 @@ impl State {
         Ok(Self {
             serial: file.serial,
             lineage: file.lineage,
+            written_by: file.terraform_version,
             fingerprint: Digest::of(&identities),
             instances_digest: Digest::of(&every_identity),
             instances,
@@ -176,6 +183,7 @@ impl State {
             bytes: file.to_string().into(),
             serial: 0,
             lineage,
+            written_by: String::new(),
             instances_digest: fingerprint.clone(),
             instances: BTreeSet::new(),
             ids: BTreeMap::new(),

@@ -1,8 +1,10 @@
 //! The `module` kind.
 
+mod operation;
 mod outputs;
 mod paths;
 mod source;
+mod state;
 
 use std::collections::BTreeMap;
 
@@ -10,9 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::operation::StateOperation;
 pub use self::outputs::{Output, Shape};
 pub use self::paths::{FileName, StateAddress};
 pub use self::source::Source;
+pub use self::state::{StateCredentials, StateSpec, StateUrl, WorkspaceName};
 use super::header::{Header, MAX_REVISION, selectable};
 use super::names::{read_environment_name, read_identifier};
 use super::reader::{Fields, Node, read_set};
@@ -59,7 +63,7 @@ pub struct ModuleSpec {
     /// source.
     #[serde(skip_serializing_if = "is_default")]
     pub package: Option<Digest>,
-    /// Picks one of the configured binaries, as in `1.11` or `terraform 1.15`.
+    /// Picks one of the configured binaries, as in `1.11`, `terraform 1.15` or `>= 1.5`.
     #[serde(skip_serializing_if = "is_default")]
     pub terraform_version: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -81,6 +85,17 @@ pub struct ModuleSpec {
     /// The accounts besides its own in which its providers may assume a role.
     #[serde(skip_serializing_if = "is_default")]
     pub other_accounts: Vec<AccountName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: Option<StateSpec>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: Option<WorkspaceName>,
+    /// Pass the variables as `TF_VAR_…`, as Terragrunt does: the module's own variable files
+    /// override them, and it need not declare them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variables_as_environment: bool,
+    /// Makes this one change to the applied version's state, in place of applying the version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operation: Option<StateOperation>,
 }
 
 /// Gives an object in the state a new address, if it is still at the old one.
@@ -107,7 +122,7 @@ impl Module {
 }
 
 impl ModuleSpec {
-    const FIELDS: [&str; 12] = [
+    const FIELDS: [&str; 16] = [
         "source",
         "version",
         "files",
@@ -120,6 +135,10 @@ impl ModuleSpec {
         "moves",
         "after_apply",
         "other_accounts",
+        "state",
+        "workspace",
+        "variables_as_environment",
+        "operation",
     ];
 
     fn read(node: &Node) -> Option<Self> {
@@ -130,7 +149,10 @@ impl ModuleSpec {
         let line = |name| fields.optional(name)?.checked_text(read_version);
         let spec = Self {
             source: fields.optional("source").and_then(|it| read_source(&it)),
-            version: line("version"),
+            version: line("version").or_else(|| {
+                let source = fields.optional("source")?.value().as_str()?;
+                read_version(source::version_in(source)?).ok()
+            }),
             files: fields.optional("files").and_then(|it| read_files(&it)).unwrap_or_default(),
             package: fields.parse("package"),
             terraform_version: line("terraform_version"),
@@ -150,6 +172,12 @@ impl ModuleSpec {
                 Node::account,
                 Clone::clone,
             ),
+            state: fields.optional("state").and_then(|it| StateSpec::read(&it)),
+            workspace: fields
+                .parse("workspace")
+                .filter(|it: &WorkspaceName| it.as_str() != "default"),
+            variables_as_environment: fields.flag("variables_as_environment"),
+            operation: fields.optional("operation").and_then(|it| StateOperation::read(&it)),
         };
 
         let has_code = |name: &FileName| {

@@ -8,6 +8,10 @@ use crate::text::text_type;
 
 const ARCHIVES: [&str; 7] = [".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"];
 
+const S3: &str = "s3::";
+/// Terragrunt's spelling of a registry's address.
+const TFR: &str = "tfr://";
+
 text_type! {
     /// A git URL, a registry's address, an archive's URL or a folder, as terraform spells them.
     Source, |text| {
@@ -60,6 +64,11 @@ impl Source {
         format!("{}{inner}", path.display())
     }
 
+    /// It is fetched with AWS credentials.
+    pub fn is_in_s3(&self) -> bool {
+        self.0.starts_with(S3)
+    }
+
     pub fn is_registry(&self) -> bool {
         Parts::of(&self.0).is_ok_and(|parts| parts.source_type == SourceType::Registry)
     }
@@ -78,6 +87,7 @@ impl Parts {
             return Err("it has a control character or one of \\#*");
         }
         let (location, query) = text.split_once('?').map_or((text, None), |(a, b)| (a, Some(b)));
+        let query = query.filter(|_| version_in(text).is_none());
         let (source_type, scheme, rest) = type_of(location)?;
         let (authority, path) = rest.split_once('/').unwrap_or((&rest, ""));
         let (authority, path) = match source_type {
@@ -99,6 +109,7 @@ impl Parts {
             return Err("its host is missing or malformed");
         }
         let (path, inner) = path.split_once("//").unwrap_or((path, ""));
+        let inner = if inner == "." { "" } else { inner.strip_prefix("./").unwrap_or(inner) };
         Ok(Self {
             source_type,
             scheme,
@@ -113,16 +124,23 @@ impl Parts {
     fn complete(self) -> Result<Self, &'static str> {
         let options: &[&str] = match self.source_type {
             SourceType::Git => &["ref", "depth"],
+            SourceType::Archive if self.scheme.starts_with(S3) => {
+                &["archive", "checksum", "region", "version"]
+            }
             SourceType::Archive => &["archive", "checksum"],
             SourceType::Folder | SourceType::Registry => &[],
         };
         let given: Vec<_> = self.query.iter().flat_map(|query| query.split('&')).collect();
         let is_known = |option: &&str| {
             option.split_once('=').is_some_and(|(name, value)| {
-                options.contains(&name) && is_word(value, "._-/+:") && !value.contains("..")
+                let value = ["%2F", "%2f", "%40", "%2B", "%2b"]
+                    .iter()
+                    .fold(value.to_owned(), |it, code| it.replace(code, "/"));
+                options.contains(&name) && is_word(&value, "._-/+:@") && !value.contains("..")
             })
         };
-        let is_archive = given.iter().any(|option| option.starts_with("archive="))
+        let is_archive = self.scheme.starts_with(S3)
+            || given.iter().any(|option| option.starts_with("archive="))
             || self.path.last().is_some_and(|name| ARCHIVES.iter().any(|it| name.ends_with(it)));
         let is_address = self.path.len() == 3 && self.path.iter().all(|it| is_word(it, "_-"));
         Err(match self.source_type {
@@ -171,6 +189,14 @@ impl std::fmt::Display for Parts {
     }
 }
 
+/// The version in `tfr:///acme/vpc/aws?version=5.0.0`.
+pub(super) fn version_in(source: &str) -> Option<&str> {
+    let (_, version) = source.trim().strip_prefix(TFR)?.split_once("?version=")?;
+    Some(version).filter(|it| {
+        !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+    })
+}
+
 /// Returns the source's type, its scheme, and `host/path`.
 fn type_of(location: &str) -> Result<(SourceType, String, String), &'static str> {
     let (is_git, url) = location.strip_prefix("git::").map_or((false, location), |url| (true, url));
@@ -183,18 +209,32 @@ fn type_of(location: &str) -> Result<(SourceType, String, String), &'static str>
             Some((host, path)) if host.contains('@') => {
                 git("ssh", format!("{host}/{}", path.trim_start_matches('/')))
             }
-            _ if url.starts_with("github.com/") => git("https", url.to_owned()),
+            // What follows the owner and the repository is a folder in it.
+            _ if ["github.com/", "bitbucket.org/"].iter().any(|it| url.starts_with(it)) => {
+                let folder = url
+                    .match_indices('/')
+                    .nth(2)
+                    .filter(|(at, _)| !url.contains("//") && at + 1 < url.len());
+                git(
+                    "https",
+                    folder
+                        .map_or(url.to_owned(), |(at, _)| format!("{}/{}", &url[..at], &url[at..])),
+                )
+            }
             _ => Ok((SourceType::Registry, String::new(), location.to_owned())),
         };
     };
     match (is_git, scheme.to_ascii_lowercase().as_str()) {
         (true, scheme @ ("https" | "http" | "ssh" | "file")) => git(scheme, rest.to_owned()),
         (false, "file") => Ok((SourceType::Folder, String::new(), rest.to_owned())),
-        (false, web @ ("https" | "http")) => {
+        (false, "tfr") => {
+            Ok((SourceType::Registry, String::new(), rest.trim_start_matches('/').to_owned()))
+        }
+        (false, web @ ("https" | "http" | "s3::https" | "s3::http")) => {
             Ok((SourceType::Archive, format!("{web}://"), rest.into()))
         }
         _ => Err(
-            "its scheme must be one of git::https, git::ssh, git::http, git::file, https, http, file",
+            "its scheme must be one of git::https, git::ssh, git::http, git::file, https, http, s3::https, tfr, file",
         ),
     }
 }
@@ -203,14 +243,15 @@ fn segments(path: &str, source_type: SourceType) -> Result<Vec<String>, &'static
     let path = path.strip_suffix('/').unwrap_or(path);
     // A server may decode `%2e%2e`, or take `..;` for `..`.
     let is_valid = |part: &str| {
-        let is_plain = source_type == SourceType::Folder || !part.contains(['%', ';', ' ']);
+        let is_plain =
+            source_type == SourceType::Folder || !part.replace("%20", "").contains(['%', ';', ' ']);
         is_plain && !part.chars().all(|c| c == '.')
     };
     let parts = path.split('/').filter(|_| !path.is_empty());
     let parts = parts.map(|part| is_valid(part).then(|| part.to_owned()));
-    parts
-        .collect::<Option<_>>()
-        .ok_or("its path has `..`, `.`, an empty segment, or `%`, `;` or a space")
+    parts.collect::<Option<_>>().ok_or(
+        "its path has `..`, `.`, an empty segment, a `;`, a space, or an escape other than `%20`",
+    )
 }
 
 fn is_word(text: &str, others: &str) -> bool {
@@ -235,6 +276,21 @@ mod tests {
                 "git::ssh://git@git.example.org/infra/app.git?ref=v3",
             ),
             ("github.com/acme/net//vpc", "git::https://github.com/acme/net//vpc"),
+            ("github.com/acme/mods/vpc?ref=v1", "git::https://github.com/acme/mods//vpc?ref=v1"),
+            ("bitbucket.org/acme/mods", "git::https://bitbucket.org/acme/mods"),
+            (
+                "git::https://g.example.org/all.git//.?ref=net@1.2",
+                "git::https://g.example.org/all.git?ref=net@1.2",
+            ),
+            (
+                "git::https://g.example.org/Our%20Project/_git/all?ref=a%2Fb",
+                "git::https://g.example.org/Our%20Project/_git/all?ref=a%2Fb",
+            ),
+            (
+                "s3::https://s3.example.org/bucket/net.zip",
+                "s3::https://s3.example.org/bucket/net.zip",
+            ),
+            ("tfr:///acme/vpc/aws//a?version=5.0.0", "acme/vpc/aws//a"),
             ("git::file:///srv/repo?ref=a/b", "git::file:///srv/repo?ref=a/b"),
             ("file:///srv/modules/app/", "/srv/modules/app"),
             (" acme/vpc/aws ", "acme/vpc/aws"),

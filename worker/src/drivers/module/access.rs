@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tfleet_bucket::Manifest;
 use tfleet_sandbox::Endpoint;
 use tfleet_schemas::{Account, AccountId, ModuleSpec, Reason, Scope};
-use tfleet_terraform::{Confinement, Session, Terraform};
+use tfleet_terraform::{Confinement, PlanDetail, Session, Terraform};
 
 use super::action::latest_release;
 use crate::aws::Grant;
@@ -52,6 +52,24 @@ impl Credentials {
             ));
         }
     }
+}
+
+/// Fails if a plan that was made with `plan_role` would store that role where the code means
+/// whoever applies it, as in a key's policy.
+pub(super) fn check_identity(cx: &RunContext<'_>, plan: &PlanDetail) -> Result<(), Failure> {
+    let Account { assume_role, plan_role, .. } = cx.account();
+    let Some(role) = plan_role.as_ref().filter(|it| assume_role.as_ref() != Some(it)) else {
+        return Ok(());
+    };
+    let name = role.as_str().rsplit('/').next().unwrap_or_default();
+    let texts = [format!(":assumed-role/{name}/"), format!("{role}\""), format!("{role}\\\"")];
+    if !plan.stores_identity(&texts) {
+        return Ok(());
+    }
+    let why = format!(
+        "the module reads who it runs as, and would store the plan_role {role}: give it the role that it means in a variable"
+    );
+    Err(Failure::permanent(Reason::BadValue, why))
 }
 
 /// The ids of the stack's account, and of the others that it names.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_bucket::{Manifest, Releases};
+use tfleet_bucket::Manifest;
 use tfleet_schemas::ModuleView;
 use tfleet_terraform::{PASS_THROUGH, PlanMode, Session, State};
 
@@ -10,8 +10,8 @@ use super::access::Credentials;
 use super::action::latest_release;
 use super::changes::is_empty;
 use super::plan::{PlannedRelease, check_outputs};
-use super::recover;
 use super::resolve::{Resolved, tracked};
+use super::{existing, recover};
 use crate::context::RunContext;
 use crate::drivers::driver::Applied;
 use crate::error::{Failure, RunError};
@@ -27,7 +27,7 @@ pub(super) async fn release(
     decision: &Decision,
     applied: &mut Applied,
 ) -> Result<(), RunError> {
-    let PlannedRelease { release, packed, plan, detail, mode, changes_state } = planned;
+    let PlannedRelease { release, packed, plan, detail, mode, changes_state, .. } = planned;
     let Some(module) = &resolved.module else {
         unreachable!("a release is planned from its module")
     };
@@ -37,12 +37,23 @@ pub(super) async fn release(
         files.save_package(&package, packed, run).await?;
     }
 
+    if existing::is_to_be_copied(stack, &release.resource) {
+        applied.summary =
+            stack.existing_state().map(|it| format!("the state is copied from {}", it.url()));
+        stack.copy_state(&decision.permit(&[])?).await?;
+    }
+
+    // An import applies only a part of the release.
+    let is_whole = mode == PlanMode::Apply && !resolved.is_import();
     // The guard has let through whatever was in doubt.
-    recover::forget_runs(cx, stack, |_| mode != PlanMode::Refresh).await;
+    recover::forget_runs(cx, stack, |_| is_whole || mode == PlanMode::Destroy).await;
     tracked(&mut stack.manifest, key).ours = true;
     let releases = stack.manifest.releases.get_or_insert_default();
     let is_new = changes_state || !releases.is_at(&release);
-    if mode == PlanMode::Apply {
+    if resolved.is_import() {
+        releases.latest_mut().into_iter().for_each(|it| it.stamp = release.stamp);
+    } else if is_whole {
+        releases.has_old_files &= !resolved.action.fetches();
         releases.begin(release, detail.moves());
         if is_new {
             (releases.steps, releases.awaits_ssh) =
@@ -60,15 +71,33 @@ pub(super) async fn release(
         mark_attempt(cx, stack, decision, applied);
         // The module is one resource, so any failure is all of it failing.
         applied.diagnostics = None;
-        applied.error.take().map_or(Ok(()), Err)?;
-        applied.summary = (mode == PlanMode::Refresh).then(|| "the state is up to date".to_owned());
+        if let Some(error) = applied.error.take() {
+            // What there is of the module is what people need to see now.
+            if error.clone().permanent().is_ok()
+                && let Err(error) = save_view(cx, session, stack).await
+            {
+                tracing::warn!(%error, "the module's view is not up to date");
+            }
+            return Err(error);
+        }
+        if mode == PlanMode::Refresh {
+            applied.summary = Some("the state is up to date".to_owned());
+        }
     } else if cx.request.operation.check().is_some() {
         stack.manifest.repairs.clear();
     }
     // What terraform has no part in comes about with the new manifest.
     applied.done.extend(decision.not_held().filter(|it| it.is_shown()).map(|it| it.change.clone()));
     if mode == PlanMode::Destroy {
-        return end_stack(cx, stack, resolved, decision, applied).await;
+        // A destroy leaves data sources behind.
+        if !is_empty(stack.state()) {
+            stack.replace_state(&decision.permit(&[])?, stack.state().emptied()?).await?;
+        }
+        return end_stack(cx, stack, resolved, applied).await;
+    }
+
+    if resolved.is_import() {
+        return Ok(save_view(cx, session, stack).await?);
     }
 
     let outputs = stack.state().all_outputs();
@@ -76,8 +105,7 @@ pub(super) async fn release(
     check_outputs(&module.spec, &known.collect())
         .map_err(|it| Failure { message: format!("applied, but {it}"), ..it })?;
     if is_new {
-        cx.request.mode.check_lease()?;
-        files.save_view(view(cx, session, stack).await?.as_ref(), run).await?;
+        save_view(cx, session, stack).await?;
     }
     if mode == PlanMode::Apply {
         let (manifest, state) = stack.parts();
@@ -92,6 +120,50 @@ pub(super) async fn release(
         prune_packages(cx, &stack.manifest).await;
     }
     Ok(())
+}
+
+/// Keeps a plan that awaits approval, so that the approval applies that very plan.
+pub(super) async fn keep_plan(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    planned: &PlannedRelease,
+    decision: &Decision,
+) -> Result<(), RunError> {
+    let awaits_approval =
+        decision.changes().any(|(_, held)| held.is_some_and(|it| it.hold.can_be_approved()));
+    if let Some(basis) =
+        planned.basis.as_ref().filter(|_| awaits_approval && cx.request.mode.is_fleet())
+    {
+        let packed = session.pack_plan(basis).await?;
+        cx.request.mode.check_lease()?;
+        cx.workspace.files(cx.request.stack)?.save_held_plan(packed).await?;
+    }
+    Ok(())
+}
+
+/// Writes the state after `state rm` or `state mv`.
+pub(super) async fn edit(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    stack: &mut LockedStack<'_>,
+    resolved: &Resolved,
+    state: State,
+    decision: &Decision,
+    applied: &mut Applied,
+) -> Result<(), RunError> {
+    let changes = Vec::from_iter(decision.not_held().map(|it| it.change.clone()));
+    let was_applying = stack.manifest.applying;
+    stack.replace_state(&decision.permit(&changes)?, state).await?;
+    applied.done.extend(changes);
+    let (manifest, state) = stack.parts();
+    let latest = manifest.releases.as_mut().and_then(|it| it.latest_mut());
+    if let Some((release, (_, stamp))) = latest.zip(resolved.action.resource()) {
+        release.stamp = stamp;
+    }
+    manifest.applying = was_applying;
+    mark_state(manifest, state);
+    session.serve(state)?;
+    Ok(save_view(cx, session, stack).await?)
 }
 
 /// Writes the state to which a dead run's objects have been added.
@@ -117,29 +189,22 @@ pub(super) async fn forget(
 ) -> Result<(), RunError> {
     let forgets: Vec<_> =
         decision.not_held().filter(|it| it.is_shown()).map(|it| it.change.clone()).collect();
-    if !is_empty(stack.state()) {
-        stack.replace_state(&decision.permit(&forgets)?, stack.state().emptied()?).await?;
-    }
+    decision.permit(&forgets)?;
     applied.done.extend(forgets);
-    end_stack(cx, stack, resolved, decision, applied).await
+    end_stack(cx, stack, resolved, applied).await
 }
 
-/// Removes what is kept for a module that has no objects left.
+/// Removes what is kept for a module that is no longer tfleet's, other than its state.
 async fn end_stack(
     cx: &RunContext<'_>,
     stack: &mut LockedStack<'_>,
     resolved: &Resolved,
-    decision: &Decision,
     applied: &mut Applied,
 ) -> Result<(), RunError> {
     recover::forget_runs(cx, stack, |_| true).await;
-    // A destroy leaves data sources behind.
-    if !is_empty(stack.state()) {
-        stack.replace_state(&decision.permit(&[])?, stack.state().emptied()?).await?;
-    }
-    let (manifest, state) = stack.parts();
+    let manifest = &mut stack.manifest;
     (manifest.objects, manifest.releases, manifest.applying, manifest.suspect) = Default::default();
-    mark_state(manifest, state);
+    (manifest.state, manifest.instances) = (None, None);
     stack.write_manifest().await?;
     applied.changed.insert(resolved.key.clone());
     cx.workspace.files(cx.request.stack)?.save_view(None, cx.request.run).await?;
@@ -157,8 +222,7 @@ fn mark_attempt(
     let (manifest, state) = stack.parts();
     state.teach(&cx.redactor, |kind| kind == PASS_THROUGH);
     let tainted = state.outputs().iter().filter(|(_, value)| cx.redactor.would_hide(value));
-    let Releases { partial, current, .. } = &mut **manifest.releases.get_or_insert_default();
-    if let Some(release) = partial.as_mut().or(current.as_mut()) {
+    if let Some(release) = manifest.releases.get_or_insert_default().latest_mut() {
         // After a failure, an output may still have a secret that has been changed since.
         release.tainted_outputs.retain(|_| applied.error.is_some());
         release.tainted_outputs.extend(tainted.map(|(name, _)| name.clone()));
@@ -178,9 +242,22 @@ fn mark_attempt(
 /// While the state is in doubt, the manifest keeps its list of what the state should have.
 fn mark_state(manifest: &mut Manifest, state: &State) {
     manifest::mark_state(manifest, state);
-    if let Some(releases) = manifest.releases.as_mut().filter(|_| !manifest.suspect) {
+    let Some(releases) = &mut manifest.releases else { return };
+    releases.state_content =
+        releases.latest().and_then(existing::in_place).map(|_| state.content_digest());
+    if !manifest.suspect {
         releases.instances = state.instances().clone();
     }
+}
+
+async fn save_view(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    stack: &LockedStack<'_>,
+) -> Result<(), Failure> {
+    let view = view(cx, session, stack).await?;
+    cx.request.mode.check_lease()?;
+    Ok(cx.workspace.files(cx.request.stack)?.save_view(view.as_ref(), cx.request.run).await?)
 }
 
 async fn view(
@@ -200,7 +277,7 @@ async fn view(
         graph,
         outputs: open.into_iter().map(|(name, (value, _))| (name, value)).collect(),
         sensitive_outputs: secret.into_iter().map(|(name, _)| name).collect(),
-        way_back: None,
+        ..ModuleView::default()
     }))
 }
 

@@ -24,16 +24,26 @@ pub(super) fn list(
     detail: &PlanDetail,
 ) -> Plan<()> {
     let (manifest, latest) = (&stack.manifest, latest_release(&stack.manifest));
-    let cause = if mode == PlanMode::Apply && is_applied(manifest, release) {
-        Cause::Repair
-    } else {
-        Cause::Event
+    let cause = match &resolved.operation {
+        Some(_) => Cause::Operator,
+        None if mode == PlanMode::Apply && is_applied(manifest, release) => Cause::Repair,
+        None => Cause::Event,
     };
+    let is_fetched = resolved.action.fetches();
+    let providers = latest.into_iter().flat_map(|it| &it.providers).filter_map(|(name, old)| {
+        let new = release.providers.get(name).filter(|it| *it != old)?;
+        Some(format!("upgrade of the provider {name} from {old} to {new}"))
+    });
+    let providers =
+        Vec::from_iter(providers.filter(|_| matches!(release.resource, Resource::Module(_))));
     let changes = by_terraform.iter().map(|it| planned(resolved, it.clone(), cause));
     let mut plan = Plan {
         package: Some(release.package.clone()),
-        is_upgrade: latest.is_some_and(|it| it.fetched != release.fetched || it.is_unreviewed),
-        examined: (mode == PlanMode::Refresh).then(BTreeSet::new),
+        is_upgrade: latest.is_some_and(|it| it.fetched != release.fetched || it.is_unreviewed)
+            || !providers.is_empty(),
+        has_old_files: !is_fetched && manifest.releases.as_ref().is_some_and(|it| it.has_old_files),
+        notes: providers,
+        examined: (mode == PlanMode::Refresh || resolved.is_import()).then(BTreeSet::new),
         is_targeted: false,
         ..Plan::new(changes.collect(), ())
     };
@@ -48,8 +58,14 @@ pub(super) fn list(
             plan.add_direct(planned(resolved, change, Cause::Event), Value::Null);
         }
     }
-    if let Some(missing) = missing_objects(stack, resolved).filter(|_| mode != PlanMode::Refresh) {
-        for address in mark_missing(&mut plan.changes, missing, stack) {
+    if let Some(missing) = missing_objects(stack, resolved)
+        .filter(|_| mode != PlanMode::Refresh && !resolved.is_import())
+    {
+        // What neither a shared state nor its newest code has, another tool has deleted.
+        let is_known = is_fetched && stack.existing_state().is_some();
+        for address in
+            mark_missing(&mut plan.changes, missing, stack).into_iter().filter(|_| !is_known)
+        {
             let forget = planned(
                 resolved,
                 Change { address, action: Action::Forget },
@@ -86,7 +102,7 @@ fn is_applied(manifest: &Manifest, release: &Release) -> bool {
 }
 
 /// Where the files came from is left out: the package's digest says what they are.
-fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
+pub(super) fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
     let ModuleSpec {
         variables,
         variable_files,
@@ -98,7 +114,15 @@ fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
         ..
     } = spec;
     let given = (variables, variable_files, environment, terraform_version, after_apply, outputs);
-    Digest::of(&(&release.package, &release.inputs, given, other_accounts))
+    let state = (&spec.state, &spec.workspace, spec.variables_as_environment);
+    Digest::of(&(
+        &release.package,
+        &release.inputs,
+        &release.providers,
+        given,
+        other_accounts,
+        state,
+    ))
 }
 
 /// The published outputs that change because `spec.outputs` has.

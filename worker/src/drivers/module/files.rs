@@ -6,18 +6,20 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use tfleet_bucket::{Manifest, Release};
-use tfleet_render::render_moves;
-use tfleet_schemas::{Digest, ModuleSpec, Reason, Resource};
+use tfleet_render::{render_import, render_moves};
+use tfleet_schemas::{Digest, ModuleSpec, Reason, Resource, StateOperation};
 use tfleet_terraform::{Package, Session};
 use tokio::task::block_in_place;
 
 use super::action::ModuleAction;
-use super::resolve::ResolvedModule;
+use super::existing;
+use super::resolve::{Resolved, ResolvedModule};
 use crate::context::RunContext;
 use crate::error::Failure;
 use crate::store::LockedStack;
 
 const MOVES: &str = "tfleet_moves.tf";
+const IMPORT: &str = "tfleet_import.tf";
 
 struct Files {
     package: Package,
@@ -31,7 +33,7 @@ pub(super) async fn install(
     cx: &RunContext<'_>,
     session: &mut Session<'_>,
     stack: &LockedStack<'_>,
-    action: &ModuleAction,
+    Resolved { action, operation, .. }: &Resolved,
     module: &ResolvedModule,
 ) -> Result<(Release, Option<Bytes>), Failure> {
     let (started, spec, manifest) = (Instant::now(), &module.spec, &stack.manifest);
@@ -46,6 +48,9 @@ pub(super) async fn install(
         Some(id) => unpack(cx, manifest, id).await?,
         None => fetch(cx, session, spec).await?,
     };
+    existing::check_backend(cx, stack, spec, &package).await?;
+    // The same files are the same version, however an earlier release of tfleet has summed them up.
+    let fetched = release_with(manifest, &id).map_or(fetched, |it| it.fetched.clone());
     let needs_saving = release_with(manifest, &id).is_none() && !cx.request.operation.is_dry_run();
     let packed = needs_saving.then(|| block_in_place(|| package.pack())).transpose()?;
     cx.time("fetch", started);
@@ -58,14 +63,24 @@ pub(super) async fn install(
     if let Some(moves) = render_moves(&spec.moves) {
         package.write(MOVES, &moves)?;
     }
+    if let Some(StateOperation::Import { address, id }) = operation {
+        package.write(IMPORT, &render_import(address, id))?;
+    }
     if let Some(absent) = spec.variable_files.iter().find(|it| !package.has(it.as_str())) {
         return Err(Failure::permanent(
             Reason::NotFound,
             format!("the module has no file {absent}"),
         ));
     }
-    session
-        .enter((package, &id), spec.terraform_version.as_deref(), &module.inputs, stack.state())
+    let name = Digest::of(&cx.workspace.files(cx.request.stack)?.own_state_url());
+    let providers = session
+        .enter(
+            (package, &id),
+            &name,
+            spec.terraform_version.as_deref(),
+            &module.inputs,
+            stack.state(),
+        )
         .await?;
     cx.time("init", started);
 
@@ -81,6 +96,7 @@ pub(super) async fn install(
         is_unreviewed: false,
         without_secrets: module.without_secrets.clone(),
         plain_variables: Default::default(),
+        providers,
     };
     Ok((release, packed))
 }
@@ -90,14 +106,19 @@ async fn fetch(
     session: &Session<'_>,
     spec: &ModuleSpec,
 ) -> Result<Files, Failure> {
-    let (hosts, version) =
-        (&cx.workspace.settings.modules.hosts, spec.terraform_version.as_deref());
-    let fetcher = session.terraform().fetcher(version, hosts, cx.request.interrupt).await?;
+    let (modules, version) = (&cx.workspace.settings.modules, spec.terraform_version.as_deref());
+    let mut fetcher =
+        session.terraform().fetcher(version, &modules.hosts, cx.request.interrupt).await?;
+    if modules.has_sources_in_s3() {
+        fetcher = fetcher.with_aws(cx.workspace.aws.for_download(&cx.redactor).await);
+    }
     let (package, fetched) = match &spec.source {
         Some(source) => {
             (cx.request.log)(&format!("fetching {source}"));
-            let package = fetcher.fetch(source, spec.version.as_deref()).await?;
-            let fetched = block_in_place(|| package.digest())?;
+            let package = fetcher
+                .fetch(source, spec.version.as_deref(), |it| modules.allows_folder(it))
+                .await?;
+            let fetched = block_in_place(|| package.digest_of_used())?;
             (package, Some(fetched))
         }
         None => (Package::empty(&cx.workspace.data)?, None),
@@ -109,7 +130,7 @@ async fn fetch(
         }
         package.write(name.as_str(), content)?;
     }
-    fetcher.complete(&package, |source| cx.workspace.settings.modules.admit_source(source)).await?;
+    fetcher.complete(&package, |source| modules.admit_source(source)).await?;
     let id = block_in_place(|| package.digest())?;
     let called = block_in_place(|| package.digest_of_called())?;
     let fetched = called.map(|called| Digest::of(&(&fetched, called))).or(fetched);

@@ -8,8 +8,10 @@ mod action;
 mod apply;
 mod changes;
 mod cluster_environment;
+mod existing;
 mod files;
 mod interruptions;
+mod operation;
 mod plan;
 mod post_apply;
 mod recover;
@@ -76,8 +78,7 @@ impl Driver for ModuleDriver<'_, '_> {
         _: bool,
     ) -> Result<Resolution<Resolved>, RunError> {
         let terraform = self.session.terraform();
-        let resolution =
-            resolve::resolve(self.cx, terraform, &stack.manifest, &self.key, desired).await?;
+        let resolution = resolve::resolve(self.cx, terraform, stack, &self.key, desired).await?;
         let module = resolution.resolved.as_ref().and_then(|it| it.module.as_ref());
         access::note_other_accounts(self.cx, &stack.manifest, module.map(|it| &it.spec)).await?;
         if let Some(Resolved { is_due: true, module: Some(module), .. }) = &resolution.resolved {
@@ -95,6 +96,7 @@ impl Driver for ModuleDriver<'_, '_> {
         stack: &mut LockedStack<'_>,
         resolved: &mut Resolved,
     ) -> Result<ResourceErrors, RunError> {
+        existing::note_other_applies(stack);
         resolved.set_desired(self.cx, &mut stack.manifest);
         Ok(ResourceErrors::default())
     }
@@ -120,7 +122,8 @@ impl Driver for ModuleDriver<'_, '_> {
                 self.credentials.for_plan(self.cx, &module.inputs.accounts);
                 let mut plan =
                     plan::release(self.cx, self.session, stack, resolved, module).await?;
-                if action.plan_mode(&self.cx.request.operation) != PlanMode::Refresh {
+                let is_whole = matches!(plan.saved, Saved::Release(_)) && !resolved.is_import();
+                if is_whole && action.plan_mode(&self.cx.request.operation) != PlanMode::Refresh {
                     self.doubts.mark(&mut plan, &mut stack.manifest, resolved);
                 }
                 Ok(Some(plan))
@@ -135,6 +138,7 @@ impl Driver for ModuleDriver<'_, '_> {
     async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
         match saved {
             Saved::Release(planned) => planned.plan.detail(self.cx, &*self.session).await,
+            Saved::Edit(edit) => Ok(edit.detail.clone()),
             Saved::Recovery | Saved::Forget | Saved::Steps(_) => Ok(PlanDetail::default()),
         }
     }
@@ -160,11 +164,18 @@ impl Driver for ModuleDriver<'_, '_> {
     ) -> Applied {
         let (cx, mut applied) = (self.cx, Applied::default());
         if decision.held().next().is_some() {
+            if let Saved::Release(planned) = saved {
+                applied.error = apply::keep_plan(cx, self.session, &planned, decision).await.err();
+            }
             return applied;
         }
         let result = match saved {
             Saved::Recovery => apply::recovered(stack, decision, &mut applied).await,
             Saved::Forget => apply::forget(cx, stack, resolved, decision, &mut applied).await,
+            Saved::Edit(edit) => {
+                apply::edit(cx, self.session, stack, resolved, edit.state, decision, &mut applied)
+                    .await
+            }
             Saved::Release(planned) => {
                 apply::release(
                     cx,

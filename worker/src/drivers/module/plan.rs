@@ -6,18 +6,19 @@ use std::time::Instant;
 use bytes::Bytes;
 use serde_json::Value;
 use tfleet_bucket::Release;
-use tfleet_schemas::{Action, Change, Label, ModuleSpec, Reason, suggest};
+use tfleet_schemas::{Action, Change, Digest, Label, ModuleSpec, Reason, suggest};
 use tfleet_terraform::{OUTPUT, PlanDetail, PlanMode, Session};
 
 use super::action::latest_release;
 use super::changes::{self, is_empty, missing_objects, planned};
-use super::files;
+use super::operation::{self, Edit};
 use super::resolve::{Resolved, ResolvedModule, tracked, whole};
+use super::{access, existing, files};
 use crate::context::RunContext;
 use crate::drivers::driver::Plan;
 use crate::drivers::terraform::{SavedPlan, replaced_imports};
 use crate::error::{Failure, RunError};
-use crate::guard::{Cause, PlannedChange};
+use crate::guard::{Approvals, Cause, PlannedChange};
 use crate::request::RunProgress;
 use crate::store::LockedStack;
 
@@ -25,6 +26,7 @@ pub(crate) enum Saved {
     /// The stack has the state with the recovered objects as its edited one.
     Recovery,
     Release(Box<PlannedRelease>),
+    Edit(Box<Edit>),
     Forget,
     /// `None` is the wait for a cluster's machines.
     Steps(Vec<Option<Label>>),
@@ -39,6 +41,8 @@ pub(crate) struct PlannedRelease {
     pub(super) mode: PlanMode,
     /// Whether applying the plan would write a different state.
     pub(super) changes_state: bool,
+    /// All that the plan was made from, unless it is one that has been kept already.
+    pub(super) basis: Option<Digest>,
 }
 
 pub(super) async fn release(
@@ -49,19 +53,36 @@ pub(super) async fn release(
     module: &ResolvedModule,
 ) -> Result<Plan<Saved>, RunError> {
     let mode = resolved.action.plan_mode(&cx.request.operation);
-    let (mut release, packed) =
-        files::install(cx, session, stack, &resolved.action, module).await?;
+    let (mut release, packed) = files::install(cx, session, stack, resolved, module).await?;
+    if let Some(operation) = &resolved.operation
+        && let Some((plan, edit)) = operation::plan_edit(resolved, operation, stack.state())?
+    {
+        return Ok(plan.with(Saved::Edit(edit.into())));
+    }
 
     tracing::info!(package = %release.package, "planning");
     (cx.request.observe)(RunProgress::Planning);
     let started = Instant::now();
-    RunError::check(&session.plan_module(mode, &module.inputs).await?)?;
+    RunError::check(
+        &session.plan_module(mode, resolved.operation.as_ref().and_then(operation::flag)).await?,
+    )?;
     cx.time("plan", started);
     let mut saved = SavedPlan::read(cx, &*session).await?;
-    let detail = saved.detail(cx, &*session).await?;
+    let mut detail = saved.detail(cx, &*session).await?;
+    let basis = basis(cx, stack, (&release, &module.spec), mode, &detail);
+    let is_restored = restore_held_plan(cx, session, &basis).await?;
+    let basis = (!is_restored).then_some(basis);
+    if is_restored {
+        saved = SavedPlan::read(cx, &*session).await?;
+        detail = saved.detail(cx, &*session).await?;
+    }
+    access::check_identity(cx, &detail)?;
     match mode {
+        PlanMode::Apply if resolved.is_import() => {}
         PlanMode::Apply => {
-            check_variables(module.inputs.variables.keys(), detail.variables())?;
+            let given =
+                module.inputs.variables.keys().filter(|_| !module.spec.variables_as_environment);
+            check_variables(given, detail.variables())?;
             check_outputs(&module.spec, &detail.outputs())?;
         }
         PlanMode::Refresh => check_refresh(stack, resolved, &release, saved.changes())?,
@@ -81,13 +102,57 @@ pub(super) async fn release(
 
     let mut plan = changes::list(stack, resolved, module, &release, mode, saved.changes(), &detail);
     release.is_unreviewed = plan.is_upgrade && plan.changes.is_empty();
-    if !plan.changes.is_empty() {
+    if !plan.changes.is_empty() && resolved.operation.is_none() {
         tracked(&mut stack.manifest, &resolved.key).applied = None;
     }
-    plan.changes
-        .extend((mode != PlanMode::Apply).then(|| PlannedChange::state_write(Cause::Refresh)));
-    let planned = PlannedRelease { release, packed, plan: saved, detail, mode, changes_state };
+    let is_copied = existing::is_to_be_copied(stack, &release.resource);
+    plan.notes.extend(
+        stack
+            .existing_state()
+            .filter(|_| is_copied)
+            .map(|it| format!("the state is copied from {}", it.url())),
+    );
+    plan.changes.extend(
+        (mode != PlanMode::Apply || is_copied).then(|| PlannedChange::state_write(Cause::Refresh)),
+    );
+    let planned =
+        PlannedRelease { release, packed, plan: saved, detail, mode, changes_state, basis };
     Ok(plan.with(Saved::Release(planned.into())))
+}
+
+fn basis(
+    cx: &RunContext<'_>,
+    stack: &LockedStack<'_>,
+    (release, spec): (&Release, &ModuleSpec),
+    mode: PlanMode,
+    detail: &PlanDetail,
+) -> Digest {
+    let state = (!stack.is_state_missing()).then(|| stack.state().version_digest());
+    let versions = Vec::from_iter(stack.manifest.resources.values().map(|it| it.version.stamp));
+    let found = (state, detail.digest_of_objects(), &cx.account().region);
+    Digest::of(&(
+        changes::inputs_digest(release, spec),
+        release.stamp,
+        versions,
+        format!("{mode:?}"),
+        found,
+    ))
+}
+
+/// Puts the plan that people were shown in place of the new one, if nothing has changed since.
+async fn restore_held_plan(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    basis: &Digest,
+) -> Result<bool, Failure> {
+    let Approvals { approved, pending, .. } = &cx.request.approvals;
+    if cx.request.operation.is_dry_run() || (approved.is_empty() && pending.is_empty()) {
+        return Ok(false);
+    }
+    match cx.workspace.files(cx.request.stack)?.read_held_plan().await? {
+        Some(packed) => Ok(session.restore_plan(&packed, basis).await?),
+        None => Ok(false),
+    }
 }
 
 /// A refresh publishes outputs with no review, so they may follow only from what is in the cloud.
@@ -110,18 +175,20 @@ fn check_refresh(
     Ok(())
 }
 
-/// Plans to end the stack, and to leave in the cloud whatever its state has.
+/// Plans to end the stack, and to leave its state and its objects as they are.
 pub(super) fn forget(stack: &LockedStack<'_>, resolved: &Resolved) -> Result<Plan<Saved>, Failure> {
     let (manifest, state) = (&stack.manifest, stack.state());
     let is_asked = manifest.resources.get(&resolved.key).is_some_and(|it| it.version.forget);
     // With no release there is no code to destroy with, so leaving the objects has to be asked for.
-    if !is_asked && !is_empty(state) {
+    if !(is_asked || is_empty(state) || stack.existing_state().is_some()) {
         let why =
             "its state has objects that tfleet did not apply: send the module first, or forget it";
         return Err(Failure::permanent(Reason::Conflict, why));
     }
     let mut forgotten = state.instances() | &missing_objects(stack, resolved).unwrap_or_default();
-    if forgotten.is_empty() && (latest_release(manifest).is_some() || !is_empty(state)) {
+    if latest_release(manifest).is_none() {
+        forgotten.clear();
+    } else if forgotten.is_empty() {
         forgotten.insert(whole(&resolved.key));
     }
     let forgets = forgotten.into_iter().map(|address| Change { address, action: Action::Forget });

@@ -1,6 +1,6 @@
 //! From a module's newest version to the version that the run is about, with all its inputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -8,12 +8,12 @@ use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::render_cluster;
 use tfleet_schemas::{
     Address, Cloud, Cluster, Desired, Digest, Entry, Kind, ModuleSpec, Reason, Resource,
-    ResourceKey, Roles, Version,
+    ResourceKey, Roles, StateOperation, Version,
 };
 use tfleet_terraform::{Environment, Terraform};
 
-use super::action::{ModuleAction, latest_release};
-use super::{access, cluster_environment};
+use super::action::{ModuleAction, check_operation, latest_release};
+use super::{access, cluster_environment, existing};
 use crate::context::RunContext;
 use crate::dependencies::{
     Inputs, blocked_deletions, cycle_among_applied, fill, load_dependencies,
@@ -22,6 +22,7 @@ use crate::drivers::driver::Resolution;
 use crate::error::{Failure, ResourceErrors, Unmet};
 use crate::families::disabled_kind;
 use crate::request::Operation;
+use crate::store::LockedStack;
 use crate::store::manifest::{self, is_same_version};
 
 const SSH_WAIT_SECONDS: u64 = 600;
@@ -37,6 +38,8 @@ pub(crate) struct Resolved {
     pub(super) is_due: bool,
     /// Present once the release has been applied in this run: whether that changed the state.
     pub(super) has_changed: Option<bool>,
+    /// What an operator asks of the applied version's state.
+    pub(super) operation: Option<StateOperation>,
 }
 
 /// A version with all that it takes from elsewhere. A cluster is by now a module with one file.
@@ -54,10 +57,11 @@ pub(super) struct ResolvedModule {
 pub(super) async fn resolve(
     cx: &RunContext<'_>,
     terraform: &Terraform,
-    manifest: &Manifest,
+    stack: &LockedStack<'_>,
     key: &ResourceKey,
     desired: Desired,
 ) -> Result<Resolution<Resolved>, Failure> {
+    let manifest = &stack.manifest;
     let mut resolution =
         Resolution { resolved: None, errors: ResourceErrors::default(), active_version: None };
     let Some(entry) = desired.get(key) else { return Ok(resolution) };
@@ -68,8 +72,18 @@ pub(super) async fn resolve(
         return Ok(resolution);
     }
     let (started, operation) = (Instant::now(), &cx.request.operation);
-    let action = ModuleAction::choose(cx.request, manifest, key, entry);
-    let module = resolve_action(cx, terraform, manifest, key, &desired, &action).await?;
+    let mut action = ModuleAction::choose(cx.request, manifest, key, entry);
+    let asked = action.take_operation(cx.request, manifest, key, entry);
+    let checked = match &asked {
+        Ok(Some(asked)) => check_operation(asked, stack.state()),
+        asked => asked.clone().map(drop),
+    };
+    let module = match checked.and(existing::check(cx, stack, &action).await) {
+        Err(outage) if outage.transient => return Err(outage),
+        Err(refusal) => Err(Unmet::Failed(refusal)),
+        Ok(()) => resolve_action(cx, terraform, manifest, key, &desired, &action).await?,
+    };
+    let asked = asked.unwrap_or_default();
     cx.time("needs", started);
     let module = match module {
         Ok(module) => module,
@@ -93,6 +107,7 @@ pub(super) async fn resolve(
         let is_declined = (resolution.active_version.is_some() && !cx.request.awaits_repair)
             || !manifest.cancelled.is_empty();
         is_due = match operation {
+            _ if asked.is_some() => true,
             Operation::RetrySteps => false,
             Operation::Report(_) | Operation::Repair { .. } | Operation::Refresh => true,
             Operation::Retry if is_unfinished => true,
@@ -104,12 +119,24 @@ pub(super) async fn resolve(
     }
     let desired = if operation.uses_last_release() { manifest.resources.clone() } else { desired };
     let is_due = is_due && (module.is_some() || action == ModuleAction::Forget);
-    resolution.resolved =
-        Some(Resolved { key: key.clone(), action, module, desired, is_due, has_changed: None });
+    resolution.resolved = Some(Resolved {
+        key: key.clone(),
+        action,
+        module,
+        desired,
+        is_due,
+        has_changed: None,
+        operation: asked,
+    });
     Ok(resolution)
 }
 
 impl Resolved {
+    /// The plan is then of one address alone.
+    pub(super) fn is_import(&self) -> bool {
+        matches!(self.operation, Some(StateOperation::Import { .. }))
+    }
+
     pub(super) fn set_desired(&mut self, cx: &RunContext<'_>, manifest: &mut Manifest) {
         if cx.request.is_sent(&self.key) {
             manifest.repairs.clear();
@@ -120,7 +147,10 @@ impl Resolved {
                 .get(&self.key)
                 .is_some_and(|it| is_same_version(&it.version, &entry.version))
         };
-        if !self.desired.get(&self.key).is_none_or(is_saved) {
+        let is_operation = |entry: &Entry| {
+            entry.resource.as_ref().is_some_and(|it| it.state_operation().is_some())
+        };
+        if !self.desired.get(&self.key).is_none_or(|it| is_saved(it) || is_operation(it)) {
             tracked(manifest, &self.key).applied = None;
         }
         std::mem::swap(&mut manifest.resources, &mut self.desired);
@@ -174,7 +204,10 @@ async fn resolve_action(
 
     let dependencies = &resource.controls().needs;
     let loaded = load_dependencies(cx, &[dependencies]).await?;
-    let is_following = matches!(cx.request.operation, Operation::Apply | Operation::DryRun);
+    let is_asked = cx.request.is_sent(key)
+        && desired[key].resource.as_ref().is_some_and(|it| it.state_operation().is_some());
+    let is_following =
+        matches!(cx.request.operation, Operation::Apply | Operation::DryRun) && !is_asked;
     let readiness = loaded.check_ready(dependencies);
     match (action, readiness.clone()) {
         // An applied version keeps its last values until the dependency changes again.
@@ -198,6 +231,8 @@ async fn resolve_action(
     };
     let module = loaded.read_inputs(dependencies, without_secrets).await.and_then(|taken| {
         let mut module = with_inputs(cx, manifest, resource, taken)?;
+        module.inputs.may_change_providers =
+            matches!(action, ModuleAction::Install(..)) || key.kind() == Kind::Cluster;
         (module.inputs.confinement, module.without_secrets) =
             (confinement, without_secrets.clone());
         Ok(module)
@@ -241,8 +276,19 @@ fn with_inputs(
         variable_files: spec.variable_files.iter().map(ToString::to_string).collect(),
         environment: region(cx),
         accounts: access::accounts(cx, &spec)?,
+        workspace: spec.workspace.clone(),
+        variables_as_environment: spec.variables_as_environment,
+        providers: pinned_providers(manifest, &spec),
+        tokens: cx.workspace.settings.modules.tokens(),
         ..Default::default()
     };
+    // A cluster has them in its code. An existing state's other tools would take them off again.
+    if matches!(resource, Resource::Module(_)) && resource.existing_state().is_none() {
+        for (key, value) in cx.account().default_tags.iter().filter(|(key, _)| !key.contains('=')) {
+            inputs.environment =
+                inputs.environment.with(&format!("TF_AWS_DEFAULT_TAGS_{key}"), value);
+        }
+    }
     for (name, (value, is_secret)) in taken.variables {
         inputs.sensitive.extend(is_secret.then(|| name.clone()));
         inputs.variables.insert(name, value);
@@ -266,6 +312,14 @@ fn with_inputs(
         roles,
         without_secrets: BTreeSet::new(),
     })
+}
+
+/// Those of the release whose files are used, or else of the latest.
+fn pinned_providers(manifest: &Manifest, spec: &ModuleSpec) -> BTreeMap<String, String> {
+    let mut all = manifest.releases.iter().flat_map(|it| it.all());
+    let release =
+        all.find(|it| spec.package.as_ref() == Some(&it.package)).or(latest_release(manifest));
+    release.map(|it| it.providers.clone()).unwrap_or_default()
 }
 
 fn as_module(

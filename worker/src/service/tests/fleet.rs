@@ -56,7 +56,8 @@ impl Fleet {
             ..Settings::default()
         };
         let accounts = [("prod".parse().unwrap(), account(rules))].into();
-        let workspace = Workspace::open(settings, accounts, bucket.unwrap()).unwrap();
+        let workspace =
+            Workspace::open(settings, accounts, bucket.unwrap(), &Aws::unconfigured()).unwrap();
         let credentials = credentials(&workspace).await;
         let (cloud, now) = (Cloud::default(), moment("2030-01-01"));
         Self { ledger, workspace, credentials, cloud, now, events: 0, _folder: folder }

@@ -1,5 +1,7 @@
 //! The accounts, the bucket and the data folder: all that it takes to read any stack.
 
+mod states;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,6 +15,8 @@ use tfleet_schemas::{
 use tfleet_terraform::{DataDir, State};
 use tokio_util::sync::CancellationToken;
 
+use self::states::Backends;
+use crate::aws::Aws;
 use crate::error::Failure;
 use crate::mode::RunMode;
 use crate::settings::Settings;
@@ -27,13 +31,28 @@ pub struct Workspace {
     pub(crate) bucket: Bucket,
     pub(crate) data: Arc<DataDir>,
     pub(crate) unsaved_states: UnsavedStates,
+    pub(crate) aws: Aws,
+    pub(crate) backends: Backends,
 }
 
 impl Workspace {
-    pub fn open(settings: Settings, accounts: Accounts, bucket: Bucket) -> Result<Self, Failure> {
+    pub fn open(
+        settings: Settings,
+        accounts: Accounts,
+        bucket: Bucket,
+        aws: &Aws,
+    ) -> Result<Self, Failure> {
         let data = Arc::new(DataDir::open(&settings.data_folder())?);
         let unsaved_states = UnsavedStates(data.persistent_dir("unsaved")?);
-        Ok(Self { settings, accounts, bucket, data, unsaved_states })
+        Ok(Self {
+            settings,
+            accounts,
+            bucket,
+            data,
+            unsaved_states,
+            aws: aws.clone(),
+            backends: Backends::default(),
+        })
     }
 
     pub fn files(&self, stack: &StackRef) -> Result<StackFiles, Failure> {
@@ -45,7 +64,7 @@ impl Workspace {
         let absent = || {
             Failure::permanent(
                 Reason::NotFound,
-                format!("{stack} is no module or cluster that has been applied in full"),
+                format!("{stack} is no module or cluster that has been applied"),
             )
         };
         self.files(stack)?.read_view().await?.ok_or_else(absent)
@@ -84,7 +103,7 @@ impl Workspace {
     }
 
     pub(crate) async fn state(&self, stack: &StackRef) -> Result<State, Failure> {
-        let stored = self.files(stack)?.read_state().await?;
+        let stored = self.files_with_state(stack).await?.read_state().await?;
         Ok(stored.map_or_else(|| Ok(State::empty()), |stored| State::parse(stored.value))?)
     }
 
@@ -124,24 +143,25 @@ impl Workspace {
         Ok(Target { account, spokes, max_retries: settings.aws_max_retries })
     }
 
+    /// `files` are the stack's, as [`Self::locate`] gives them.
     pub(crate) fn lock_request<'a>(
         &'a self,
-        stack: &'a StackRef,
+        (stack, files): (&'a StackRef, StackFiles),
         run: &'a RunId,
         mode: RunMode<'a>,
         interrupt: &'a CancellationToken,
-    ) -> Result<LockRequest<'a>, Failure> {
+    ) -> LockRequest<'a> {
         let Self { unsaved_states, settings, .. } = self;
-        Ok(LockRequest {
+        LockRequest {
             stack,
-            files: self.files(stack)?,
+            files,
             run,
             mode,
             unsaved_states,
             settings,
             interrupt,
             replacement: None,
-        })
+        }
     }
 
     /// Every stack that has a manifest, of the configured accounts or of one.

@@ -1,0 +1,78 @@
+//! Tells which of a Terragrunt unit's values may be secrets, and so must not be written out.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+const SECRET_NAME: &str = r"(?i)(password|passwd|passphrase|secret|token|private_key|api_?key|secret_key|access_key|credentials)";
+/// Shorter values turn up by chance.
+const MIN_SECRET_BYTES: usize = 4;
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r#"{SECRET_NAME}"?\s*[=:]\s*"[^"$]|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@"#))
+});
+static FROM_ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\(\s*"(\w+)""#));
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern("(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home)$")
+});
+
+/// The values that the configuration takes from this process's environment.
+#[derive(Debug, Default)]
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// `configuration` is the text of the repository's `.hcl` files.
+    pub(super) fn of(configuration: &str) -> Self {
+        let names = FROM_ENVIRONMENT.captures_iter(configuration).map(|it| it[1].to_owned());
+        let values =
+            names.filter(|it| !HARMLESS.is_match(it)).filter_map(|it| std::env::var(it).ok());
+        Self(values.filter(|it| it.len() >= MIN_SECRET_BYTES).collect())
+    }
+
+    pub(super) fn is_in_text(&self, text: &str) -> bool {
+        ASSIGNMENT.is_match(text) || self.0.iter().any(|it| text.contains(it))
+    }
+
+    pub(super) fn is_in_value(&self, name: &str, value: &Value) -> bool {
+        match value {
+            Value::String(text) => {
+                (NAME.is_match(name) && !text.is_empty() && !text.starts_with("arn:"))
+                    || self.is_in_text(text)
+            }
+            Value::Array(items) => items.iter().any(|it| self.is_in_value(name, it)),
+            Value::Object(members) => members.iter().any(|(key, it)| {
+                self.is_in_value(if NAME.is_match(name) { name } else { key }, it)
+            }),
+            Value::Number(number) => self.0.contains(&number.to_string()),
+            Value::Bool(_) | Value::Null => false,
+        }
+    }
+}
+
+pub(super) fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is fixed, and tested")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_known_by_its_name_its_form_or_its_origin() {
+        let secrets = Secrets(vec!["hunter2".into()]);
+        for (name, value, is_secret) in [
+            ("db_password", json!("x"), true),
+            ("db", json!({"users": [{"api_key": "x"}]}), true),
+            ("url", json!("postgres://app:x@db.example.org"), true),
+            ("note", json!("it is hunter2"), true),
+            ("password_length", json!(20), false),
+            ("secret", json!("arn:aws:secretsmanager:eu-west-2:111111111111:secret:a"), false),
+        ] {
+            assert_eq!(secrets.is_in_value(name, &value), is_secret, "{name}");
+        }
+    }
+}

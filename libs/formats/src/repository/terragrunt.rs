@@ -1,0 +1,108 @@
+//! Has `terragrunt` render a unit.
+//!
+//! Terragrunt asks terraform for each dependency's outputs. Here a script answers in terraform's place,
+//! with a marker for every output. So no state is read, no mock output is used, and the rendered inputs
+//! show which output went where.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+/// Notes the backend or the unit that it is asked about, under a number that goes into the markers.
+const STAND_IN: &str = r#"#!/bin/sh
+here=${0%/*}
+call=$(pwd | cksum | cut -d ' ' -f 1)
+case $1 in
+*version) echo 'OpenTofu v1.11.0' ;;
+init) printf '%s\n' "$@" >>"$here/$call.asked" ;;
+output)
+    { echo "folder=$(pwd -P)"; cat ./*.tf ./*.tf.json 2>/dev/null; } >>"$here/$call.asked"
+    sed "s/CALL/$call/g" "$here/outputs.json"
+    ;;
+esac
+"#;
+const MARKER: &str = "tfleet-output";
+const MAX_ERROR_CHARACTERS: usize = 300;
+
+pub(super) struct Rendered {
+    pub(super) unit: Value,
+    /// By the number in the markers: the arguments and the code with which outputs were asked for.
+    pub(super) asked: BTreeMap<String, String>,
+}
+
+/// `padding` changes every marker, which shows what has been worked out from one.
+pub(super) fn render(
+    folder: &Path,
+    outputs: &BTreeSet<String>,
+    padding: &str,
+) -> Result<Rendered, String> {
+    let prepare = || {
+        let scratch = tempfile::tempdir()?;
+        let marker = |name: &String| {
+            (
+                name.clone(),
+                json!({"type": "string", "value": format!("{MARKER}:CALL:{padding}:{name}")}),
+            )
+        };
+        fs::write(
+            scratch.path().join("outputs.json"),
+            Value::from_iter(outputs.iter().map(marker)).to_string(),
+        )?;
+        fs::write(scratch.path().join("tofu"), STAND_IN)?;
+        fs::set_permissions(scratch.path().join("tofu"), fs::Permissions::from_mode(0o700))
+            .map(|()| scratch)
+    };
+    let scratch = prepare().map_err(|cause| format!("cannot write a scratch folder: {cause}"))?;
+    let mut command = Command::new("terragrunt");
+    command.args([
+        "render",
+        "--json",
+        "--non-interactive",
+        "--log-format=json",
+        "--log-level=error",
+    ]);
+    command
+        .arg("--tf-path")
+        .arg(scratch.path().join("tofu"))
+        .arg("--download-dir")
+        .arg(scratch.path().join("cache"));
+    let output = command.current_dir(folder).stdin(Stdio::null()).output();
+    let output = output.map_err(|cause| format!("cannot run terragrunt: {cause}"))?;
+    let unit = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success());
+    let unit = unit.ok_or_else(|| failure(&output.stderr, folder))?;
+
+    let files = fs::read_dir(scratch.path()).into_iter().flatten().flatten().map(|it| it.path());
+    let asked = files.filter_map(|file| {
+        let call = file.file_name()?.to_str()?.strip_suffix(".asked")?.to_owned();
+        Some((call, fs::read_to_string(file).ok()?))
+    });
+    Ok(Rendered { unit, asked: asked.collect() })
+}
+
+/// The call's number and the output's name, if the value is a whole marker.
+pub(super) fn marker(value: &Value) -> Option<(&str, &str)> {
+    let [MARKER, call, _, name] = Vec::from_iter(value.as_str()?.split(':'))[..] else {
+        return None;
+    };
+    name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)).then_some((call, name))
+}
+
+pub(super) fn has_marker(value: &Value) -> bool {
+    value.to_string().contains(MARKER)
+}
+
+/// The last error sums the others up, and quotes no code.
+fn failure(log: &[u8], folder: &Path) -> String {
+    let log = String::from_utf8_lossy(log);
+    let mut messages = log.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok());
+    let last = messages.next_back().and_then(|it| it["msg"].as_str().map(str::to_owned));
+    let last = last.unwrap_or_default().replace(&format!("{}/", folder.display()), "");
+    let last = String::from_iter(
+        Vec::from_iter(last.split_whitespace()).join(" ").chars().take(MAX_ERROR_CHARACTERS),
+    );
+    format!("terragrunt cannot render it with a stand-in for each output: {last}")
+}

@@ -1,0 +1,194 @@
+//! Installs a module's providers: from the mirror if it has them, and otherwise from their registries.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+use tfleet_schemas::Digest;
+
+use super::cli_settings::{CliSettings, own_settings};
+use super::confinement::Confinement;
+use super::inputs::Inputs;
+use super::lock_file::{self, ProviderVersions};
+use crate::data_dir::wait_for_lock;
+use crate::error::IoContext;
+use crate::install::{LOCK_FILE, PROVIDERS};
+use crate::options::SessionOptions;
+use crate::proxy::{ProviderProxy, reattach};
+use crate::{Environment, Error, Session};
+
+/// What `init` says if a provider, or the wanted version of it, is not where it has looked.
+const NOT_THERE: [&str; 3] =
+    ["in any of the search locations", "is no longer available", "no available releases match"];
+/// What it says if a registry is busy or away.
+const OUTAGES: [&str; 6] = [
+    "429 Too Many",
+    "500 Internal",
+    "502 Bad Gateway",
+    "503 Service",
+    "504 Gateway",
+    "request failed after",
+];
+
+impl Session<'_> {
+    /// Runs `init`, and gives the providers' versions. Terraform hashes each installed provider at
+    /// every command, so if all are proxied they are removed from the working folder.
+    pub(super) async fn install(
+        &mut self,
+        code: Digest,
+        inputs: &Inputs,
+        (own, confinement): (&Environment, Option<&Confinement>),
+    ) -> Result<ProviderVersions, Error> {
+        let providers = &self.terraform.module_runtime.providers;
+        let with = |versions: &ProviderVersions| Digest::of(&(&code, versions));
+        if let Some((proxies, versions)) = providers.cached(&with(&inputs.providers)) {
+            self.use_proxies(&proxies, true)?;
+            self.init(&[], &Environment::default()).await?;
+            return Ok(versions);
+        }
+        self.init_anew(inputs, confinement).await?;
+        let versions =
+            lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
+        if self.terraform.has_proxy() {
+            let found = providers.proxies(&self.root, own).await?;
+            let proxies: Vec<_> = found.iter().flatten().cloned().collect();
+            self.use_proxies(&proxies, proxies.len() == found.len())?;
+            let keeps_pins = inputs
+                .providers
+                .iter()
+                .all(|(name, it)| versions.get(name).is_none_or(|own| own == it));
+            let asked = [Some(&versions), keeps_pins.then_some(&inputs.providers)];
+            for asked in asked.into_iter().flatten().filter(|_| proxies.len() == found.len()) {
+                providers.cache(with(asked), (proxies.clone(), versions.clone()));
+            }
+        }
+        Ok(versions)
+    }
+
+    fn use_proxies(
+        &mut self,
+        proxies: &[Arc<ProviderProxy>],
+        all_proxied: bool,
+    ) -> Result<(), Error> {
+        if all_proxied {
+            // Either may be absent.
+            let _ = (
+                fs::remove_file(self.root.join(LOCK_FILE)),
+                fs::remove_dir_all(self.root.join(PROVIDERS)),
+            );
+        }
+        for (number, proxy) in proxies.iter().enumerate() {
+            let socket = self.sockets.path().join(format!("proxy{number}"));
+            self.proxy_sessions.push(proxy.open(&socket, &self.options)?);
+        }
+        self.environment = self.environment.clone().and(&reattach(&self.proxy_sessions));
+        Ok(())
+    }
+
+    /// The module's own lock file decides the versions. Without one, those of the last release do,
+    /// unless new code cannot have them.
+    async fn init_anew(
+        &self,
+        inputs: &Inputs,
+        confinement: Option<&Confinement>,
+    ) -> Result<(), Error> {
+        let (providers, file) =
+            (&self.terraform.module_runtime.providers, self.root.join(LOCK_FILE));
+        let own = fs::read_to_string(&file).ok();
+        let pinned = own.as_deref().map_or_else(|| inputs.providers.clone(), lock_file::read);
+        let pinned = lock_file::write(&pinned, self.cli.registries()[0]);
+        let unpinned =
+            (own.is_none() && inputs.may_change_providers && !pinned.is_empty()).then_some("");
+        let lock = |text: &str| {
+            // It may be read-only, or a link.
+            let _ = fs::remove_file(&file);
+            fs::write(&file, text).at("write", &file)
+        };
+
+        let mut from_mirror = None;
+        if let Some(mirror) = providers.offer_mirror(self.folder.path())? {
+            for text in [&*pinned].into_iter().chain(unpinned) {
+                lock(text)?;
+                match self.init(&[], &mirror).await {
+                    Err(Error::Module(why)) if !text.is_empty() || says(&why, &NOT_THERE) => {
+                        from_mirror = Some(why)
+                    }
+                    outcome => return outcome,
+                }
+            }
+            if let Some(why) = from_mirror.take_if(|why| !says(why, &NOT_THERE)) {
+                return Err(Error::Module(why));
+            }
+        }
+        lock(own.as_deref().unwrap_or(&pinned))?;
+        let mut outcome = self.init_from_registries(inputs, confinement).await;
+        if let (Err(Error::Module(why)), Some(text)) = (&outcome, unpinned)
+            && !says(why, &OUTAGES)
+        {
+            lock(text)?;
+            outcome = self.init_from_registries(inputs, confinement).await;
+        }
+        match (outcome, from_mirror) {
+            // A worker that has a mirror may well reach no registry at all.
+            (Err(Error::Module(why)), Some(first)) if !says(&why, &OUTAGES[..5]) => {
+                Err(Error::Module(format!("{first}\nand from the registry, {why}")))
+            }
+            (Err(Error::Module(why)), _) if says(&why, &OUTAGES) => Err(Error::Registry(why)),
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Every module runs the providers in the cache. So only an `init` that runs nothing of the module
+    /// may write there: one with no backend, and with no providers of the module's own to copy.
+    async fn init_from_registries(
+        &self,
+        inputs: &Inputs,
+        confinement: Option<&Confinement>,
+    ) -> Result<(), Error> {
+        let (cache, scratch) =
+            (self.terraform.module_runtime.providers.download_cache()?, self.folder.path());
+        let mut text = own_settings();
+        for (host, token) in &inputs.tokens {
+            self.options.redactor.learn_text(token);
+            text += &format!("\ncredentials {} {{\n  token = {}\n}}", json!(host), json!(token));
+        }
+        if !text.contains("provider_installation") {
+            let wanted =
+                lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
+            text += &self.terraform.module_runtime.providers.mirror_first(scratch, &wanted);
+        }
+        let init = async |flags: &[&str], environment: Environment, writable: &[PathBuf]| {
+            let settings = CliSettings::offer(scratch, text.clone()).at("write in", scratch)?;
+            let sandbox = confinement.map(|it| it.and(&[], writable).environment()).transpose()?;
+            let own = sandbox.into_iter().chain(settings.as_ref().map(CliSettings::environment));
+            self.init(flags, &own.fold(environment, |all, it| all.and(&it))).await
+        };
+        if !self.root.join("terraform.d").exists() {
+            let _lock = wait_for_lock(&cache).await?;
+            let cached = Environment::default()
+                .with("TF_PLUGIN_CACHE_DIR", cache.display())
+                .with("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", true);
+            init(&["-backend=false"], cached, std::slice::from_ref(&cache)).await?;
+        }
+        init(&[], Environment::default(), &[]).await
+    }
+
+    async fn init(&self, flags: &[&str], provider_source: &Environment) -> Result<(), Error> {
+        let environment = self.environment.clone().and(provider_source);
+        let call = ("init", &[&["-no-color", "-get=false"], flags].concat()[..]);
+        let SessionOptions { interrupt, redactor, .. } = &self.options;
+        match self.cli.run(call, &self.root, &environment, interrupt, redactor).await.1 {
+            Err(Error::Command { cause, .. }) => {
+                Err(Error::Module(format!("terraform init failed: {cause}")))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// Terraform wraps its messages.
+fn says(message: &str, any: &[&str]) -> bool {
+    let message = Vec::from_iter(message.split_whitespace()).join(" ");
+    any.iter().any(|it| message.contains(it))
+}

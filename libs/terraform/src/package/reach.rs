@@ -1,0 +1,154 @@
+//! Finds the files that terraform can read for a module: its own, those of the folders that it
+//! calls, and those that their code names. A monorepo's other files are no part of its version.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::files::is_code;
+use super::outline::Outline;
+
+const MAX_FOLDERS: usize = 2000;
+/// The starts of the names of files that are for people or for tests, in lower case.
+const NOT_FOR_TERRAFORM: [&str; 7] =
+    [".git", "changelog", "docs", "license", "notice", "readme", "test"];
+
+/// Paths are absolute, with no links in them.
+#[derive(Debug, Default)]
+pub(crate) struct Reach {
+    /// The module's folder, and each that is called by its path.
+    pub(crate) folders: BTreeSet<PathBuf>,
+    /// What the code names with `../`, and what the folders' links lead to.
+    pub(crate) named: BTreeSet<PathBuf>,
+    code: String,
+}
+
+impl Reach {
+    /// It reads only the folders that are `allowed`.
+    pub(crate) fn of(root: &Path, is_opentofu: bool, allowed: impl Fn(&Path) -> bool) -> Self {
+        let (mut reach, mut open) = (Self::default(), Vec::from_iter(root.canonicalize()));
+        while let Some(folder) = open.pop().filter(|_| reach.folders.len() < MAX_FOLDERS) {
+            if !reach.folders.insert(folder.clone()) || !allowed(&folder) {
+                continue;
+            }
+            let sources =
+                Outline::of(&folder, is_opentofu).calls.into_values().filter_map(|it| it.source);
+            open.extend(
+                sources
+                    .filter(|it| it.starts_with('.'))
+                    .flat_map(|it| folder.join(it).canonicalize()),
+            );
+            for file in fs::read_dir(&folder).into_iter().flatten().flatten().map(|it| it.path()) {
+                let Some(real) = file.canonicalize().ok().filter(|it| allowed(it)) else {
+                    continue;
+                };
+                if is_code(&file) && real.is_file() {
+                    let code =
+                        String::from_utf8_lossy(&fs::read(&real).unwrap_or_default()).into_owned();
+                    let named =
+                        paths_upwards(&code).flat_map(|it| [folder.join(it), root.join(it)]);
+                    reach
+                        .named
+                        .extend(named.flat_map(|it| it.canonicalize()).filter(|it| allowed(it)));
+                    reach.code += &code;
+                }
+                reach.named.extend((real != file).then_some(real));
+            }
+        }
+        reach.named = &reach.named - &reach.folders;
+        reach
+    }
+
+    /// Whether a file or a folder is, has, or lies in something that is reached.
+    pub(crate) fn touches(&self, path: &Path) -> bool {
+        self.leads_to_any(path)
+            || path.ancestors().any(|it| self.folders.contains(it) || self.named.contains(it))
+    }
+
+    /// The same, without a folder's documents, tests and examples, unless the code may use them.
+    pub(crate) fn uses(&self, path: &Path) -> bool {
+        if self.leads_to_any(path) || path.ancestors().any(|it| self.named.contains(it)) {
+            return true;
+        }
+        let inside =
+            path.ancestors().find(|it| it.parent().is_some_and(|it| self.folders.contains(it)));
+        let Some((entry, name)) =
+            inside.and_then(|it| Some((it, it.file_name()?.to_string_lossy())))
+        else {
+            return false;
+        };
+        let lower = name.to_lowercase();
+        let is_aside = lower.ends_with(".md")
+            || lower.contains(".tftest.")
+            || NOT_FOR_TERRAFORM.iter().any(|it| lower.starts_with(it))
+            || has_modules(entry);
+        let is_named =
+            ["\"", "/"].iter().any(|before| self.code.contains(&format!("{before}{name}")));
+        (is_code(entry) && entry.is_file())
+            || !is_aside
+            || (is_named && !self.leads_to_any(entry))
+            || self.code.contains("fileset(")
+    }
+
+    fn leads_to_any(&self, path: &Path) -> bool {
+        let leads = |all: &BTreeSet<PathBuf>| {
+            all.range(path.to_owned()..).next().is_some_and(|it| it.starts_with(path))
+        };
+        leads(&self.folders) || leads(&self.named)
+    }
+}
+
+/// Whether a folder, or one directly in it, is a module.
+fn has_modules(folder: &Path) -> bool {
+    let entries =
+        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+    entries(folder)
+        .any(|it| is_code(&it) || (!it.is_symlink() && entries(&it).any(|it| is_code(&it))))
+}
+
+/// The quoted paths that go up, such as `"${path.module}/../policies/${name}.json"`, as far as they
+/// are fixed.
+fn paths_upwards(code: &str) -> impl Iterator<Item = &str> {
+    let starts = code.match_indices("../").map(|(at, _)| at);
+    starts.filter(|at| code[..*at].ends_with('"') || code[..*at].ends_with("}/")).filter_map(|at| {
+        let end = code[at..].find(['"', '$', '%', '*', '\n'])?;
+        let path = &code[at..at + end];
+        if code[at + end..].starts_with('"') {
+            Some(path)
+        } else {
+            path.rsplit_once('/').map(|it| it.0)
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_the_module_what_it_calls_and_the_files_that_they_use() {
+        let code = r#"
+            module "net" { source = "../../modules/net" }
+            locals { a = file("${path.module}/../../policies/${var.name}.json") }
+        "#;
+        let used = ["live/a/main.tf", "live/a/init.sh", "modules/net/main.tf", "policies/p.json"];
+        let others = [
+            "README.md",
+            "live/a/README.md",
+            "live/b/main.tf",
+            "modules/net/examples/x/main.tf",
+            "modules/dns/main.tf",
+        ];
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        for file in used.iter().chain(&others) {
+            fs::create_dir_all(top.join(file).parent().unwrap()).unwrap();
+            fs::write(top.join(file), if *file == used[0] { code } else { "" }).unwrap();
+        }
+        let reach = Reach::of(&top.join("live/a"), true, |_| true);
+        assert_eq!(
+            Vec::from_iter(used.into_iter().chain(others).filter(|it| reach.uses(&top.join(it)))),
+            used
+        );
+    }
+}

@@ -1,0 +1,142 @@
+"""A repository that terraform and Terragrunt have applied is converted, and plans empty."""
+
+import pytest
+import yaml
+
+from harness.modules import ECHO, write_files
+from harness.repository import Repository
+
+SIZED = """
+variable "size" {}
+module "echo" {
+  source = "../../modules/echo"
+  value  = "${terraform.workspace}-${var.size}"
+}
+"""
+
+
+def convert(sandbox, team, env=None):
+    out = sandbox.folder / "converted"
+    done = sandbox.tfleet(
+        "convert", "--terraform", team.folder, "--out", out, "--account", "prod", "--json", env=env
+    )
+    assert done.code == 0, done
+    *rows, needed = done.lines
+    files = {it.name.split(".")[1]: it for it in out.glob("*")}
+    return files, rows, needed["configuration"]
+
+
+def write_units(team, **units):
+    backend = team.settings("${path_relative_to_include()}.tfstate")
+    shared = f"""
+        remote_state {{
+          backend  = "s3"
+          generate = {{ path = "backend.tf", if_exists = "overwrite" }}
+          config   = {{
+            {backend}
+          }}
+        }}
+        generate "more" {{
+          path      = "more.tf"
+          if_exists = "overwrite"
+          contents  = "resource \\"terraform_data\\" \\"generated\\" {{}}"
+        }}
+        inputs = {{ undeclared = 1 }}
+    """
+    head = """
+        include "root" { path = find_in_parent_folders("root.hcl") }
+        terraform { source = "../../modules//echo" }
+    """
+    files = {f"units/{name}/terragrunt.hcl": head + own + "\n" for name, own in units.items()}
+    write_files(team.folder, files | {"units/root.hcl": shared, "modules/echo/main.tf": ECHO})
+
+
+def dependency(name, more=""):
+    return f"""
+        dependency "{name}" {{
+          config_path  = "../{name}"
+          mock_outputs = {{ value = "mock" }}
+          {more}
+        }}
+    """
+
+
+@pytest.mark.slow
+def test_roots_workspaces_and_units_plan_empty_and_so_do_their_tools_after_a_change(fleet):
+    team = Repository(fleet)
+    write_units(
+        team,
+        a='inputs = { value = ["a", 1.5] }',
+        b="inputs = { value = { b = true } }",
+        c=dependency("a") + dependency("b") + "inputs = { value = dependency.b.outputs.value }",
+    )
+    root = team.root(
+        "live/app", SIZED, **{f"env/{it}.tfvars": f'size = "{it[0]}"' for it in ("dev", "prod")}
+    )
+    team.run(root, "terraform init")
+    for name in ("dev", "prod"):
+        team.run(
+            root,
+            f"terraform workspace new {name}",
+            f"terraform apply -auto-approve -var-file=env/{name}.tfvars",
+        )
+    team.run(team.folder / "units", "terragrunt run --all apply")
+
+    files, rows, configuration = convert(fleet, team)
+
+    assert sorted(files) == ["live-app-dev", "live-app-prod", "units-a", "units-b", "units-c"]
+    assert not any(row["needs"] for row in rows), rows
+    assert f"s3://{team.bucket}/env:/dev/live/app.tfstate" in configuration
+    modules = {name: yaml.safe_load(it.read_text()) for name, it in files.items()}
+    assert modules["units-c"]["variables_from"] == {
+        "value": {"module": "units-b", "output": "value"}
+    }
+    fleet.up()
+    planned = fleet.client.put(*modules.values(), dryrun=True).results()
+    assert {it["message"] for it in planned.values()} == {"no changes"}, planned
+    assert set(fleet.client.put(*modules.values()).statuses(final=True).values()) == {"unchanged"}
+
+    (root / "env/prod.tfvars").write_text('size = "large"')
+    unit = team.folder / "units/a/terragrunt.hcl"
+    unit.write_text(unit.read_text().replace("1.5", "2"))
+    modules["units-a"]["spec"]["variables"]["value"] = ["a", 2]
+    sent = fleet.client.put(*(modules[it] for it in ("live-app-prod", "units-a")))
+    fleet.tfleet("approve", sent.results()["prod/module/live-app-prod"]["plan_id"])
+    assert set(sent.statuses(final=True).values()) == {"applied"}
+
+    team.run(root, "terraform plan -detailed-exitcode -var-file=env/prod.tfvars")
+    team.run(team.folder / "units", "terragrunt run --all -- plan -detailed-exitcode")
+
+
+def test_no_secret_and_no_mock_is_written_and_what_needs_a_person_is_named(sandbox):
+    team = Repository(sandbox)
+    write_units(
+        team,
+        a="inputs = { value = 1 }",
+        secret='inputs = { value = get_env("DB_PW") }',
+        derived=dependency("a") + "inputs = { value = upper(dependency.a.outputs.value) }",
+        mocked=dependency("a", "skip_outputs = true")
+        + "inputs = { value = dependency.a.outputs.value }",
+    )
+    role = """
+        variable "id" {}
+        provider "aws" {
+          assume_role { role_arn = "arn:aws:iam::${var.id}:role/x" }
+        }
+    """
+    team.root("dev", role, **{"terraform.tfvars": f'id = "{sandbox.dev.id}"'})
+    write_files(team.folder, {"gcs/main.tf": 'terraform {\n backend "gcs" {}\n}\n'})
+
+    files, rows, _ = convert(sandbox, team, {"DB_PW": "hunter2"})
+
+    assert sorted(files) == ["dev", "units-a", "units-secret"]
+    assert not any(word in it.read_text() for it in files.values() for word in ("hunter2", "mock"))
+    found = {row["folder"]: f"{row['stack']} {row['needs']}" for row in rows}
+    for folder, said in {
+        "dev": "dev/module/dev",
+        "gcs": "its backend is gcs",
+        "units/derived": "worked out from a dependency",
+        "units/mocked": "only mock outputs",
+        "units/secret": "value seems to be a secret",
+    }.items():
+        assert said in found[folder]

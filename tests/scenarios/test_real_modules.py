@@ -1,0 +1,170 @@
+"""What modules from the wild do, each as a small one of our own."""
+
+import pytest
+
+from harness.modules import ECHO, allow_modules, commit, module, output_of, write_files
+from harness.results import actions, applies
+from scenarios.checks import verdict
+
+BUILT = """
+variable "release" {}
+resource "terraform_data" "build" {
+  triggers_replace = [plantimestamp(), var.release]
+  input            = abspath(path.module)
+}
+resource "aws_ssm_parameter" "it" {
+  name  = "it"
+  type  = "String"
+  value = "declared"
+}
+"""
+BUCKET = """
+variable "name" {}
+resource "aws_s3_bucket" "it" {
+  bucket = var.name
+  tags   = { own = "tag" }
+}
+"""
+
+
+@pytest.mark.slow
+def test_an_approval_applies_the_plan_that_was_shown_unless_an_object_has_drifted(fleet):
+    allow_modules(fleet)
+    fleet.up()
+    applies(fleet, module("m", BUILT, variables={"release": 1}))
+    sent = fleet.client.put(module("m", BUILT, variables={"release": 2}))
+    first = sent.result()
+    ssm = fleet.cloud.client("ssm", fleet.prod.id, fleet.prod.region)
+    ssm.put_parameter(Name="it", Type="String", Value="by hand", Overwrite=True)
+
+    fleet.tfleet("approve", first["plan_id"])
+    second = sent.nth_result(2)
+    assert verdict(second) == ("awaiting_approval", "deletion_needs_approval")
+    fleet.tfleet("approve", second["plan_id"])
+
+    assert sent.result(final=True)["status"] == "applied"
+    [build] = (
+        it for it in fleet.state(fleet.prod, "module/m")["resources"] if it["name"] == "build"
+    )
+    assert build["instances"][0]["attributes"]["triggers_replace"]["value"][0] in second["diff"]
+    assert not any("held-plan" in key for key in fleet.stored_keys())
+
+
+@pytest.mark.parametrize("binary", ["tofu", "terraform"])
+def test_variables_win_and_the_path_and_the_workspace_are_the_same_in_each_run(sandbox, binary):
+    code = 'variable "a" {}\nvariable "b" {}\nvariable "c" {}\n'
+    code += 'output "all" { value = [var.a, var.b, var.c, terraform.workspace] }\n'
+    code += 'resource "terraform_data" "here" { input = path.cwd }\n'
+    files = {"main.tf": code, "terraform.tfvars": 'a = "file"', "x.tfvars": 'b = "file"'}
+    source = write_files(allow_modules(sandbox) / "m", files)
+    sandbox.configure(terraform={"binary": binary})
+    given = dict.fromkeys("abc", "given")
+    declared = module(
+        "m",
+        source=source,
+        variables=given,
+        variable_files=["x.tfvars"],
+        environment={"TF_VAR_c": "env"},
+        workspace="blue",
+    )
+
+    assert sandbox.run(declared).result["outputs"] == {"all": ["given", "given", "given", "blue"]}
+    sandbox.assert_converged(declared)
+
+
+def test_a_commit_to_other_files_is_no_upgrade_and_keeps_the_way_back(sandbox):
+    repository = allow_modules(sandbox) / "all"
+    commit(repository, {"app/main.tf": ECHO}, "good")
+    commit(repository, {"app/main.tf": ECHO.replace('"default"', '"bad"')}, "bad")
+    commit(repository, {"README.md": "x", "app/README.md": "x", "other/main.tf": ECHO}, "docs")
+
+    def at(ref, **spec):
+        return module("m", source=f"git::file://{repository}//app?ref={ref}", **spec)
+
+    for ref in ("good", "bad", "docs"):
+        assert sandbox.run(at(ref), flags=["--approve"]).code == 0
+    assert sandbox.tfleet("rollback", "m", "--approve", "--json").result["outputs"] == {
+        "value": "default"
+    }
+
+
+def test_a_folder_can_call_only_folders_that_are_allowed(sandbox):
+    sources = allow_modules(sandbox)
+    write_files(sandbox.folder, {"private/main.tf": ECHO})
+    source = write_files(sources / "m", {"main.tf": 'module "it" { source = "../../private" }'})
+
+    assert (
+        "not under any of modules.allowed_sources"
+        in sandbox.run(module("m", source=source)).result["message"]
+    )
+
+
+def test_a_release_keeps_its_providers_and_another_platform_s_lock_file_works(sandbox):
+    [real] = sandbox.provider_mirror.glob("*/hashicorp/random/*/*")
+    mirror, code = (
+        sandbox.folder / "own-mirror",
+        ECHO + 'resource "random_id" "it" { byte_length = 1 }',
+    )
+
+    def add(provider, version, folder):
+        link = mirror / "registry.terraform.io/hashicorp" / provider / version / folder.name
+        link.parent.mkdir(parents=True)
+        link.symlink_to(folder)
+
+    def versions(name):
+        return sandbox.stored(sandbox.prod, f"module/{name}", ".manifest.json")["releases"][
+            "current"
+        ]["providers"]
+
+    [aws] = sandbox.provider_mirror.glob("*/hashicorp/aws/*/*")
+    add("aws", aws.parent.name, aws)
+    add("random", "3.0.0", real)
+    allow_modules(sandbox)
+    sandbox.configure(terraform={"provider_mirror": str(mirror)})
+    assert sandbox.run(module("m", code)).code == 0
+    add("random", "4.0.0", real)
+
+    assert sandbox.run(module("m", code, variables={"value": 2})).code == 0
+    lock = """
+        provider "registry.terraform.io/hashicorp/random" {
+          version = "3.0.0"
+          hashes  = ["h1:AAAA"]
+        }
+    """
+    assert (
+        sandbox.run(module("locked", files={"main.tf": code, ".terraform.lock.hcl": lock})).code
+        == 0
+    )
+    assert versions("m") == versions("locked") == {"hashicorp/random": "3.0.0"}
+
+    newer = code + '\nterraform {\n required_providers {\n random = { version = ">= 4" }\n }\n}\n'
+    held = sandbox.run(module("m", newer, variables={"value": 3})).result
+    assert held["reason"] == "upgrade_needs_approval"
+    assert "random from 3.0.0 to 4.0.0" in held["diff"]
+
+
+def test_a_bucket_gets_the_account_s_default_tags(sandbox):
+    allow_modules(sandbox)
+    sandbox.configure(accounts={"prod": {"default_tags": {"cost-centre": "web"}}})
+    sandbox.env["HTTP_PROXY"] = sandbox.cloud.url
+    declared = module("m", BUCKET, variables={"name": f"b-{sandbox.name}"})
+
+    assert actions(sandbox.run(declared).result) == {"aws_s3_bucket.it": "create"}
+
+    [bucket] = sandbox.state(sandbox.prod, "module/m")["resources"]
+    assert bucket["instances"][0]["attributes"]["tags_all"] == {"own": "tag", "cost-centre": "web"}
+    sandbox.assert_converged(declared)
+
+
+def test_a_dry_run_sums_up_new_outputs_and_says_what_it_waits_for(sandbox):
+    allow_modules(sandbox)
+    outputs = "".join(f'output "o{n}" {{ value = {n} }}\n' for n in range(9))
+    second = module("b", ECHO, variables_from={"value": output_of("a")})
+
+    first, waiting = sandbox.run(module("a", ECHO + outputs), second, flags=["--dry-run"]).lines
+
+    assert ("create 10 outputs" in first["diff"], "create the output" in first["diff"]) == (
+        True,
+        False,
+    )
+    assert waiting["message"].startswith("not planned yet; it needs the module a")

@@ -1,0 +1,122 @@
+//! The rules for a state that a module had before tfleet.
+
+use tfleet_bucket::Release;
+use tfleet_schemas::{ModuleSpec, Reason, Resource, StateCredentials, StateSpec, StateUrl};
+use tfleet_terraform::Package;
+
+use super::action::{ModuleAction, latest_release};
+use crate::context::RunContext;
+use crate::error::Failure;
+use crate::store::LockedStack;
+
+/// Fails unless the run has opened the state that its version names, and may use it.
+pub(super) async fn check(
+    cx: &RunContext<'_>,
+    stack: &LockedStack<'_>,
+    action: &ModuleAction,
+) -> Result<(), Failure> {
+    let (own, latest) = (cx.request.stack, latest_release(&stack.manifest));
+    let opened = stack.existing_state().map(|it| it.url());
+    let conflict = |why: String| Err(Failure::permanent(Reason::Conflict, why));
+    if latest.is_some_and(|it| in_place(it) != opened) {
+        return Err(Failure::transient(Reason::StateLocked, "another run has moved the state"));
+    }
+    let Some((resource, _)) = action.resource() else { return Ok(()) };
+    let wanted = resource.existing_state();
+    match (opened, wanted) {
+        (None, None) => return Ok(()),
+        (Some(url), _) if wanted.and_then(StateSpec::existing) != Some(url) => {
+            return conflict(format!(
+                "the module's state is {url}: keep that as state.url, or move it with state.copy_from"
+            ));
+        }
+        (Some(_), _) => {}
+        // It has been copied.
+        (None, Some(spec))
+            if spec.url.is_none()
+                && latest.is_none_or(|it| {
+                    it.resource.existing_state().and_then(StateSpec::existing) == spec.existing()
+                }) =>
+        {
+            return Ok(());
+        }
+        (None, Some(_)) => return conflict(HAS_OWN_STATE.to_owned()),
+    }
+    let Some(url) = opened else { return Ok(()) };
+    if stack.is_state_missing() {
+        return Err(Failure::permanent(
+            Reason::NotFound,
+            format!("there is no state at {url}, and tfleet makes none there"),
+        ));
+    }
+    if latest.is_none() && cx.workspace.has_own_objects(own).await? {
+        return conflict(HAS_OWN_STATE.to_owned());
+    }
+    if wanted.is_some_and(|it| it.url.is_some()) {
+        stack.state().require_compatible_writer()?;
+    }
+    cx.workspace
+        .own_state(own, url, Some(cx.request.run).filter(|_| !cx.request.operation.is_dry_run()))
+        .await
+}
+
+const HAS_OWN_STATE: &str = "the module has a state in tfleet's bucket already, so it cannot take on another: give the other a module of its own";
+
+/// The state that a release uses where it is.
+pub(super) fn in_place(release: &Release) -> Option<&StateUrl> {
+    release.resource.existing_state()?.url.as_ref()
+}
+
+/// Whether applying this version starts with a copy of its state.
+pub(super) fn is_to_be_copied(stack: &LockedStack<'_>, resource: &Resource) -> bool {
+    stack.existing_state().is_some() && resource.existing_state().is_some_and(|it| it.url.is_none())
+}
+
+/// Notes in the manifest that another tool has applied, if one has.
+pub(super) fn note_other_applies(stack: &mut LockedStack<'_>) {
+    let (manifest, state) = stack.parts();
+    if let Some(releases) = manifest.releases.as_mut().filter(|_| !manifest.applying) {
+        releases.has_old_files |=
+            releases.state_content.as_ref().is_some_and(|it| *it != state.content_digest());
+    }
+}
+
+/// Fails if a new module's own backend has a state, since the plan would make everything again.
+pub(super) async fn check_backend(
+    cx: &RunContext<'_>,
+    stack: &LockedStack<'_>,
+    spec: &ModuleSpec,
+    package: &Package,
+) -> Result<(), Failure> {
+    if spec.state.is_some()
+        || latest_release(&stack.manifest).is_some()
+        || !stack.state().instances().is_empty()
+    {
+        return Ok(());
+    }
+    let backend = package.s3_backend();
+    let (Some(bucket), Some(key)) = (backend.get("bucket"), backend.get("key")) else {
+        return Ok(());
+    };
+    let prefix = backend.get("workspace_key_prefix").map_or("env:", String::as_str);
+    let folder = spec.workspace.as_ref().map(|it| format!("{prefix}/{it}/")).unwrap_or_default();
+    let Ok(url) = format!("s3://{bucket}/{folder}{key}").parse::<StateUrl>() else { return Ok(()) };
+
+    let mut finding = "may have a state, and tfleet is not allowed to look,";
+    for credentials in [StateCredentials::Worker, StateCredentials::Account] {
+        let spec = StateSpec { copy_from: Some(url.clone()), credentials, ..StateSpec::default() };
+        match cx.workspace.open_state(cx.request.stack, &spec, true).await?.exists().await {
+            Ok(false) => return Ok(()),
+            Ok(true) => {
+                finding = "has a state";
+                break;
+            }
+            Err(error) if error.is_denial() => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let why = format!(
+        "the module's own backend {finding} at {url}. Use it where it is with spec.state.url, or move it into tfleet's bucket with spec.state.copy_from. To make everything anew, set spec.state.new"
+    );
+    Err(Failure::permanent(Reason::AlreadyExists, why))
+}
