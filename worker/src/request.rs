@@ -18,6 +18,8 @@ pub(crate) struct RunRequest<'a> {
     pub(crate) desired: &'a Desired,
     /// The resources of each event that has had no result yet.
     pub(crate) events: Vec<BTreeSet<ResourceKey>>,
+    /// The resources of the events that have had no final result yet.
+    pub(crate) open: BTreeSet<ResourceKey>,
     /// Who sent the events that the run may act on.
     pub(crate) senders: BTreeSet<String>,
     /// A zone that the stack delegates to, or a resource that it depends on, has changed.

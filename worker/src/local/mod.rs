@@ -50,6 +50,7 @@ impl Runner {
                 events: Vec::from_iter(
                     options.operation.is_none().then(|| desired.keys().cloned().collect()),
                 ),
+                open: desired.keys().cloned().collect(),
                 senders: [options.actor.to_owned()].into(),
                 has_changed_dependency: false,
                 awaits_repair: false,

@@ -32,6 +32,7 @@ pub(super) fn build<'a>(
         operation: operation(work, claim),
         desired: &claim.desired,
         events: new_events(claim),
+        open: claim.waiters.values().flat_map(|it| it.resources.clone()).collect(),
         senders: senders(work, claim),
         has_changed_dependency: claim.dependency_changed,
         awaits_repair: awaits_repair(claim),

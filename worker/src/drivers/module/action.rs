@@ -62,7 +62,7 @@ impl ModuleAction {
         key: &ResourceKey,
         Entry { version, resource }: &Entry,
     ) -> Result<Option<StateOperation>, Failure> {
-        let is_due = request.is_sent(key)
+        let is_due = request.open.contains(key)
             && !request.operation.uses_last_release()
             && !manifest.is_declined(key, version.stamp);
         let (Some(Resource::Module(sent)), true) = (resource, is_due) else { return Ok(None) };

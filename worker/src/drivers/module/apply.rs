@@ -73,7 +73,7 @@ pub(super) async fn release(
         applied.diagnostics = None;
         if let Some(error) = applied.error.take() {
             // What there is of the module is what people need to see now.
-            if error.clone().permanent().is_ok()
+            if matches!(error, RunError::Failed(_))
                 && let Err(error) = save_view(cx, session, stack).await
             {
                 tracing::warn!(%error, "the module's view is not up to date");

@@ -204,7 +204,7 @@ async fn resolve_action(
 
     let dependencies = &resource.controls().needs;
     let loaded = load_dependencies(cx, &[dependencies]).await?;
-    let is_asked = cx.request.is_sent(key)
+    let is_asked = cx.request.open.contains(key)
         && desired[key].resource.as_ref().is_some_and(|it| it.state_operation().is_some());
     let is_following =
         matches!(cx.request.operation, Operation::Apply | Operation::DryRun) && !is_asked;
