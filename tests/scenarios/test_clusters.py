@@ -89,7 +89,9 @@ def test_the_example_grows_from_three_to_five_nodes_with_only_creations(sandbox)
 @pytest.mark.slow
 def test_a_machine_with_a_mounted_volume_is_changed_and_deleted(sandbox):
     subnets = list(Vpc.create(sandbox.prod, "10.1.0.0/16").subnets())
-    common = {"cloud": "aws", "image": "ami-03cf127a", "subnets": subnets, "addresses": "floating"}
+    # The provider asks the image for the name of its root device.
+    image = sandbox.prod.ec2.register_image(Name="own", RootDeviceName="/dev/sda1")["ImageId"]
+    common = {"cloud": "aws", "image": image, "subnets": subnets, "addresses": "floating"}
     first = cluster(
         "a", nodes={"count": 1, "volumes": [5], "root_volume": 20}, tags={"a": "b"}, **common
     )
@@ -98,7 +100,8 @@ def test_a_machine_with_a_mounted_volume_is_changed_and_deleted(sandbox):
     )
     sandbox.set_deletion("allow")
     for version in (first, second):
-        assert sandbox.run(version).result["status"] == "applied"
+        result = sandbox.run(version).result
+        assert result["status"] == "applied", result["message"]
 
     deleted = sandbox.tfleet("delete", "cluster", "a", "--account", "prod", "--local", "--json")
 

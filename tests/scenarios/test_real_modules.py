@@ -145,18 +145,14 @@ def test_a_release_keeps_its_providers_and_another_platform_s_lock_file_works(sa
 
 def test_a_bucket_gets_the_account_s_default_tags(sandbox):
     allow_modules(sandbox)
-    sandbox.configure(accounts={"prod": {"default_tags": {"cost-centre": "web", "team": "a"}}})
+    sandbox.configure(accounts={"prod": {"default_tags": {"team": "web"}}})
     sandbox.env["HTTP_PROXY"] = sandbox.cloud.url
     declared = module("m", BUCKET, variables={"name": f"b-{sandbox.name}"})
 
     assert actions(sandbox.run(declared).result) == {"aws_s3_bucket.it": "create"}
 
     [bucket] = sandbox.state(sandbox.prod, "module/m")["resources"]
-    assert bucket["instances"][0]["attributes"]["tags_all"] == {
-        "own": "tag",
-        "cost-centre": "web",
-        "team": "a",
-    }
+    assert bucket["instances"][0]["attributes"]["tags_all"] == {"own": "tag", "team": "web"}
     sandbox.assert_converged(declared)
 
 

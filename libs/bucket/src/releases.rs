@@ -201,6 +201,10 @@ impl StackFiles {
         self.bucket.replace(&self.key(HELD_PLAN), packed).await
     }
 
+    pub async fn remove_held_plan(&self) -> Result<(), Error> {
+        self.bucket.remove(&self.key(HELD_PLAN)).await
+    }
+
     pub async fn read_held_plan(&self) -> Result<Option<Bytes>, Error> {
         Ok(self.bucket.read(&self.key(HELD_PLAN)).await?.map(|found| found.value))
     }

@@ -160,7 +160,11 @@ async fn existing_state(cx: &RunContext<'_>, stack: &StackRef) -> Result<Option<
     let named =
         |key| cx.request.desired.values().find_map(|it| it.version.existing_states.get(&key));
     let Some(spec) = stack.module().and_then(named) else { return Ok(None) };
-    let stored = match cx.workspace.allowed_state(stack, spec, true).await {
+    let own = async {
+        let state = cx.workspace.allowed_state(stack, spec, true).await?;
+        cx.workspace.own_state(stack, state.url(), None).await.map(|()| state)
+    };
+    let stored = match own.await {
         // That module's own result says why.
         Err(refusal) if !refusal.transient => None,
         state => state?.read().await?,

@@ -37,17 +37,16 @@ impl Workspace {
         let newest = newest.or_else(|| manifest.resources.get(&key)?.resource.as_ref());
         let wanted = newest.and_then(Resource::existing_state);
         let spec = match manifest.releases.as_ref().and_then(|it| it.latest()) {
-            // A newer version can give the same state another table or other credentials.
             Some(release) => {
                 let in_place = release.resource.existing_state().filter(|it| it.url.is_some());
-                in_place.map(|own| wanted.filter(|it| it.url == own.url).unwrap_or(own))
+                in_place.map(|own| with_newer_access(own, wanted))
             }
             // A forgotten module has left its state here, and that is newer than what it was copied from.
             None if wanted.is_some_and(|it| it.url.is_none()) && has_objects(&files).await? => None,
-            None => wanted,
+            None => wanted.cloned(),
         };
         Ok(match spec {
-            Some(spec) => files.with_state(self.allowed_state(stack, spec, is_read_only).await?),
+            Some(spec) => files.with_state(self.allowed_state(stack, &spec, is_read_only).await?),
             None => files,
         })
     }
@@ -149,9 +148,31 @@ impl Workspace {
         }
     }
 
+    /// Whether this stack is the last to have taken the state on.
+    pub(crate) async fn has_taken_on(
+        &self,
+        stack: &StackRef,
+        url: &StateUrl,
+    ) -> Result<bool, Failure> {
+        let (owner, id) = (self.bucket.state_owner(url).await?, &self.account(&stack.account)?.id);
+        Ok(owner.is_some_and(|it| it.value.account == *id && it.value.stack == stack.stack))
+    }
+
     /// Whether tfleet's own bucket has objects for the stack.
     pub(crate) async fn has_own_objects(&self, stack: &StackRef) -> Result<bool, Failure> {
         has_objects(&self.files(stack)?).await
+    }
+}
+
+/// A newer version can change how a state is reached. Until it is applied, it cannot take away the
+/// state's lock or its encryption.
+fn with_newer_access(applied: &StateSpec, newer: Option<&StateSpec>) -> StateSpec {
+    let newer = newer.filter(|it| it.url == applied.url).unwrap_or(applied).clone();
+    StateSpec {
+        lock_table: applied.lock_table.clone().or(newer.lock_table.clone()),
+        kms_key_id: applied.kms_key_id.clone().or(newer.kms_key_id.clone()),
+        encrypt: applied.encrypt || newer.encrypt,
+        ..newer
     }
 }
 
@@ -160,11 +181,10 @@ async fn has_objects(files: &StackFiles) -> Result<bool, Failure> {
     Ok(state.is_some_and(|it| !it.instances().is_empty()))
 }
 
-/// Whether the applied version names the state, or a newer one that has not been declined.
+/// Whether the stack that took the state on still has it, or a copy of it, or is about to.
 fn names(manifest: &Manifest, url: &StateUrl) -> bool {
     let sent =
         manifest.resources.iter().filter(|(key, it)| !manifest.is_declined(key, it.version.stamp));
-    let applied = manifest.releases.as_ref().and_then(|it| it.latest()).map(|it| &it.resource);
-    let mut all = sent.filter_map(|(_, it)| it.resource.as_ref()).chain(applied);
-    all.any(|it| it.existing_state().and_then(StateSpec::existing) == Some(url))
+    let mut sent = sent.filter_map(|(_, it)| it.resource.as_ref()?.existing_state()?.existing());
+    manifest.releases.is_some() || sent.any(|it| it == url)
 }

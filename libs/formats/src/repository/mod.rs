@@ -104,7 +104,14 @@ impl Repository {
             .filter(|_| !all.is_empty())
             .flat_map(files_in)
             .filter(|it| name_of(it).ends_with(".hcl"));
-        let text = String::from_iter(files.flat_map(|it| text_of(&it)));
+        let is_unit = |file: &PathBuf| {
+            file.ends_with(CONFIGURATION)
+                && file.parent().is_some_and(|it| it.starts_with(&self.top) && !is_included(it))
+        };
+        let (own, shared): (Vec<_>, Vec<_>) = files.partition(is_unit);
+        let [own, shared] =
+            [own, shared].map(|all| String::from_iter(all.iter().flat_map(|it| text_of(it))));
+        let text = own + &shared;
         let used = pattern(r#"outputs(?:\.|\[\s*"|\s*,\s*")([\w-]+)"#);
         let outputs = used.captures_iter(&text).map(|it| it[1].to_owned());
         let outputs = outputs.chain(declared).chain([ANY_OUTPUT.to_owned()]).collect();
@@ -118,7 +125,7 @@ impl Repository {
         }
         let secrets = Secrets::of(&text);
         for unit in &units {
-            let draft = unit.draft(&self.top, &units, &secrets);
+            let draft = unit.draft(&shared, &units, &secrets);
             self.drafts.push(draft.unwrap_or_else(|why| Draft::refused(&unit.folder, why)));
         }
         units.iter().filter_map(Unit::code_folder).collect()

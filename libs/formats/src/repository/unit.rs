@@ -42,16 +42,16 @@ impl Unit {
             .then(|| Path::new(&source.replace("//", "/")).canonicalize().ok())?
     }
 
-    /// `top` is the repository, and `units` are all of its units.
+    /// `shared` is the text of every file that a unit may include.
     pub(super) fn draft(
         &self,
-        top: &Path,
+        shared: &str,
         units: &[Self],
         secrets: &Secrets,
     ) -> Result<Draft, String> {
         let (unit, mut draft) =
             (&self.rendered.unit, Draft { folder: self.folder.clone(), ..Draft::default() });
-        self.check(top)?;
+        self.check(shared)?;
         let files = self.files()?;
         if let Some((name, _)) = files.iter().find(|(_, text)| secrets.is_in_text(text)) {
             return Err(format!("its {name} seems to have a secret in it"));
@@ -60,6 +60,12 @@ impl Unit {
         draft.set_state(&self.backend(&code)?, "default")?;
         self.add_dependencies(&mut draft)?;
         let variables = self.variables(&code, units, secrets, &mut draft)?;
+        if self.code_folder().is_none() && !variables.is_empty() {
+            draft.needs.push(
+                "its code is elsewhere, so check that none of its variables is sensitive"
+                    .to_owned(),
+            );
+        }
         self.add_arguments(&files, secrets, &mut draft);
 
         draft.accounts = code.accounts(&code.context("default", &variables));
@@ -88,13 +94,10 @@ impl Unit {
         }
     }
 
-    fn check(&self, top: &Path) -> Result<(), String> {
+    fn check(&self, shared: &str) -> Result<(), String> {
         let unit = &self.rendered.unit;
-        let folders = self.folder.ancestors().take_while(|it| it.starts_with(top));
-        let files = folders.flat_map(files_in).filter(|it| name_of(it).ends_with(".hcl"));
-        let texts = Vec::from_iter(files.flat_map(|it| text_of(&it)));
-        if let Some(function) = OPAQUE.iter().find(|it| texts.iter().any(|text| text.contains(*it)))
-        {
+        let text = text_of(&self.folder.join(CONFIGURATION))? + shared;
+        if let Some(function) = OPAQUE.iter().find(|it| text.contains(*it)) {
             return Err(format!(
                 "it may take a secret from {function}), which tfleet cannot tell from its other values"
             ));

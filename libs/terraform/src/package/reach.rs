@@ -84,7 +84,13 @@ impl Reach {
             || has_modules(entry);
         let is_named =
             ["\"", "/"].iter().any(|before| self.code.contains(&format!("{before}{name}")));
-        (is_code(entry) && entry.is_file())
+        // The resource's `variable_files` can be anywhere in the folder.
+        let has_variables = |it: &Path| it.to_string_lossy().contains(".tfvars");
+        let files = || fs::read_dir(path).into_iter().flatten().flatten();
+        let is_for_variables = !has_modules(entry)
+            && (has_variables(path) || files().any(|it| has_variables(&it.path())));
+        is_for_variables
+            || (is_code(entry) && entry.is_file())
             || !is_aside
             || (is_named && !self.leads_to_any(entry))
             || self.code.contains("fileset(")

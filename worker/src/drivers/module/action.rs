@@ -71,7 +71,16 @@ impl ModuleAction {
         match self {
             // `tfleet run` has no stamps.
             Self::Keep(release) if release.stamp == version.stamp && request.mode.is_fleet() => {
-                Ok(None)
+                let is_replacement = matches!(operation, StateOperation::Replace { .. });
+                match is_replacement
+                    && manifest.releases.as_ref().is_some_and(|it| it.partial.is_some())
+                {
+                    true => Err(Failure::permanent(
+                        Reason::Interrupted,
+                        "the replacement was cut short: see `tfleet show`, and then retry or replace again",
+                    )),
+                    false => Ok(None),
+                }
             }
             Self::Keep(release) if matches!(&release.resource, Resource::Module(it) if it.spec == spec && it.controls == version.controls) =>
             {

@@ -15,7 +15,7 @@ use super::{existing, recover};
 use crate::context::RunContext;
 use crate::drivers::driver::Applied;
 use crate::error::{Failure, RunError};
-use crate::guard::Decision;
+use crate::guard::{Approvals, Decision};
 use crate::store::{LockedStack, manifest};
 
 pub(super) async fn release(
@@ -50,9 +50,8 @@ pub(super) async fn release(
     tracked(&mut stack.manifest, key).ours = true;
     let releases = stack.manifest.releases.get_or_insert_default();
     let is_new = changes_state || !releases.is_at(&release);
-    if resolved.is_import() {
-        releases.latest_mut().into_iter().for_each(|it| it.stamp = release.stamp);
-    } else if is_whole {
+    let stamp = release.stamp;
+    if is_whole {
         releases.has_old_files &= !resolved.action.fetches();
         releases.begin(release, detail.moves());
         if is_new {
@@ -97,6 +96,12 @@ pub(super) async fn release(
     }
 
     if resolved.is_import() {
+        stack
+            .manifest
+            .releases
+            .iter_mut()
+            .filter_map(|it| it.latest_mut())
+            .for_each(|it| it.stamp = stamp);
         return Ok(save_view(cx, session, stack).await?);
     }
 
@@ -137,6 +142,18 @@ pub(super) async fn keep_plan(
         let packed = session.pack_plan(basis).await?;
         cx.request.mode.check_lease()?;
         cx.workspace.files(cx.request.stack)?.save_held_plan(packed).await?;
+    }
+    Ok(())
+}
+
+/// A plan that has been rejected is of no use, and has secrets in it.
+pub(super) async fn drop_rejected_plan(cx: &RunContext<'_>) -> Result<(), Failure> {
+    let Approvals { approved, pending, rejected, .. } = &cx.request.approvals;
+    if !(cx.request.operation.is_dry_run() || rejected.is_empty())
+        && approved.is_empty()
+        && pending.is_empty()
+    {
+        cx.workspace.files(cx.request.stack)?.remove_held_plan().await?;
     }
     Ok(())
 }

@@ -31,16 +31,16 @@ pub(super) async fn check(
             ));
         }
         (Some(_), _) => {}
-        // It has been copied.
-        (None, Some(spec))
-            if spec.url.is_none()
-                && latest.is_none_or(|it| {
-                    it.resource.existing_state().and_then(StateSpec::existing) == spec.existing()
-                }) =>
-        {
-            return Ok(());
+        (None, Some(spec)) => {
+            let is_copied = match &spec.copy_from {
+                Some(url) => {
+                    cx.workspace.has_taken_on(own, url).await?
+                        || latest.and_then(|it| it.resource.existing_state()) == Some(spec)
+                }
+                None => false,
+            };
+            return if is_copied { Ok(()) } else { conflict(HAS_OWN_STATE.to_owned()) };
         }
-        (None, Some(_)) => return conflict(HAS_OWN_STATE.to_owned()),
     }
     let Some(url) = opened else { return Ok(()) };
     if stack.is_state_missing() {

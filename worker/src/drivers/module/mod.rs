@@ -77,6 +77,7 @@ impl Driver for ModuleDriver<'_, '_> {
         desired: Desired,
         _: bool,
     ) -> Result<Resolution<Resolved>, RunError> {
+        apply::drop_rejected_plan(self.cx).await?;
         let terraform = self.session.terraform();
         let resolution = resolve::resolve(self.cx, terraform, stack, &self.key, desired).await?;
         let module = resolution.resolved.as_ref().and_then(|it| it.module.as_ref());
