@@ -25,7 +25,8 @@ def in_states(fleet: Fleet, account: Account) -> Iterator[Found]:
         yield Found(account.name, user["name"], _number((user["tags"] or {}).get("revision")))
     for name in ZONES:
         state = fleet.stored(account, f"route53/{name}")
-        texts = [record["records"][0] for record in _objects(state, "aws_route53_record")]
+        records = _objects(state, "aws_route53_record")
+        texts = [it["records"][0] for it in records if it["type"] == "TXT"]
         for _ in _objects(state, "aws_route53_zone"):
             yield Found(account.name, name, _number(texts[0] if texts else None))
 
