@@ -1,8 +1,9 @@
 //! The AWS accounts that a fleet manages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,6 +20,12 @@ pub type Accounts = BTreeMap<AccountName, Account>;
 pub struct Account {
     pub id: AccountId,
     pub region: Region,
+    /// What `regions: all` means here. See [`Self::regions`].
+    #[serde(default)]
+    regions: Vec<Region>,
+    /// Why nothing runs in the account, if that is so.
+    #[serde(skip)]
+    pub set_aside: Option<SetAside>,
     pub assume_role: Option<RoleArn>,
     /// A role that can only read, for dry runs, drift reports and code that is not yet approved.
     pub plan_role: Option<RoleArn>,
@@ -89,6 +96,14 @@ impl Account {
             .expect("only the id and the region are required")
     }
 
+    /// The regions that `regions: all` means: those of `regions`, each once, or else `region`.
+    pub fn regions(&self) -> BTreeSet<&Region> {
+        match self.regions.as_slice() {
+            [] => [&self.region].into(),
+            listed => listed.iter().collect(),
+        }
+    }
+
     /// The URL at which the account's users sign in.
     pub fn console_url(&self) -> String {
         let domain = match self.region.partition() {
@@ -100,6 +115,23 @@ impl Account {
             .clone()
             .unwrap_or_else(|| format!("https://{}.signin.{domain}/console", self.id))
     }
+}
+
+/// Why an account is set aside. It keeps its name, labels, resources and states, but nothing runs in
+/// it, and no selector adds to it or removes from it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum SetAside {
+    #[strum(to_string = "AWS has not activated it yet")]
+    NotActive,
+    #[strum(to_string = "AWS has suspended it")]
+    Suspended,
+    #[strum(to_string = "it is closed, or being closed")]
+    Closed,
+    #[strum(to_string = "neither the organization nor the configuration lists it any more")]
+    Missing,
+    #[strum(to_string = "another account has its name")]
+    NameTaken,
 }
 
 /// What happens to a plan that deletes or replaces something.

@@ -26,7 +26,7 @@ mod stack;
 mod store;
 mod text;
 
-pub use account::{Account, Accounts, DeletionPolicy};
+pub use account::{Account, Accounts, DeletionPolicy, SetAside};
 pub use account_id::{AccountId, AccountName, Region, RoleArn};
 pub use address::Address;
 pub use control::*;
