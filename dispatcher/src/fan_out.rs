@@ -70,6 +70,7 @@ pub(crate) fn fan_out(
         stacks,
         never_managed,
         rollout: None,
+        durable: Vec::new(),
         audit: Vec::new(),
     })
 }

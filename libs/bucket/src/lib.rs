@@ -10,6 +10,7 @@
 //! <account id>/<stack>.view.json                        a module's objects, graph and outputs
 //! <account id>/<stack>.creations/<run>.json             what an apply has made and not yet saved
 //! history/<day>/<time of the last>-<digest>.jsonl       who did what, never removed
+//! ledger/<folder>/<digest>.json                         what the ledger has that belongs to no stack
 //! logs/<run>.jsonl                                      what a run said
 //! state-owners/<digest>.json                            the stack that has taken on an existing state
 //! stops.json                                            what people have paused, cancelled and rejected
@@ -18,6 +19,7 @@
 //! Every write names the object that it replaces, and fails if another has taken its place.
 
 mod creations;
+mod durable;
 mod existing;
 mod format;
 mod history;
@@ -39,6 +41,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use durable::DurableCopy;
 pub use existing::{ExistingState, StateOwner};
 pub use lock::{Lock, Locker};
 pub use locking::Holder;

@@ -11,7 +11,7 @@ use tfleet_schemas::{
 use crate::codec::{encode_each, millis};
 use crate::known::Head;
 use crate::waiter::EventPart;
-use crate::{Error, EventOrigin, Known, Ledger, Rollout, script};
+use crate::{DurableWrite, Error, EventOrigin, Known, Ledger, Rollout, script};
 
 /// All that an accepted event stores.
 #[derive(Debug, PartialEq)]
@@ -26,6 +26,7 @@ pub struct AcceptedEvent {
     pub never_managed: Vec<ResourceKey>,
     /// The stacks of its later waves get their parts only when their wave starts.
     pub rollout: Option<Rollout>,
+    pub durable: Vec<DurableWrite>,
     pub audit: Vec<AuditEntry>,
 }
 
@@ -91,6 +92,7 @@ impl Ledger {
             "parts": parts.collect::<Vec<_>>(),
             "rollout": rollout.as_ref().map(to_json),
             "staged": staged,
+            "durable": accepted.durable,
             "settle": {"quiet": millis(settle.quiet), "limit": millis(settle.limit)},
             "audit": encode_each(&accepted.audit),
         });

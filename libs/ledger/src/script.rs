@@ -9,6 +9,7 @@ use crate::keys::PREFIX;
 const PRELUDE: &str = include_str!("lua/prelude.lua");
 const CHECKS: &str = include_str!("lua/shared/checks.lua");
 const DESIRED: &str = include_str!("lua/shared/desired.lua");
+const DURABLE: &str = include_str!("lua/shared/durable.lua");
 const ENDS: &str = include_str!("lua/shared/ends.lua");
 const STOPS: &str = include_str!("lua/shared/stops.lua");
 const RESULTS: &str = include_str!("lua/shared/results.lua");
@@ -24,7 +25,7 @@ scripts! {
     "";
     ACKNOWLEDGE = "lua/acknowledge.lua" + RESULTS;
     ADD_TO_HISTORY = "lua/add_to_history.lua";
-    ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED;
+    ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED + DURABLE;
     CLAIM = "lua/claim.lua" + RESULTS + STOPS + ENDS;
     COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS;
     DISPATCH = "lua/dispatch.lua" + RESULTS;
@@ -46,6 +47,7 @@ scripts! {
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";
     WORKERS = "lua/workers.lua";
+    WRITE_DURABLE = "lua/write_durable.lua" + DURABLE;
     YIELD_SLOT = "lua/yield_slot.lua";
 }
 
@@ -55,6 +57,7 @@ scripts! {
     ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS + DESIRED;
     CANCEL = "lua/cancel.lua" + RESULTS + STOPS + ENDS;
     DECIDE_PLAN = "lua/decide_plan.lua" + STOPS + ENDS;
+    MERGE_DURABLE = "lua/merge_durable.lua" + DURABLE;
     MERGE_STOPS = "lua/merge_stops.lua" + STOPS;
     PAUSE = "lua/pause.lua" + STOPS;
     RESUME = "lua/resume.lua" + STOPS;

@@ -103,6 +103,7 @@ impl TestLedger {
             versions: [(key, version)].into(),
             never_managed: Vec::new(),
             rollout: None,
+            durable: Vec::new(),
             audit: vec![audit("pat", AuditAction::Put)],
         }
     }

@@ -21,6 +21,7 @@ impl Worker {
         tokio::join!(
             every(period, "rebuild the ledger", || self.rebuild_if_emptied()),
             every(period, "save what people have stopped", || self.save_stops()),
+            every(period, "copy the ledger's durable values", || self.save_durable()),
             every(period, "save a state that was kept locally", push_unsaved),
             every(period, "put the history in the bucket", || self.archive_history()),
             every(period, "remove old files", || self.prune()),
@@ -66,6 +67,10 @@ impl Worker {
             self.ledger.save_stops(&self.runner().workspace.bucket).await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn save_durable(&self) -> Result<(), Failure> {
+        Ok(self.ledger.save_durable(&self.runner().workspace.bucket).await?)
     }
 
     /// After a rebuild the task's lock never expires, so it can be taken only if Redis was emptied

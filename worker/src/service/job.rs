@@ -187,7 +187,8 @@ impl Worker {
             self.clean_up(lease_guard.lease(), request.mode).await;
             return RunOutcome::stopped(run.clone(), is_dry_run, error);
         }
-        if let Err(failure) = stops {
+        // What an event has stored besides its resources is in the bucket before they are.
+        if let Err(failure) = stops.and(self.save_durable().await) {
             return RunOutcome::stopped(run.clone(), is_dry_run, failure.into());
         }
 

@@ -38,6 +38,7 @@ impl Maintenance {
     /// lease and undoes nothing, so it is safe at any time.
     pub async fn rebuild(&self) -> Result<Rebuilt, Failure> {
         self.ledger.restore_stops(&self.workspace.bucket).await?;
+        self.ledger.restore_durable(&self.workspace.bucket).await?;
         let stacks = self.workspace.stacks(None).await?;
         let mut outcomes = stream::iter(stacks)
             .map(|stack| self.reload(stack))

@@ -8,6 +8,9 @@ for _, resource in ipairs(args.resources) do
     return false
   end
 end
+if not write_durable(args.durable) then
+  return false
+end
 
 for _, resource in ipairs(args.resources) do
   if resource.head then

@@ -30,6 +30,8 @@
 --   stops:<scope>      hash    name -> a pause, a cancellation, a rejection or a halt: see stops.lua
 --   stopped            set     the scopes that have stops
 --   stops_saved        string  the tag of the bucket's copy of the stops, while that is up to date
+--   durable:<folder>   hash    name -> a value that is copied to the bucket: see durable.lua
+--   durable_unsaved    set     those of them that the bucket does not have yet
 --   rollouts           hash    event key -> a rollout that has waves to go
 --   staged:<event>     hash    stack -> the entries that the rollout is to store there
 --   history            stream  audit entries that are not in the bucket yet

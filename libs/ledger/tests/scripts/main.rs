@@ -4,6 +4,7 @@
 
 mod cancelling;
 mod checks;
+mod durable;
 mod events;
 mod freezes;
 mod pauses;

@@ -1,0 +1,2 @@
+-- Writes durable values, with no event.
+return write_durable(args.durable)
