@@ -9,6 +9,7 @@ use reqwest::{Client, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tfleet_dispatcher::wire::{Page, Problem};
+use tfleet_forge::IdTokens;
 use tfleet_http::{Server, is_loopback};
 use tfleet_schemas::{Secret, to_json};
 
@@ -25,6 +26,8 @@ pub(crate) struct Settings {
     /// If set, commands reach the fleet only through the API.
     pub(crate) url: Option<String>,
     token: Option<Secret>,
+    /// For the token that a CI job asks its forge for. `url` if absent.
+    audience: Option<String>,
     ca_file: Option<PathBuf>,
     allow_http: bool,
 }
@@ -34,6 +37,8 @@ pub(crate) struct Remote {
     client: Client,
     pub(crate) base_url: String,
     token: Option<Secret>,
+    /// Present in a CI job that has no `token`, and may ask its forge for one.
+    id_tokens: Option<IdTokens>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +49,8 @@ pub(crate) enum Error {
         "cannot use the API at {base_url} ({cause}): check that a dispatcher runs and that api.url is right"
     )]
     Unreachable { base_url: String, cause: String },
+    #[error("the job cannot get a token to sign in with: {0}")]
+    IdToken(tfleet_forge::Error),
 }
 
 type Query<'a> = &'a [(&'a str, &'a str)];
@@ -51,7 +58,7 @@ type Query<'a> = &'a [(&'a str, &'a str)];
 impl Remote {
     /// With no `api.token`, a dispatcher on this machine is sent the token in `own_token`.
     pub(crate) fn open(settings: &Settings, own_token: &Path) -> anyhow::Result<Option<Self>> {
-        let Settings { url: Some(url), token, ca_file, allow_http } = settings else {
+        let Settings { url: Some(url), token, audience, ca_file, allow_http } = settings else {
             return Ok(None);
         };
         let Some(parsed) = url
@@ -62,14 +69,18 @@ impl Remote {
             anyhow::bail!(BadInput("api.url must look like https://tfleet.example.org".into()));
         };
         let is_local = parsed.host_str().is_some_and(is_loopback);
+        let base_url = url.trim_end_matches('/').trim_end_matches("/api/v1").to_owned();
         let token = token.clone().or_else(|| own_token::read(own_token).ok().filter(|_| is_local));
-        let allow_http = *allow_http || token.is_none();
+        let id_tokens = IdTokens::of_this_job(audience.as_ref().unwrap_or(&base_url));
+        let id_tokens = id_tokens.filter(|_| token.is_none());
+        let allow_http = *allow_http || (token.is_none() && id_tokens.is_none());
         let server =
             Server { url, ca_file: ca_file.as_deref(), allow_http, timeout: REQUEST_TIMEOUT };
         Ok(Some(Self {
             client: server.client().map_err(|why| BadInput(format!("api.{why}")))?,
-            base_url: url.trim_end_matches('/').trim_end_matches("/api/v1").to_owned(),
+            base_url,
             token,
+            id_tokens,
         }))
     }
 
@@ -119,7 +130,11 @@ impl Remote {
     }
 
     async fn send(&self, mut request: RequestBuilder) -> Result<Bytes, Error> {
-        if let Some(token) = &self.token {
+        let token = match &self.id_tokens {
+            Some(tokens) => Some(tokens.current().await.map_err(Error::IdToken)?),
+            None => self.token.clone(),
+        };
+        if let Some(token) = token {
             request = request.bearer_auth(token.expose().trim());
         }
         let answered = async {
@@ -152,6 +167,7 @@ impl Error {
         match self {
             Self::Refused(problem) => matches!(problem.status, 408 | 429 | 500..),
             Self::Unreachable { .. } => true,
+            Self::IdToken(error) => error.status().is_none_or(|it| it >= 500),
         }
     }
 }

@@ -6,6 +6,7 @@
 mod account;
 mod account_id;
 mod address;
+mod commit;
 mod control;
 mod desired;
 mod digest;
@@ -29,6 +30,7 @@ mod text;
 pub use account::{Account, Accounts, DeletionPolicy, SetAside};
 pub use account_id::{AccountId, AccountName, Region, RoleArn};
 pub use address::Address;
+pub use commit::CommitId;
 pub use control::*;
 pub use desired::{ChangeRequest, Conflict, Desired, Entry, Version};
 pub use digest::{Digest, to_json};

@@ -11,7 +11,7 @@ use crate::output;
 use crate::remote::Remote;
 
 pub(super) enum FleetClient<'a> {
-    Direct(Commands, Principal),
+    Direct(Commands, Box<Principal>),
     Remote(&'a Context, &'a Remote),
 }
 
@@ -30,7 +30,7 @@ impl Context {
         let bucket = if read_bucket { self.optional_bucket().await? } else { None };
         Ok(FleetClient::Direct(
             Commands::new(ledger, bucket),
-            self.config.access.trusted(&self.actor),
+            self.config.access.trusted(&self.actor).into(),
         ))
     }
 }

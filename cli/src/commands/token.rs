@@ -17,7 +17,7 @@ pub(super) fn token(context: &Context, name: &str) -> Result<Exit> {
         output::note(format_args!(
             "\nThe token is shown only now. Add this to the dispatchers' configuration:\n\n\
              [access.tokens.{key}]\nsha256 = \"{sha256}\"\n\n\
-             [[access.grants]]\nto = [{subject}]\nrole = \"viewer\"    # or publisher, approver, admin"
+             [[access.grants]]\nto = [{subject}]\nrole = \"viewer\"    # or planner, publisher, approver, admin"
         ));
     }
     Ok(Exit::Success)

@@ -22,6 +22,7 @@ impl Principal {
         let skips_safeguard = event.overridefreeze.is_some() || event.immediate;
         let (right, manner) = match skips_safeguard {
             true => (Right::Administer, " with `overridefreeze` or `immediate`"),
+            false if event.dryrun => (Right::Plan, ""),
             false => (Right::Publish, ""),
         };
         let authorization_error = |(index, request): (usize, &ChangeRequest)| {

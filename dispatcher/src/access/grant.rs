@@ -4,6 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{AccountName, DnsName, Kind, Scope, StackRef};
 
+use super::ci::JobLimits;
+use super::pattern::Pattern;
+
 /// One `[[access.grants]]` table. A limit that is left out is no limit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,12 +25,20 @@ pub(crate) struct RoleGrant {
     /// The domains of the zones and record sets that the holder may declare.
     #[serde(default = "Pattern::any")]
     domains: Vec<Pattern>,
+    /// What the token of a CI job has to say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    branches: Option<Vec<Pattern>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    environments: Option<Vec<Pattern>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    events: Option<Vec<Pattern>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Role {
     Viewer,
+    Planner,
     Publisher,
     Approver,
     Admin,
@@ -38,6 +49,8 @@ pub(crate) enum Right {
     View,
     /// Request a drift report.
     Check,
+    /// Make a dry run.
+    Plan,
     Publish,
     /// Approve and reject plans, and pause, resume, cancel and repair work.
     Operate,
@@ -52,16 +65,23 @@ pub(super) enum Subject {
     User(Pattern),
     Group(String),
     Amqp(String),
+    Ci(String),
 }
-
-/// A pattern in which `*` matches any text.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(super) struct Pattern(String);
 
 impl RoleGrant {
     pub(super) fn everything() -> Self {
         let (accounts, names, domains) = (Pattern::any(), Pattern::any(), Pattern::any());
-        Self { to: Vec::new(), role: Role::Admin, accounts, kinds: every_kind(), names, domains }
+        Self {
+            to: Vec::new(),
+            role: Role::Admin,
+            accounts,
+            kinds: every_kind(),
+            names,
+            domains,
+            branches: None,
+            environments: None,
+            events: None,
+        }
     }
 
     /// Putting and deleting anything, and no more.
@@ -70,16 +90,34 @@ impl RoleGrant {
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
-        match self.role == Role::Publisher || self.has_every_domain() {
-            true => Ok(()),
-            false => Err("only a publisher can be limited to `domains`".into()),
+        let jobs = self.to.iter().filter(|it| matches!(it, Subject::Ci(_))).count();
+        let changes = !matches!(self.role, Role::Viewer | Role::Planner);
+        if !(matches!(self.role, Role::Planner | Role::Publisher) || self.has_every_domain()) {
+            Err("only a publisher or a planner can be limited to `domains`".into())
+        } else if self.job_limits().are_set() && jobs < self.to.len() {
+            Err("`branches`, `environments` and `events` are only for ci:NAME, since no other caller has them".into())
+        } else if jobs > 0 && changes && self.branches.is_none() && self.environments.is_none() {
+            Err("anyone who can push a branch would have this role: limit it with `branches` or `environments`".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn job_limits(&self) -> JobLimits<'_> {
+        JobLimits {
+            branches: self.branches.as_deref(),
+            environments: self.environments.as_deref(),
+            events: self.events.as_deref(),
         }
     }
 
     pub(super) fn gives(&self, right: Right) -> bool {
         match self.role {
             Role::Viewer => right == Right::View,
-            Role::Publisher => matches!(right, Right::View | Right::Check | Right::Publish),
+            Role::Planner => matches!(right, Right::View | Right::Plan),
+            Role::Publisher => {
+                matches!(right, Right::View | Right::Check | Right::Plan | Right::Publish)
+            }
             Role::Approver => matches!(right, Right::View | Right::Check | Right::Operate),
             Role::Admin => true,
         }
@@ -148,36 +186,11 @@ impl Right {
         match self {
             Self::View => "viewer",
             Self::Check => "publisher or approver",
+            Self::Plan => "planner or publisher",
             Self::Publish => "publisher",
             Self::Operate => "approver",
             Self::Administer => "admin",
         }
-    }
-}
-
-impl Pattern {
-    fn any() -> Vec<Self> {
-        vec![Self("*".to_owned())]
-    }
-
-    fn is_any(patterns: &[Self]) -> bool {
-        patterns.iter().any(|pattern| pattern.0 == "*")
-    }
-
-    pub(super) fn matches_any_case(&self, text: &str) -> bool {
-        Self(self.0.to_ascii_lowercase()).matches(&text.to_ascii_lowercase())
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        let Some((start, rest)) = self.0.split_once('*') else { return self.0 == text };
-        let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-        between.is_some_and(|between| {
-            middle
-                .split('*')
-                .try_fold(between, |left, part| Some(left.split_once(part)?.1))
-                .is_some()
-        })
     }
 }
 
@@ -190,31 +203,14 @@ impl TryFrom<String> for Subject {
             Some(("user", name)) => Ok(Self::User(Pattern(name.to_owned()))),
             Some(("group", name)) => Ok(Self::Group(name.to_owned())),
             Some(("amqp", name)) => Ok(Self::Amqp(name.to_owned())),
-            _ => Err(format!("{text:?} is not token:NAME, user:NAME, group:NAME or amqp:USER")),
+            Some(("ci", name)) => Ok(Self::Ci(name.to_owned())),
+            _ => Err(format!(
+                "{text:?} is not token:NAME, user:NAME, group:NAME, ci:NAME or amqp:USER"
+            )),
         }
     }
 }
 
 fn every_kind() -> Vec<Kind> {
     Kind::ALL.to_vec()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_pattern_must_match_all_of_the_text() {
-        let matches = |pattern: &str, text| Pattern(pattern.to_owned()).matches(text);
-        for (pattern, text) in
-            [("*", ""), ("a", "a"), ("a*", "a"), ("*.org", "x.y.org"), ("a*b*c", "a-b-c")]
-        {
-            assert!(matches(pattern, text), "{pattern} {text}");
-        }
-        for (pattern, text) in
-            [("a", "ab"), ("a*a", "a"), ("*.org", "x.org.uk"), ("a*b*c", "ac"), ("*b*c*", "cb")]
-        {
-            assert!(!matches(pattern, text), "{pattern} {text}");
-        }
-    }
 }

@@ -1,13 +1,18 @@
 //! Authentication and authorization.
 //!
-//! A token, an OIDC provider, a proxy or RabbitMQ authenticates a name. Grants give roles to names.
-//! A name and its grants make a [`Principal`], against which every event and request is authorized.
+//! A token, an OIDC provider, a forge, a proxy or RabbitMQ authenticates a name. Grants give roles
+//! to names. A name and its grants make a [`Principal`], against which every event and request
+//! is authorized.
 
 mod authorize;
+mod ci;
 pub(crate) mod claims;
 mod grant;
+pub(crate) mod jwt;
 pub(crate) mod oidc;
+mod pattern;
 mod principal;
+mod sender;
 #[cfg(test)]
 mod tests;
 
@@ -19,11 +24,15 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tfleet_schemas::{Moment, Secret};
 
+use self::ci::{Job, Repository};
 use self::grant::Subject;
 pub(crate) use self::grant::{Right, RoleGrant};
+use self::jwt::KeyCache;
 use self::oidc::Oidc;
 pub(crate) use self::principal::Via;
 pub use self::principal::{Forbidden, Principal};
+use self::sender::Identity;
+pub(crate) use self::sender::Sender;
 use crate::settings::Http;
 
 const OWN_TOKEN_NAME: &str = "local";
@@ -43,6 +52,7 @@ pub struct AccessSettings {
     /// Anyone who can publish to `tfleet.events` may do anything, whatever the grants say.
     open_amqp: bool,
     tokens: BTreeMap<String, Token>,
+    ci: BTreeMap<String, Repository>,
     pub(crate) oidc: Option<Oidc>,
     pub(crate) proxy: Option<Proxy>,
     grants: Vec<RoleGrant>,
@@ -86,6 +96,9 @@ impl AccessSettings {
                 ));
             }
         }
+        for (name, repository) in &self.ci {
+            repository.check().map_err(|why| format!("access.ci.{name}.{why}"))?;
+        }
         for (index, grant) in self.grants.iter().enumerate() {
             grant.check().map_err(|why| format!("access.grants[{index}]: {why}"))?;
         }
@@ -121,23 +134,33 @@ impl AccessSettings {
     }
 
     pub fn authenticates_http(&self) -> bool {
-        !self.tokens.is_empty() || self.oidc.is_some() || self.proxy.is_some()
+        !(self.tokens.is_empty() && self.ci.is_empty())
+            || self.oidc.is_some()
+            || self.proxy.is_some()
     }
 
     /// A principal with every right, whose name is not verified.
     pub fn trusted(&self, name: &str) -> Principal {
-        Principal::new(name, Via::Open, vec![RoleGrant::everything()], self.four_eyes)
+        Principal::new(
+            name,
+            (Via::Open, Identity::Trusted),
+            vec![RoleGrant::everything()],
+            self.four_eyes,
+        )
     }
 
     /// The publisher of a message with this `user_id`.
     pub(crate) fn publisher(&self, user: Option<&str>) -> Principal {
-        let name = user.unwrap_or_default();
+        let (name, identity) =
+            (user.unwrap_or_default(), Identity::Publisher(user.map(str::to_owned)));
         match (self.open_amqp, self.is_present) {
-            (true, _) => self.trusted(name),
-            (_, false) => Principal::new(name, Via::Open, vec![RoleGrant::publishing()], false),
+            (true, _) => Principal { identity, ..self.trusted(name) },
+            (_, false) => {
+                Principal::new(name, (Via::Open, identity), vec![RoleGrant::publishing()], false)
+            }
             _ => self.principal(
                 name,
-                Via::Amqp,
+                (Via::Amqp, identity),
                 |it| matches!(it, Subject::Amqp(own) if own == name),
             ),
         }
@@ -151,22 +174,77 @@ impl AccessSettings {
         }
         let is_it = |it: &Token| it.sha256.eq_ignore_ascii_case(hash) && it.is_current(now);
         let (name, _) = self.tokens.iter().find(|(_, it)| is_it(it))?;
-        Some(self.principal(
-            name,
-            Via::Token,
-            |it| matches!(it, Subject::Token(own) if own == name),
-        ))
+        Some(self.holder(name))
+    }
+
+    fn holder(&self, token: &str) -> Principal {
+        let is_meant = |it: &Subject| matches!(it, Subject::Token(own) if own == token);
+        self.principal(token, (Via::Token, Identity::Token), is_meant)
+    }
+
+    /// An earlier caller with its present grants: none, if it could no longer sign in. A person's
+    /// groups are those of that time.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn principal_of(&self, sender: &Sender, now: Moment) -> Principal {
+        let Sender { name, identity, on_behalf_of } = sender.clone();
+        let found = match &identity {
+            Identity::Trusted => Some(self.trusted(&name)),
+            Identity::Publisher(user) => Some(self.publisher(user.as_deref())),
+            Identity::Token => {
+                self.tokens.get(&name).filter(|it| it.is_current(now)).map(|_| self.holder(&name))
+            }
+            Identity::Person { groups, is_proxied: true } => {
+                self.proxy.as_ref().map(|_| self.person(&name, groups, Via::Proxy))
+            }
+            Identity::Person { groups, is_proxied: false } => {
+                self.oidc.as_ref().map(|_| self.person(&name, groups, Via::Oidc))
+            }
+            Identity::Job(job) => self.job((**job).clone()).ok(),
+        };
+        let found =
+            found.unwrap_or_else(|| self.principal(&name, (Via::Token, identity), |_| false));
+        let name = if found.via == Via::Open { name } else { found.name.clone() };
+        Principal { name, on_behalf_of, ..found }
+    }
+
+    /// The CI job whose token this is, or `None` if no configured forge could have issued it.
+    pub(crate) async fn ci_job(
+        &self,
+        token: &str,
+        keys: &KeyCache,
+    ) -> Result<Option<Principal>, jwt::Error> {
+        let is_known = |issuer: &String| self.ci.values().any(|it| it.issuer() == issuer);
+        let Some(issuer) = jwt::claimed_issuer(token).filter(is_known) else { return Ok(None) };
+        self.job(Job::of(&keys.verify(token, &issuer).await?))
+            .map(Some)
+            .map_err(jwt::Error::Refused)
+    }
+
+    /// A repository that has several tables has the grants of all, and the name of the first.
+    fn job(&self, job: Job) -> Result<Principal, String> {
+        let names = Vec::from_iter(self.ci.iter().filter(|it| it.1.has(&job)).map(|it| it.0));
+        let name = format!("ci:{}", names.first().ok_or_else(|| job.unknown())?);
+        let is_meant = |it: &Subject| matches!(it, Subject::Ci(own) if names.contains(&own));
+        let mut who = self.principal(&name, (Via::Ci, Identity::Job(job.clone().into())), is_meant);
+        who.grants.retain(|grant| grant.job_limits().allow(&job));
+        Ok(who)
     }
 
     pub(crate) fn person(&self, name: &str, groups: &[String], via: Via) -> Principal {
-        self.principal(name, via, |subject| match subject {
+        let identity = Identity::Person { groups: groups.to_vec(), is_proxied: via == Via::Proxy };
+        self.principal(name, (via, identity), |subject| match subject {
             Subject::User(pattern) => pattern.matches_any_case(name),
             Subject::Group(group) => groups.iter().any(|it| is_same_group(group, it)),
-            Subject::Token(_) | Subject::Amqp(_) => false,
+            Subject::Token(_) | Subject::Amqp(_) | Subject::Ci(_) => false,
         })
     }
 
-    fn principal(&self, name: &str, via: Via, is_meant: impl Fn(&Subject) -> bool) -> Principal {
+    fn principal(
+        &self,
+        name: &str,
+        via: (Via, Identity),
+        is_meant: impl Fn(&Subject) -> bool,
+    ) -> Principal {
         let grants = self.grants.iter().filter(|grant| grant.to.iter().any(&is_meant));
         Principal::new(name, via, grants.cloned().collect(), self.four_eyes)
     }

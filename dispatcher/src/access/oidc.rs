@@ -7,24 +7,23 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use jsonwebtoken::jwk::Jwk;
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation};
-use reqwest::{Method, RequestBuilder};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tfleet_http::{Server, is_loopback};
 use tfleet_schemas::Secret;
 use url::Url;
 
 use super::claims::{ClaimRules, Person};
+pub(crate) use super::jwt::Error;
+use super::jwt::{self, fetch, is_safe_issuer, request};
 use crate::settings::Http;
 
 pub(crate) const CALLBACK: &str = "/auth/callback";
 /// How long a user may take to sign in at the provider.
 pub(crate) const ATTEMPT: Duration = Duration::from_mins(10);
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The `[access.oidc]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -59,14 +58,6 @@ pub(crate) struct Attempt {
     pub(crate) next: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("the identity provider cannot be used: {0}")]
-    Provider(String),
-    #[error("the sign-in is refused: {0}")]
-    Refused(String),
-}
-
 #[derive(Deserialize)]
 struct Discovery {
     issuer: String,
@@ -94,8 +85,7 @@ impl Oidc {
     }
 
     pub(super) fn check(&self, http: &Http) -> Result<(), String> {
-        let is_safe = |url: Url| url.scheme() == "https" || url.host_str().is_some_and(is_loopback);
-        if !self.issuer.parse().is_ok_and(is_safe) {
+        if !is_safe_issuer(&self.issuer) {
             Err("access.oidc.issuer must be an https:// address".into())
         } else if self.client_secret.expose().len() < 16 {
             Err("access.oidc.client_secret must have 16 characters or more, since it signs sessions".into())
@@ -159,7 +149,8 @@ impl Oidc {
         let keys: Value = fetch(request(Method::GET, &provider.jwks_uri)?).await?;
 
         let text = |name| tokens[name].as_str().unwrap_or_default();
-        let mut claims = self.verify(text("id_token"), &keys, &provider.issuer)?;
+        let mut claims =
+            jwt::verify(text("id_token"), &keys, &[&provider.issuer], Some(&self.client_id))?;
         if claims["nonce"] != *attempt.nonce
             || claims["azp"].as_str().is_some_and(|it| it != self.client_id)
         {
@@ -209,9 +200,7 @@ impl Oidc {
 
     async fn discover(&self) -> Result<Discovery, Error> {
         let issuer = self.issuer.trim_end_matches('/');
-        let found: Discovery =
-            fetch(request(Method::GET, &format!("{issuer}/.well-known/openid-configuration"))?)
-                .await?;
+        let found: Discovery = jwt::discover(issuer).await?;
         match found.issuer.trim_end_matches('/') == issuer {
             true => Ok(found),
             false => Err(Error::Provider(format!(
@@ -219,47 +208,5 @@ impl Oidc {
                 found.issuer
             ))),
         }
-    }
-
-    fn verify(&self, token: &str, keys: &Value, issuer: &str) -> Result<Value, Error> {
-        let refuse = |why: jsonwebtoken::errors::Error| {
-            Error::Refused(format!("the ID token is not valid ({why})"))
-        };
-        let header = jsonwebtoken::decode_header(token).map_err(refuse)?;
-        let mut rules = Validation::new(header.alg);
-        rules.set_audience(&[&self.client_id]);
-        rules.set_issuer(&[issuer]);
-        rules.set_required_spec_claims(&["aud", "exp", "iss", "sub"]);
-        rules.validate_nbf = true;
-
-        // Skip keys of types that the JWT library does not support.
-        let keys = keys["keys"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|key| Jwk::deserialize(key).ok());
-        let key = keys
-            .filter(|key| header.kid.is_none() || key.common.key_id == header.kid)
-            .filter_map(|key| DecodingKey::from_jwk(&key).ok())
-            .find(|key| key.family() != AlgorithmFamily::Hmac);
-        let key =
-            key.ok_or_else(|| Error::Refused("the provider lists no key for its ID token".into()))?;
-        Ok(jsonwebtoken::decode(token, &key, &rules).map_err(refuse)?.claims)
-    }
-}
-
-fn request(method: Method, url: &str) -> Result<RequestBuilder, Error> {
-    let client = Server { url, ca_file: None, allow_http: false, timeout: TIMEOUT }.client();
-    let unusable = |_| Error::Provider(format!("{url} is not an https:// address"));
-    Ok(client.map_err(unusable)?.request(method, url))
-}
-
-async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    Ok(request.send().await?.error_for_status()?.json().await?)
-}
-
-impl From<reqwest::Error> for Error {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Provider(error.to_string())
     }
 }

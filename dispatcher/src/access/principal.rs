@@ -5,6 +5,7 @@ use serde::Serialize;
 use tfleet_schemas::{AccountName, Event, HistoryEntry, Scope, StackRef};
 
 use super::grant::{Right, RoleGrant};
+use super::sender::{Identity, Sender};
 use crate::scope::scope_name;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -16,7 +17,9 @@ pub struct Principal {
     pub(super) four_eyes: bool,
     /// The event's `actor`: the unverified name of the person that the caller acts for.
     #[serde(skip)]
-    on_behalf_of: Option<String>,
+    pub(super) on_behalf_of: Option<String>,
+    #[serde(skip)]
+    pub(super) identity: Identity,
 }
 
 /// How a name was authenticated.
@@ -28,6 +31,7 @@ pub(crate) enum Via {
     Oidc,
     Proxy,
     Amqp,
+    Ci,
 }
 
 /// Why a principal may not do what it asked.
@@ -36,8 +40,20 @@ pub(crate) enum Via {
 pub struct Forbidden(pub(super) String);
 
 impl Principal {
-    pub(super) fn new(name: &str, via: Via, grants: Vec<RoleGrant>, four_eyes: bool) -> Self {
-        Self { name: name.to_owned(), via, grants, four_eyes, on_behalf_of: None }
+    pub(super) fn new(
+        name: &str,
+        (via, identity): (Via, Identity),
+        grants: Vec<RoleGrant>,
+        four_eyes: bool,
+    ) -> Self {
+        Self { name: name.to_owned(), via, grants, four_eyes, on_behalf_of: None, identity }
+    }
+
+    /// What [`super::AccessSettings::principal_of`] needs in order to find the caller's grants again.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn sender(&self) -> Sender {
+        let Self { name, identity, on_behalf_of, .. } = self.clone();
+        Sender { name, identity, on_behalf_of }
     }
 
     /// The principal as the sender of `event`. The event's `actor` is added to a verified name, and
@@ -76,7 +92,9 @@ impl Principal {
                 Err("the message has no `user_id`: set it to the RabbitMQ user that publishes"
                     .into())
             }
-            name => Err(format!("{name} has no role: see [[access.grants]]")),
+            name => {
+                Err(format!("{name} has no role{}: see [[access.grants]]", self.circumstances()))
+            }
         }
     }
 
@@ -117,7 +135,9 @@ impl Principal {
     pub(crate) fn require(&self, right: Right, scope: &Scope) -> Result<(), Forbidden> {
         let reaches = |grant: &RoleGrant| match right {
             Right::View | Right::Check => grant.sees_all_of(scope),
-            Right::Publish | Right::Operate | Right::Administer => grant.has_all_of(scope),
+            Right::Plan | Right::Publish | Right::Operate | Right::Administer => {
+                grant.has_all_of(scope)
+            }
         };
         match self.with(right).any(reaches) {
             true => Ok(()),
@@ -144,7 +164,21 @@ impl Principal {
             Via::Open => ": add a grant, or set access.open_amqp",
             _ => "",
         };
-        format!("{} would need the role {} for {what}{hint}", self.name, right.role())
+        format!(
+            "{} would need the role {} for {what}{}{hint}",
+            self.name,
+            right.role(),
+            self.circumstances()
+        )
+    }
+
+    /// What a job's grants depend on.
+    fn circumstances(&self) -> String {
+        if let Identity::Job(job) = &self.identity {
+            format!(", with {job}")
+        } else {
+            String::new()
+        }
     }
 
     /// The part of a history entry that concerns stacks that the caller may see.

@@ -157,3 +157,30 @@ fn a_variable_gives_no_access_that_its_sender_lacks() {
     assert!(attach(json!({"id": {"variable": "it"}, "account": "prod"})).ends_with("to prod"));
     assert!(attach(json!({"variable": "it"})).ends_with("every account"));
 }
+
+#[test]
+fn a_planner_makes_dry_runs_within_its_limits_and_nothing_else() {
+    let who = granted(json!({"role": "planner", "accounts": ["dev"]}));
+    let dry = |account| json!({"dryrun": true, "data": user("ann", account)["data"]});
+    assert_eq!(authorization_error(&who, dry("dev"), &[]), None);
+    assert!(authorization_error(&who, dry("prod"), &[]).is_some());
+    assert!(authorization_error(&who, user("ann", "dev"), &[]).is_some());
+    let rights = [Right::View, Right::Check, Right::Publish, Right::Operate, Right::Administer];
+    assert_eq!(rights.map(|it| who.require_any(it).is_ok()), [true, false, false, false, false]);
+}
+
+#[test]
+fn a_stored_sender_has_its_present_grants() {
+    let access = |role: &str| -> AccessSettings {
+        let tokens = json!({"a": {"sha256": Token::hash("secret"), "expires": "2027-03-01"}});
+        let grants = json!([{"to": ["token:a"], "role": role}]);
+        serde_json::from_value(json!({"tokens": tokens, "grants": grants})).unwrap()
+    };
+    let [before, after] = ["2027-02-28", "2027-03-01"].map(|day| day.parse().unwrap());
+    let sender = access("publisher").bearer(&Token::hash("secret"), before).unwrap().sender();
+    let sender = serde_json::from_value(json!(sender)).unwrap();
+    let may =
+        |role, now| access(role).principal_of(&sender, now).require_any(Right::Publish).is_ok();
+    assert!(may("publisher", before));
+    assert!(!may("viewer", before) && !may("publisher", after));
+}

@@ -15,7 +15,7 @@ use super::problem::{Problem, Result};
 use super::request::{peer, text};
 use super::session::Session;
 use super::{Api, LOGIN};
-use crate::access::{AccessSettings, Principal, Proxy, Token, Via};
+use crate::access::{AccessSettings, Principal, Proxy, Token, Via, jwt};
 use crate::clock::now;
 use crate::service::Dispatcher;
 
@@ -69,9 +69,13 @@ impl Api {
         // A proxy may forward a bearer token from its own identity provider.
         let by_token =
             bearer.and_then(|(_, token)| access.bearer(&Token::hash(token.trim()), now()));
-        let found = match by_token.or_else(|| proxied(access, headers, peer)) {
-            None if bearer.is_none() => Session::caller(&self.dispatcher, headers).await?,
-            found => found,
+        let found = match (by_token.or_else(|| proxied(access, headers, peer)), bearer) {
+            (None, None) => Session::caller(&self.dispatcher, headers).await?,
+            (None, Some((_, token))) => match access.ci_job(token.trim(), &self.ci_keys).await {
+                Err(error @ jwt::Error::Provider(_)) => return Err(Problem::unavailable(error)),
+                found => found.map_err(|error| Problem::new(StatusCode::UNAUTHORIZED, error))?,
+            },
+            (found, _) => found,
         };
         found.ok_or_else(|| {
             let why = if bearer.is_some() {

@@ -28,6 +28,7 @@ use tokio::sync::Mutex;
 pub use self::events::Receipt;
 use self::limits::Limits;
 use self::problem::Problem;
+use crate::access::jwt::KeyCache;
 use crate::dashboard;
 use crate::service::Dispatcher;
 
@@ -47,6 +48,7 @@ const LOGIN: &str = "/auth/login";
 struct Api {
     dispatcher: Arc<Dispatcher>,
     limits: Limits,
+    ci_keys: KeyCache,
     dead_letters: Mutex<()>,
 }
 
@@ -54,6 +56,7 @@ struct Api {
 pub fn router(dispatcher: Arc<Dispatcher>) -> Router {
     let api = Arc::new(Api {
         limits: Limits::new(&dispatcher.http),
+        ci_keys: KeyCache::default(),
         dispatcher,
         dead_letters: Mutex::default(),
     });
