@@ -15,6 +15,7 @@ mod graph;
 mod history;
 mod iam_name;
 mod id;
+mod lines;
 mod lookups;
 mod message;
 mod moment;
@@ -39,6 +40,7 @@ pub use graph::Graph;
 pub use history::{AuditAction, AuditEntry, HistoryEntry, LogLine};
 pub use iam_name::{AccessKeyId, GroupName, ManagedPolicy, PolicyName, RoleName, UserName};
 pub use id::{Kind, Label, ResourceId, ResourceKey};
+pub use lines::{Mark, MarkedLine};
 pub use lookups::{
     Gateway, IamLookups, KeptSettings, Lookups, Network, PasswordRules, Peer, TagKeys,
 };

@@ -57,10 +57,12 @@ pub(crate) fn table<const N: usize>(
 /// A plan as text, indented and in colour.
 pub(crate) fn diff(plan: &str) {
     for text in plain(plan).lines() {
-        let coloured = match text.chars().next() {
+        // The lines of a document are indented by six spaces, and then have their mark.
+        let coloured = match text.strip_prefix("      ").unwrap_or(text).chars().next() {
             Some('+') => style(text).green(),
             Some('-' | '±') => style(text).red(),
             Some('~' | '←' | '→' | '.' | '!') => style(text).yellow(),
+            Some('…') => style(text).dim(),
             _ => style(text),
         };
         line(format_args!("  {coloured}"));

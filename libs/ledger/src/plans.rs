@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanId, ResourceKey, RunId, Scope,
-    StackRef, to_json,
+    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanDetails, PlanId, ResourceKey,
+    RunId, Scope, StackRef, to_json,
 };
 
 use crate::codec::{Fields, decode, encode_each, millis, moment, parse};
@@ -26,6 +26,8 @@ pub struct HeldPlan {
     pub resources: BTreeMap<ResourceKey, u64>,
     pub listing: Vec<Change>,
     pub diff: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<PlanDetails>,
     /// Everyone who has asked for the changes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub sent_by: BTreeSet<String>,
@@ -45,6 +47,8 @@ pub struct StoredPlan {
     pub sent_by: BTreeSet<String>,
     pub resources: Vec<Change>,
     pub diff: String,
+    /// The same as data. A plan that an earlier release has held lacks it.
+    pub details: Option<PlanDetails>,
     /// Who approved it, and why.
     pub approval: Option<PlanTransition>,
     /// Who or what ended it, and why.
@@ -149,7 +153,7 @@ impl Ledger {
         else {
             return Ok(None);
         };
-        let HeldPlan { resources, listing, diff, mut sent_by, .. } = decode(held)?;
+        let HeldPlan { resources, listing, diff, details, mut sent_by, .. } = decode(held)?;
         let transition = |name| fields.get(name).map(|json| decode(json)).transpose();
         let (approval, end) = (transition("approval")?, transition("end")?);
         let state = PlanState::shown(state, end.as_ref(), listed.is_some())?;
@@ -170,6 +174,7 @@ impl Ledger {
             sent_by,
             resources: listing,
             diff,
+            details,
             approval,
             end,
         }))

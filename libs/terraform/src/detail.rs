@@ -2,12 +2,13 @@
 //! masked text leave this module, other than for the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tfleet_schemas::{Action, Address, Change, Digest, Move, Redactor};
+use tfleet_schemas::{
+    Action, Address, AttributeChange, Change, ChangeDetail, Digest, Move, Redactor,
+};
 
 use crate::Error;
 use crate::shallow::shallow;
@@ -16,6 +17,8 @@ use crate::shallow::shallow;
 pub const OUTPUT: &str = "output";
 /// The type that copies its input to an attribute which terraform does not mark as sensitive.
 pub const PASS_THROUGH: &str = "terraform_data";
+/// A key or a ciphertext that is longer than this is not shown.
+const OPAQUE_BYTES: usize = 80;
 
 #[derive(Default, Clone)]
 pub struct PlanDetail {
@@ -56,7 +59,13 @@ struct Values {
     after_sensitive: Value,
     #[serde(skip_serializing)]
     importing: Option<IgnoredAny>,
+    /// The attributes that force a replacement.
+    #[serde(skip_serializing)]
+    replace_paths: Option<Vec<Vec<Value>>>,
 }
+
+/// An attribute as it is shown, before a change and after it.
+type Difference = (Option<String>, Option<String>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -286,40 +295,29 @@ impl PlanDetail {
         }
     }
 
-    /// A change on one line, such as `move a.old to a.new`.
-    fn headline(&self, Change { address, action }: &Change) -> String {
-        match (action, self.moved.get(address)) {
-            (Action::Move, Some(from)) => format!("move {from} to {address}"),
-            _ if address.resource_type() == OUTPUT => {
-                format!("{action} the output {}", address.local_name())
-            }
-            _ => format!("{action} {address}"),
+    /// A change, attribute by attribute.
+    pub fn describe(&self, change: &Change) -> ChangeDetail {
+        let has_values = !matches!(change.action, Action::Import | Action::Move | Action::Forget);
+        let values =
+            || self.values.get(&change.address).into_iter().flatten().filter(|_| has_values);
+        let redact = |text: String| self.marked.redact(&self.redactor.redact(&text));
+        let attributes = values().flat_map(Values::differences).map(|(name, (before, after))| {
+            AttributeChange::new(name, before.map(redact), after.map(redact))
+        });
+        let paths = values().flat_map(|it| it.replace_paths.iter().flatten());
+        let forcing =
+            Vec::from_iter(BTreeSet::from_iter(paths.filter_map(|it| it.first()?.as_str())));
+        ChangeDetail {
+            moved_from: self
+                .moved
+                .get(&change.address)
+                .filter(|_| change.action == Action::Move)
+                .cloned(),
+            reason: (!forcing.is_empty())
+                .then(|| format!("{} cannot be changed in place", forcing.join(" and "))),
+            attributes: attributes.collect(),
+            ..ChangeDetail::new(change.clone())
         }
-    }
-
-    /// A change as text, attribute by attribute.
-    pub fn describe(&self, change: &Change) -> String {
-        let (sign, has_values) = match change.action {
-            Action::Create => ("+", true),
-            Action::Update => ("~", true),
-            Action::Replace => ("±", true),
-            Action::Delete => ("-", true),
-            Action::Invoke => ("!", true),
-            Action::Import => ("←", false),
-            Action::Move => ("→", false),
-            Action::Forget => (".", false),
-        };
-        let mut text = format!("{sign} {}\n", self.headline(change));
-        let values = self.values.get(&change.address).filter(|_| has_values);
-        for (name, difference) in values.into_iter().flatten().flat_map(Values::differences) {
-            // Writing to a string cannot fail.
-            let _ = writeln!(
-                text,
-                "    {name}: {}",
-                self.marked.redact(&self.redactor.redact(&difference))
-            );
-        }
-        text
     }
 
     fn insert(&mut self, address: Address, actions: &[Action], values: Values) {
@@ -393,7 +391,7 @@ impl Values {
         marked
     }
 
-    fn differences(&self) -> impl Iterator<Item = (&String, String)> {
+    fn differences(&self) -> impl Iterator<Item = (&String, Difference)> {
         let sides = [&self.before, &self.after].into_iter().filter_map(Value::as_object);
         let names: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
         // The AWS provider repeats `tags` as `tags_all`.
@@ -403,13 +401,20 @@ impl Values {
             .filter_map(move |name| Some((name, self.difference(name)?)))
     }
 
-    fn difference(&self, name: &str) -> Option<String> {
+    fn difference(&self, name: &str) -> Option<Difference> {
         let (before, after) = (&self.before[name], &self.after[name]);
         if before == after || (is_blank(before) && is_blank(after)) {
             return None;
         }
         let show = |value: &Value, sensitive: &Value| match sensitive {
             _ if *sensitive == true || any_true(&sensitive[name]) => Redactor::MASK.to_owned(),
+            // Nobody can judge a public key or a ciphertext by reading it.
+            _ if let Value::String(text) = value
+                && (name == "pgp_key" || name.starts_with("encrypted_"))
+                && text.len() > OPAQUE_BYTES =>
+            {
+                format!("({} characters, digest {:.8})", text.len(), Digest::of(text).as_str())
+            }
             _ => value.to_string(),
         };
         let old = show(before, &self.before_sensitive);
@@ -417,11 +422,7 @@ impl Values {
             Value::Bool(true) => "(known after apply)".to_owned(),
             _ => show(after, &self.after_sensitive),
         };
-        Some(match (&self.before, &self.after) {
-            (Value::Null, _) => new,
-            (_, Value::Null) => old,
-            _ => format!("{old} → {new}"),
-        })
+        Some(((!self.before.is_null()).then_some(old), (!self.after.is_null()).then_some(new)))
     }
 }
 
@@ -470,7 +471,7 @@ mod tests {
     fn the_text_shows_what_differs_and_masks_what_is_sensitive() {
         let change = Change { address: Address::new("t", "n"), action: Action::Update };
         assert_eq!(
-            detail(300).describe(&change),
+            detail(300).describe(&change).to_string(),
             "~ update t.n\n    id: \"a\" → (known after apply)\n    login: (sensitive) → (sensitive)\n    ttl: 60 → 300\n"
         );
     }
@@ -480,8 +481,22 @@ mod tests {
         let values = json!({"actions": ["delete"], "before": {"input": "old-s3cret", "output": "old-s3cret"}, "before_sensitive": {"input": true}});
         let plan = json!({"resource_changes": [{"address": "t.n", "change": values}]});
         let change = Change { address: Address::new("t", "n"), action: Action::Delete };
-        let text = PlanDetail::parse(plan.to_string().into()).unwrap().describe(&change);
+        let text =
+            PlanDetail::parse(plan.to_string().into()).unwrap().describe(&change).to_string();
         assert_eq!(text, "- delete t.n\n    input: (sensitive)\n    output: \"(sensitive)\"\n");
+    }
+
+    #[test]
+    fn a_replacement_names_what_forces_it_and_a_public_key_is_not_printed() {
+        let side = |key: &str| json!({"pgp_key": key.repeat(900)});
+        let values = json!({"actions": ["delete", "create"], "before": side("a"), "after": side("b"), "replace_paths": [["pgp_key"]]});
+        let plan = json!({"resource_changes": [{"address": "t.n", "change": values}]});
+        let change = Change { address: Address::new("t", "n"), action: Action::Replace };
+        let text =
+            PlanDetail::parse(plan.to_string().into()).unwrap().describe(&change).to_string();
+        let start =
+            "± replace t.n\n    # pgp_key cannot be changed in place\n    pgp_key: (900 characters";
+        assert!(text.starts_with(start) && text.len() < 200, "{text}");
     }
 
     #[test]
@@ -499,7 +514,7 @@ mod tests {
 
     fn changes_of(plan: Value) -> Result<Vec<String>, Error> {
         let detail = PlanDetail::parse(plan.to_string().into())?;
-        Ok(detail.changes().iter().map(|change| detail.headline(change)).collect())
+        Ok(detail.changes().iter().map(|change| detail.describe(change).headline()).collect())
     }
 
     fn planning(actions: Value) -> Value {
@@ -551,7 +566,9 @@ mod tests {
         });
         let detail = PlanDetail::parse(plan.to_string().into()).unwrap();
         assert_eq!(
-            String::from_iter(detail.changes().iter().map(|change| detail.describe(change))),
+            String::from_iter(
+                detail.changes().iter().map(|change| detail.describe(change).to_string())
+            ),
             "! invoke action.t.go\n    key: (sensitive)\n~ update the output a\n    value: (sensitive)\n"
         );
     }

@@ -1,20 +1,24 @@
 //! What travels over AMQP: events in, jobs between the services, replies out.
 
+mod action;
 mod binding;
 mod command;
+mod details;
 mod event;
 mod job;
 mod outcome;
 mod reply;
 mod view;
 
+pub use action::{Action, Change, Changes};
 pub use binding::Headers;
 pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
+pub use details::{AttributeChange, ChangeDetail, PlanDetails};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
 pub use job::{Job, Work};
 pub use outcome::{
-    Action, Change, Changes, Credential, Drifted, Outcome, PlanId, Reason, Report, RunId,
-    RunStatus, StateChange, Status, Verdict,
+    Credential, Drifted, Outcome, PlanId, Reason, Report, RunId, RunStatus, StateChange, Status,
+    Verdict,
 };
 pub use reply::{
     Accepted, MAX_REPLY_BYTES, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult,

@@ -149,6 +149,7 @@ fn omit_largest(result: &mut StackResult) {
         report.drift,
         report.undeclared,
         report.diff,
+        report.details,
         verdict.credentials,
         verdict.message
     );

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tfleet_schemas::{Action, Coverage, Digest, Drifted};
 use tfleet_terraform::PlanDetail;
 
+use super::details::explained;
 use super::outcome::ReviewedChange;
 use super::policy;
 use super::resolve::Resolved;
@@ -89,7 +90,7 @@ pub(super) async fn guard<D: Driver>(
     let decision = guard::evaluate(&facts, changes, &answers);
 
     let reviewed = decision.changes().map(|(planned, held)| ReviewedChange {
-        text: detail.as_ref().map(|it| it.describe(&planned.change)),
+        detail: detail.as_ref().map(|it| explained(it.describe(&planned.change), planned, held)),
         planned: planned.clone(),
         held: held.cloned(),
     });

@@ -8,6 +8,7 @@
 //! from the values before it to the next. What is particular to a kind is behind the [`Driver`].
 
 mod apply;
+mod details;
 mod guard;
 mod merge;
 mod open;

@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
-    AccountName, Address, Change, Credential, Digest, Frozen, Moment, Redactor, Report,
-    ResourceKey, RunId, StateChange, Version,
+    AccountName, Address, Change, ChangeDetail, Credential, Digest, Frozen, Moment, PlanDetails,
+    Redactor, Report, ResourceKey, RunId, StateChange, Version,
 };
 use tfleet_terraform::Diagnostic;
 
 use crate::error::{ResourceErrors, RunError};
 use crate::guard::{Cause, Digests, Held, Hold, Owner, PlannedChange, ShownPlan, is_state_only};
-
-const MAX_DIFF_BYTES: usize = 64 << 10;
-const MAX_NEW_OUTPUTS: usize = 5;
 
 #[derive(Debug)]
 pub(crate) struct RunOutcome {
@@ -71,7 +68,7 @@ pub(crate) struct ReviewedChange {
     pub(crate) planned: PlannedChange,
     pub(crate) held: Option<Held>,
     /// The change attribute by attribute, if its values were read.
-    pub(crate) text: Option<String>,
+    pub(crate) detail: Option<ChangeDetail>,
 }
 
 /// Changes that await one approval.
@@ -80,7 +77,7 @@ pub(crate) struct HeldChanges {
     pub(crate) digests: BTreeMap<Address, Digest>,
     pub(crate) resources: BTreeSet<ResourceKey>,
     pub(crate) changes: Vec<Change>,
-    pub(crate) diff: String,
+    pub(crate) details: Option<PlanDetails>,
 }
 
 impl RunOutcome {
@@ -203,8 +200,10 @@ impl RunOutcome {
             digests: chosen.iter().filter_map(|it| digest(it.planned.address())).collect(),
             resources: chosen.iter().filter_map(|it| it.planned.owner.clone()).collect(),
             changes: chosen.iter().map(|it| it.planned.change.clone()).collect(),
-            diff: join(&self.notes, chosen.iter().filter_map(|it| it.text.clone()))
-                .unwrap_or_default(),
+            details: PlanDetails::new(
+                &self.notes,
+                chosen.iter().filter_map(|it| it.detail.clone()),
+            ),
         }
     }
 
@@ -234,7 +233,7 @@ impl RunOutcome {
         for (owner, change) in earlier.iter().filter(|(_, it)| !planned_again.contains(&it.address))
         {
             let planned = PlannedChange::new(change.clone(), owner.clone(), Cause::Event);
-            self.add(ReviewedChange { planned, held: None, text: None });
+            self.add(ReviewedChange { planned, held: None, detail: None });
             self.done.insert(change.clone());
         }
         self.list_changes(earlier.iter().map(|(_, change)| change.clone()).collect());
@@ -243,7 +242,8 @@ impl RunOutcome {
     /// Completes the report, and masks secrets in the errors: AWS and the stores may quote what they refuse.
     pub(crate) fn finish(&mut self, redactor: &Redactor) {
         self.list_changes(BTreeSet::new());
-        self.report.diff = self.shows_diff.then(|| self.describe()).flatten();
+        self.report.details = self.shows_diff.then(|| self.describe()).flatten();
+        self.report.diff = self.report.details.as_ref().map(PlanDetails::text);
         let failure = if let Some(RunError::Failed(it)) = &mut self.error {
             Some(&mut it.message)
         } else {
@@ -254,22 +254,22 @@ impl RunOutcome {
         }
     }
 
-    /// The plan as text. Changes that were not made are marked, and rejected ones are left out.
-    fn describe(&self) -> Option<String> {
-        let texts = self.by_owner.values().flatten().filter_map(
-            |ReviewedChange { planned, held, text }| {
+    /// Changes that were not made are marked, and rejected ones are left out.
+    fn describe(&self) -> Option<PlanDetails> {
+        let details = self.by_owner.values().flatten().filter_map(
+            |ReviewedChange { planned, held, detail }| {
                 let remark = match held {
-                    _ if planned.cause == Cause::Drift => " (drift, left as it is)",
+                    _ if planned.cause == Cause::Drift => Some("drift, left as it is"),
                     _ if !planned.is_shown() => return None,
                     Some(held) if !held.hold.is_proposed() => return None,
-                    Some(_) => " (held)",
-                    None if self.is_dry_run || self.done.contains(&planned.change) => "",
-                    None => " (not applied)",
+                    Some(_) => Some("held"),
+                    None if self.is_dry_run || self.done.contains(&planned.change) => None,
+                    None => Some("not applied"),
                 };
-                Some(text.as_ref()?.replacen('\n', &format!("{remark}\n"), 1))
+                Some(ChangeDetail { remark: remark.map(str::to_owned), ..detail.clone()? })
             },
         );
-        join(&self.notes, texts)
+        PlanDetails::new(&self.notes, details)
     }
 
     fn list_changes(&mut self, made_earlier: BTreeSet<Change>) {
@@ -299,45 +299,9 @@ impl ReviewedChange {
         self.planned.is_shown() || self.planned.cause == Cause::PostApply
     }
 
-    /// The first line of its text, without the sign.
     pub(super) fn headline(&self) -> String {
-        let line =
-            self.text.as_ref().and_then(|text| Some(text.lines().next()?.split_once(' ')?.1));
         let Change { address, action } = &self.planned.change;
-        line.filter(|_| self.planned.is_state_only())
-            .map_or_else(|| format!("{action} {address}"), str::to_owned)
+        let detail = self.detail.as_ref().filter(|_| self.planned.is_state_only());
+        detail.map_or_else(|| format!("{action} {address}"), ChangeDetail::headline)
     }
-}
-
-fn join(notes: &[String], texts: impl Iterator<Item = String>) -> Option<String> {
-    let mut joined = String::new();
-    for text in
-        notes.iter().map(|note| format!("• {note}\n")).chain(sum_up_outputs(texts.collect()))
-    {
-        joined += &text;
-        if joined.len() > MAX_DIFF_BYTES {
-            joined.truncate(joined.floor_char_boundary(MAX_DIFF_BYTES));
-            joined += "\n… and more\n";
-            break;
-        }
-    }
-    Some(joined).filter(|text| !text.is_empty())
-}
-
-/// A community module has up to a hundred outputs. New ones change nothing that anyone has used, so
-/// many of them get one line.
-fn sum_up_outputs(mut texts: Vec<String>) -> Vec<String> {
-    let name = |text: &str| {
-        Some(text.strip_prefix("+ create the output ")?.split_whitespace().next()?.to_owned())
-    };
-    let names = Vec::from_iter(texts.iter().filter_map(|it| name(it)));
-    if names.len() > MAX_NEW_OUTPUTS {
-        texts.retain(|it| name(it).is_none());
-        texts.push(format!(
-            "+ create {} outputs: {}, …\n",
-            names.len(),
-            names[..MAX_NEW_OUTPUTS].join(", ")
-        ));
-    }
-    texts
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Claim, HeldPlan, PlanState, PlanTransition};
-use tfleet_schemas::{AuditEntry, Digest, Entry, Moment, PlanId, ResourceKey, Status};
+use tfleet_schemas::{AuditEntry, Digest, Entry, Moment, PlanDetails, PlanId, ResourceKey, Status};
 
 use crate::guard::{Hold, PlannedChange};
 use crate::run::RunOutcome;
@@ -68,7 +68,8 @@ impl<'a> Plans<'a> {
                 .map(|it| (it.clone(), active.unwrap_or(self.stamp(it))))
                 .collect(),
             listing: held.changes.clone(),
-            diff: held.diff.clone(),
+            diff: held.details.as_ref().map(PlanDetails::text).unwrap_or_default(),
+            details: held.details.clone(),
             sent_by: entries.flat_map(|entry| entry.version.sent_by.clone()).collect(),
         };
 

@@ -23,7 +23,7 @@ fn of_user(user: &str, action: Action, hold: Option<Hold>) -> ReviewedChange {
     ReviewedChange {
         planned: PlannedChange::new(of(user, action), owner, Cause::Event),
         held,
-        text: None,
+        detail: None,
     }
 }
 
