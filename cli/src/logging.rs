@@ -1,4 +1,5 @@
-//! Logs go to standard error: readable on a terminal, and JSON lines anywhere else.
+//! Logs go to standard error. A service's are JSON lines, except on a terminal. A command prints its
+//! results, and logs only warnings unless `TFLEET_LOG` asks for more.
 
 use std::io::{IsTerminal, stderr};
 
@@ -6,10 +7,12 @@ use tracing_subscriber::EnvFilter;
 
 pub(crate) fn init(is_service: bool) {
     let on_terminal = stderr().is_terminal();
-    // Libraries log only if `TFLEET_LOG` names them, since tfleet reports their errors itself. A
-    // command on a terminal shows progress instead of its log.
-    let default = if on_terminal && !is_service { "tfleet=warn" } else { "tfleet=info" };
-    let filter = match std::env::var("TFLEET_LOG").as_deref() {
+    // Libraries log only if `TFLEET_LOG` names them, since tfleet reports their errors itself.
+    let default = if is_service { "tfleet=info" } else { "tfleet=warn" };
+    let asked = std::env::var("TFLEET_LOG");
+    let is_for_programs =
+        !on_terminal && (is_service || asked.as_ref().is_ok_and(|it| !it.is_empty()));
+    let filter = match asked.as_deref() {
         // A bare level is for tfleet alone. At `trace`, libraries print what they send.
         Ok(level @ ("error" | "warn" | "info" | "debug" | "trace")) => {
             EnvFilter::new(format!("tfleet={level}"))
@@ -21,9 +24,9 @@ pub(crate) fn init(is_service: bool) {
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
     // A failure to write the log (a full disk, a closed pipe) must not stop a service.
     let logs = logs.log_internal_errors(false);
-    if on_terminal {
-        logs.with_ansi(console::colors_enabled_stderr()).init();
-    } else {
+    if is_for_programs {
         logs.json().flatten_event(true).with_span_list(false).init();
+    } else {
+        logs.with_ansi(console::colors_enabled_stderr()).init();
     }
 }

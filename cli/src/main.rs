@@ -16,12 +16,10 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
-    let args = args::Args::parse();
+    let args = args::parse();
     logging::init(args.command.is_service());
     // Two TLS back ends are linked in, so rustls needs to be told which to use. This call fails
     // only if one is already installed.

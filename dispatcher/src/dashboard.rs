@@ -7,7 +7,7 @@ use axum::http::header::{
     X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use tfleet_schemas::Digest;
 
@@ -65,6 +65,13 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
         let tag = format!("\"{}\"", Digest::of_bytes(asset.text.as_bytes()).as_str());
         router.route(&asset.path(), get(async move |asked: HeaderMap| asset.answer(&asked, &tag)))
     })
+}
+
+/// The page that says why a sign-in has failed. It is served under `/auth/`.
+pub(crate) fn sign_in_failure(why: &str) -> Response {
+    let text = why.replace('&', "&amp;").replace('<', "&lt;");
+    let page = include_str!("../assets/sign-in-failure.html").replace("{why}", &text);
+    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(page)).into_response()
 }
 
 impl Asset {

@@ -9,16 +9,19 @@ mod clock;
 mod commands;
 mod conflicts;
 mod dashboard;
+mod document;
 mod drift;
 mod fan_out;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 mod rollout;
 mod scope;
+mod search;
 mod service;
 mod settings;
 mod status_cache;
 mod synthetic;
+mod versions;
 mod webhook;
 
 pub use crate::access::{AccessSettings, Forbidden, Principal, Token};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tfleet_ledger::{Error, HealthStatus, Ledger, Phase, StackStatus};
-use tfleet_schemas::{PlanId, Reason, RunId, RunStatus, Scope, StackRef, Status};
+use tfleet_schemas::{PlanId, Reason, RunId, RunStatus, Scope, StackRef, Status, cause_first};
 use tokio::sync::Mutex;
 
 const STACKS_AT_ONCE: usize = 500;
@@ -37,9 +37,12 @@ pub(crate) struct Summary {
     pub(crate) status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
-    /// The first line of the reason for waiting, or of the error.
+    /// The first line of the reason for waiting, or of the error, with its cause in front.
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
+    /// The stack's own route has more than `message` says.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    has_more: bool,
     /// The current run, or else the last run that has a log.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<RunId>,
@@ -138,15 +141,17 @@ impl From<StackStatus> for Summary {
         let trouble =
             headline.filter(|it| !matches!(it.status, Status::Applied | Status::Unchanged));
         let message = it.note.as_ref().or(trouble.map(|verdict| &verdict.message));
-        let first_line =
-            |text: &String| text.chars().take_while(|c| *c != '\n').take(MESSAGE_CHARS).collect();
+        let first_line = message.map(|text| cause_first(text.lines().next().unwrap_or_default()));
+        let brief = first_line.map(|line| format!("{line:.MESSAGE_CHARS$}"));
+        let has_more = brief.as_ref() != message || it.health.failures.len() > 1;
         Self {
             health: it.health.status,
             last_run: it.last_run.map(|run| run.end.verdict.outcome),
             last_check: it.last_check.map(|check| check.verdict.status),
             status,
             reason: headline.map(|verdict| verdict.reason),
-            message: message.map(first_line),
+            message: brief,
+            has_more,
             attention: !it.plans.is_empty()
                 || matches!(status, Some(Status::Failed | Status::Blocked | Status::Drifted)),
             has_drifted: !it.health.drift.is_empty(),

@@ -150,7 +150,7 @@ mod tests {
     fn of_a_policy_in_a_string_only_the_changed_line_is_marked() {
         let policy = |role: &str| {
             let statement = |name: &str| json!({"Effect": "Allow", "Action": ["iam:PassRole"], "Resource": format!("arn:aws:iam::*:role/{name}")});
-            json!(json!({"Statement": ["a", "b", role, "d", "e"].map(statement)}).to_string())
+            json!(json!({"Statement": (["a", "b", role, "d", "e"].map(statement))}).to_string())
         };
         assert_eq!(
             marked(policy("shop-task"), policy("*")),

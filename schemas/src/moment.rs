@@ -17,6 +17,13 @@ use crate::InvalidText;
 )]
 pub struct Moment(#[schemars(with = "String")] pub Timestamp);
 
+impl Moment {
+    /// When the ledger accepted the version that has this stamp. `tfleet run`'s versions have no time.
+    pub fn of_stamp(stamp: u64) -> Option<Self> {
+        Timestamp::from_microsecond(stamp.cast_signed()).ok().filter(|_| stamp > 0).map(Self)
+    }
+}
+
 impl FromStr for Moment {
     type Err = InvalidText;
 

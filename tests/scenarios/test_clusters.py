@@ -162,7 +162,7 @@ def test_the_wait_for_ssh_names_the_hosts_that_did_not_answer(sandbox, enter):
     assert "[kube_node]" in failed["outputs"]["inventory"]
 
     patient = cluster("edge", cloud="metal", nodes={"hosts": hosts[:2]}, ssh={"wait": "5m"})
-    waiting = sandbox.start("run", sandbox.write(patient), "--json")
+    waiting = sandbox.start("run", sandbox.write(patient), "--json", env={"TFLEET_LOG": "info"})
     waiting.wait_for_log("applying")
     start_sshd(sandbox, ports["late"])
     assert finish(waiting).result["status"] == "applied"

@@ -95,7 +95,7 @@ def test_a_wait_outlasts_the_dispatcher_and_redis_and_each_refusal_is_one_senten
     waiting = ci("submit", files, "--json")
     wait_until(lambda: fleet.client.depth("tfleet.jobs"), "the event to be stored")
     dispatcher.kill()
-    waiting.wait_for_log("trying again")
+    wait_until(lambda: "trying again" in waiting.stderr, "a warning")
     fleet.redis.client.flushall()
     fleet.dispatcher(http=listen).wait_for_log("event accepted")
     fleet.tfleet("cancel", "dev")

@@ -2,17 +2,18 @@
 
 mod changes;
 mod control;
+mod help;
+mod inspect;
 mod modules;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Parser, Subcommand};
-use humantime_serde::re::humantime::parse_duration;
-use tfleet_schemas::{AccountName, PlanId, RunId, Scope, UserName};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tfleet_schemas::{AccountName, PlanId, RunId, UserName};
 
 pub(crate) use self::changes::*;
 pub(crate) use self::control::*;
+pub(crate) use self::inspect::*;
 pub(crate) use self::modules::*;
 
 /// Terraform for hundreds of AWS accounts, driven by events
@@ -152,15 +153,20 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  TFLEET_WORKER_CONCURRENCY=8 tfleet worker")]
     Worker,
     /// Show each stack of a fleet, with its health, its last run and its last check
-    #[command(after_help = "Example:\n  tfleet status --account prod --json")]
-    Status {
-        /// An account, or one stack such as prod/iam [default: the whole fleet]
-        #[arg(value_name = "ACCOUNT[/STACK]")]
-        scope: Option<Scope>,
-        /// List the access that expires within this time
-        #[arg(long, value_name = "DURATION", default_value = "14d", value_parser = parse_duration)]
-        expiring: Duration,
-    },
+    #[command(
+        after_help = "Examples:\n  tfleet status --account prod --json\n  tfleet status --label env=live --status failed"
+    )]
+    Status(Status),
+    /// Find resources, record sets and objects by a name, a value or an id, in every account
+    #[command(
+        after_help = "Examples:\n  tfleet find www.example.org\n  tfleet find 192.0.2.66\n  tfleet find AKIAIOSFODNN7EXAMPLE"
+    )]
+    Find(Find),
+    /// Print a resource as it is applied, or its versions
+    #[command(
+        after_help = "Examples:\n  tfleet get iam_user ann > ann.yaml\n  tfleet get route53_zone example.org --versions"
+    )]
+    Get(Get),
     /// Show a plan's changes, with secrets masked, and how the plan ended
     #[command(after_help = "Example:\n  tfleet plan 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Plan { plan_id: PlanId },
@@ -246,6 +252,12 @@ pub(crate) enum Command {
     CredentialProcess { tokens: PathBuf, profile: AccountName },
 }
 
+/// Exits with a message if the arguments are wrong, or ask for help.
+pub(crate) fn parse() -> Args {
+    let matches = help::grouped(Args::command()).get_matches();
+    Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
 impl Command {
     pub(crate) fn is_service(&self) -> bool {
         matches!(self, Self::Dispatcher | Self::Worker)
@@ -254,8 +266,6 @@ impl Command {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -11,7 +11,7 @@ use crate::output;
 use crate::remote::Remote;
 
 pub(super) enum FleetClient<'a> {
-    Direct(Commands, Box<Principal>),
+    Direct(Box<Commands>, Box<Principal>),
     Remote(&'a Context, &'a Remote),
 }
 
@@ -29,7 +29,7 @@ impl Context {
         let ledger = self.ledger().await?;
         let bucket = if read_bucket { self.optional_bucket().await? } else { None };
         Ok(FleetClient::Direct(
-            Commands::new(ledger, bucket),
+            Commands::new(ledger, bucket).into(),
             self.config.access.trusted(&self.actor).into(),
         ))
     }

@@ -9,6 +9,8 @@ mod dead_letters;
 mod delete;
 mod doctor;
 mod export;
+mod find;
+mod get;
 mod history;
 mod logs;
 mod modules;
@@ -87,7 +89,9 @@ pub(crate) async fn execute(
         }
         Command::Dispatcher => services::dispatcher(context).await,
         Command::Worker => services::worker(context).await,
-        Command::Status { scope, expiring } => status::status(context, scope, expiring).await,
+        Command::Status(args) => status::status(context, &args).await,
+        Command::Find(args) => find::find(context, args).await,
+        Command::Get(args) => get::get(context, args).await,
         Command::Plan { plan_id } => plans::show(context, &plan_id).await,
         Command::Approve(args) => plans::approve(context, &args).await,
         Command::Reject(args) => plans::reject(context, &args).await,

@@ -4,7 +4,9 @@ use tfleet_ledger::{Pause, StoredPlan};
 
 use super::events::{OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
-use super::{dead_letters, events, fleet, stacks, streams, worker_requests};
+use super::{
+    dead_letters, events, fleet, permissions, resources, stacks, streams, worker_requests,
+};
 use crate::commands::Cancellation;
 use crate::commands::answers::{Overridden, RemainingPauses, RolloutRef};
 
@@ -16,6 +18,9 @@ pub(super) fn table() -> Table {
     api.get(("/events", "get_receipt", "Read an earlier event's receipt"), events::receipt);
 
     api.get((ME, "get_me", "Read the caller's name and grants"), fleet::me);
+    api.get(("/permissions", "get_permissions", "Read what the caller may do, and why not"), permissions::show);
+    api.get(("/search", "search", "Find resources, record sets and objects"), resources::search);
+    api.get(("/resources/{kind}/{name}", "get_resource", "Read a resource and its versions"), resources::show);
     api.get(("/overview", "get_overview", "Read a summary of every stack"), stacks::overview);
     api.get(("/accounts", "list_accounts", "List accounts"), stacks::accounts);
     api.get(("/stacks", "list_stacks", "List stacks"), stacks::list);

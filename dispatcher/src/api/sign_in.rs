@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::to_bytes;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{AppendHeaders, IntoResponse, Redirect};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
 use tfleet_schemas::Secret;
@@ -19,16 +21,32 @@ use super::{Api, LOGIN, request};
 use crate::access::oidc::{self, Attempt, Oidc};
 use crate::access::{AccessSettings, Token};
 use crate::clock::now;
+use crate::dashboard;
 
 const TOKEN_LIFE: Duration = Duration::from_hours(8);
 const MAX_PATH_BYTES: usize = 1024;
 
 pub(super) fn router() -> Router<Arc<Api>> {
     Router::new()
-        .route(LOGIN, get(login))
-        .route(oidc::CALLBACK, get(callback))
+        .route(LOGIN, get(login).layer(middleware::from_fn(explain)))
+        .route(oidc::CALLBACK, get(callback).layer(middleware::from_fn(explain)))
         .route("/auth/token", post(token))
         .route("/auth/logout", post(logout))
+}
+
+/// A person reaches these routes in a browser, and is shown a failure as a page.
+async fn explain(request: Request, next: Next) -> Response {
+    let wants_page =
+        request::text(request.headers(), header::ACCEPT).is_some_and(|it| it.contains("text/html"));
+    let response = next.run(request).await;
+    if !wants_page || response.status().is_redirection() {
+        return response;
+    }
+    let (status, body) =
+        (response.status(), to_bytes(response.into_body(), request::SMALL_BODY).await);
+    let problem = body.ok().and_then(|body| serde_json::from_slice::<Problem>(&body).ok());
+    (status, dashboard::sign_in_failure(&problem.map(|it| it.detail).unwrap_or_default()))
+        .into_response()
 }
 
 /// An unauthenticated request, which is rate-limited by its IP address.

@@ -3,10 +3,10 @@
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{Pause, Phase, StackStatus, StoredPlan};
+use tfleet_ledger::{Pause, Phase, Placement, StackStatus, StopKind, StoredPlan};
 use tfleet_schemas::{
-    AccountId, AccountName, Entry, Kind, Labels, Moment, Redactor, Region, ResourceKey, Scope,
-    StackId, StackRef, Status,
+    AccountId, AccountName, Kind, Labels, Moment, Region, ResourceKey, Scope, StackId, StackRef,
+    Status,
 };
 
 use super::caller::Call;
@@ -14,7 +14,8 @@ use super::page::{Limit, Page, Paging};
 use super::problem::{Problem, Result};
 use super::table::Nothing;
 use crate::access::Right;
-use crate::commands::RolloutSummary;
+use crate::commands::{Outage, Part, RolloutSummary};
+use crate::document;
 use crate::status_cache::{Graph, Summaries, Summary};
 
 #[derive(Serialize, JsonSchema)]
@@ -31,6 +32,8 @@ pub(super) struct FleetInfo {
     rollouts: Vec<RolloutSummary>,
     /// Each service that has refused its latest configuration, and why.
     warnings: Vec<String>,
+    /// What keeps the whole fleet from working.
+    outages: Vec<Outage>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +63,9 @@ pub(super) struct StoredResource {
     sent_by: Vec<String>,
     /// This stack's part of the resource, or null if the resource is to be deleted.
     resource: Option<serde_json::Value>,
+    /// No run has applied this version in full.
+    pending: bool,
+    stopped: Option<StopKind>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,7 +123,10 @@ pub(super) async fn overview(call: Call, _: Nothing) -> Result<Json<Overview>> {
 pub(super) async fn fleet_info(call: &Call) -> Result<FleetInfo> {
     let (commands, who) = (&call.dispatcher().commands, &call.who);
     let (pauses, rollouts) = (commands.pauses_for(who).await?, commands.rollouts_for(who).await?);
+    let mut outages = commands.outages().await?;
+    outages.extend((!call.dispatcher().is_ready()).then(|| Outage::new(Part::Broker)));
     Ok(FleetInfo {
+        outages,
         accounts: visible_accounts(call),
         pauses,
         rollouts,
@@ -174,36 +183,28 @@ pub(super) async fn resources(call: Call, query: InStack) -> Result<Json<Page<St
     find(&call, &stack, Right::View).await?;
     let Page { items, next } =
         Paging { limit, after }.page(ledger.resources(&stack).await?, ToString::to_string);
-    let entries = ledger.entries(&stack, &items).await?;
-    let plain = match entries.values().next().filter(|_| stack.module().is_some()) {
-        Some(entry) => ledger.plain_variables(&stack, entry.version.stamp).await?,
-        None => Vec::new(),
-    };
-    let describe = |(key, Entry { version, resource }): (ResourceKey, Entry)| {
-        let stored = jiff::Timestamp::from_microsecond(version.stamp.cast_signed()).ok();
-        StoredResource {
+    let placements =
+        ledger.placements(&Vec::from_iter(items.iter().map(|key| (key, &stack)))).await?;
+    let mut resources = Vec::new();
+    for (key, placement) in items.into_iter().zip(placements) {
+        let Some(Placement { desired, is_pending, stop, .. }) = placement else { continue };
+        let plain = match stack.module() {
+            Some(_) => ledger.plain_variables(&stack, desired.version.stamp).await?,
+            None => Vec::new(),
+        };
+        resources.push(StoredResource {
             kind: key.kind(),
             key,
-            name: version.name,
-            revision: version.revision,
-            stored: stored.filter(|_| version.stamp > 0).map(Moment),
-            sent_by: version.sent_by,
-            resource: resource.map(|it| masked(serde_json::json!(it), &plain)),
-        }
-    };
-    Ok(Json(Page { items: entries.into_iter().map(describe).collect(), next }))
-}
-
-/// Masks a module's or a cluster's environment, and each variable that is not known to be `plain`.
-fn masked(mut resource: serde_json::Value, plain: &[String]) -> serde_json::Value {
-    for (field, shown) in [("/spec/environment", &[][..]), ("/spec/variables", plain)] {
-        let values =
-            resource.pointer_mut(field).and_then(|it| it.as_object_mut()).into_iter().flatten();
-        values
-            .filter(|(name, _)| !shown.contains(name))
-            .for_each(|(_, it)| *it = Redactor::MASK.into());
+            resource: document::assemble([&desired]).map(|it| document::masked(it, &plain)),
+            name: desired.version.name,
+            revision: desired.version.revision,
+            stored: Moment::of_stamp(desired.version.stamp),
+            sent_by: desired.version.sent_by,
+            pending: is_pending || stop.is_some(),
+            stopped: stop,
+        });
     }
-    resource
+    Ok(Json(Page { items: resources, next }))
 }
 
 pub(super) async fn plans(

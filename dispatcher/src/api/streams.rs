@@ -3,7 +3,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -19,6 +19,7 @@ use super::openapi::{Document, Documented, response};
 use super::problem::{Problem, Result};
 use super::stacks::{self, FleetInfo, Overview};
 use super::table::Nothing;
+use crate::commands::{Outage, Part};
 use crate::status_cache::Summaries;
 
 pub(super) struct Events(Response);
@@ -59,8 +60,14 @@ struct Results {
 /// The query for the next lines, or `None` once the log has ended.
 struct Log(Option<LogQuery>);
 
-/// What the client has been shown.
-struct Changes(Option<(FleetInfo, Arc<Summaries>)>);
+struct Changes {
+    /// What the client has been shown.
+    shown: Option<(FleetInfo, Arc<Summaries>)>,
+    last_sent: Instant,
+}
+
+/// A client that hears nothing for several times as long knows that its dispatcher is stuck.
+const HEARTBEAT: Duration = Duration::from_secs(2);
 
 pub(super) async fn results(call: Call, OfResults { scope, after }: OfResults) -> Result<Events> {
     let (ledger, scope) = (&call.dispatcher().ledger, scope.unwrap_or(Scope::Fleet));
@@ -92,7 +99,7 @@ pub(super) async fn log(call: Call, OfLog { of, after }: OfLog) -> Result<Events
 }
 
 pub(super) async fn changes(call: Call, _: Nothing) -> Result<Events> {
-    let mut changes = Changes(None);
+    let mut changes = Changes { shown: None, last_sent: Instant::now() };
     let first = changes.next_events(&call).await?.unwrap_or_default();
     Events::open(call, first, changes)
 }
@@ -143,10 +150,27 @@ impl Follower for Changes {
     const POLL: Duration = Duration::from_millis(250);
 
     async fn next_events(&mut self, call: &Call) -> Result<Option<Vec<Event>>> {
+        let is_due = self.last_sent.elapsed() >= HEARTBEAT;
+        let mut events = match self.news(call).await {
+            Err(problem) if problem.is_transient() && is_due => {
+                vec![event("outage", &Outage::new(Part::Redis))]
+            }
+            news => news?,
+        };
+        events.extend((events.is_empty() && is_due).then(|| event("heartbeat", &json!({}))));
+        if !events.is_empty() {
+            self.last_sent = Instant::now();
+        }
+        Ok(Some(events))
+    }
+}
+
+impl Changes {
+    async fn news(&mut self, call: &Call) -> Result<Vec<Event>> {
         let (mut fleet, all) =
             (stacks::fleet_info(call).await?, call.dispatcher().status_cache.current().await?);
         let (mut events, visible) = (Vec::new(), stacks::visible(call, &all, None)?);
-        match &self.0 {
+        match &self.shown {
             Some((old_fleet, old))
                 if Arc::ptr_eq(old, &all) || old.keys().all(|it| all.contains_key(it)) =>
             {
@@ -164,8 +188,8 @@ impl Follower for Changes {
                 fleet = overview.fleet;
             }
         }
-        self.0 = Some((fleet, all.clone()));
-        Ok(Some(events))
+        self.shown = Some((fleet, all.clone()));
+        Ok(events)
     }
 }
 

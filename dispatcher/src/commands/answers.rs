@@ -6,6 +6,9 @@ use tfleet_ledger::{Pause, StackStatus};
 use tfleet_schemas::{HistoryEntry, RolloutId, StackRef};
 
 use super::RolloutSummary;
+pub use super::outages::Outage;
+pub use super::resources::{ResourceDetail, ResourceState, VersionDetail};
+pub use crate::search::{Hit, Hits};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Statuses {
@@ -13,6 +16,11 @@ pub struct Statuses {
     pub pauses: Vec<Pause>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub outages: Vec<Outage>,
+    /// The releases that the workers run.
+    #[serde(default)]
+    pub worker_versions: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -37,11 +37,21 @@ impl Commands {
                 json!(Statuses {
                     stacks,
                     pauses: self.pauses_for(who).await?,
-                    warnings: self.warnings_for(who).await?
+                    warnings: self.warnings_for(who).await?,
+                    outages: self.outages().await?,
+                    worker_versions: self
+                        .ledger()
+                        .workers()
+                        .await?
+                        .into_iter()
+                        .map(|it| it.version)
+                        .collect(),
                 })
             }
             Command::Rollouts {} => json!(Rollouts { rollouts: self.rollouts_for(who).await? }),
             Command::ShowRun { run_id } => json!(self.run_for(run_id, who).await?),
+            Command::Find(query) => json!(self.search_for(query, who).await?),
+            Command::ShowResource(query) => json!(self.resource_for(query, who).await?),
             Command::Log(query) => json!(self.log_for(query, who).await?),
             Command::History(query) => {
                 let entries = self.history(query).await?.into_iter();

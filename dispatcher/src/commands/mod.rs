@@ -3,6 +3,8 @@
 
 pub mod answers;
 mod execute;
+mod outages;
+mod resources;
 mod rights;
 mod stops;
 
@@ -18,11 +20,15 @@ use tfleet_schemas::{
     Refusal, RolloutId, RunId, Scope, StackRef, Status,
 };
 
+use self::outages::BucketProbe;
+pub(crate) use self::outages::{Outage, Part};
+pub(crate) use self::resources::ResourceDetail;
 pub(crate) use self::rights::is_read_only;
 use crate::access::Forbidden;
 use crate::clock::now;
 use crate::rollout;
 use crate::scope::scope_name;
+use crate::search::Search;
 use crate::synthetic::synthetic_result;
 
 const LINES_IN_A_PAGE: usize = 5000;
@@ -31,6 +37,8 @@ const LINES_IN_A_PAGE: usize = 5000;
 pub struct Commands {
     ledger: Ledger,
     bucket: Option<Bucket>,
+    bucket_probe: BucketProbe,
+    search: Search,
 }
 
 /// Who gives a command, and why.
@@ -89,7 +97,7 @@ pub struct RolloutSummary {
 
 impl Commands {
     pub fn new(ledger: Ledger, bucket: Option<Bucket>) -> Self {
-        Self { ledger, bucket }
+        Self { ledger, bucket, bucket_probe: BucketProbe::default(), search: Search::default() }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -233,7 +241,9 @@ impl Commands {
             Some(page) => page,
             None => {
                 let Some(lines) = self.bucket()?.read_log(&run_id).await? else {
-                    return not_found(format!("there is no log of a run {run_id}"));
+                    return not_found(format!(
+                        "there is no log of a run {run_id}: give its whole id. A run that found nothing to do keeps no log"
+                    ));
                 };
                 LogPage { run_id, lines: lines.into_iter().skip(*skip).collect(), live: false }
             }

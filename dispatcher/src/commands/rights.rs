@@ -1,10 +1,13 @@
 //! Which right each command requires, and the reads that are filtered by the caller's grants.
 
 use tfleet_ledger::{LogPage, Pause, RunDetail};
-use tfleet_schemas::{Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope, StackRef};
+use tfleet_schemas::{
+    Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope, SearchQuery, StackRef,
+};
 
 use super::{CommandError, Commands, RolloutSummary};
 use crate::access::{Principal, Right};
+use crate::search::Hits;
 
 /// What a command is about.
 enum Object<'a> {
@@ -21,7 +24,9 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
     match command {
         Command::Status { scope } => (Right::View, Object::Listing(scope)),
         Command::History(query) => (Right::View, Object::Listing(&query.scope)),
-        Command::Rollouts {} => (Right::View, Object::Listing(&Scope::Fleet)),
+        Command::Rollouts {} | Command::Find(_) | Command::ShowResource(_) => {
+            (Right::View, Object::Listing(&Scope::Fleet))
+        }
         Command::ShowPlan { plan_id } => (Right::View, Object::Plan(plan_id)),
         Command::Log(_) | Command::ShowRun { .. } => (Right::View, Object::Run),
         Command::Reconcile { scope, repair: false } => (Right::Check, Object::Scope(scope)),
@@ -103,6 +108,14 @@ impl Commands {
             }
         }
         Ok(())
+    }
+
+    pub(crate) async fn search_for(
+        &self,
+        query: &SearchQuery,
+        who: &Principal,
+    ) -> Result<Hits, CommandError> {
+        Ok(self.search.find(&self.ledger, query, |stack| who.sees(stack)).await?)
     }
 
     pub(crate) async fn pauses_for(&self, who: &Principal) -> Result<Vec<Pause>, CommandError> {

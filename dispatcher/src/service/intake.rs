@@ -19,8 +19,8 @@ use super::{Dispatcher, Error};
 use crate::access::Principal;
 use crate::clock::now;
 use crate::commands::{Actor, CommandError, is_read_only};
-use crate::conflicts;
 use crate::fan_out::{audit_entries, fan_out};
+use crate::{conflicts, versions};
 
 /// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
 /// replies.
@@ -306,9 +306,21 @@ impl Dispatcher {
             audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
 
+        let sender = versions::Origin {
+            event,
+            actor,
+            undoes: None,
+            reason: event.overridefreeze.as_deref(),
+        };
+        let sent = if let Request::Put(resources) = &event.request { &resources[..] } else { &[] };
+        let versions = versions::prepare(&self.ledger, sender, sent, &known, &accepted).await?;
+
         let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &accepted, origin, settle).await? {
             return Ok(None);
+        }
+        if let Err(error) = self.ledger.add_versions(&versions).await {
+            tracing::warn!(%error, "this change is missing from its resources' versions");
         }
         tracing::info!(stacks = accepted.stacks.len(), dry_run = event.dryrun, "event accepted");
         Ok(Some(Reply::new(&accepted.event, ReplyBody::Accepted(accepted.accepted()))))

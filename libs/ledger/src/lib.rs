@@ -4,6 +4,7 @@
 //! that timed out may have run. Decisions are made in Rust: the scripts store what they are given,
 //! unless the values that the decision read have changed. `lua/prelude.lua` lists the keys.
 
+mod active;
 mod codec;
 mod complete;
 mod connection;
@@ -33,6 +34,7 @@ mod server;
 mod sessions;
 mod singleton;
 mod stops;
+mod versions;
 mod waiter;
 mod watch;
 mod work;
@@ -45,6 +47,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
+pub use active::{Placement, RawEntry, StackContents, StopKind};
 pub use complete::{Completion, Next, Timers};
 pub use connection::Ledger;
 pub use control::{Cancelled, Pause};
@@ -66,6 +69,7 @@ pub use rollouts::{Rollout, RolloutState, StoredRollout, Transition};
 pub use runs::{LastRun, RunDetail, RunEnd, RunVerdict};
 pub use singleton::SingletonTask;
 pub use stops::StoppedVersion;
+pub use versions::{NewVersion, PastVersion, VersionDecision};
 pub use waiter::Waiter;
 pub use watch::{Load, Touched};
 pub use work::{FrozenVersions, Lease, OwnedChanges};
@@ -114,6 +118,9 @@ pub struct Retention {
     pub state_versions: Duration,
     #[serde(with = "humantime_serde")]
     pub logs: Duration,
+    /// How long after a resource's last change its versions can be shown and undone.
+    #[serde(with = "humantime_serde")]
+    pub versions: Duration,
     /// How often a worker looks for old state versions and logs.
     #[serde(with = "humantime_serde")]
     pub sweep: Duration,
@@ -128,6 +135,7 @@ impl Default for Retention {
             plans: days(7),
             state_versions: days(30),
             logs: days(90),
+            versions: days(90),
             sweep: Duration::from_hours(1),
         }
     }

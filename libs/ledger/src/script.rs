@@ -26,6 +26,7 @@ scripts! {
     ACKNOWLEDGE = "lua/acknowledge.lua" + RESULTS;
     ADD_TO_HISTORY = "lua/add_to_history.lua";
     ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED + DURABLE;
+    ADD_VERSIONS = "lua/add_versions.lua";
     CLAIM = "lua/claim.lua" + RESULTS + STOPS + ENDS;
     COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS;
     DISPATCH = "lua/dispatch.lua" + RESULTS;
@@ -44,6 +45,7 @@ scripts! {
     REQUEST_CHECK = "lua/request_check.lua" + RESULTS + CHECKS;
     RESERVE = "lua/reserve.lua";
     RESTORE = "lua/restore.lua" + STOPS + DESIRED;
+    SETTLE = "lua/settle.lua" + STOPS;
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";
     WORKERS = "lua/workers.lua";

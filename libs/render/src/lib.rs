@@ -24,7 +24,7 @@ pub use crate::cluster::render_cluster;
 pub use crate::configuration::{Configuration, PROVIDER_SOURCE, PROVIDER_VERSION};
 pub use crate::entity::{Entity, EntityKind, object_with_arn, policy_address};
 pub use crate::iam::policy_key;
-pub use crate::local_name::record_name_and_type;
+pub use crate::local_name::{record_address, record_name_and_type};
 pub use crate::module::{describe_module, render_import, render_moves};
 pub use crate::object::{Identity, Object, TgwPart};
 pub use crate::record_set::{AliasTarget, DeclaredSet, GeoLocation, RecordSet, RecordValue};

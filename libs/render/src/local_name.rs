@@ -51,6 +51,11 @@ impl std::fmt::Display for LocalName {
     }
 }
 
+/// The address of a record set, by its name relative to the zone.
+pub fn record_address(relative_name: &str, kind: RecordType, identifier: Option<&str>) -> Address {
+    LocalName::record(relative_name, kind).set(identifier).address("aws_route53_record")
+}
+
 /// The name and the type of the record set at an address, as they are spelt there.
 pub fn record_name_and_type(address: &Address) -> Option<(&str, &str)> {
     let name =

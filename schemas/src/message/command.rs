@@ -10,7 +10,8 @@ use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
 use crate::{
-    Digest, InvalidText, Mode, Moment, PlanId, Problem, RunId, Scope, StackRef, ValidationContext,
+    Digest, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId, Scope, SearchQuery,
+    StackRef, ValidationContext,
 };
 
 const MAX_REASON_BYTES: usize = 1024;
@@ -71,6 +72,12 @@ pub enum Command {
     Log(LogQuery),
     #[serde(rename = "tfleet.history.read")]
     History(HistoryQuery),
+    /// Finds resources, record sets and objects by a name, a value or an id.
+    #[serde(rename = "tfleet.resource.find")]
+    Find(SearchQuery),
+    /// A resource's active and pending versions, and its earlier ones.
+    #[serde(rename = "tfleet.resource.show")]
+    ShowResource(ResourceQuery),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -114,7 +121,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 17] = [
+const TYPES: [(&str, &[&str], Reader); 19] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -166,14 +173,31 @@ const TYPES: [(&str, &[&str], Reader); 17] = [
         let (since, before) = (it.parse("since"), it.parse("before"));
         Some(Command::History(HistoryQuery { scope: scope(it)?, since, before, limit }))
     }),
+    ("tfleet.resource.find", &["q", "account", "limit"], |it| {
+        let limit = it.integer("limit", SearchQuery::MAX_LIMIT);
+        let limit = limit.map_or_else(SearchQuery::default_limit, |limit| limit as usize);
+        let (account, q) =
+            (it.parse("account"), it.required("q")?.parse_with(SearchQuery::check_text)?);
+        Some(Command::Find(SearchQuery { q, account, limit }))
+    }),
+    ("tfleet.resource.show", &["kind", "name", "account"], |it| {
+        let (account, kind) = (it.parse("account"), it.required("kind").and_then(|it| it.parse()));
+        Some(Command::ShowResource(ResourceQuery {
+            name: it.required("name")?.text()?,
+            kind: kind?,
+            account,
+        }))
+    }),
 ];
 
 impl Command {
     /// The types of the commands that change nothing.
-    pub(super) const QUESTIONS: [&str; 6] = [
+    pub(super) const QUESTIONS: [&str; 8] = [
         "tfleet.history.read",
         "tfleet.log.read",
         "tfleet.plan.show",
+        "tfleet.resource.find",
+        "tfleet.resource.show",
         "tfleet.rollout.list",
         "tfleet.run.show",
         "tfleet.stack.list",
@@ -280,6 +304,7 @@ mod tests {
         let sample = json!({
             "plan_id": id, "run_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
             "skip_failed": true, "of": "a-run", "skip": 3, "limit": 5,
+            "q": "ann", "account": "prod", "kind": "iam_user", "name": "ann",
             "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
         });
         for (name, fields, _) in TYPES {

@@ -2,16 +2,19 @@
 
 mod action;
 mod binding;
+mod cause;
 mod command;
 mod details;
 mod event;
 mod job;
 mod outcome;
+mod query;
 mod reply;
 mod view;
 
 pub use action::{Action, Change, Changes};
 pub use binding::Headers;
+pub use cause::cause_first;
 pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
 pub use details::{AttributeChange, ChangeDetail, PlanDetails};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
@@ -20,6 +23,7 @@ pub use outcome::{
     Credential, Drifted, Outcome, PlanId, Reason, Report, RunId, RunStatus, StateChange, Status,
     Verdict,
 };
+pub use query::{KnownObject, ResourceQuery, SearchQuery};
 pub use reply::{
     Accepted, MAX_REPLY_BYTES, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult,
 };

@@ -102,6 +102,10 @@ pub struct Report {
     pub resources: Vec<Change>,
     /// Those of `resources` that await approval or were refused, and so were not applied.
     pub held: Vec<Change>,
+    /// The changes that were under way or still to come when the apply was cut short. AWS may have
+    /// made some of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Change>,
     /// Moved objects and changed outputs, which change only the state. They are not in `resources`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub state_changes: Vec<StateChange>,
@@ -163,6 +167,7 @@ impl Report {
             changes: Changes::default(),
             resources: Vec::new(),
             held: Vec::new(),
+            unconfirmed: Vec::new(),
             state_changes: Vec::new(),
             outputs: BTreeMap::new(),
             duration_ms: 0,

@@ -145,6 +145,7 @@ fn omit_largest(result: &mut StackResult) {
         report.outputs,
         report.resources,
         report.held,
+        report.unconfirmed,
         report.state_changes,
         report.drift,
         report.undeclared,

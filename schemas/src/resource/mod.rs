@@ -114,6 +114,7 @@ pub(crate) fn parse_placed(
         let (mut paths, mut resources, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
         for node in &nodes {
             storable::check_keys(node);
+            storable::check_masks(node);
             for resource in Resource::read_each(node) {
                 let id = resource.id();
                 if let Some(earlier) = paths.insert(id.key(), node.path()) {

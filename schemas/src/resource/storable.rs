@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::reader::Node;
+use crate::Redactor;
 
 /// serde_json reads at most 128 levels, and the ledger and the manifest add a few of their own.
 const MAX_DEPTH: usize = 24;
@@ -20,6 +21,20 @@ pub(super) fn check_depth(node: &Node) {
 pub(super) fn check_keys(document: &Node) {
     if has_reserved_key(document.value()) {
         document.report(format!("a key cannot start with {RESERVED_PREFIX}"));
+    }
+}
+
+/// Refuses a value that `tfleet get` has masked, which would replace the secret that it stands for.
+pub(super) fn check_masks(document: &Node) {
+    for field in ["variables", "environment"] {
+        let values = document.value()["spec"][field].as_object().into_iter().flatten();
+        for (name, _) in values.filter(|(_, value)| *value == Redactor::MASK) {
+            let why = format!(
+                "{} stands for a masked value: put the real one in its place",
+                Redactor::MASK
+            );
+            document.member("spec").member(field).member(name).report(why);
+        }
     }
 }
 

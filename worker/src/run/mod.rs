@@ -11,6 +11,7 @@ mod apply;
 mod details;
 mod guard;
 mod merge;
+mod objects;
 mod open;
 mod outcome;
 mod policy;

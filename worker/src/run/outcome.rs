@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
-    AccountName, Address, Change, ChangeDetail, Credential, Digest, Frozen, Moment, PlanDetails,
-    Redactor, Report, ResourceKey, RunId, StateChange, Version,
+    AccountName, Address, Change, ChangeDetail, Credential, Digest, Frozen, KnownObject, Moment,
+    PlanDetails, Redactor, Report, ResourceKey, RunId, StateChange, Version,
 };
 use tfleet_terraform::Diagnostic;
 
@@ -55,6 +55,8 @@ pub(crate) struct RunOutcome {
     /// Resources that their dependants have to look at again, although no object has changed.
     pub(crate) changed: BTreeSet<ResourceKey>,
     pub(crate) credentials: BTreeMap<ResourceKey, Vec<Credential>>,
+    /// What the state's objects are known by, if that may have changed.
+    pub(crate) objects: Option<Vec<KnownObject>>,
     /// The manifest as the run left it in the bucket.
     pub(crate) manifest: Option<Manifest>,
     /// The state was in doubt and the run did not look at all of it, so the next run has to.
@@ -107,6 +109,7 @@ impl RunOutcome {
             summary: None,
             changed: BTreeSet::new(),
             credentials: BTreeMap::new(),
+            objects: None,
             manifest: None,
             leaves_doubt: false,
             state_version: None,

@@ -7,6 +7,7 @@ use tfleet_bucket::Manifest;
 use tfleet_schemas::{Action, Change, Drifted, ResourceKey, Status};
 
 use super::guard::Review;
+use super::objects::known_objects;
 use super::outcome::RunOutcome;
 use super::resolve::{Accepted, Findings};
 use crate::context::RunContext;
@@ -72,6 +73,12 @@ pub(super) fn applied(outcome: &mut RunOutcome, applied: Applied) -> Result<(), 
             .done
             .insert(Change { address, action: if is_creation { Action::Create } else { action } });
     }
+    if matches!(applied.error, Some(RunError::Cancelled | RunError::Interrupted)) {
+        let permitted =
+            outcome.changes().filter(|it| it.held.is_none() && !it.planned.is_state_only());
+        let open = permitted.map(|it| &it.planned.change).filter(|it| !outcome.done.contains(it));
+        outcome.report.unconfirmed = open.cloned().collect();
+    }
     outcome.errors.extend(applied.errors);
     outcome.changed.extend(applied.changed);
     outcome.credentials.extend(applied.credentials);
@@ -108,6 +115,9 @@ pub(super) async fn close<D: Driver>(
     }
     outcome.report.outputs =
         driver.outputs(&stack.manifest, stack.state(), outcome.error.is_some());
+    if cx.request.mode.is_fleet() {
+        outcome.objects = known_objects(&stack, outcome, &cx.redactor);
+    }
     outcome.state_version = (!outcome.leaves_doubt).then(|| stack.state().version_digest());
     outcome.manifest = stack.unlock().await;
     cx.time("close", started);

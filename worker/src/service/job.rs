@@ -14,6 +14,7 @@ use tracing::{Instrument, Span, field};
 
 use super::log::RunLog;
 use super::run_span::RunSpan;
+use super::settle::settle;
 use super::{Worker, completion, request, senders};
 use crate::clock::now;
 use crate::error::Failure;
@@ -84,6 +85,9 @@ impl Worker {
             let run = self.run(&mut claim, &lease_guard, stops, [&interrupt, slot], &log);
             let outcome =
                 lease_guard.hold_gently(run, &interrupt, grace.unwrap_or_default()).await?;
+            if let Err(error) = settle(&self.ledger, lease_guard.lease(), &claim, &outcome).await {
+                tracing::warn!(%error, "what this run has applied shows as pending until the next");
+            }
             let completion = completion::complete(work, &claim, outcome, &self.settings, now());
             Some((self.store(&lease_guard, &completion).await?, completion))
         };

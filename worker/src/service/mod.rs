@@ -8,6 +8,7 @@ mod maintenance;
 mod request;
 mod run_span;
 mod senders;
+mod settle;
 #[cfg(test)]
 mod tests;
 mod worker_requests;

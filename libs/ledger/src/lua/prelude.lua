@@ -4,6 +4,12 @@
 --   holders:<key>      set     the stacks that have the resource, or have yet to remove it
 --   stacks             set     every stack
 --   desired:<work>     hash    resource key -> entry
+--   active:<work>      hash    resource key -> the applied entry or '', while a newer one is pending
+--   objects:<work>     string  the ids, ARNs and addresses of the objects in the stack's state
+--   versions:<key>     list    the resource's recent changes, newest first; expires
+--   documents:<key>    hash    digest -> the resource before or after one of those; expires
+--   decisions:<key>    zset    approvals and rejections of those, by time; expires
+--   changed_by:<event> set     the resources that the event has altered; expires
 --   waiters:<work>     hash    event key -> an event or a drift check that awaits a final result
 --   plans:<work>       hash    plan id -> held changes, while a run still has to know of the plan
 --   work:<work>        hash    the work's progress: see below

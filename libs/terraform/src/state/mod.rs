@@ -1,6 +1,7 @@
 //! The little that tfleet reads and changes in terraform's state.
 
 mod addresses;
+mod identities;
 mod objects;
 mod shared;
 

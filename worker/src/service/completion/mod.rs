@@ -193,6 +193,12 @@ fn audit_entry(
         }
         _ => changes.to_string(),
     };
+    let cause = verdict.message.lines().next().filter(|_| verdict.status == Status::Failed);
+    let detail = match cause.map(tfleet_schemas::cause_first) {
+        Some(cause) if made.is_empty() => format!("{cause:.500}"),
+        Some(cause) => format!("{detail}; {cause:.500}"),
+        None => detail,
+    };
     let others = run.other_accounts.iter().cloned().map(Scope::Account);
     let scopes = [Scope::Stack(stack.clone())].into_iter().chain(others);
     (is_worth_it && !run.is_dry_run).then(|| AuditEntry {

@@ -32,7 +32,7 @@ local function remove_stack_if_unused(stack)
   for _, name in ipairs(call('SMEMBERS', key('indexed', stack))) do
     call('SREM', key('index', name), stack)
   end
-  for _, family in ipairs({'work', 'desired', 'indexed', 'withheld', 'drift'}) do
+  for _, family in ipairs({'work', 'desired', 'indexed', 'withheld', 'drift', 'active', 'objects'}) do
     call('DEL', key(family, stack))
   end
   for _, set in ipairs({'timers', 'drift_timers', 'checks', 'touched'}) do
@@ -63,6 +63,7 @@ local function store_part(event, part, settle, is_resumed)
     if part.dry_run then
       call('HSET', key('desired', part.work), resource, entry)
     else
+      call('HSETNX', key('active', part.work), resource, call('HGET', key('desired', part.work), resource) or '')
       store_entry(part.work, resource, entry, part.drift[resource])
       call('SREM', key('withheld', part.work), resource)
       local stop = stops[resource]
