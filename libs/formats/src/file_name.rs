@@ -34,6 +34,11 @@ pub(crate) fn is_input(path: &Path) -> bool {
         || may_be_zone && dotted(path).is_some()
 }
 
+/// Whether BIND or an editor has left it beside another file.
+pub(crate) fn is_copy(path: &Path) -> bool {
+    has_extension(path, &COPIES) || path.as_os_str().as_encoded_bytes().ends_with(b"~")
+}
+
 /// The domain in a name such as `example.org.zone`, `db.example.org` or `example.org`. A wrong guess
 /// would create a zone, so there is none for `records.yaml`, `db.192.0.2` or `example.org.dev.yaml`.
 pub(crate) fn zone(path: &Path) -> Option<DnsName> {

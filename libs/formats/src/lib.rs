@@ -18,6 +18,7 @@ mod options;
 mod read;
 mod report;
 mod repository;
+mod search;
 mod source;
 #[cfg(test)]
 mod tests;

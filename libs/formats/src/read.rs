@@ -8,6 +8,7 @@ use tfleet_schemas::{ChangeRequest, ConflictIndex, Graph, Resource, ValidationCo
 use crate::file::{File, Reader};
 use crate::options::Options;
 use crate::report::{Diagnostic, InputErrors, Issue};
+use crate::search::{self, Found};
 use crate::source::{self, Source};
 
 #[derive(Debug, Default)]
@@ -24,7 +25,7 @@ pub fn read(
     context: ValidationContext<'_>,
 ) -> Result<Input, InputErrors> {
     let mut errors = InputErrors::default();
-    let sources = source::find(paths, &mut errors);
+    let Found { sources, skipped } = search::find(paths, &mut errors);
     let config = options.octodns_config.as_deref().map(Source::at);
     let (mut reader, mut files) = (Reader::new(options, context), Vec::new());
     for source in &sources {
@@ -40,6 +41,7 @@ pub fn read(
             Err(cause) => errors.add(config, cause),
         }
     }
+    let mut skipped = warn_of_skipped(&skipped, &sources, &files);
     let mut files: Vec<_> = without_included(files).collect();
     check_together(&mut files);
     check_for_cycles(&mut files);
@@ -55,7 +57,24 @@ pub fn read(
         let paths: Vec<_> = paths.map(|path| Source::at(path).to_string()).collect();
         errors.add(paths.join(", "), "no resources found");
     }
+    // With nothing read, they are the likely cause.
+    if input.resources.is_empty() {
+        errors.0.append(&mut skipped);
+    }
+    input.warnings.append(&mut skipped);
     if errors.0.is_empty() { Ok(input) } else { Err(errors) }
+}
+
+/// Names each of the `skipped` files that has been neither given nor included.
+fn warn_of_skipped(skipped: &[PathBuf], sources: &[Source], files: &[File<'_>]) -> Vec<Diagnostic> {
+    const WHY: &str = "this zone file is skipped, since of its name: rename it like example.org.zone, or give it on the command line";
+    let included = files.iter().flat_map(|it| &it.report.included).map(PathBuf::as_path);
+    let read = sources.iter().filter_map(Source::path).chain(included);
+    let mut seen = BTreeSet::from_iter(read.filter(|_| !skipped.is_empty()).map(source::canonical));
+    let unread = skipped.iter().filter(|it| seen.insert(source::canonical(it)));
+    unread
+        .map(|it| Diagnostic { location: it.display().to_string(), text: WHY.to_owned() })
+        .collect()
 }
 
 /// Reports each resource that duplicates or conflicts with an earlier one.

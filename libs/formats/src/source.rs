@@ -1,17 +1,15 @@
-//! Expands paths to files, and reads the files.
+//! Reads a file, or standard input.
 
-use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tfleet_schemas::DnsName;
-
 use crate::file_name;
-use crate::report::InputErrors;
 
 pub(crate) const MAX_FILE_MIB: usize = 16;
+/// How much of a file is looked at to tell whether it is a zone file.
+const START_BYTES: u64 = 64 << 10;
 
 pub(crate) enum Source {
     Stdin,
@@ -53,6 +51,12 @@ impl Source {
         if let Self::File { path, .. } = self { Some(path) } else { None }
     }
 
+    /// The start of a file that can be read. A line may be cut short.
+    pub(crate) fn start(&self) -> Option<String> {
+        let bytes = self.first_bytes(START_BYTES).ok()?;
+        Some(encoding_rs::UTF_8.decode(&bytes).0.replace('\r', "\n"))
+    }
+
     fn first_bytes(&self, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         match self {
@@ -72,72 +76,10 @@ impl fmt::Display for Source {
     }
 }
 
-/// The paths in their order, each folder replaced by its files in the order of their names.
-pub(crate) fn find(paths: &[PathBuf], errors: &mut InputErrors) -> Vec<Source> {
-    let mut sources = Vec::new();
-    for path in paths {
-        match Source::at(path) {
-            Source::File { path: folder, .. } if folder.is_dir() => {
-                let files = walk(&folder, &mut BTreeSet::new(), errors);
-                if files.is_empty() {
-                    errors
-                        .add(folder.display(), "the folder has no .yaml, .yml, .json or zone file");
-                }
-                sources.extend(
-                    files.into_iter().map(|path| Source::File { path, root: folder.clone() }),
-                );
-            }
-            source => sources.push(source),
-        }
-    }
-    let mut seen = BTreeSet::new();
-    sources.retain(|source| seen.insert(identity(source)));
-    sources
-}
-
-/// The key by which a file that is reached twice is read once. The domain is part of the key,
-/// because octoDNS users link one file under the names of several zones.
-fn identity(source: &Source) -> Option<(PathBuf, Option<DnsName>)> {
-    source.path().map(|path| (canonical(path), file_name::dotted(path)))
-}
-
-fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, errors: &mut InputErrors) -> Vec<PathBuf> {
-    let entries = unvisited_entries(folder, visited).unwrap_or_else(|error| {
-        errors.add(folder.display(), unreadable(error));
-        BTreeSet::new()
-    });
-    let mut files = Vec::new();
-    for path in entries.into_iter().filter(|path| !is_hidden(path)) {
-        if path.is_dir() {
-            files.extend(walk(&path, visited, errors));
-        } else if file_name::is_input(&path) && (path.is_file() || !path.exists()) {
-            // A broken link is kept, so that it is reported. A pipe is skipped, since opening it
-            // would hang.
-            files.push(path);
-        }
-    }
-    files
-}
-
-/// The folder's entries, or none if a link has led back to a folder that was already visited.
-fn unvisited_entries(
-    folder: &Path,
-    visited: &mut BTreeSet<PathBuf>,
-) -> io::Result<BTreeSet<PathBuf>> {
-    if !visited.insert(folder.canonicalize()?) {
-        return Ok(BTreeSet::new());
-    }
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
 pub(crate) fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-fn unreadable(error: io::Error) -> String {
+pub(crate) fn unreadable(error: io::Error) -> String {
     format!("cannot be read: {error}")
 }

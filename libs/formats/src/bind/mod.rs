@@ -9,7 +9,9 @@ mod sets;
 mod targets;
 mod word;
 
-use tfleet_schemas::DnsName;
+use std::net::IpAddr;
+
+use tfleet_schemas::{DnsName, RecordType};
 
 use self::lexer::Entries;
 use self::reader::Reader;
@@ -31,6 +33,18 @@ pub(crate) fn recognises(text: &str) -> bool {
     })
 }
 
+/// Whether a file of any name starts as hardly anything but a zone file does.
+pub(crate) fn is_evident(text: &str) -> bool {
+    let Some(Ok(entry)) = Entries::new(text, 0).next() else { return false };
+    let is_among = |word: &str, all: &[&str]| all.iter().any(|it| word.eq_ignore_ascii_case(it));
+    let is_record = Record::parse(&entry).is_ok_and(|Record { kind, data, .. }| {
+        let has_address = matches!(data, [only] if only.parse::<IpAddr>().is_ok());
+        let is_known = kind.parse::<RecordType>().is_ok();
+        kind == "SOA" && data.len() == 7 || is_known && (has_address || entry.words.contains(&"IN"))
+    });
+    is_record || is_among(entry.words[0], &["$ORIGIN", "$TTL", "$INCLUDE"])
+}
+
 pub(crate) fn convert(
     text: &str,
     source: &Source,
@@ -45,7 +59,7 @@ pub(crate) fn convert(
 
 /// The owner of the SOA, which comes first if there is one, or else the origin at that point.
 /// `named` is the zone that the file's name gives.
-fn stated_zone(text: &str, named: Option<&DnsName>) -> Option<DnsName> {
+pub(crate) fn stated_zone(text: &str, named: Option<&DnsName>) -> Option<DnsName> {
     let (mut origin, mut is_absolute) = (None, false);
     for entry in Entries::new(text, 0).flatten() {
         match entry.words[..] {

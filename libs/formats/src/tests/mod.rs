@@ -186,6 +186,37 @@ fn a_folder_is_read_in_order_and_once_without_hidden_files() {
 }
 
 #[test]
+fn a_folder_s_zone_file_with_no_extension_is_read_or_else_named() {
+    let soa = "@ 60 IN SOA ns.example.net. admin.example.net. (1 2 3 4 5)\n";
+    let zone = |origin: &str, rest: &str| format!("; A zone\r\n$ORIGIN {origin}.\r\n{soa}{rest}");
+    let folder = folder(&[
+        ("example.org", zone("example.org", "$INCLUDE hosts.inc\n")),
+        ("hosts.inc", "www 60 A 192.0.2.1\n".to_owned()),
+        ("example.org.bak", zone("example.org", "")),
+        ("example.org~", zone("example.org", "")),
+        ("example.org.new", zone("example.org", "")),
+        ("example.net", "$TTL 60\nwww A 192.0.2.1\n".to_owned()),
+        ("internal", "www IN CNAME example.net.\n".to_owned()),
+        ("template.in", soa.to_owned()),
+        ("README.md", "# Zones\nAdd a file in here.\n".to_owned()),
+        ("logo.png", "\u{89}PNG\0".to_owned()),
+    ]);
+    let read = |more: &[&str]| {
+        let paths = Vec::from_iter([""].iter().chain(more).map(|it| folder.path().join(it)));
+        let input = read(&paths, &options(), ValidationContext::default()).unwrap();
+        let file = |it: &crate::Diagnostic| it.location.rsplit('/').next().unwrap().to_owned();
+        (names(json!(input.resources)).join(" "), Vec::from_iter(input.warnings.iter().map(file)))
+    };
+
+    let (zones, skipped) = read(&[]);
+    assert_eq!(zones, "example.org");
+    assert_eq!(skipped, ["example.net", "example.org.new", "internal", "template.in"]);
+    let (zones, skipped) = read(&["example.net"]);
+    assert_eq!((zones.as_str(), skipped.len()), ("example.org example.net", 3));
+    assert!(errors("internal", soa)[1].starts_with("internal: this zone file is skipped"));
+}
+
+#[test]
 fn finding_nothing_is_an_error() {
     assert!(read_file("notes.txt", GROUP).unwrap_err().contains("has no .yaml"));
     assert!(read_file("a.yaml", "# nothing\n").unwrap_err().contains("no resources found"));
