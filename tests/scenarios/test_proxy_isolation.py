@@ -1,4 +1,4 @@
-"""A provider process serves one configuration, and one run cannot disturb another."""
+"""A provider process serves one account at a time, and one run cannot disturb another."""
 
 import signal
 import stat
@@ -70,6 +70,24 @@ def test_credentials_that_expire_during_a_run_are_renewed(fleet):
     assert (sent.result()["status"], sent.result()["attempts"]) == ("applied", 1)
     assert fleet.calls(action="GetUser")[-1].access_key != first_key
     fleet.assert_converged(user("ann"))
+
+
+def test_a_provider_keeps_no_credentials_from_one_call_to_the_next(fleet):
+    """So whatever else it remembers of an account, it cannot act there in another account's run."""
+    fleet.configure(worker={"max_attempts": 1})
+    [worker] = fleet.up()
+
+    with fleet.rule("hold_after", action="CreateUser") as rule:
+        sent = fleet.client.put(user("ann"))
+        rule.wait()
+        [provider] = worker.providers()
+        token = Path(provider.environ()["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"])
+        assert private(token.parent)
+        token.write_text("")
+        since = fleet.cloud.mark()
+
+    assert sent.result()["status"] == "failed"
+    assert fleet.calls(fleet.prod, since, service="iam") == []
 
 
 def test_sockets_are_out_of_other_users_reach(fleet):

@@ -19,25 +19,33 @@ def wait_for_end(processes):
     wait_until(lambda: not any(map(alive, processes)), f"the end of {processes}")
 
 
-def test_an_accounts_provider_serves_its_next_run_too(fleet):
+def test_one_provider_serves_the_next_runs_of_any_account_in_its_region(fleet):
     [worker] = fleet.up()
 
     assert change(fleet, worker, "prod")
-    assert not change(fleet, worker, "prod")
+    assert not any(change(fleet, worker, it) for it in ("prod", "dev", "prod"))
+
+    for account, count in ((fleet.prod, 3), (fleet.dev, 1)):
+        resources = fleet.state(account, "iam")["resources"]
+        arns = [it["instances"][0]["attributes"]["arn"] for it in resources]
+        assert [arn.split(":")[4] for arn in arns] == [account.id] * count
+        assert len(account.users()) == count
 
 
 def test_a_full_pool_ends_the_least_recently_used_provider(fleet):
+    fleet.add_accounts("us", region="us-west-2")
+    fleet.add_accounts("asia", region="ap-south-1")
     fleet.configure(terraform={"pool_size": 2})
     [worker] = fleet.up()
     prod = change(fleet, worker, "prod")
-    staging = change(fleet, worker, "staging")
+    us = change(fleet, worker, "us")
     change(fleet, worker, "prod")
 
-    dev = change(fleet, worker, "dev")
+    asia = change(fleet, worker, "asia")
 
-    wait_for_end(staging)
-    assert worker.providers() == prod | dev
-    assert len(prod | dev) == 2
+    wait_for_end(us)
+    assert worker.providers() == prod | asia
+    assert len(prod | asia) == 2
 
 
 def test_an_idle_provider_is_ended(fleet):
@@ -92,8 +100,9 @@ def test_a_provider_that_dies_in_mid_run_does_not_lose_the_job(fleet):
 
 
 def test_neither_busy_nor_idle_children_outlive_a_killed_worker(fleet):
+    fleet.add_accounts("us", region="us-west-2")
     [worker] = fleet.up()
-    change(fleet, worker, "dev")
+    change(fleet, worker, "us")
 
     with fleet.rule("hold_before", action="CreateUser") as rule:
         fleet.client.put(user("ann"))

@@ -46,7 +46,7 @@ impl<'a> RunContext<'a> {
     pub(crate) fn session_options(&self) -> SessionOptions {
         let request = self.request;
         SessionOptions {
-            credentials: self.credentials.environment(&request.stack.account, false),
+            credentials: self.credentials.pooled_environment(&request.stack.account),
             user_agent: RunLabel::current().products().to_vec(),
             has_lease: request.mode.lease_check(),
             rate_limit: self.aws.rate_limit(),

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 use tfleet_sandbox::Sandbox;
-use tfleet_schemas::Digest;
+use tfleet_schemas::{Digest, Secret};
 
 /// What a program needs in order to be found and to reach the network, and Go's limits.
 const INHERITED: [&str; 14] = [
@@ -37,11 +38,16 @@ const FIXED: [(&str, &str); 6] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
+const TOKEN: &str = "AWS_CONTAINER_AUTHORIZATION_TOKEN";
+const TOKEN_FILE: &str = "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE";
+
 /// A process's variables, and the sandbox in which it runs.
 #[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
     sandbox: Option<Sandbox>,
+    /// Apart from the variables, since a running provider can be given another.
+    token: Option<Secret>,
 }
 
 impl Environment {
@@ -57,7 +63,7 @@ impl Environment {
             name.starts_with("AWS_ENDPOINT_URL")
                 || INHERITED.iter().any(|known| known.eq_ignore_ascii_case(name))
         });
-        let mut all = Self { variables: inherited.collect(), sandbox: None };
+        let mut all = Self { variables: inherited.collect(), ..Self::default() };
         // The worker's own endpoints are on loopback, and their tokens must not go to a proxy.
         if all.variables.keys().any(|name| name.to_ascii_uppercase().starts_with("HTTP")) {
             let own = all.get("NO_PROXY").or(all.get("no_proxy")).map(|it| format!("{it},"));
@@ -95,18 +101,40 @@ impl Environment {
         self.with("TF_APPEND_USER_AGENT", products.join(" "))
     }
 
+    /// Sets the token for the credential server, and lets a pooled provider pass between all the
+    /// environments that differ in nothing else. The token has to be all that names the account, and the
+    /// server has to give credentials that are already due, so that they are fetched for every call.
+    pub fn with_exchangeable_token(self, token: Secret) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    pub(crate) fn token(&self) -> Option<&Secret> {
+        self.token.as_ref()
+    }
+
+    /// Has AWS's SDK read the token from a file, which it does each time that it fetches credentials.
+    pub(crate) fn with_token_in(self, file: Option<&Path>) -> Self {
+        match file {
+            Some(file) => Self { token: None, ..self }.with(TOKEN_FILE, file.display()),
+            None => self,
+        }
+    }
+
     pub fn and(mut self, other: &Self) -> Self {
         self.variables.extend(other.variables.clone());
         self.sandbox = other.sandbox.clone().or(self.sandbox);
+        self.token = other.token.clone().or(self.token);
         self
     }
 
+    /// The same whichever token it has.
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of(&self.variables)
+        Digest::of(&(&self.variables, self.token.is_some()))
     }
 
     pub(crate) fn apply_to(&self, command: &mut tokio::process::Command) {
         command.env_clear().envs(&self.variables);
+        command.envs(self.token.iter().map(|it| (TOKEN, it.expose())));
     }
 }
 

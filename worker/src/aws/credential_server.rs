@@ -4,8 +4,9 @@
 //! expire, so neither a long apply nor a pooled process outlives them, and no key is ever written
 //! to a configuration or a plan.
 //!
-//! The built-in kinds' providers are pooled, and have a token for each account. A module's code has
-//! a [`Grant`], whose token ends with its run.
+//! The built-in kinds' providers are pooled, and pass from one account's token to another's. They get
+//! credentials that are already due, so they keep none. A module's code has a [`Grant`], whose token
+//! ends with its run.
 //!
 //! An environment can name only one such address. The provider of a stack's second account has an
 //! AWS profile instead, whose `credential_process` is this program, asking on its behalf.
@@ -84,6 +85,7 @@ impl CredentialServer {
         let grants = Grants::default();
         let router = Router::new()
             .route("/credentials/{account}", get(serve_account).with_state(clients.clone()))
+            .route("/credentials/pooled/now", get(serve_pooled).with_state(clients.clone()))
             .route("/credentials", get(serve_grant).with_state(grants.clone()));
         let server =
             AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
@@ -100,6 +102,15 @@ impl CredentialServer {
     pub(crate) fn grant(&self) -> Grant {
         let token = Token { url: self.url.clone(), token: Secret::random().expose().to_owned() };
         Grant { token, grants: self.grants.clone() }
+    }
+
+    /// The same for all the accounts of a region, but for its token.
+    pub(crate) fn pooled_environment(&self, name: &AccountName) -> Environment {
+        let Some((secret, client)) = self.clients.get(name) else { return Environment::default() };
+        Environment::default()
+            .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{}/pooled/now", self.url))
+            .with("AWS_REGION", &client.account.region)
+            .with_exchangeable_token(Secret::new(format!("{}/{name}", secret.expose())))
     }
 
     /// What gives a provider the account's credentials and, with `profiles`, any other's by name.
@@ -198,6 +209,16 @@ async fn serve_account(
 ) -> Answer {
     let found = clients.get(&account).filter(|(token, _)| token.matches(offered(&headers)));
     serve(found.map(|(_, client)| client)).await
+}
+
+/// The token names the account.
+async fn serve_pooled(State(clients): State<Clients>, headers: HeaderMap) -> Answer {
+    let found = offered(&headers).split_once('/').and_then(|(secret, account)| {
+        clients.get(&account.parse::<AccountName>().ok()?).filter(|(own, _)| own.matches(secret))
+    });
+    let mut answer = serve(found.map(|(_, client)| client)).await?;
+    answer["Expiration"] = json!(crate::clock::now().0);
+    Ok(answer)
 }
 
 async fn serve_grant(State(grants): State<Grants>, headers: HeaderMap) -> Answer {

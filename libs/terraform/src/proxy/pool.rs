@@ -10,11 +10,13 @@ use tfleet_schemas::Digest;
 use tokio::time::Instant;
 
 use super::provider::Provider;
+use super::validations::Validations;
 use crate::{DataDir, Environment, Error, Settings};
 
 #[derive(Debug)]
 pub(super) struct Pool {
     pub(super) binary: PathBuf,
+    pub(super) validations: Validations,
     data: Arc<DataDir>,
     size: usize,
     max_idle: Duration,
@@ -42,6 +44,7 @@ impl Pool {
     pub(super) fn new(settings: &Settings, binary: &Path, data: Arc<DataDir>) -> Arc<Self> {
         Arc::new(Self {
             binary: binary.to_owned(),
+            validations: Validations::default(),
             data,
             size: settings.pool_size,
             max_idle: settings.pool_idle,
@@ -57,32 +60,49 @@ impl Pool {
         credentials: &Environment,
         configuration: Option<&Digest>,
     ) -> Result<PooledProvider, Error> {
-        let environment = credentials.digest();
-        let suits = |provider: &Provider| {
-            provider.environment == environment
-                && configuration.is_none_or(|wanted| provider.reserve(wanted))
-        };
-        let counted = {
-            let mut idle = self.idle();
-            idle.retain(|(_, pooled)| pooled.provider.is_reusable());
-            let found = idle.iter().rposition(|(_, pooled)| suits(&pooled.provider));
-            if let Some((_, pooled)) = found.and_then(|index| idle.remove(index)) {
-                return Ok(pooled);
+        let pooled = match self.take_idle(credentials, configuration) {
+            Some(pooled) => pooled,
+            None => {
+                let counted = self.process_count.clone();
+                self.shrink(&mut self.idle());
+                let provider = Provider::start(&self.binary, credentials, &self.data).await?;
+                PooledProvider { provider: Arc::new(provider), _counted: counted }
             }
-            let counted = self.process_count.clone();
-            self.shrink(&mut idle);
-            counted
         };
-        let provider = Provider::start(&self.binary, credentials, &self.data).await?;
         if let Some(wanted) = configuration {
-            provider.reserve(wanted);
+            pooled.provider.reserve(wanted);
         }
-        Ok(PooledProvider { provider: Arc::new(provider), _counted: counted })
+        pooled.provider.set_access(true)?;
+        Ok(pooled)
+    }
+
+    /// One that last served the same account, or else the longest idle of those that can pass to it.
+    fn take_idle(
+        &self,
+        credentials: &Environment,
+        configuration: Option<&Digest>,
+    ) -> Option<PooledProvider> {
+        let (environment, token) = (credentials.digest(), credentials.token());
+        let mut idle = self.idle();
+        idle.retain(|(_, pooled)| pooled.provider.is_reusable());
+        let own = idle.iter().rposition(|(_, PooledProvider { provider, .. })| {
+            (&provider.environment, provider.token()) == (&environment, token)
+                && configuration.is_none_or(|wanted| provider.reserve(wanted))
+        });
+        let index = own.or_else(|| {
+            let token = token?;
+            idle.iter_mut().position(|(_, PooledProvider { provider, .. })| {
+                provider.environment == environment
+                    && Arc::get_mut(provider).is_some_and(|it| it.hand_over(token))
+            })
+        });
+        Some(idle.remove(index?)?.1)
     }
 
     pub(super) fn give_back(self: &Arc<Self>, pooled: PooledProvider) {
         let runs = pooled.provider.runs.fetch_add(1, Ordering::Relaxed) + 1;
-        if runs >= self.max_runs || !pooled.provider.is_reusable() {
+        let is_fit = runs < self.max_runs && pooled.provider.is_reusable();
+        if !is_fit || pooled.provider.set_access(false).is_err() {
             return;
         }
         let end = Instant::now() + self.max_idle;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::Path;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use tempfile::TempDir;
-use tfleet_schemas::Digest;
+use tfleet_schemas::{Digest, Secret};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
@@ -37,12 +37,16 @@ pub(super) struct Provider {
     pub(super) protocol: u32,
     /// The digest of its environment.
     pub(super) environment: Digest,
-    /// The digest of the one `Configure` request that it may be sent.
+    /// The exchangeable token of its last run, and the file that has it while a run holds the process.
+    token: Option<(Secret, PathBuf)>,
+    /// The digest of the one `Configure` request that it may be sent, until it is handed over.
     configuration: OnceLock<Digest>,
     configured: OnceCell<Reply>,
     /// By the digest of the request.
     validated: Mutex<BTreeMap<Digest, Bytes>>,
     pub(super) runs: AtomicU32,
+    /// Calls that can change something, and that it has been sent and has not ended.
+    pub(super) changes_in_flight: Arc<AtomicUsize>,
     retired: AtomicBool,
     sender: SendRequest<RequestBody>,
     group: ProcessGroup,
@@ -67,9 +71,11 @@ impl Provider {
         let given = credentials.get("TMPDIR").map(Path::new);
         let own = given.is_none().then(|| data.socket_folder()).transpose()?;
         let sockets = given.or(own.as_ref().map(TempDir::path)).unwrap_or(Path::new("/"));
+        let token = credentials.token().map(|it| (it.clone(), sockets.join("token")));
         let mut command = Command::new(binary);
         Environment::base()
             .and(credentials)
+            .with_token_in(token.as_ref().map(|(_, file)| file.as_path()))
             .with("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE)
             .with("PLUGIN_PROTOCOL_VERSIONS", "5,6")
             .with("TMPDIR", sockets.display())
@@ -95,10 +101,12 @@ impl Provider {
         let provider = Self {
             protocol,
             environment: credentials.digest(),
+            token,
             configuration: OnceLock::new(),
             configured: OnceCell::new(),
             validated: Mutex::default(),
             runs: AtomicU32::new(0),
+            changes_in_flight: Arc::default(),
             retired: AtomicBool::new(false),
             sender,
             group,
@@ -137,6 +145,26 @@ impl Provider {
         self.configuration.get_or_init(|| configuration.clone()) == configuration
     }
 
+    pub(super) fn token(&self) -> Option<&Secret> {
+        self.token.as_ref().map(|(token, _)| token)
+    }
+
+    /// Frees it for another token and configuration. `&mut` proves that no connection or call of an
+    /// earlier run still has it, so none can send it anything.
+    pub(super) fn hand_over(&mut self, token: &Secret) -> bool {
+        let is_idle = self.is_reusable();
+        let Some((own, _)) = self.token.as_mut().filter(|_| is_idle) else { return false };
+        *own = token.clone();
+        (self.configuration, self.configured) = Default::default();
+        true
+    }
+
+    /// Lets it fetch credentials, or stops that.
+    pub(super) fn set_access(&self, has_access: bool) -> Result<(), Error> {
+        let Some((token, file)) = &self.token else { return Ok(()) };
+        std::fs::write(file, if has_access { token.expose() } else { "" }).at("write", file)
+    }
+
     /// Sends the configuration the first time, and repeats that reply from then on.
     pub(super) async fn configure(&self, method: &str, message: &[u8]) -> Reply {
         let reply = self.configured.get_or_init(|| self.call(method, message)).await.clone();
@@ -156,7 +184,9 @@ impl Provider {
     }
 
     pub(super) fn is_reusable(&self) -> bool {
-        !self.retired.load(Ordering::Relaxed) && !self.sender.is_closed()
+        !self.retired.load(Ordering::Relaxed)
+            && !self.sender.is_closed()
+            && self.changes_in_flight.load(Ordering::Relaxed) == 0
     }
 
     pub(super) fn kill(&self) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
@@ -34,6 +34,7 @@ use crate::{CreationTracker, Environment};
 const APPLY: &str = "ApplyResourceChange";
 
 pub(super) struct Router {
+    is_aws: bool,
     pool: Arc<Pool>,
     providers: Weak<Mutex<Vec<PooledProvider>>>,
     credentials: Environment,
@@ -45,8 +46,6 @@ pub(super) struct Router {
     /// The only accounts in which the provider may be configured to assume a role.
     accounts: Option<BTreeSet<AccountId>>,
     schema: watch::Sender<Trimmed>,
-    /// Calls that can change something, and that a provider has been sent and has not ended.
-    changes_in_flight: Arc<AtomicUsize>,
 }
 
 /// The process to which a connection's `Configure` call has bound it. Terraform opens a connection
@@ -72,6 +71,7 @@ impl Router {
         Self {
             creations: options.creations.clone(),
             accounts: options.accounts.clone().filter(|_| is_aws),
+            is_aws,
             pool,
             providers,
             credentials: options.credentials.clone(),
@@ -80,16 +80,11 @@ impl Router {
             rate_limit: options.rate_limit.clone(),
             interrupt: options.interrupt.clone(),
             schema: watch::Sender::default(),
-            changes_in_flight: Arc::default(),
         }
     }
 
     pub(super) fn set_schema(&self, schema: Trimmed) {
         self.schema.send_replace(schema);
-    }
-
-    pub(super) fn has_changes_in_flight(&self) -> bool {
-        self.changes_in_flight.load(Ordering::Relaxed) > 0
     }
 
     pub(super) async fn serve(self: Arc<Self>, listener: UnixListener) {
@@ -133,9 +128,7 @@ impl Router {
         Ok(grpc::response(match (rpc, binding.get()) {
             (Intercepted::Schema, _) => Ok(self.schema.borrow().types.clone()),
             (Intercepted::IdentitySchemas, _) => Ok(self.schema.borrow().identities.clone()),
-            (Intercepted::ValidateProvider, _) => {
-                self.provider(None).await?.validate(method, &message).await
-            }
+            (Intercepted::ValidateProvider, _) => self.validate(method, &message).await,
             (Intercepted::Configure, _) => self.configure(method, &message, binding).await,
             (Intercepted::Stop, Some(provider)) => {
                 provider.retire();
@@ -144,6 +137,19 @@ impl Router {
             }
             (Intercepted::Stop, None) => Ok(Bytes::new()),
         }))
+    }
+
+    async fn validate(&self, method: &str, message: &[u8]) -> Reply {
+        // With such a token the block is tfleet's own, and differs only in the account's id.
+        if self.credentials.token().is_some() || self.pool.validations.has_passed(message) {
+            return Ok(Bytes::new());
+        }
+        let response = self.provider(None).await?.validate(method, message).await?;
+        // Another provider may do more here than look at the block.
+        if self.is_aws {
+            self.pool.validations.note(message, &response);
+        }
+        Ok(response)
     }
 
     async fn configure(&self, method: &str, message: &[u8], binding: &Binding) -> Reply {
@@ -195,7 +201,7 @@ impl Router {
 
         // After the wait for the rate limit, during which the lease may have lapsed.
         check_lease(&self.has_lease)?;
-        let in_flight = self.changes_in_flight.clone();
+        let in_flight = provider.changes_in_flight.clone();
         in_flight.fetch_add(1, Ordering::Relaxed);
         let response = provider.stream(method, fenced(body, self.has_lease.clone())).await?;
         Ok(grpc::relay(response, move || {

@@ -100,11 +100,9 @@ impl ProxySession {
         self.providers.lock().await.clear();
     }
 
-    /// Returns the processes to the pool, unless terraform died with a change in flight.
+    /// Returns the processes to the pool, which ends any that has a change in flight.
     pub(crate) async fn close(self) {
-        if !self.router.has_changes_in_flight() {
-            self.providers.lock().await.drain(..).for_each(|it| self.pool.give_back(it));
-        }
+        self.providers.lock().await.drain(..).for_each(|it| self.pool.give_back(it));
     }
 }
 

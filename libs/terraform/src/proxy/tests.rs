@@ -18,10 +18,12 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tempfile::TempDir;
+use tfleet_schemas::Secret;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinHandle;
 
 use super::grpc::{self, RequestBody, Status};
+use super::pool::Pool;
 use super::schema::Schema;
 use super::session::{ProviderProxy, ProxySession};
 use crate::options::SessionOptions;
@@ -72,6 +74,7 @@ struct Fixture {
 struct Run {
     session: ProxySession,
     terraform: SendRequest<RequestBody>,
+    connection: JoinHandle<hyper::Result<()>>,
 }
 
 impl Fixture {
@@ -80,7 +83,7 @@ impl Fixture {
         let folder = TempDir::with_prefix_in("proxy", "/tmp").unwrap();
         let (binary, socket) = (folder.path().join("provider"), folder.path().join("socket"));
         let script = format!(
-            "#!/bin/sh\necho >> \"$0.starts\"\necho '1|5|unix|{}|grpc'\nexec sleep 600\n",
+            "#!/bin/sh\necho \"$AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE\" >> \"$0.starts\"\necho '1|5|unix|{}|grpc'\nexec sleep 600\n",
             socket.display()
         );
         // Written by a child: a file that another thread's fork holds open cannot be executed.
@@ -103,10 +106,19 @@ impl Fixture {
     }
 
     async fn configured_run(&self) -> Run {
+        self.run_with(Environment::default()).await
+    }
+
+    async fn run_in(&self, account: &str) -> Run {
+        let token = Secret::new(account.to_owned());
+        self.run_with(Environment::default().with_exchangeable_token(token)).await
+    }
+
+    async fn run_with(&self, credentials: Environment) -> Run {
         let (has_lease, rate_limited) = (self.has_lease.clone(), self.rate_limited.clone());
         let options = SessionOptions {
             user_agent: Vec::new(),
-            credentials: Environment::default(),
+            credentials,
             has_lease: Arc::new(move || has_lease.load(Ordering::Relaxed)),
             rate_limit: Arc::new(move |name, changes| {
                 rate_limited.lock().unwrap().push((name.to_owned(), changes));
@@ -123,8 +135,7 @@ impl Fixture {
         let session = self.proxy.open(&socket, &options).unwrap();
         let stream = TokioIo::new(UnixStream::connect(socket).await.unwrap());
         let (terraform, connection) = handshake(TokioExecutor::new(), stream).await.unwrap();
-        tokio::spawn(connection);
-        let run = Run { session, terraform };
+        let run = Run { session, terraform, connection: tokio::spawn(connection) };
         reply(run.call("Configure")).await.unwrap();
         run
     }
@@ -134,11 +145,23 @@ impl Fixture {
     }
 
     fn providers_started(&self) -> usize {
-        std::fs::read(self.folder.path().join("provider.starts")).unwrap().len()
+        self.tokens().len()
+    }
+
+    /// What each provider that has started would find in its token's file now.
+    fn tokens(&self) -> Vec<String> {
+        let files = std::fs::read_to_string(self.folder.path().join("provider.starts")).unwrap();
+        files.lines().map(|it| std::fs::read_to_string(it).unwrap_or_default()).collect()
     }
 }
 
 impl Run {
+    /// Ends once the proxy has let go of terraform's connection.
+    async fn end(self) {
+        self.session.close().await;
+        let _ = soon(self.connection).await;
+    }
+
     fn call(&self, method: &str) -> JoinHandle<Response<Incoming>> {
         self.call_with(method, grpc::request(ABOUT_A_TYPE))
     }
@@ -299,4 +322,51 @@ async fn reads_changes_and_actions_wait_for_the_rate_limit() {
     }
     let expected = [false, true, true].map(|changes| ("aws_x".to_owned(), changes));
     assert_eq!(*fixture.rate_limited.lock().unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_process_has_the_token_of_the_run_that_holds_it_and_no_other() {
+    let fixture = Fixture::new();
+    fixture.run_in("prod").await.end().await;
+    assert_eq!(fixture.tokens(), [""]);
+
+    let (dev, prod) = (fixture.run_in("dev").await, fixture.run_in("prod").await);
+    assert_eq!(fixture.tokens(), ["dev", "prod"]);
+
+    dev.end().await;
+    prod.end().await;
+    let _prod = fixture.run_in("prod").await;
+    assert_eq!(fixture.tokens(), ["", "prod"]);
+}
+
+#[tokio::test]
+async fn a_process_passes_to_no_other_environment_and_not_with_a_change_in_flight() {
+    let mut fixture = Fixture::new();
+    fixture.configured_run().await.end().await;
+    let prod = fixture.run_in("prod").await;
+    let (_response, _call) = (prod.call("ApplyResourceChange"), fixture.next_call().await);
+    prod.session.close().await;
+
+    fixture.run_in("dev").await.end().await;
+    let elsewhere = Environment::default().with("AWS_REGION", "eu-west-2");
+    let _run =
+        fixture.run_with(elsewhere.with_exchangeable_token(Secret::new("eu".to_owned()))).await;
+
+    assert_eq!(fixture.tokens(), ["", "", "", "eu"]);
+}
+
+#[tokio::test]
+async fn a_process_that_an_earlier_run_can_still_reach_passes_to_no_other_account() {
+    let fixture = Fixture::new();
+    let credentials =
+        |it: &str| Environment::default().with_exchangeable_token(Secret::new(it.to_owned()));
+    let data = Arc::new(DataDir::open(fixture.folder.path()).unwrap());
+    let pool = Pool::new(&Settings::default(), &fixture.folder.path().join("provider"), data);
+    let prod = pool.take(&credentials("prod"), None).await.unwrap();
+    let _late_call = prod.provider.clone();
+    pool.give_back(prod);
+
+    let _dev = pool.take(&credentials("dev"), None).await.unwrap();
+
+    assert_eq!(fixture.tokens(), ["", "dev"]);
 }
