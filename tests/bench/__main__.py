@@ -14,6 +14,7 @@ from bench import (
     accounts,
     burst,
     calls,
+    cold,
     dashboard,
     dns,
     iam,
@@ -21,6 +22,7 @@ from bench import (
     limits,
     memory,
     modules,
+    organization,
     sandbox,
     scaling,
     tag,
@@ -33,7 +35,9 @@ EXPERIMENTS = {
     module.__name__.removeprefix("bench."): module
     for module in (
         tag,
+        cold,
         accounts,
+        organization,
         calls,
         burst,
         intake,
@@ -62,7 +66,8 @@ def main() -> int:
 
     figures: list[Figure] = []
     with running_services() as services:
-        setup = Setup(services, 1 if options.smoke else options.rounds, options.smoke)
+        rounds = 1 if options.smoke else options.rounds
+        setup = Setup(services, rounds, options.smoke, options.accounts)
         for names in turns(options.experiments or list(EXPERIMENTS)):
             began = time.monotonic()
             for figure in measure(setup, names):
@@ -90,7 +95,7 @@ def measure(setup: Setup, names: list[str]) -> list[Figure]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = (f"  {name:12}{module.__doc__}" for name, module in EXPERIMENTS.items())
+    listing = (f"  {name:14}{module.__doc__}" for name, module in EXPERIMENTS.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
@@ -99,12 +104,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT", help="default: all")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each contender")
+    parser.add_argument("--accounts", type=int, default=1000, help="the size of `organization`")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, to check the benchmark")
     options = parser.parse_args()
     if unknown := set(options.experiments) - EXPERIMENTS.keys():
         parser.error(f"no such experiment: {', '.join(sorted(unknown))}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.accounts < 10 or options.accounts % 10:
+        parser.error("--accounts must be 10, or a multiple of it")
     return options
 
 

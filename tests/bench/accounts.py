@@ -5,6 +5,7 @@ import os
 import time
 
 from bench.common import TIMEOUT, Setup, applied, check_tag, prepare_peer, tagged
+from bench.cpu import commands_cpu_time, cpu_time
 from bench.figures import Faster, Figure, Series
 from harness.account import Account
 from harness.fleet import Fleet
@@ -16,6 +17,10 @@ def measure(setup: Setup) -> list[Figure]:
     count = setup.size(24, 2)
     cores = os.cpu_count() or 1
     ours = Series("tfleet, one worker with default settings", "s")
+    our_cpu, their_cpu = (
+        Series("tfleet's services and their children", "s"),
+        Series("terragrunt and its children", "s"),
+    )
 
     with Fleet(setup.services) as fleet, Sandbox(setup.services) as peer:
         names = [f"account{number}" for number in range(count)]
@@ -24,11 +29,11 @@ def measure(setup: Setup) -> list[Figure]:
         for unit in units.values():
             make_unit(unit)
         terragrunt(peer, cores, "init", names)
-        fleet.up()
+        services = [fleet.dispatcher(), fleet.worker()]
         applied(fleet.client.put(tagged("bot", 0, *our_accounts)))
 
         def by_tfleet(version: str) -> None:
-            with ours.timing():
+            with cpu_time(our_cpu, services), ours.timing():
                 applied(fleet.client.put(tagged("bot", version, *our_accounts)))
             check_tag("bot", version, *our_accounts)
 
@@ -37,7 +42,8 @@ def measure(setup: Setup) -> list[Figure]:
             for account in accounts:
                 units[account.name].write(rendered[f"{account.name}/iam"])
             began = time.perf_counter()
-            terragrunt(peer, parallelism, "apply", [account.name for account in accounts])
+            with commands_cpu_time(their_cpu):
+                terragrunt(peer, parallelism, "apply", [account.name for account in accounts])
             elapsed = time.perf_counter() - began
             check_tag("bot", version, *accounts)
             return elapsed
@@ -46,6 +52,7 @@ def measure(setup: Setup) -> list[Figure]:
         few = their_accounts[: 2 * cores]
         trials = {n: by_terragrunt(n, few, f"trial-{n}") for n in (cores, 2 * cores)}
         best = min(trials, key=trials.__getitem__)
+        their_cpu.samples.clear()
         theirs = Series(f"terragrunt run --all --parallelism {best} apply", "s")
 
         for turn in range(setup.rounds):
@@ -55,7 +62,11 @@ def measure(setup: Setup) -> list[Figure]:
 
     tried = ", ".join(f"{seconds:.1f} s at {n}" for n, seconds in trials.items())
     note = f"parallelism was chosen on {len(few)} accounts: {tried}"
-    return [Figure(f"One change in each of {count} accounts", ours, theirs, Faster(5, 10), [note])]
+    work = f"One change in each of {count} accounts"
+    return [
+        Figure(work, ours, theirs, Faster(20, 30), [note]),
+        Figure(f"{work}: CPU time", our_cpu, their_cpu),
+    ]
 
 
 def make_unit(plain: Plain) -> None:

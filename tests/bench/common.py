@@ -20,6 +20,8 @@ class Setup:
     rounds: int
     smoke: bool
     """Tiny sizes, which show that the benchmark works and measure nothing."""
+    accounts: int
+    """The size of the largest fleet that runs terraform."""
 
     def size(self, full: int, tiny: int) -> int:
         return tiny if self.smoke else full
@@ -35,8 +37,8 @@ def check_tag(name: str, version: object, *accounts: Account) -> None:
         assert found == {"version": str(version)}, f"{name} in {account.name} has {found}"
 
 
-def applied(sent: Sent) -> list[Json]:
-    results = list(sent.results(timeout=TIMEOUT).values())
+def applied(sent: Sent, timeout: float = TIMEOUT) -> list[Json]:
+    results = list(sent.results(timeout=timeout).values())
     assert {result["status"] for result in results} == {"applied"}, results
     return results
 
