@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from bench.common import TIMEOUT, Setup, breakdown
+from bench.cpu import commands_cpu_time, cpu_time
 from bench.figures import AtMost, Figure, RatioAtMost, Series
 from bench.memory import peak_memory
 from harness import octodns
@@ -23,7 +24,10 @@ type Pair = tuple[Account, Account]
 
 @dataclass
 class Race:
-    """Both tools do the same work under Route 53's limits, each in an account of its own."""
+    """Both tools do the same work under Route 53's limits, each in an account of its own.
+
+    Each starts with a full allowance, so neither pays for what the other has just done there.
+    """
 
     fleet: Fleet
     ours: Series = field(default_factory=lambda: Series("tfleet submit", "s"))
@@ -33,24 +37,45 @@ class Race:
     )
     results: list[Json] = field(default_factory=list)
     emulator: Series = field(default_factory=lambda: Series("the emulator's own part", "s"))
+    cpu: tuple[Series, Series, Series] = field(
+        default_factory=lambda: (
+            Series("CPU time of tfleet's services", "s"),
+            Series("CPU time of tfleet submit", "s"),
+            Series("CPU time of octodns-sync", "s"),
+        )
+    )
 
     def run(self, accounts: Pair, folder: Path, *flags: str) -> None:
         fleet, since = self.fleet, self.fleet.cloud.mark()
         submit = ["submit", str(folder), "--account", accounts[0].name, "--json", *flags]
-        with fleet.cloud.route53_limits(accounts[0].id), self.ours.timing():
+        services = [it for it in fleet.processes if it.command[1] in ("dispatcher", "worker")]
+        with (
+            fleet.cloud.route53_limits(accounts[0].id),
+            cpu_time(self.cpu[0], services),
+            commands_cpu_time(self.cpu[1]),
+            self.ours.timing(),
+        ):
             submitted = fleet.tfleet(*submit, timeout=TIMEOUT)
         assert set(submitted.statuses.values()) == {"applied"}, submitted
         self.results.append(max(submitted.lines, key=lambda it: it["duration_ms"]))
         self.emulator.samples.append(sum(it.cost for it in fleet.calls(since=since)))
 
-        with fleet.cloud.route53_limits(accounts[1].id), self.theirs.timing():
+        with (
+            fleet.cloud.route53_limits(accounts[1].id),
+            commands_cpu_time(self.cpu[2]),
+            self.theirs.timing(),
+        ):
             sync(fleet, accounts[1], folder)
         for calls, account in zip(self.calls, accounts, strict=True):
             calls.samples.append(len(fleet.calls(account, since, service="route53")))
 
     def figure(self, work: str, must: float, aim: float) -> Figure:
         calls = f"calls to Route 53: {self.calls[0].median:g} against {self.calls[1].median:g}"
-        notes = [str(self.emulator), calls, breakdown(self.results, self.ours.samples)]
+        notes = [
+            *map(str, (*self.cpu, self.emulator)),
+            calls,
+            breakdown(self.results, self.ours.samples),
+        ]
         return Figure(work, self.ours, self.theirs, RatioAtMost(must, aim), notes)
 
 

@@ -20,6 +20,7 @@ OUT_OF_REACH = [
     ("IAM", "a page may end early", "it cannot be brought about"),
     ("STS", "an opt in region fails unless both accounts have it", "it takes an opt-in region"),
     ("Route 53", "calls and changes are throttled", "it would disturb the other checks"),
+    ("Route 53", "a zone's changes come into force in order", "it cannot be seen"),
     ("RAM", "a new share may be unknown for a while", "it cannot be brought about"),
     ("RAM", "an organization may forbid outside accounts", "it takes a service control policy"),
     ("EC2", "a static route may stand beside a propagated one", "it takes a VPN connection"),
@@ -179,6 +180,24 @@ def a_batch_is_all_or_nothing_and_has_limits(stage: Stage) -> None:
     route53.get_waiter("resource_record_sets_changed").wait(
         Id=send(change("a"))["ChangeInfo"]["Id"]
     )
+
+
+@of("Route 53")
+def a_listing_goes_on_past_its_name_and_the_soa_can_be_written_unchanged(stage: Stage) -> None:
+    route53 = stage.hub.client("route53")
+    domains = [f"{label}.listing.tfleet-conformance.org." for label in "ab"]
+    made = [route53.create_hosted_zone(Name=it, CallerReference=uuid.uuid4().hex) for it in domains]
+    ids = [it["HostedZone"]["Id"].removeprefix("/hostedzone/") for it in made]
+    listed = route53.list_hosted_zones_by_name(DNSName=domains[0])["HostedZones"]
+    assert [it["Name"] for it in listed[:2]] == domains
+    tags = route53.list_tags_for_resources(ResourceType="hostedzone", ResourceIds=ids)
+    assert {it["ResourceId"] for it in tags["ResourceTagSets"]} == set(ids)
+
+    sets = route53.list_resource_record_sets(HostedZoneId=ids[0])["ResourceRecordSets"]
+    soa = [{"Action": "UPSERT", "ResourceRecordSet": it} for it in sets if it["Type"] == "SOA"]
+    sent = route53.change_resource_record_sets(HostedZoneId=ids[0], ChangeBatch={"Changes": soa})
+    assert sent["ChangeInfo"]["Status"] == "PENDING"
+    assert route53.list_resource_record_sets(HostedZoneId=ids[0])["ResourceRecordSets"] == sets
 
 
 @of("RAM")

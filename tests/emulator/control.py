@@ -55,7 +55,7 @@ def _run(aws: Aws, command: str, arguments: dict[str, Any]) -> object:
             aws.world.lagging.discard(arguments["account"])
             return None
         case "limit-route53":
-            aws.world.route53[arguments["account"]].is_limited = arguments["is_limited"]
+            aws.world.route53[arguments["account"]].set_limited(arguments["is_limited"])
             return None
         case "hold-changes":
             since = time.monotonic() if arguments["is_held"] else math.inf

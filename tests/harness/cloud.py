@@ -59,7 +59,7 @@ class Cloud:
 
     @contextmanager
     def route53_limits(self, account: str) -> Iterator[None]:
-        """Meanwhile the account has Route 53's allowance of calls and of changes."""
+        """Meanwhile the account has Route 53's allowance of calls and of changes, at first full."""
         self.control("limit-route53", account=account, is_limited=True)
         try:
             yield

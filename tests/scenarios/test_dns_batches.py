@@ -113,6 +113,49 @@ def test_a_worker_that_dies_with_the_answer_on_its_way_makes_nothing_twice(fleet
     assert_nothing_to_do(fleet, declared)
 
 
+@pytest.mark.parametrize(
+    "records", [[WWW, *hosts(1)], [MOVED], []], ids=["creation", "update", "deletion"]
+)
+def test_a_batch_whose_answer_is_lost_is_waited_for_all_the_same(fleet, records):
+    fleet.set_deletion("allow")
+    fleet.configure(worker={"lease": "2s"})
+    [worker] = fleet.up()
+    applies(fleet, zone(DOMAIN, WWW))
+    hosted = Hosted.find(fleet.prod, DOMAIN)
+
+    with fleet.cloud.pending_changes(fleet.prod.id):
+        with fleet.rule("hold_after", fleet.prod, action=BATCH, times=1) as held:
+            sent = fleet.client.put(zone(DOMAIN, *records))
+            held.wait()
+            worker.kill()
+        before, since = hosted.listing(), fleet.cloud.mark()
+        fleet.worker()
+        wait_until(lambda: fleet.calls(fleet.prod, since, action="GetChange"), "the wait to begin")
+        held_until = fleet.cloud.mark()
+
+    assert sent.result()["status"] in ("applied", "unchanged")
+    assert fleet.calls(fleet.prod, held_until, action="GetChange")
+    assert (hosted.listing(), stored_records(fleet)) == (before, len(records))
+    assert_nothing_to_do(fleet, zone(DOMAIN, *records))
+    applies(fleet, zone(DOMAIN, *hosts(2)))
+    assert len(fleet.calls(fleet.prod, since, action=BATCH)) == 2
+
+
+def test_a_role_that_may_not_write_the_soa_record_still_gets_its_result(fleet):
+    fleet.configure(worker={"lease": "2s"})
+    [worker] = fleet.up()
+
+    with fleet.rule("hold_after", fleet.prod, action=BATCH, times=1) as held:
+        sent = fleet.client.put(zone(DOMAIN, WWW))
+        held.wait()
+        worker.kill()
+    with fleet.rule("deny", fleet.prod, action=BATCH):
+        fleet.worker()
+        assert sent.result()["status"] == "applied"
+
+    assert fleet.logs("cannot wait for a change that had no answer")
+
+
 def test_a_cancelled_run_sends_no_further_batch_and_loses_track_of_none(fleet):
     fleet.up()
 

@@ -29,6 +29,9 @@ pub struct Manifest {
     /// The id of a change that AWS has accepted, and has not yet been seen to be in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending_change: Option<String>,
+    /// AWS may have accepted a later change than that, whose answer has not arrived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unanswered_change: bool,
     /// The fingerprint of the state that tfleet last left.
     pub state: Option<Digest>,
     /// The digest of all that state's instances. Older manifests lack it.

@@ -1,7 +1,7 @@
 """The calls that moto lacks or is too lenient about, after AWS's API reference.
 
 Every change takes effect at once, so nothing is ever seen `pending` or `deleting`. Only IAM's
-listings have a second page.
+and Route 53's listings have a second page.
 """
 
 from emulator.extension import (
@@ -16,6 +16,7 @@ from emulator.extension import (
     peering,
     ram,
     vpc_routes,
+    zone_listing,
     zones,
 )
 from emulator.extension.dispatch import answer
@@ -36,5 +37,6 @@ __all__ = [
     "peering",
     "ram",
     "vpc_routes",
+    "zone_listing",
     "zones",
 ]

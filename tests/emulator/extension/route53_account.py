@@ -34,6 +34,10 @@ class Route53Account:
     """Later changes stay `PENDING`. Others are `INSYNC` when they are first asked about."""
     signed_zones: set[str] = field(default_factory=set)
 
+    def set_limited(self, is_limited: bool) -> None:
+        """The allowance starts full, as after some idle time."""
+        self.is_limited, self.calls.used, self.changes.used = is_limited, 0.0, 0.0
+
     def admits(self, bucket: Bucket, count: int = 1) -> bool:
         return not self.is_limited or bucket.take(count)
 

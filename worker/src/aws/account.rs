@@ -17,6 +17,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::environment::Aws;
 use super::rate_limit::RateLimiter;
 use super::sdk::{Service, WriteAccess, failure_as};
+use super::zone_listing::ZoneListing;
 use crate::error::Failure;
 use crate::guard::Permitted;
 use crate::mode::RunMode;
@@ -38,6 +39,7 @@ pub(crate) struct AccountClient {
     aws: Aws,
     pub(crate) account: Account,
     pub(super) rate_limiter: RateLimiter,
+    pub(super) zone_listing: Arc<ZoneListing>,
     stores: Arc<Stores>,
     session: Duration,
     renew_before: Duration,
@@ -67,6 +69,7 @@ impl AccountClient {
             aws: aws.clone(),
             account: account.clone(),
             rate_limiter: RateLimiter::new(account, ledger),
+            zone_listing: Arc::default(),
             stores: settings.stores.clone(),
             session,
             renew_before: renew_before.min(session / 2),
@@ -97,6 +100,7 @@ impl AccountClient {
         Self {
             aws: self.aws.clone(),
             rate_limiter: RateLimiter::new(&account, None),
+            zone_listing: Arc::default(),
             account,
             stores: self.stores.clone(),
             session: self.session.min(SHORTEST_SESSION),

@@ -9,6 +9,7 @@ mod rate_limit;
 mod route53;
 mod sdk;
 mod signed;
+mod zone_listing;
 
 pub(crate) use self::account::AccountClient;
 pub use self::credential_server::{CREDENTIAL_PROCESS_COMMAND, credential_process};
@@ -18,3 +19,4 @@ pub(crate) use self::label::RunLabel;
 pub(crate) use self::route53::{Route53, is_private, zone_id};
 pub(crate) use self::sdk::{failure, optional};
 pub(crate) use self::signed::Query;
+pub(crate) use self::zone_listing::EventStamp;

@@ -11,6 +11,8 @@ use tokio::time::Instant;
 
 /// How much unused time may be spent at once. At the default rate that is 44 of Route 53's 50 calls.
 const CALLS_BURST: Duration = Duration::from_millis(5500);
+/// Route 53's own buckets, which a higher rate does not enlarge.
+const LARGEST_BURSTS: (u32, u32) = (50, 1500);
 const CHANGES_BURST: Duration = Duration::from_secs(15);
 /// Route 53 allows ten times as many changes as calls.
 const CHANGES_A_CALL: u32 = 10;
@@ -36,17 +38,19 @@ pub(super) struct Budget {
 
 impl RateLimiter {
     pub(super) fn new(account: &Account, ledger: Option<Ledger>) -> Self {
-        let budget = |name, each, burst| {
+        let budget = |name, each: Duration, burst: Duration, largest: u32| {
+            let burst = burst.min(each * largest);
             let spent_until = Arc::new(Instant::now().into());
             Budget { name, each, burst, ledger: ledger.clone(), spent_until }
         };
         let call = Duration::from_secs(1) / account.route53_rate.get();
         Self {
-            calls: budget(account.id.to_string(), call, CALLS_BURST),
+            calls: budget(account.id.to_string(), call, CALLS_BURST, LARGEST_BURSTS.0),
             changes: budget(
                 format!("{}/changes", account.id),
                 call / CHANGES_A_CALL,
                 CHANGES_BURST,
+                LARGEST_BURSTS.1,
             ),
         }
     }
@@ -108,5 +112,15 @@ mod tests {
             [seconds(&limiter.calls, 38).await, seconds(&limiter.changes, 1000).await],
             [2, 5]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_burst_is_larger_than_route_53_s_own() {
+        let limiter = RateLimiter::new(&account(json!({"route53_rate": 10})), None);
+        let started = Instant::now();
+        limiter.calls.spend(50).await;
+        assert_eq!(started.elapsed(), Duration::ZERO);
+        limiter.calls.spend(1).await;
+        assert_eq!(started.elapsed(), Duration::from_millis(100));
     }
 }

@@ -1,5 +1,7 @@
 //! The Route 53 client, with the look-ups of zones that several families need.
 
+use std::sync::Arc;
+
 use aws_sdk_route53::Client;
 use aws_sdk_route53::config::http::HttpResponse;
 use aws_sdk_route53::config::retry::RetryConfig;
@@ -10,6 +12,7 @@ use tfleet_schemas::{Reason, ZoneVpc};
 use super::account::AccountClient;
 use super::rate_limit::RateLimiter;
 use super::sdk::{CallError, failure_as};
+use super::zone_listing::ZoneListing;
 use crate::error::Failure;
 use crate::guard::Permitted;
 use crate::mode::RunMode;
@@ -27,6 +30,7 @@ pub(crate) struct ZoneDetail {
 pub(crate) struct Route53 {
     client: Client,
     rate_limiter: RateLimiter,
+    pub(super) listing: Arc<ZoneListing>,
     retries: u32,
     is_writer: bool,
 }
@@ -49,7 +53,8 @@ impl AccountClient {
         let client = Client::from_conf(
             client.config().to_builder().retry_config(RetryConfig::disabled()).build(),
         );
-        Route53 { client, rate_limiter: self.rate_limiter.clone(), retries, is_writer }
+        let (rate_limiter, listing) = (self.rate_limiter.clone(), self.zone_listing.clone());
+        Route53 { client, rate_limiter, listing, retries, is_writer }
     }
 }
 

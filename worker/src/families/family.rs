@@ -203,6 +203,12 @@ pub(crate) trait Family: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Where changes take time to come into force: a call that alters nothing, and whose own change
+    /// comes into force after any earlier one whose id has been lost.
+    fn after_lost_answer(&self) -> Option<Box<dyn DirectCall>> {
+        None
+    }
+
     /// Whether AWS has a change in force that it had accepted.
     async fn is_in_force(&self, _cx: &RunContext<'_>, _change: &str) -> Result<bool, Failure> {
         Ok(true)

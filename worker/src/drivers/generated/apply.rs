@@ -6,6 +6,7 @@ use tfleet_render::Configuration;
 use tfleet_schemas::{Action, Address, Change};
 
 use super::plan::{Purpose, Saved, is_misrecorded, select};
+use super::propagation::{Propagation, await_pending_change, follow_unanswered_change};
 use super::resolve::Rendered;
 use super::skip::Skipped;
 use super::subset::{Planned, Subset, Tools, view};
@@ -33,11 +34,19 @@ pub(super) async fn apply(
     let skipped = Skipped { addresses: skipped, errors: ResourceErrors::default() };
     let mut apply = Apply { configuration, decision, skipped, applied: Applied::default() };
     let made = async {
-        match plan {
-            Planned::Terraform(plan) => apply.run(tools, stack, &subset, *plan).await?,
-            Planned::Direct(plan) => apply.run_directly(tools.cx, stack, &subset, &*plan).await?,
+        let propagation = Propagation::begin(tools, stack, decision);
+        let sent = match plan {
+            Planned::Terraform(plan) => apply.run(tools, stack, &subset, *plan).await,
+            Planned::Direct(plan) => apply.run_directly(tools.cx, stack, &subset, &*plan).await,
+        };
+        if sent.clone().err().is_none_or(|error| error.permanent().is_ok()) {
+            propagation.answered(stack);
         }
-        direct::await_pending_change(tools, stack).await
+        sent?;
+        if matches!(purpose, Purpose::Changes { .. }) {
+            follow_unanswered_change(tools, stack, configuration, decision).await?;
+        }
+        await_pending_change(tools, stack).await
     };
     let error = made.await.err();
     let mut applied = Applied { error, errors: apply.skipped.errors, ..apply.applied };

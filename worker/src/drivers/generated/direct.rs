@@ -1,24 +1,19 @@
-//! Applying a plan that a family has made itself, and waiting until AWS has a change in force.
+//! Applying a plan that a family has made itself.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tfleet_render::Configuration;
-use tfleet_schemas::{Action, Changes, Reason};
+use tfleet_schemas::{Action, Changes};
 
 use super::skip::Skipped;
-use super::subset::{Tools, view};
+use super::subset::view;
 use crate::context::RunContext;
 use crate::drivers::driver::Applied;
-use crate::error::{Failure, RunError};
+use crate::error::RunError;
 use crate::families::{DirectOutcome, DirectPlan};
 use crate::guard::{Decision, PlannedChange};
-use crate::request::RunProgress;
 use crate::store::{LockedStack, manifest};
-
-/// The provider waits as long.
-const PATIENCE: Duration = Duration::from_mins(30);
-const POLLS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(10));
 
 /// With no `changes`, it only corrects the state.
 pub(super) async fn apply(
@@ -64,36 +59,4 @@ pub(super) async fn apply(
         applied.diagnostics = stack.manifest.pending_change.is_none().then(Vec::new);
         Err(error)
     })
-}
-
-/// The change is in the manifest meanwhile, so that a run which takes over waits for it too.
-pub(super) async fn await_pending_change(
-    Tools { cx, family, .. }: &Tools<'_>,
-    stack: &mut LockedStack<'_>,
-) -> Result<(), RunError> {
-    let (started, Some(change)) = (Instant::now(), stack.manifest.pending_change.clone()) else {
-        return Ok(());
-    };
-    let is_in_force = || cx.cancellable(family.is_in_force(cx, &change));
-    if !is_in_force().await? {
-        stack.write_manifest().await?;
-        (cx.request.log)(&format!("waiting until AWS has {change} in force"));
-        (cx.request.observe)(RunProgress::Propagating);
-        loop {
-            let pause = tokio::time::sleep((started.elapsed() / 2).clamp(POLLS.0, POLLS.1));
-            cx.request.interrupt.run_until_cancelled(pause).await;
-            if is_in_force().await? {
-                break;
-            } else if started.elapsed() > PATIENCE {
-                return Err(Failure::transient(
-                    Reason::Timeout,
-                    format!("AWS still has {change} as pending"),
-                )
-                .into());
-            }
-        }
-    }
-    stack.manifest.pending_change = None;
-    cx.time("propagate", started);
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod conflicts;
 mod direct;
 mod expiry;
 mod plan;
+mod propagation;
 mod recover;
 mod resolve;
 mod skip;

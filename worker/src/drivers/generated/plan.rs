@@ -140,7 +140,9 @@ pub(super) async fn changes(
         skipped_owners.map(|(tracked, _)| &tracked.resource).collect();
     direct
         .retain(|it| it.planned.owner.as_ref().is_none_or(|owner| !skipped_owners.contains(owner)));
-    if subset.targets.iter().any(|address| is_misrecorded(view, address)) {
+    if view.manifest.has_unanswered_change
+        || subset.targets.iter().any(|address| is_misrecorded(view, address))
+    {
         changes.push(PlannedChange::state_write(Cause::Refresh));
     }
 

@@ -27,7 +27,7 @@ pub(super) async fn vpcs(
     let known = state.addresses().find(|address| address.resource_type() == ZONE);
     let id = match known.and_then(|address| state.id_of(address)) {
         Some(id) => Some(id.to_owned()),
-        None => find_zone(&route53, zone.domain(), &declared).await?,
+        None => find_zone(&route53, zone.domain(), &declared, None).await?,
     };
     let mut live = match id {
         Some(id) => route53.detail(&id).await?.vpcs,
@@ -96,7 +96,7 @@ async fn find_name_servers(
     zone: &ZoneRef,
 ) -> Result<Option<Vec<String>>, Failure> {
     let route53 = cx.aws_of(&zone.account)?.route53().await?;
-    let Some(id) = find_zone(&route53, &zone.domain, &[]).await? else { return Ok(None) };
+    let Some(id) = find_zone(&route53, &zone.domain, &[], None).await? else { return Ok(None) };
     let servers = route53.detail(&id).await?.name_servers;
     let mut servers: Vec<_> =
         servers.iter().map(|it| format!("{}.", it.trim_end_matches('.'))).collect();

@@ -6,6 +6,7 @@ mod conflicts;
 mod direct;
 mod export;
 mod lookup;
+mod lost_change;
 mod references;
 mod sets;
 mod stages;
@@ -13,6 +14,7 @@ mod zone;
 mod zones;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -27,8 +29,9 @@ pub(crate) use self::direct::DIRECT_TYPES;
 use self::direct::Planner;
 pub use self::export::LiveZone;
 use self::zone::{ListedZone, declared_zone};
+use self::zones::HostedZone;
 use super::direct::{DirectPlan, PlanRequest};
-use super::family::{DirectChange, Family, Found, Listing, Refusal, StackView, Stage};
+use super::family::{DirectCall, DirectChange, Family, Found, Listing, Refusal, StackView, Stage};
 use crate::context::RunContext;
 use crate::error::{Failure, ResourceErrors, RunError, waiting_for};
 use crate::guard::PlannedChange;
@@ -37,6 +40,8 @@ use crate::guard::PlannedChange;
 pub(super) struct Route53Family {
     /// Absent until the zone exists and has been looked at.
     listed: Option<ListedZone>,
+    /// The zone that is to be adopted, if the search for it has read it.
+    found: OnceLock<HostedZone>,
     /// Absent if terraform is to make every change.
     planner: Option<Planner>,
 }
@@ -123,7 +128,16 @@ impl Family for Route53Family {
     ) -> Result<Option<Found>, Failure> {
         let id = match &object.identity {
             Identity::Zone { domain, vpcs, .. } => {
-                zones::find_zone(&view.cx.aws.route53().await?, domain, vpcs).await?
+                let (cx, route53) = (view.cx, view.cx.aws.route53().await?);
+                let event = zone::adopting_event(view, object).filter(|_| vpcs.is_empty());
+                let partition = cx.account().region.partition();
+                if let Some(event) = event
+                    && let Some(zone) =
+                        HostedZone::offered(&route53, partition, domain, event).await?
+                {
+                    return Ok(Some(self.found.get_or_init(|| zone).id.clone().into()));
+                }
+                zones::find_zone(&route53, domain, vpcs, event).await?
             }
             Identity::HealthCheck { reference, .. } => {
                 checks::list(&view.cx.aws.route53().await?, reference).await?.pop().map(|it| it.id)
@@ -176,7 +190,7 @@ impl Family for Route53Family {
         request: &PlanRequest<'_>,
     ) -> Result<Option<Box<dyn DirectPlan>>, Failure> {
         let Some(planner) = &self.planner else { return Ok(None) };
-        planner.plan(view, request, self.listed.as_ref()).await
+        planner.plan(view, request, self.listed.as_ref(), self.found.get()).await
     }
 
     fn adjust(&self, configuration: &mut Configuration, state: &State) {
@@ -226,6 +240,10 @@ impl Family for Route53Family {
         permitted: &[&PlannedChange],
     ) -> Result<Vec<Stage>, Failure> {
         stages::plan(view, self.listed.as_ref(), permitted).await
+    }
+
+    fn after_lost_answer(&self) -> Option<Box<dyn DirectCall>> {
+        Some(Box::new(lost_change::RewriteSoa))
     }
 
     async fn is_in_force(&self, cx: &RunContext<'_>, change: &str) -> Result<bool, Failure> {

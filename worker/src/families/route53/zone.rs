@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tfleet_render::Identity;
+use tfleet_render::{Identity, Object};
 use tfleet_schemas::{
     Action, Address, Change, Coverage, Desired, DnsName, Reason, Resource, ResourceKey, Undeclared,
     Zone,
@@ -14,6 +14,7 @@ use super::conflicts::ZONE;
 use super::references::{alias_targets, declared, stored_name_and_type};
 use super::sets::{Listed, LiveSet};
 use super::zones;
+use crate::aws::EventStamp;
 use crate::error::Failure;
 use crate::families::existing::id_of;
 use crate::families::family::{DirectChange, Listing, StackView};
@@ -32,6 +33,16 @@ pub(super) fn declared_zone(desired: &Desired) -> Option<(&ResourceKey, &Zone)> 
         Resource::Route53Zone(zone) => Some((key, zone)),
         _ => None,
     })
+}
+
+/// The event that asks to adopt a zone. There is none once a run has begun to make or import the zone,
+/// since that run may be newer than the event's listings.
+pub(super) fn adopting_event(view: StackView<'_>, zone: &Object) -> Option<EventStamp> {
+    let request = view.cx.request;
+    let is_begun =
+        view.manifest.objects.iter().any(|(at, it)| it.ours && at.resource_type() == ZONE);
+    let is_asked = zone.adopt && request.is_sent(&zone.owner) && !is_begun;
+    request.desired.get(&zone.owner).filter(|_| is_asked).map(|it| it.version.stamp)
 }
 
 impl ListedZone {

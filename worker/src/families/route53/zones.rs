@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use aws_sdk_route53::Client;
 use aws_sdk_route53::types::{
-    self, AcceleratedRecoveryStatus, ChangeInfo, HostedZoneConfig, TagResourceType, Vpc,
+    self, AcceleratedRecoveryStatus, ChangeInfo, HostedZoneConfig, ResourceTagSet, TagResourceType,
+    Vpc,
 };
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{DnsName, Reason, VpcId};
 
 use super::sets;
-use crate::aws::{Route53, is_private, zone_id};
+use crate::aws::{EventStamp, Route53, zone_id};
 use crate::error::Failure;
 
 /// What the provider gives a zone that has none in its configuration.
@@ -63,6 +64,27 @@ impl HostedZone {
         id: &str,
         known: &Self,
     ) -> Result<Option<Self>, Failure> {
+        known.read_with(route53, partition, id, None).await
+    }
+
+    /// The public zone that an earlier listing for `event` had for a domain, if it still exists.
+    pub(super) async fn offered(
+        route53: &Route53,
+        partition: &str,
+        domain: &DnsName,
+        event: EventStamp,
+    ) -> Result<Option<Self>, Failure> {
+        let Some(offer) = route53.offer(domain, event).await else { return Ok(None) };
+        Self::default().read_with(route53, partition, &offer.id, offer.tags).await
+    }
+
+    async fn read_with(
+        &self,
+        route53: &Route53,
+        partition: &str,
+        id: &str,
+        listed_tags: Option<ResourceTagSet>,
+    ) -> Result<Option<Self>, Failure> {
         let found = route53.optional("read a hosted zone", "NoSuchHostedZone", |it| {
             it.get_hosted_zone().id(id).send()
         });
@@ -73,8 +95,11 @@ impl HostedZone {
             vpc_region: it.vpc_region().map(ToString::to_string).unwrap_or_default(),
         }));
         vpc.sort();
-        let tags_all = tags(route53, TagResourceType::Hostedzone, id).await?;
-        let mut read = Self { vpc, tags: Some(tags_all.clone()), tags_all, ..known.clone() };
+        let tags_all = match listed_tags {
+            None => tags(route53, TagResourceType::Hostedzone, id).await?,
+            listed => own_tags(listed),
+        };
+        let mut read = Self { vpc, tags: Some(tags_all.clone()), tags_all, ..self.clone() };
         read.fill_in(partition, zone, found.delegation_set());
         read.read_private_name_servers(route53).await?;
         Ok(Some(read))
@@ -184,7 +209,6 @@ impl Association {
     }
 }
 
-/// Without AWS's own, which the provider hides too.
 pub(super) async fn tags(
     route53: &Route53,
     kind: TagResourceType,
@@ -193,12 +217,17 @@ pub(super) async fn tags(
     let send = |it: &Client| {
         it.list_tags_for_resource().resource_type(kind.clone()).resource_id(id).send()
     };
-    let tags = route53.call("list tags", send).await?.resource_tag_set.and_then(|it| it.tags);
-    let tags = tags
+    Ok(own_tags(route53.call("list tags", send).await?.resource_tag_set))
+}
+
+/// Without AWS's own, which the provider hides too.
+fn own_tags(set: Option<ResourceTagSet>) -> Tags {
+    let tags = set
+        .and_then(|it| it.tags)
         .into_iter()
         .flatten()
         .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
-    Ok(tags.filter(|(key, _)| !key.starts_with("aws:")).collect())
+    tags.filter(|(key, _)| !key.starts_with("aws:")).collect()
 }
 
 /// Whether a public zone is signed, or has a key to be signed with.
@@ -218,21 +247,15 @@ pub(super) async fn find_zone(
     route53: &Route53,
     domain: &DnsName,
     vpcs: &[VpcId],
+    event: Option<EventStamp>,
 ) -> Result<Option<String>, Failure> {
-    let send = |it: &Client| it.list_hosted_zones_by_name().dns_name(domain.escaped()).send();
     let mut ids = Vec::new();
-    for zone in route53.call("list hosted zones", send).await?.hosted_zones() {
-        if zone.name().parse().as_ref() == Ok(domain)
-            && is_private(zone) != vpcs.is_empty()
+    for zone in route53.zones_named(domain, event).await? {
+        if zone.is_private != vpcs.is_empty()
             && (vpcs.is_empty()
-                || route53
-                    .detail(&zone_id(zone))
-                    .await?
-                    .vpcs
-                    .iter()
-                    .any(|it| vpcs.contains(&it.id)))
+                || route53.detail(&zone.id).await?.vpcs.iter().any(|it| vpcs.contains(&it.id)))
         {
-            ids.push(zone_id(zone));
+            ids.push(zone.id);
         }
     }
     if ids.len() > 1 {

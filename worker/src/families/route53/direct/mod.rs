@@ -18,6 +18,7 @@ use tfleet_terraform::{Error, PlanDetail, Terraform};
 use self::plan::ZonePlan;
 use super::conflicts::{HEALTH_CHECK, RECORD, ZONE};
 use super::zone::ListedZone;
+use super::zones::HostedZone;
 use crate::error::Failure;
 use crate::families::direct::{DirectOutcome, DirectPlan, PlanRequest};
 use crate::families::family::StackView;
@@ -58,8 +59,11 @@ impl Planner {
         view: StackView<'_>,
         request: &PlanRequest<'_>,
         listed: Option<&ListedZone>,
+        found: Option<&HostedZone>,
     ) -> Result<Option<Box<dyn DirectPlan>>, Failure> {
-        let Some(current) = read::current(view, request, listed).await? else { return Ok(None) };
+        let Some(current) = read::current(view, request, listed, found).await? else {
+            return Ok(None);
+        };
         let (provider_name, terraform_version) =
             (self.provider_name.clone(), self.terraform_version.clone());
         Ok(Some(Box::new(Planned {

@@ -52,6 +52,7 @@ pub(super) async fn current(
     StackView { cx, state, manifest, .. }: StackView<'_>,
     PlanRequest { configuration, targets, imports, .. }: &PlanRequest<'_>,
     listed: Option<&ListedZone>,
+    found: Option<&HostedZone>,
 ) -> Result<Option<Current>, Failure> {
     let objects = configuration.objects();
     let all =
@@ -106,6 +107,9 @@ pub(super) async fn current(
             if state.contains(address) && !targets.contains(address) && stored.vpc.is_empty() =>
         {
             Some(stored)
+        }
+        Some(id) if !state.contains(address) && found.is_some_and(|it| it.id == id) => {
+            found.cloned()
         }
         Some(id) => HostedZone::read(&route53, partition, id, &stored).await?,
     };
