@@ -23,7 +23,11 @@ pub(crate) fn assemble<'a>(entries: impl IntoIterator<Item = &'a RawEntry>) -> O
 
 /// Masks a module's or a cluster's environment, and each variable that is not known to be `plain`.
 pub(crate) fn masked(mut document: Value, plain: &[String]) -> Value {
-    for (field, shown) in [("/spec/environment", &[][..]), ("/spec/variables", plain)] {
+    for (field, shown) in [
+        ("/spec/environment", &[][..]),
+        ("/spec/variables", plain),
+        ("/spec/variable_templates", plain),
+    ] {
         let values =
             document.pointer_mut(field).and_then(Value::as_object_mut).into_iter().flatten();
         for (_, value) in values.filter(|(name, _)| !shown.contains(name)) {

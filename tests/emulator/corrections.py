@@ -2,15 +2,19 @@
 
 from typing import Any
 
+from moto.awslambda.models import LambdaFunction
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.route_tables import Route, RouteTable
+from moto.sqs.models import Queue
 
 
 def correct() -> None:
     _omit_empty_associations()
     _report_the_groups_of_interfaces()
     _list_propagated_routes()
+    _keep_the_logging_of_functions()
+    _keep_the_policies_of_queues()
 
 
 def _omit_empty_associations() -> None:
@@ -41,3 +45,40 @@ def _list_propagated_routes() -> None:
     route.origin = property(
         lambda it: "EnableVgwRoutePropagation" if hasattr(it, "is_propagated") else origin(it)
     )
+
+
+def _keep_the_logging_of_functions() -> None:
+    """Lambda always answers with a `LoggingConfig`. Without one, every plan would add it again."""
+    function: Any = LambdaFunction
+    create, update = function.__init__, function.update_configuration
+    describe = function.get_configuration
+
+    def created(it: Any, account_id: str, spec: dict[str, Any], *more: Any, **named: Any) -> None:
+        it.logging = spec.get("LoggingConfig", {})
+        create(it, account_id, spec, *more, **named)
+
+    def updated(it: Any, changes: dict[str, Any]) -> Any:
+        it.logging = changes.get("LoggingConfig", it.logging)
+        return update(it, changes)
+
+    def described(it: Any, on_create: bool = False) -> Any:
+        default = {"LogFormat": "Text", "LogGroup": f"/aws/lambda/{it.function_name}"}
+        return describe(it, on_create) | {"LoggingConfig": default | it.logging}
+
+    function.__init__, function.update_configuration = created, updated
+    function.get_configuration = described
+
+
+def _keep_the_policies_of_queues() -> None:
+    """The provider waits until it reads back what it has set. moto never answers with the
+    `RedriveAllowPolicy`, and drops the `Policy` when any other attribute is set."""
+    queue: Any = Queue
+    queue.redrive_allow_policy = None
+    queue.BASE_ATTRIBUTES = [*queue.BASE_ATTRIBUTES, "RedriveAllowPolicy"]
+    assign = queue._set_attributes
+
+    def assigned(it: Any, attributes: dict[str, Any], now: float | None = None) -> None:
+        assign(it, {"Policy": getattr(it, "_policy_json", None) and it.policy} | attributes, now)
+        it.redrive_allow_policy = it.redrive_allow_policy or None
+
+    queue._set_attributes = assigned

@@ -95,3 +95,18 @@ def test_a_role_session_belongs_to_the_roles_account(sandbox):
     caller = sandbox.spawn("caller", ["python", "-c", program], env)
 
     assert (caller.wait(), caller.stdout.strip()) == (0, sandbox.prod.id)
+
+
+def test_a_queue_keeps_each_policy_when_another_is_set(sandbox):
+    sqs = sandbox.cloud.client("sqs", sandbox.prod.id)
+    url = sqs.create_queue(QueueName="q")["QueueUrl"]
+    policies = {
+        "Policy": '{"Statement": [{"Sid": "a"}]}',
+        "RedriveAllowPolicy": '{"redrivePermission": "denyAll"}',
+    }
+
+    for name, policy in policies.items():
+        sqs.set_queue_attributes(QueueUrl=url, Attributes={name: policy})
+
+    found = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]
+    assert policies.items() <= found.items()

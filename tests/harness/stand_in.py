@@ -1,6 +1,7 @@
 """A small HTTP server on loopback, which records its requests."""
 
 import json
+import ssl
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,16 +31,19 @@ class StandIn:
     answer: Callable[[Asked], Answer]
     host: str = ""
     """With its port."""
+    scheme: str = "http"
     asked: list[Asked] = field(default_factory=list)
 
     @property
     def url(self) -> str:
-        return f"http://{self.host}"
+        return f"{self.scheme}://{self.host}"
 
 
 @contextmanager
-def stand_in(answer: Callable[[Asked], Answer]) -> Iterator[StandIn]:
-    served = StandIn(answer)
+def stand_in(
+    answer: Callable[[Asked], Answer], tls: ssl.SSLContext | None = None
+) -> Iterator[StandIn]:
+    served = StandIn(answer, scheme="https" if tls else "http")
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self) -> None:
@@ -64,6 +68,8 @@ def stand_in(answer: Callable[[Asked], Answer]) -> Iterator[StandIn]:
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         served.host = f"127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield served

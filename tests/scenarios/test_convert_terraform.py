@@ -5,6 +5,7 @@ import yaml
 
 from harness.modules import ECHO, write_files
 from harness.repository import Repository
+from harness.waiting import wait_until
 
 SIZED = """
 variable "size" {}
@@ -13,6 +14,10 @@ module "echo" {
   value  = "${terraform.workspace}-${var.size}"
 }
 """
+NESTED = """{
+  all   = [dependency.a.outputs.value, dependency.b.outputs.value.b]
+  first = "${dependency.a.outputs.value[0]}/$${aws:userid}"
+}"""
 
 
 def convert(sandbox, team, env=None):
@@ -69,6 +74,7 @@ def test_roots_workspaces_and_units_plan_empty_and_so_do_their_tools_after_a_cha
         a='inputs = { value = ["a", 1.5] }',
         b="inputs = { value = { b = true } }",
         c=dependency("a") + dependency("b") + "inputs = { value = dependency.b.outputs.value }",
+        d=dependency("a") + dependency("b") + f"inputs = {{ value = {NESTED} }}",
     )
     root = team.root(
         "live/app", SIZED, **{f"env/{it}.tfvars": f'size = "{it[0]}"' for it in ("dev", "prod")}
@@ -84,12 +90,23 @@ def test_roots_workspaces_and_units_plan_empty_and_so_do_their_tools_after_a_cha
 
     files, rows, configuration = convert(fleet, team)
 
-    assert sorted(files) == ["live-app-dev", "live-app-prod", "units-a", "units-b", "units-c"]
+    assert sorted(files) == [
+        "live-app-dev",
+        "live-app-prod",
+        "units-a",
+        "units-b",
+        "units-c",
+        "units-d",
+    ]
     assert not any(row["needs"] for row in rows), rows
     assert f"s3://{team.bucket}/env:/dev/live/app.tfstate" in configuration
     modules = {name: yaml.safe_load(it.read_text()) for name, it in files.items()}
     assert modules["units-c"]["variables_from"] == {
         "value": {"module": "units-b", "output": "value"}
+    }
+    assert modules["units-d"]["spec"]["variable_templates"]["value"] == {
+        "all": ["${a_value}", "${b_value.b}"],
+        "first": "${a_value[0]}/$${aws:userid}",
     }
     fleet.up()
     planned = fleet.client.put(*modules.values(), dryrun=True).results()
@@ -104,6 +121,11 @@ def test_roots_workspaces_and_units_plan_empty_and_so_do_their_tools_after_a_cha
     fleet.tfleet("approve", sent.results()["prod/module/live-app-prod"]["plan_id"])
     assert set(sent.statuses(final=True).values()) == {"applied"}
 
+    wait_until(
+        lambda: fleet.status()["prod/module/units-d"]["result"]["status"] == "applied",
+        "the dependant",
+    )
+
     team.run(root, "terraform plan -detailed-exitcode -var-file=env/prod.tfvars")
     team.run(team.folder / "units", "terragrunt run --all -- plan -detailed-exitcode")
 
@@ -114,7 +136,10 @@ def test_no_secret_and_no_mock_is_written_and_what_needs_a_person_is_named(sandb
         team,
         a="inputs = { value = 1 }",
         secret='inputs = { value = get_env("DB_PW") }',
-        derived=dependency("a") + "inputs = { value = upper(dependency.a.outputs.value) }",
+        derived=dependency("a")
+        + 'inputs = { value = trimprefix(dependency.a.outputs.value, "x") }',
+        second='dependencies { paths = ["../derived"] }',
+        third='dependencies { paths = ["../second"] }',
         mocked=dependency("a", "skip_outputs = true")
         + "inputs = { value = dependency.a.outputs.value }",
     )
@@ -136,7 +161,21 @@ def test_no_secret_and_no_mock_is_written_and_what_needs_a_person_is_named(sandb
         "dev": "dev/module/dev",
         "gcs": "its backend is gcs",
         "units/derived": "worked out from a dependency",
+        "units/third": "depends on units/second, which is not converted",
         "units/mocked": "only mock outputs",
         "units/secret": "value seems to be a secret",
     }.items():
         assert said in found[folder]
+
+
+def test_a_secret_may_hide_in_a_shared_file_or_in_code_that_is_elsewhere(sandbox):
+    team = Repository(sandbox)
+    write_units(team, a="inputs = { value = 1 }")
+    unit = team.folder / "units/a/terragrunt.hcl"
+    unit.write_text(unit.read_text().replace("../../modules//echo", f"git::file://{team.folder}/x"))
+    _, [row], _ = convert(sandbox, team)
+    assert "check that none of its variables is sensitive" in row["needs"][0]
+
+    write_files(team.folder, {"common/db.hcl": 'locals { all = sops_decrypt_file("db.yaml") }'})
+    _, [row], _ = convert(sandbox, team)
+    assert (row["stack"], "sops_decrypt_file" in row["needs"][0]) == (None, True)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.modules import ECHO, module, running
+from harness.modules import ECHO, module, output_of, running
 from harness.repository import TABLE, Repository
 from harness.results import actions, applies
 from harness.sandbox import finish
@@ -140,3 +140,28 @@ def test_kept_files_undo_no_other_tool_s_apply_without_approval(fleet):
 
     assert fleet.client.put(in_place(team, root)).result()["status"] == "unchanged"
     applies(fleet, in_place(team, root, variables={"value": "newest"}))
+
+
+def test_a_forgotten_module_s_state_is_not_passed_off_as_a_copy_of_another(sandbox):
+    team, root = applied_by_hand(sandbox)
+    assert sandbox.run(module("net", ECHO)).code == 0
+    forget = ["delete", "module", "net", "--account", "prod", "--local", "--forget", "--approve"]
+    assert sandbox.tfleet(*forget).code == 0
+
+    copied = sandbox.run(module("net", source=str(root), state={"copy_from": team.url("net")}))
+
+    assert verdict(copied.result) == ("failed", "conflict")
+
+
+def test_a_copied_state_stays_its_stack_s_and_gives_no_other_its_outputs(sandbox):
+    team, root = applied_by_hand(sandbox)
+    assert (
+        sandbox.run(module("net", source=str(root), state={"copy_from": team.url("net")})).code == 0
+    )
+    assert sandbox.run(module("net", source=str(root))).code == 0
+    reader = module("reader", ECHO, variables_from={"value": output_of("other")})
+
+    other, reading = sandbox.run(in_place(team, root, "other"), reader, flags=["--dry-run"]).lines
+
+    assert "belongs to prod/module/net" in other["message"]
+    assert not reading["resources"], reading

@@ -3,8 +3,10 @@
 import base64
 import getpass
 import io
+import ssl
 import tarfile
 
+from faults.tls import issue
 from harness.modules import allow_modules, commit, module
 from harness.sshd import start_sshd
 from harness.stand_in import Answer, stand_in
@@ -105,3 +107,33 @@ def test_a_token_is_sent_to_git_an_archive_and_a_registry_and_nowhere_else(sandb
     assert "/registry/acme/app/aws/1.2.0/download" in [it.path for it in server.asked]
     assert TOKEN not in run.stdout + run.stderr + seen.read_text()
     assert str(settings) not in seen.read_text()
+
+
+def test_s3_gets_the_worker_s_keys_and_both_it_and_git_trust_a_private_authority(sandbox, enter):
+    repository, packed = sandbox.folder / "infra", io.BytesIO()
+    commit(repository, version(1), "v1")
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for folder in ("app", "lib"):
+            archive.add(repository / folder, folder)
+
+    def answer(asked):
+        path = asked.path.split("?")[0]
+        if path == "/bucket/app.tar.gz":
+            is_signed = sandbox.env["AWS_ACCESS_KEY_ID"] in asked.headers.get("authorization", "")
+            return Answer(packed.getvalue()) if is_signed else Answer(status=403)
+        file = repository / ".git" / path.removeprefix("/infra.git/")
+        return Answer(file.read_bytes()) if file.is_file() else Answer(status=404)
+
+    issued, tls = issue(sandbox.folder / "tls"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(issued.certificate, issued.key)
+    url = enter(stand_in(answer, tls)).url
+    allow_modules(sandbox, f"s3::{url}/bucket", f"git::{url}")
+
+    run = sandbox.run(
+        module("s3", source=f"s3::{url}/bucket/app.tar.gz//app"),
+        module("other", source=f"s3::{url}/other/app.tar.gz//app"),
+        module("git", source=f"git::{url}/infra.git//app?ref=v1"),
+        env={"SSL_CERT_FILE": str(issued.authority)},
+    )
+
+    assert outcomes(run) == {"s3": 1, "git": 1, "other": "source_not_allowed"}, run

@@ -1,11 +1,14 @@
 """What modules from the wild do, each as a small one of our own."""
 
+import json
+
 import pytest
 
 from harness.modules import ECHO, allow_modules, commit, module, output_of, write_files
 from harness.results import actions, applies
 from scenarios.checks import verdict
 
+ANYONE = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}]}
 BUILT = """
 variable "release" {}
 resource "terraform_data" "build" {
@@ -16,6 +19,34 @@ resource "aws_ssm_parameter" "it" {
   name  = "it"
   type  = "String"
   value = "declared"
+}
+"""
+PACKAGED = """
+variable "release" {}
+locals { archive = "${path.module}/../builds/${var.release}.zip" }
+resource "terraform_data" "build" {
+  triggers_replace = local.archive
+  provisioner "local-exec" { command = "mkdir -p ../builds; date +%N > ${local.archive}" }
+}
+output "builds" { value = length(fileset("${path.module}/../builds", "*")) }
+"""
+WHO = """
+data "aws_caller_identity" "me" {}
+data "aws_iam_session_context" "me" { arn = data.aws_caller_identity.me.arn }
+resource "terraform_data" "admin" { triggers_replace = data.aws_iam_session_context.me.issuer_arn }
+resource "terraform_data" "build" {
+  input = plantimestamp()
+  lifecycle { ignore_changes = [input] }
+}
+"""
+QUEUES = """
+resource "aws_sqs_queue" "main" {
+  name           = "main"
+  redrive_policy = jsonencode({ deadLetterTargetArn = aws_sqs_queue.dead.arn, maxReceiveCount = 5 })
+}
+resource "aws_sqs_queue" "dead" {
+  name                 = "dead"
+  redrive_allow_policy = jsonencode({ redrivePermission = "allowAll" })
 }
 """
 BUCKET = """
@@ -48,6 +79,59 @@ def test_an_approval_applies_the_plan_that_was_shown_unless_an_object_has_drifte
     )
     assert build["instances"][0]["attributes"]["triggers_replace"]["value"][0] in second["diff"]
     assert not any("held-plan" in key for key in fleet.stored_keys())
+
+
+@pytest.mark.slow
+def test_a_plan_that_has_the_identity_of_the_plan_role_is_made_again_and_held_again(fleet):
+    allow_modules(fleet)
+    iam, reader = fleet.cloud.client("iam", fleet.prod.id), f"{fleet.prod.role}-read"
+    for name in ("tfleet", "tfleet-read"):
+        iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(ANYONE))
+    fleet.configure(accounts={"prod": {"plan_role": reader, "approval": "changes"}})
+    fleet.up()
+
+    sent = fleet.client.put(module("m", WHO))
+    first = sent.result()
+    assert "made with plan_role" in first["diff"], first
+    assert {it.role for it in fleet.calls(fleet.prod, action="GetRole")} == {"tfleet-read"}
+    fleet.client.ask("plan.approve", plan_id=first["plan_id"])
+    second = sent.nth_result(2)
+    assert (second["status"], reader in second["diff"]) == ("awaiting_approval", False), second
+    fleet.client.ask("plan.approve", plan_id=second["plan_id"])
+
+    assert sent.result(final=True)["status"] == "applied"
+    [admin] = (
+        it for it in fleet.state(fleet.prod, "module/m")["resources"] if it["name"] == "admin"
+    )
+    assert admin["instances"][0]["attributes"]["triggers_replace"]["value"] == fleet.prod.role
+    assert fleet.client.command("stack.reconcile", scope="prod").result()["status"] == "unchanged"
+
+
+def test_a_rejected_plan_is_not_kept(fleet):
+    allow_modules(fleet)
+    fleet.configure(accounts={"prod": {"approval": "changes"}})
+    fleet.up()
+    sent = fleet.client.put(module("m", ECHO))
+    plan = sent.result()["plan_id"]
+    assert any("held-plan" in key for key in fleet.stored_keys())
+
+    fleet.client.ask("plan.reject", plan_id=plan)
+
+    assert sent.result(final=True)["reason"] == "plan_rejected"
+    assert not any("held-plan" in key for key in fleet.stored_keys())
+
+
+def test_what_an_apply_has_built_is_there_in_later_runs_until_it_is_replaced(sandbox):
+    source = write_files(allow_modules(sandbox) / "app", {"main.tf": PACKAGED})
+
+    def builds_found(release):
+        run = sandbox.run(
+            module("m", source=source, variables={"release": release}), flags=["--approve"]
+        )
+        return run.result["outputs"]["builds"]
+
+    assert [builds_found(it) for it in (1, 1, 2, 2)] == [0, 1, 1, 1]
+    assert len([key for key in sandbox.stored_keys() if ".packages/" in key]) == 2
 
 
 @pytest.mark.parametrize("binary", ["tofu", "terraform"])
@@ -88,15 +172,21 @@ def test_a_commit_to_other_files_is_no_upgrade_and_keeps_the_way_back(sandbox):
     }
 
 
-def test_a_folder_can_call_only_folders_that_are_allowed(sandbox):
+@pytest.mark.parametrize(
+    "code",
+    [
+        'module "it" { source = "../../private" }',
+        'output "all" { value = fileset("${path.module}/../../private", "*") }',
+    ],
+)
+def test_a_folder_can_call_and_read_only_folders_that_are_allowed(sandbox, code):
     sources = allow_modules(sandbox)
     write_files(sandbox.folder, {"private/main.tf": ECHO})
-    source = write_files(sources / "m", {"main.tf": 'module "it" { source = "../../private" }'})
+    source = write_files(sources / "m", {"main.tf": code})
 
-    assert (
-        "not under any of modules.allowed_sources"
-        in sandbox.run(module("m", source=source)).result["message"]
-    )
+    message = sandbox.run(module("m", source=source)).result["message"]
+
+    assert f"{sandbox.folder}/private, which is not under any of modules.allowed_sources" in message
 
 
 def test_a_release_keeps_its_providers_and_another_platform_s_lock_file_works(sandbox):
@@ -153,6 +243,16 @@ def test_a_bucket_gets_the_account_s_default_tags(sandbox):
 
     [bucket] = sandbox.state(sandbox.prod, "module/m")["resources"]
     assert bucket["instances"][0]["attributes"]["tags_all"] == {"own": "tag", "team": "web"}
+    sandbox.assert_converged(declared)
+
+
+@pytest.mark.slow
+def test_queues_with_redrive_policies_are_made_and_plan_empty(sandbox):
+    allow_modules(sandbox)
+    declared = module("m", QUEUES)
+
+    assert list(actions(sandbox.run(declared).result).values()) == ["create", "create"]
+
     sandbox.assert_converged(declared)
 
 

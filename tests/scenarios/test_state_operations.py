@@ -1,7 +1,11 @@
 """`import`, `replace`, `state rm` and `state mv`."""
 
-from harness.modules import ECHO, allow_modules, module
+import pytest
+
+from harness.modules import ECHO, allow_modules, module, running
 from harness.results import actions, applies
+from harness.sandbox import finish
+from harness.waiting import wait_until
 from scenarios.checks import verdict
 
 TAKEN = """
@@ -78,3 +82,39 @@ def test_an_import_mends_a_first_apply_that_failed_halfway(sandbox):
     )
     again = sandbox.run(module("m", TAKEN))
     assert (again.code, actions(again.result)) == (0, {})
+
+
+@pytest.mark.slow
+def test_a_replacement_that_is_cut_short_is_not_passed_off_as_done(fleet):
+    allow_modules(fleet)
+    fleet.set_deletion("allow")
+    armed, reached = fleet.outside / "armed", fleet.outside / "reached"
+    [doomed] = fleet.up()
+    applies(fleet, module("m", running(f"[ ! -e {armed} ] || (touch {reached}; sleep 600)")))
+    armed.touch()
+
+    asked = fleet.start("replace", "m", "terraform_data.script", "--json")
+    wait_until(reached.exists, "the replacement")
+    doomed.kill()
+    fleet.worker()
+
+    assert verdict(finish(asked).result) == ("failed", "interrupted")
+
+
+@pytest.mark.slow
+def test_an_import_whose_state_was_not_written_is_tried_again(fleet):
+    allow_modules(fleet)
+    ssm = fleet.cloud.client("ssm", fleet.prod.id, fleet.prod.region)
+    ssm.put_parameter(Name="taken", Type="String", Value="x")
+    [doomed] = fleet.up()
+    assert fleet.client.put(module("m", TAKEN)).result()["status"] == "failed"
+    write = fleet.rule("hold_then_drop", action="PutObject", key=r".*module/m\.tfstate", times=1)
+
+    asked = fleet.start("import", "m", "aws_ssm_parameter.it", "taken", "--json")
+    write.wait()
+    doomed.kill()
+    write.lift()
+    fleet.worker()
+
+    assert actions(finish(asked).result) == {"aws_ssm_parameter.it": "import"}
+    assert names(fleet) == ["first", "it"]

@@ -43,6 +43,9 @@ pub struct Releases {
     /// Another tool has applied since the source was last fetched, perhaps from newer code.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_old_files: bool,
+    /// Names the files that its applies have written. They lie among the packages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written_files: Option<Digest>,
 }
 
 /// One version of a module or a cluster, with the very files that it was applied from.
@@ -215,7 +218,8 @@ impl StackFiles {
 
     /// Removes the packages that no release has.
     pub async fn prune_packages(&self, releases: &Releases) -> Result<(), Error> {
-        let kept: Vec<_> = releases.all().map(|it| self.package_key(&it.package)).collect();
+        let kept = releases.all().map(|it| &it.package).chain(&releases.written_files);
+        let kept = Vec::from_iter(kept.map(|it| self.package_key(it)));
         let folder = self.key(PACKAGES);
         for (key, _) in self.bucket.list(&folder)?.try_collect::<Vec<_>>().await? {
             if !kept.contains(&key) {

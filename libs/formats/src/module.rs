@@ -15,9 +15,11 @@ pub(crate) fn complete(data: &mut Value, node: &Node, file: Option<&Path>) {
     {
         *source = Source::absolute(source, &file.with_file_name(""));
     }
-    let typed = node.get("spec").and_then(|spec| spec.get("variables"));
-    if let Some((variables, typed)) = data.pointer_mut("/spec/variables").zip(typed) {
-        *variables = with_fractions(typed);
+    for field in ["variables", "variable_templates"] {
+        let typed = node.get("spec").and_then(|spec| spec.get(field));
+        if let Some((variables, typed)) = data.pointer_mut(&format!("/spec/{field}")).zip(typed) {
+            *variables = with_fractions(typed);
+        }
     }
 }
 

@@ -220,18 +220,6 @@ impl PlanDetail {
         Digest::of(&Vec::from_iter(found.filter(|(_, all)| !all.is_empty())))
     }
 
-    /// Whether the plan has read who it runs as, and some change would newly store one of these texts.
-    pub fn stores_identity(&self, texts: &[String]) -> bool {
-        let has = |value: &Value| {
-            let value = value.to_string();
-            texts.iter().any(|it| value.contains(it))
-        };
-        let objects = self.values.iter().filter(|(address, _)| address.resource_type() != OUTPUT);
-        let document = str::from_utf8(&self.document).unwrap_or_default();
-        document.contains("\"aws_caller_identity\"")
-            && objects.flat_map(|(_, all)| all).any(|it| has(&it.after) && !has(&it.before))
-    }
-
     /// Adds a move that tfleet makes itself.
     pub fn add_move(&mut self, from: &Address, to: &Address) {
         self.moved.insert(to.clone(), from.clone());

@@ -16,7 +16,7 @@ use crate::gateway::Gateway;
 use crate::{Environment, Error};
 
 const BACKEND: (&str, &str) = ("backend.tf.json", r#"{"terraform": {"backend": {"http": {}}}}"#);
-const BACKEND_STATE: &str = ".terraform/terraform.tfstate";
+pub(crate) const BACKEND_STATE: &str = ".terraform/terraform.tfstate";
 pub(crate) const PROVIDERS: &str = ".terraform/providers";
 pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// Where [`offer_mirror`] puts its links.

@@ -1,11 +1,10 @@
 //! One run's use of terraform: plan, show, apply.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -21,7 +20,7 @@ use crate::install::Installation;
 use crate::module_runtime::ModuleRuntime;
 use crate::options::SessionOptions;
 use crate::output::log_line;
-use crate::package::Package;
+use crate::package::{Baseline, Package};
 use crate::plan_file::copy_plan;
 use crate::process::ProcessGroup;
 use crate::proxy::{ProviderProxy, ProxySession, Schema, reattach};
@@ -137,7 +136,7 @@ impl Terraform {
             overrides: None,
             sensitive: BTreeSet::new(),
             variable_files: Vec::new(),
-            before_plan: BTreeMap::new(),
+            before_plan: Baseline::default(),
             plans: self.data.working_folder()?,
             folder,
             sockets,
@@ -202,8 +201,8 @@ pub struct Session<'a> {
     pub(crate) sensitive: BTreeSet<String>,
     /// As arguments.
     pub(crate) variable_files: Vec<String>,
-    /// The package's files, by which to tell what planning has written.
-    pub(crate) before_plan: BTreeMap<PathBuf, (u64, SystemTime)>,
+    /// The package's files, by which to tell what the run has written.
+    pub(crate) before_plan: Baseline,
     pub(crate) folder: TempDir,
     /// Has the saved plan, which a module's code can only read.
     pub(crate) plans: TempDir,

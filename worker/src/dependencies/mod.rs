@@ -7,5 +7,5 @@ mod readiness;
 mod template;
 
 pub(crate) use self::dependants::{blocked_deletions, cycle_among_applied, has_dependants};
-pub(crate) use self::inputs::{Inputs, arn_of, load_dependencies};
+pub(crate) use self::inputs::{Inputs, Values, arn_of, load_dependencies};
 pub(crate) use self::template::fill;

@@ -15,7 +15,7 @@ use crate::families::Undeclared;
 use crate::guard::{Decision, Grouping, PlannedChange};
 use crate::store::LockedStack;
 
-/// Only [`Self::apply`] is given the guard's decision, so only it can write to AWS or to the state.
+/// Only what is given the guard's decision can write to AWS or to the state.
 #[async_trait]
 pub(crate) trait Driver: Send + Sync {
     /// Desired state with all that it takes from elsewhere.
@@ -56,6 +56,16 @@ pub(crate) trait Driver: Send + Sync {
         resolved: &Self::Resolved,
         phase: Phase<'_>,
     ) -> Result<Option<Plan<Self::Saved>>, RunError>;
+
+    /// Whether the guard's decision has only cleared the way for another plan, to be judged in its place.
+    async fn plans_again(
+        &mut self,
+        _: &Self::Resolved,
+        _: &Self::Saved,
+        _: &Decision,
+    ) -> Result<bool, RunError> {
+        Ok(false)
+    }
 
     /// The values of a plan's changes. For some plans that takes one more terraform command.
     async fn detail(&self, saved: &Self::Saved) -> Result<PlanDetail, RunError>;

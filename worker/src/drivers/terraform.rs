@@ -132,6 +132,12 @@ impl SavedPlan {
         self
     }
 
+    /// For a plan that is not going to be applied as it is.
+    pub(super) fn without(mut self, is_left_out: impl Fn(&Address) -> bool) -> Self {
+        self.changes.retain(|change| !is_left_out(&change.address));
+        self
+    }
+
     pub(super) fn changes(&self) -> &[Change] {
         &self.changes
     }

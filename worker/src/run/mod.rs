@@ -81,10 +81,13 @@ async fn pass<D: Driver>(
     outcome: &mut RunOutcome,
 ) -> Result<(), RunError> {
     let judged = async {
-        let Some(plan) = driver.plan(stack, &resolved.inputs, phase).await? else {
-            return Ok(None);
-        };
-        guard::guard(cx, driver, stack, resolved, plan).await.map(Some)
+        while let Some(plan) = driver.plan(stack, &resolved.inputs, phase).await? {
+            let (plan, review) = guard::guard(cx, driver, stack, resolved, plan).await?;
+            if !driver.plans_again(&resolved.inputs, &plan.saved, &review.decision).await? {
+                return Ok(Some((plan, review)));
+            }
+        }
+        Ok::<_, RunError>(None)
     };
     let judged = judged.await;
     if let Ok(Some((plan, review))) = &judged {

@@ -188,3 +188,25 @@ fn names(manifest: &Manifest, url: &StateUrl) -> bool {
     let mut sent = sent.filter_map(|(_, it)| it.resource.as_ref()?.existing_state()?.existing());
     manifest.releases.is_some() || sent.any(|it| it == url)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_that_is_not_applied_can_add_a_lock_and_take_none_away() {
+        let at = |url: &str| StateSpec { url: url.parse().ok(), ..StateSpec::default() };
+        let plain = at("s3://team/net.tfstate");
+        let (lock_table, kms_key_id) = (Some("locks".into()), Some("key".into()));
+        let guarded = StateSpec { lock_table, kms_key_id, encrypt: true, ..plain.clone() };
+        let credentials = StateCredentials::Account;
+
+        let newer = StateSpec { credentials, ..plain.clone() };
+        assert_eq!(
+            with_newer_access(&guarded, Some(&newer)),
+            StateSpec { credentials, ..guarded.clone() }
+        );
+        assert_eq!(with_newer_access(&plain, Some(&guarded)), guarded);
+        assert_eq!(with_newer_access(&plain, Some(&at("s3://team/other.tfstate"))), plain);
+    }
+}

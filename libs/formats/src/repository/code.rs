@@ -168,12 +168,7 @@ fn parse(name: &str, text: &str) -> Result<Body, String> {
             .map_err(|it| format!("{name}:{}: it is not JSON", it.line()))?;
         return Ok(from_json(&document, true));
     }
-    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"{[(".contains(&byte)))
-            .saturating_sub(b"}])".contains(&byte).into());
-        Some(*depth)
-    });
-    if depths.any(|it| it > MAX_NESTING) {
+    if is_too_deep(text) {
         return Err(format!("{name} is nested over {MAX_NESTING} deep"));
     }
     hcl::parse(text).map_err(|error| match error {
@@ -182,6 +177,15 @@ fn parse(name: &str, text: &str) -> Result<Body, String> {
         }
         _ => format!("{name} cannot be read"),
     })
+}
+
+pub(super) fn is_too_deep(text: &str) -> bool {
+    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"{[(".contains(&byte)))
+            .saturating_sub(b"}])".contains(&byte).into());
+        Some(*depth)
+    });
+    depths.any(|it| it > MAX_NESTING)
 }
 
 /// Terraform's JSON does not say which mappings are blocks, so this knows those that are read here.

@@ -1,7 +1,10 @@
 //! Writes a `module` for each root, workspace and Terragrunt unit of a repository.
 
 mod code;
+mod computed;
 mod draft;
+mod inputs;
+mod markers;
 mod modules;
 mod root;
 mod secrets;
@@ -15,12 +18,13 @@ use serde_json::Map;
 use tfleet_schemas::{AccountName, Accounts, StateSpec};
 
 use self::code::{Code, files_in, is_code, name_of, text_of};
+use self::computed::computed_inputs;
 use self::draft::Draft;
 use self::modules::Naming;
 pub use self::modules::{Converted, Row};
 use self::root::Root;
 use self::secrets::{Secrets, pattern};
-use self::unit::{ANY_OUTPUT, CONFIGURATION, Unit};
+use self::unit::{CONFIGURATION, Shared, Unit};
 
 pub struct Repository {
     top: PathBuf,
@@ -110,22 +114,20 @@ impl Repository {
         };
         let (own, shared): (Vec<_>, Vec<_>) = files.partition(is_unit);
         let [own, shared] =
-            [own, shared].map(|all| String::from_iter(all.iter().flat_map(|it| text_of(it))));
-        let text = own + &shared;
-        let used = pattern(r#"outputs(?:\.|\[\s*"|\s*,\s*")([\w-]+)"#);
-        let outputs = used.captures_iter(&text).map(|it| it[1].to_owned());
-        let outputs = outputs.chain(declared).chain([ANY_OUTPUT.to_owned()]).collect();
+            [own, shared].map(|all| Vec::from_iter(all.iter().flat_map(|it| text_of(it))));
+        let computed = shared.iter().flat_map(|it| computed_inputs(it)).collect();
+        let (shared, declared) = (Shared { text: shared.join("\n"), computed }, declared.collect());
 
         let mut units = Vec::new();
         for folder in all.iter().filter(|it| !is_included(it)) {
-            match Unit::render(folder, &outputs) {
+            match Unit::render(folder, &shared, &declared) {
                 Ok(unit) => units.push(unit),
                 Err(why) => self.drafts.push(Draft::refused(folder, why)),
             }
         }
-        let secrets = Secrets::of(&text);
+        let secrets = Secrets::of(&(own.join("\n") + &shared.text));
         for unit in &units {
-            let draft = unit.draft(&shared, &units, &secrets);
+            let draft = unit.draft(&shared.text, &units, &secrets);
             self.drafts.push(draft.unwrap_or_else(|why| Draft::refused(&unit.folder, why)));
         }
         units.iter().filter_map(Unit::code_folder).collect()

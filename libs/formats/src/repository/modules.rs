@@ -48,7 +48,14 @@ impl Naming<'_> {
             .iter()
             .zip(&places)
             .filter_map(|(it, place)| Some((&it.folder, place.as_ref().ok()?)));
-        let placed = BTreeMap::from_iter(placed);
+        let mut placed = BTreeMap::from_iter(placed);
+        // Whatever depends on a unit that cannot be written cannot be written either.
+        while let Some(draft) = drafts.iter().filter(|it| !it.dependencies.is_empty()).find(|it| {
+            let write = |place| self.resource(it, place, &placed, &mut Vec::new());
+            placed.get(&it.folder).is_some_and(|place| write(place).is_err())
+        }) {
+            placed.remove(&draft.folder);
+        }
 
         let (mut converted, mut needed) = (Converted::default(), Needed::default());
         for (draft, place) in drafts.iter().zip(&places) {

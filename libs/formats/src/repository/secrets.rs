@@ -13,6 +13,7 @@ static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"{SECRET_NAME}"?\s*[=:]\s*"[^"$]|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@"#))
 });
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\{[^}]*\}$"));
 static FROM_ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\(\s*"(\w+)""#));
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern("(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home)$")
@@ -35,6 +36,12 @@ impl Secrets {
         ASSIGNMENT.is_match(text) || self.0.iter().any(|it| text.contains(it))
     }
 
+    /// A text that is only a reference to an output has no secret in it, whatever its name.
+    pub(super) fn is_in_template(&self, name: &str, is_sensitive: bool, template: &Value) -> bool {
+        let plain = without_references(template);
+        self.is_in_value(if is_sensitive { "secret" } else { name }, &plain)
+    }
+
     pub(super) fn is_in_value(&self, name: &str, value: &Value) -> bool {
         match value {
             Value::String(text) => {
@@ -48,6 +55,17 @@ impl Secrets {
             Value::Number(number) => self.0.contains(&number.to_string()),
             Value::Bool(_) | Value::Null => false,
         }
+    }
+}
+
+fn without_references(template: &Value) -> Value {
+    match template {
+        Value::String(text) if REFERENCE.is_match(text) => Value::Null,
+        Value::Array(items) => items.iter().map(without_references).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| (key.clone(), without_references(it))).collect()
+        }
+        other => other.clone(),
     }
 }
 
@@ -74,5 +92,15 @@ mod tests {
         ] {
             assert_eq!(secrets.is_in_value(name, &value), is_secret, "{name}");
         }
+    }
+
+    #[test]
+    fn a_reference_to_an_output_is_no_secret_but_a_value_beside_it_can_be() {
+        let has = |is_sensitive, template| {
+            Secrets::default().is_in_template("db", is_sensitive, &template)
+        };
+        assert!(!has(true, json!({"password": "${db_password}"})));
+        assert!(has(false, json!({"host": "${db_host}", "password": "x"})));
+        assert!(has(true, json!(["${db_host}", "x"])));
     }
 }

@@ -4,13 +4,15 @@
 //! with a marker for every output. So no state is read, no mock output is used, and the rendered inputs
 //! show which output went where.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use super::markers::Markers;
 
 /// Notes the backend or the unit that it is asked about, under a number that goes into the markers.
 const STAND_IN: &str = r#"#!/bin/sh
@@ -21,37 +23,23 @@ case $1 in
 init) printf '%s\n' "$@" >>"$here/$call.asked" ;;
 output)
     { echo "folder=$(pwd -P)"; cat ./*.tf ./*.tf.json 2>/dev/null; } >>"$here/$call.asked"
-    sed "s/CALL/$call/g" "$here/outputs.json"
+    sed "s/@CALL@/$call/g" "$here/outputs.json"
     ;;
 esac
 "#;
-const MARKER: &str = "tfleet-output";
 const MAX_ERROR_CHARACTERS: usize = 300;
 
 pub(super) struct Rendered {
     pub(super) unit: Value,
+    pub(super) is_second: bool,
     /// By the number in the markers: the arguments and the code with which outputs were asked for.
     pub(super) asked: BTreeMap<String, String>,
 }
 
-/// `padding` changes every marker, which shows what has been worked out from one.
-pub(super) fn render(
-    folder: &Path,
-    outputs: &BTreeSet<String>,
-    padding: &str,
-) -> Result<Rendered, String> {
+pub(super) fn render(folder: &Path, markers: Markers<'_>) -> Result<Rendered, String> {
     let prepare = || {
         let scratch = tempfile::tempdir()?;
-        let marker = |name: &String| {
-            (
-                name.clone(),
-                json!({"type": "string", "value": format!("{MARKER}:CALL:{padding}:{name}")}),
-            )
-        };
-        fs::write(
-            scratch.path().join("outputs.json"),
-            Value::from_iter(outputs.iter().map(marker)).to_string(),
-        )?;
+        fs::write(scratch.path().join("outputs.json"), markers.printed("@CALL@").to_string())?;
         fs::write(scratch.path().join("tofu"), STAND_IN)?;
         fs::set_permissions(scratch.path().join("tofu"), fs::Permissions::from_mode(0o700))
             .map(|()| scratch)
@@ -80,19 +68,7 @@ pub(super) fn render(
         let call = file.file_name()?.to_str()?.strip_suffix(".asked")?.to_owned();
         Some((call, fs::read_to_string(file).ok()?))
     });
-    Ok(Rendered { unit, asked: asked.collect() })
-}
-
-/// The call's number and the output's name, if the value is a whole marker.
-pub(super) fn marker(value: &Value) -> Option<(&str, &str)> {
-    let [MARKER, call, _, name] = Vec::from_iter(value.as_str()?.split(':'))[..] else {
-        return None;
-    };
-    name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)).then_some((call, name))
-}
-
-pub(super) fn has_marker(value: &Value) -> bool {
-    value.to_string().contains(MARKER)
+    Ok(Rendered { unit, is_second: markers.is_second, asked: asked.collect() })
 }
 
 /// The last error sums the others up, and quotes no code.

@@ -3,12 +3,15 @@
 //! `init` evaluates some of a module's expressions, and so its `file()` calls. Terraform reads its
 //! configuration before that, and so gets it from a pipe that is gone after one reading.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hcl_edit::structure::Body;
+use hcl_edit::Ident;
+use hcl_edit::expr::Array;
+use hcl_edit::structure::{Attribute, Block, Body};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use tokio::task::JoinHandle;
@@ -16,6 +19,7 @@ use tokio::task::JoinHandle;
 use crate::Environment;
 
 const VARIABLE: &str = "TF_CLI_CONFIG_FILE";
+const INSTALLATION: &str = "provider_installation";
 const POLL: Duration = Duration::from_millis(2);
 
 /// For one command.
@@ -63,10 +67,45 @@ pub(super) fn own_settings() -> String {
 /// The folders of its `filesystem_mirror` blocks.
 pub(super) fn own_mirrors() -> Vec<PathBuf> {
     let settings = own_settings().parse::<Body>().unwrap_or_default();
-    let mirrors = settings
-        .get_blocks("provider_installation")
-        .flat_map(|it| it.body.get_blocks("filesystem_mirror"));
+    let mirrors =
+        settings.get_blocks(INSTALLATION).flat_map(|it| it.body.get_blocks("filesystem_mirror"));
     mirrors.filter_map(|it| Some(it.body.get_attribute("path")?.value.as_str()?.into())).collect()
+}
+
+/// Has the settings take the `mirrored` providers from `mirror` alone, and all others as before.
+pub(super) fn with_mirror(settings: String, mirror: &Path, mirrored: &BTreeSet<String>) -> String {
+    // The older syntax that terraform reads here takes a little more than this parser does.
+    let (mut own, unread) = match settings.parse::<Body>() {
+        _ if mirrored.is_empty() => return settings,
+        Ok(own) => (own, ""),
+        Err(_) if settings.contains(INSTALLATION) => return settings,
+        Err(_) => (Body::new(), &*settings),
+    };
+    let mut installation = own.remove_blocks(INSTALLATION).pop().unwrap_or_else(|| {
+        Block::builder(Ident::new(INSTALLATION)).block(Block::new(Ident::new("direct"))).build()
+    });
+    let mut methods = Body::new();
+    for mut method in std::mem::take(&mut installation.body).into_blocks() {
+        if !method.has_ident("dev_overrides") {
+            let earlier = method.body.remove_attribute("exclude");
+            let mut excluded =
+                earlier.and_then(|it| it.value.as_array().cloned()).unwrap_or_default();
+            excluded.extend(mirrored.iter().map(String::as_str));
+            method.body.set_prefer_oneline(false);
+            method.body.push(Attribute::new(Ident::new("exclude"), excluded));
+        }
+        methods.push(method);
+    }
+    let added = Block::builder(Ident::new("filesystem_mirror"))
+        .attribute(Attribute::new(Ident::new("path"), mirror.display().to_string()))
+        .attribute(Attribute::new(
+            Ident::new("include"),
+            Array::from_iter(mirrored.iter().map(String::as_str)),
+        ));
+    methods.push(added.build());
+    installation.body = methods;
+    own.push(installation);
+    format!("{unread}\n{own}")
 }
 
 impl Drop for CliSettings {
@@ -85,4 +124,28 @@ fn make_pipe(path: &Path) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn make_pipe(path: &Path) -> io::Result<()> {
     std::process::Command::new("mkfifo").arg("-m600").arg(path).status().map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn merged(settings: &str) -> String {
+        let text = with_mirror(settings.to_owned(), Path::new("/m"), &["h/a/b".to_owned()].into());
+        String::from_iter(text.split_whitespace())
+    }
+
+    #[test]
+    fn what_the_mirror_has_comes_only_from_there_and_the_rest_as_the_settings_say() {
+        let mirror = r#"filesystem_mirror{path="/m"include=["h/a/b"]}"#;
+        let direct = format!(r#"provider_installation{{direct{{exclude=["h/a/b"]}}{mirror}}}"#);
+        assert_eq!(merged(""), direct);
+        assert_eq!(merged("provider_installation {\n direct {}\n}"), direct);
+
+        let own = "provider_installation {\n network_mirror { exclude = [\"x/y/z\"] }\n}";
+        let expected = format!(
+            r#"provider_installation{{network_mirror{{exclude=["x/y/z","h/a/b"]}}{mirror}}}"#
+        );
+        assert_eq!(merged(own), expected);
+    }
 }

@@ -93,9 +93,10 @@ impl Fetcher<'_> {
             return Ok(self.download(source, version).await?.package);
         };
         let reach = Reach::of(Path::new(folder), self.cli.is_opentofu(), &allowed);
-        match reach.folders.iter().find(|it| !allowed(it)) {
-            Some(other) => Err(Error::Module(format!(
-                "the module calls {}, which is not under any of modules.allowed_sources",
+        let called = reach.folders.iter().find(|it| !allowed(it)).map(|it| ("calls", it));
+        match called.or(reach.refused.first().map(|it| ("uses", it))) {
+            Some((verb, other)) => Err(Error::Module(format!(
+                "the module {verb} {}, which is not under any of modules.allowed_sources",
                 other.display()
             ))),
             None => Package::copy_reached(self.data, Path::new(folder), &reach),

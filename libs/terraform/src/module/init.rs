@@ -1,20 +1,23 @@
 //! Installs a module's providers: from the mirror if it has them, and otherwise from their registries.
 
 use std::fs;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
 use tfleet_schemas::Digest;
 
-use super::cli_settings::{CliSettings, own_settings};
+use super::cli_settings::{CliSettings, own_settings, with_mirror};
 use super::confinement::Confinement;
 use super::inputs::Inputs;
 use super::lock_file::{self, ProviderVersions};
 use crate::data_dir::wait_for_lock;
 use crate::error::IoContext;
-use crate::install::{LOCK_FILE, PROVIDERS};
+use crate::install::{BACKEND_STATE, LOCK_FILE, PROVIDERS};
+use crate::module_runtime::{Initialized, Launchers};
 use crate::options::SessionOptions;
+use crate::plan_file::open_regular;
 use crate::proxy::{ProviderProxy, reattach};
 use crate::{Environment, Error, Session};
 
@@ -32,7 +35,8 @@ const OUTAGES: [&str; 6] = [
 ];
 
 impl Session<'_> {
-    /// Runs `init`, and gives the providers' versions. Terraform hashes each installed provider at
+    /// Runs `init`, unless it is known what that would do, and gives the providers' versions.
+    /// Terraform hashes each installed provider at
     /// every command, so if all are proxied they are removed from the working folder.
     pub(super) async fn install(
         &mut self,
@@ -42,16 +46,19 @@ impl Session<'_> {
     ) -> Result<ProviderVersions, Error> {
         let providers = &self.terraform.module_runtime.providers;
         let with = |versions: &ProviderVersions| Digest::of(&(&code, versions));
-        if let Some((proxies, versions)) = providers.cached(&with(&inputs.providers)) {
-            self.use_proxies(&proxies, true)?;
-            self.init(&[], &Environment::default()).await?;
-            return Ok(versions);
+        let backend = self.root.join(BACKEND_STATE);
+        if let Some(found) = providers.cached(&with(&inputs.providers)) {
+            self.use_proxies(&found.proxies, true)?;
+            self.own_package().write(BACKEND_STATE, &found.backend)?;
+            return Ok(found.versions);
         }
-        self.init_anew(inputs, confinement).await?;
+        let launchers = providers.launchers(self.folder.path())?;
+        self.init_anew(inputs, launchers.as_ref(), confinement).await?;
+        let backend = open_regular(&backend).and_then(io::read_to_string).at("read", &backend)?;
         let versions =
             lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
         if self.terraform.has_proxy() {
-            let found = providers.proxies(&self.root, own).await?;
+            let found = providers.proxies(&self.root, &launchers.unwrap_or_default(), own).await?;
             let proxies: Vec<_> = found.iter().flatten().cloned().collect();
             self.use_proxies(&proxies, proxies.len() == found.len())?;
             let keeps_pins = inputs
@@ -59,8 +66,10 @@ impl Session<'_> {
                 .iter()
                 .all(|(name, it)| versions.get(name).is_none_or(|own| own == it));
             let asked = [Some(&versions), keeps_pins.then_some(&inputs.providers)];
-            for asked in asked.into_iter().flatten().filter(|_| proxies.len() == found.len()) {
-                providers.cache(with(asked), (proxies.clone(), versions.clone()));
+            let all_proxied = proxies.len() == found.len();
+            let found = Initialized { proxies, versions: versions.clone(), backend };
+            for asked in asked.into_iter().flatten().filter(|_| all_proxied) {
+                providers.cache(with(asked), found.clone());
             }
         }
         Ok(versions)
@@ -91,10 +100,10 @@ impl Session<'_> {
     async fn init_anew(
         &self,
         inputs: &Inputs,
+        mirror: Option<&Launchers>,
         confinement: Option<&Confinement>,
     ) -> Result<(), Error> {
-        let (providers, file) =
-            (&self.terraform.module_runtime.providers, self.root.join(LOCK_FILE));
+        let file = self.root.join(LOCK_FILE);
         let own = fs::read_to_string(&file).ok();
         let pinned = own.as_deref().map_or_else(|| inputs.providers.clone(), lock_file::read);
         let pinned = lock_file::write(&pinned, self.cli.registries()[0]);
@@ -107,10 +116,10 @@ impl Session<'_> {
         };
 
         let mut from_mirror = None;
-        if let Some(mirror) = providers.offer_mirror(self.folder.path())? {
+        if let Some(mirror) = mirror {
             for text in [&*pinned].into_iter().chain(unpinned) {
                 lock(text)?;
-                match self.init(&[], &mirror).await {
+                match self.init(&[], &mirror.environment).await {
                     Err(Error::Module(why)) if !text.is_empty() || says(&why, &NOT_THERE) => {
                         from_mirror = Some(why)
                     }
@@ -121,6 +130,8 @@ impl Session<'_> {
                 return Err(Error::Module(why));
             }
         }
+        // What the mirror had is installed again, and checked against the lock file.
+        let _ = fs::remove_dir_all(self.root.join(PROVIDERS));
         lock(own.as_deref().unwrap_or(&pinned))?;
         let mut outcome = self.init_from_registries(inputs, confinement).await;
         if let (Err(Error::Module(why)), Some(text)) = (&outcome, unpinned)
@@ -148,15 +159,14 @@ impl Session<'_> {
     ) -> Result<(), Error> {
         let (cache, scratch) =
             (self.terraform.module_runtime.providers.download_cache()?, self.folder.path());
-        let mut text = own_settings();
+        let wanted =
+            lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
+        let (mirror, mirrored) =
+            self.terraform.module_runtime.providers.mirrored(scratch, &wanted)?;
+        let mut text = with_mirror(own_settings(), &mirror, &mirrored);
         for (host, token) in &inputs.tokens {
             self.options.redactor.learn_text(token);
             text += &format!("\ncredentials {} {{\n  token = {}\n}}", json!(host), json!(token));
-        }
-        if !text.contains("provider_installation") {
-            let wanted =
-                lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
-            text += &self.terraform.module_runtime.providers.mirror_first(scratch, &wanted);
         }
         let init = async |flags: &[&str], environment: Environment, writable: &[PathBuf]| {
             let settings = CliSettings::offer(scratch, text.clone()).at("write in", scratch)?;

@@ -5,6 +5,7 @@ mod cli_settings;
 mod confinement;
 mod fetch;
 mod held_plan;
+mod identity;
 mod init;
 mod inputs;
 mod lock_file;

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::FileExt;
 
+use bytes::Bytes;
+use futures::future::join_all;
 use serde_json::json;
 use tfleet_schemas::{Digest, Redactor, to_json};
+use tokio::task::block_in_place;
 
 use super::confinement::Confinement;
 use super::inputs::Inputs;
@@ -26,10 +29,10 @@ pub enum PlanMode {
 
 impl Session<'_> {
     /// Moves into a module's folder, and installs its providers. `id` is the package's digest, and
-    /// `stack` is the same in each run of one stack.
+    /// `stack` is the same in each run of one stack. `written` is from [`Self::pack_written`].
     pub async fn enter(
         &mut self,
-        (package, id): (Package, &Digest),
+        (package, id, written): (Package, &Digest, Option<&[u8]>),
         stack: &Digest,
         version: Option<&str>,
         inputs: &Inputs,
@@ -91,6 +94,7 @@ impl Session<'_> {
         self.serve(state)?;
         let configuration = Digest::of(&(id, &self.cli.version, state.providers()));
         let versions = self.install(configuration, inputs, (&own, confinement.as_ref())).await?;
+        self.before_plan = block_in_place(|| self.own_package().restore_written(id, written))?;
         let types = words.iter().map(String::as_str).chain(state.possible_types()).collect();
         self.proxy_sessions.iter().for_each(|proxy_session| proxy_session.trim_schema(&types));
         tracing::debug!(
@@ -99,6 +103,21 @@ impl Session<'_> {
             "module installed"
         );
         Ok(versions)
+    }
+
+    /// The files that this run and earlier ones have written, if there are any, with a name for them.
+    /// They may have secrets, as the state has. `states` are from before the apply and after it.
+    pub fn pack_written(
+        &self,
+        id: &Digest,
+        states: [&State; 2],
+    ) -> Result<Option<(Digest, Bytes)>, Error> {
+        let [before, after] = states.map(State::bytes);
+        block_in_place(|| self.own_package().pack_written(id, &self.before_plan, [&before, &after]))
+    }
+
+    pub(super) fn own_package(&self) -> &Package {
+        self.package.as_ref().unwrap_or_else(|| unreachable!("the session has entered a module"))
     }
 
     /// Gives terraform this state from now on.
@@ -115,8 +134,6 @@ impl Session<'_> {
         mode: PlanMode,
         flag: Option<String>,
     ) -> Result<CommandOutput, Error> {
-        self.before_plan =
-            self.package.as_ref().map(Package::stamps).transpose()?.unwrap_or_default();
         let mut arguments = Vec::from_iter(self.variable_files.iter().cloned().chain(flag));
         arguments.extend(match mode {
             PlanMode::Apply => None,
@@ -128,7 +145,9 @@ impl Session<'_> {
         // Terraform names them in its errors: mark those, and plan again.
         let mut outputs = BTreeSet::new();
         loop {
-            let mut output = self.save_plan(&arguments).await?;
+            // A provider takes longer to start than terraform takes to ask for it.
+            let starts = join_all(self.proxy_sessions.iter().map(|it| it.start_provider()));
+            let mut output = tokio::join!(self.save_plan(&arguments), starts).0?;
             let before = outputs.len();
             outputs.append(&mut output.exposed);
             if outputs.len() == before {
@@ -156,10 +175,20 @@ impl Session<'_> {
         self.creations().begin((plan, state), &proxied, save).await
     }
 
-    /// The state's objects and the configuration's graph, as text for people.
-    pub async fn show_and_graph(&self, state: &State) -> Result<[String; 2], Error> {
-        let (objects, graph) =
-            tokio::try_join!(self.output("show", &["-no-color"]), self.output("graph", &[]))?;
+    /// The state's objects and the configuration's graph, as text for people. The graph is drawn
+    /// unless it is `known`.
+    pub async fn show_and_graph(
+        &self,
+        state: &State,
+        known: Option<String>,
+    ) -> Result<[String; 2], Error> {
+        let graph = async {
+            match known {
+                Some(graph) => Ok(graph.into_bytes()),
+                None => self.output("graph", &[]).await,
+            }
+        };
+        let (objects, graph) = tokio::try_join!(self.output("show", &["-no-color"]), graph)?;
         // Terraform masks a sensitive attribute, but not a provider's copy of it.
         let marked = Redactor::default();
         state.teach(&marked, |_| true);

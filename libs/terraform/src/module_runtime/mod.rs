@@ -1,5 +1,6 @@
 //! What the modules of one process share: the terraform binaries and the providers.
 
+mod launchers;
 mod providers;
 
 use std::sync::Arc;
@@ -7,6 +8,8 @@ use std::sync::Arc;
 use tfleet_sandbox::Kernel;
 use tokio::sync::OnceCell;
 
+pub(crate) use self::launchers::Launchers;
+pub(crate) use self::providers::Initialized;
 use self::providers::Providers;
 use crate::cli::Cli;
 use crate::version::matches_version;

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use serde_json::json;
 use tfleet_schemas::Digest;
 
+use super::Launchers;
 use crate::error::IoContext;
 use crate::install::{
     LINKED_MIRROR, PROVIDERS, executables, files_under, offer_mirror, with_link_targets,
@@ -18,8 +18,14 @@ use crate::{DataDir, Environment, Error, Settings};
 /// A full cache is emptied, which costs each module one slow `init`.
 const MAX_CACHED: usize = 10_000;
 
-/// The proxies, and the version of each provider.
-type Chosen = (Vec<Arc<ProviderProxy>>, BTreeMap<String, String>);
+/// All that `init` leaves in a folder whose providers all have proxies.
+#[derive(Debug, Clone)]
+pub(crate) struct Initialized {
+    pub(crate) proxies: Vec<Arc<ProviderProxy>>,
+    pub(crate) versions: BTreeMap<String, String>,
+    /// Its record of the backend, which has no address or password.
+    pub(crate) backend: String,
+}
 
 #[derive(Debug)]
 pub(crate) struct Providers {
@@ -28,7 +34,7 @@ pub(crate) struct Providers {
     /// By the provider's identity on disk. `None` is a provider that cannot be proxied.
     proxies: tokio::sync::Mutex<BTreeMap<Digest, Option<Arc<ProviderProxy>>>>,
     /// What `init` chose for each configuration whose providers all have proxies.
-    chosen: Mutex<BTreeMap<Digest, Chosen>>,
+    chosen: Mutex<BTreeMap<Digest, Initialized>>,
 }
 
 impl Providers {
@@ -37,15 +43,15 @@ impl Providers {
         Self { settings: settings.clone(), data, proxies, chosen }
     }
 
-    pub(crate) fn cached(&self, configuration: &Digest) -> Option<Chosen> {
+    pub(crate) fn cached(&self, configuration: &Digest) -> Option<Initialized> {
         let chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
         chosen
             .get(configuration)
-            .filter(|(proxies, _)| proxies.iter().all(|it| it.is_installed()))
+            .filter(|found| found.proxies.iter().all(|it| it.is_installed()))
             .cloned()
     }
 
-    pub(crate) fn cache(&self, configuration: Digest, found: Chosen) {
+    pub(crate) fn cache(&self, configuration: Digest, found: Initialized) {
         let mut chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
         if chosen.len() >= MAX_CACHED {
             chosen.clear();
@@ -53,15 +59,22 @@ impl Providers {
         chosen.insert(configuration, found);
     }
 
-    /// The environment that has `init` take providers from the mirror, if there is one.
-    pub(crate) fn offer_mirror(&self, scratch: &Path) -> Result<Option<Environment>, Error> {
+    /// Offers the mirror to `init`, if there is one.
+    pub(crate) fn launchers(&self, scratch: &Path) -> Result<Option<Launchers>, Error> {
         let mirror = self.settings.provider_mirror.as_ref();
-        mirror.map(|mirror| offer_mirror(mirror, scratch).at("read", mirror)).transpose()
+        mirror.map(|mirror| Launchers::write(mirror, scratch).at("read", mirror)).transpose()
     }
 
-    /// The CLI settings that take from the offered mirror whatever provider it has, in the `wanted`
-    /// version if there is one, and all others from their registries.
-    pub(crate) fn mirror_first(&self, scratch: &Path, wanted: &BTreeMap<String, String>) -> String {
+    /// The mirror with its real files, which a lock file's hashes are for, and each provider that it has,
+    /// in the `wanted` version if there is one.
+    pub(crate) fn mirrored(
+        &self,
+        scratch: &Path,
+        wanted: &BTreeMap<String, String>,
+    ) -> Result<(PathBuf, BTreeSet<String>), Error> {
+        if let Some(mirror) = &self.settings.provider_mirror {
+            offer_mirror(mirror, scratch).at("read", mirror)?;
+        }
         let mirror = scratch.join(LINKED_MIRROR);
         let files = files_under(&mirror).unwrap_or_default();
         let mirrored = files.iter().filter_map(|file| {
@@ -73,13 +86,8 @@ impl Providers {
             let version = wanted.get(&full).or(wanted.get(&short));
             version.is_none_or(|it| rest.split(['/', '_']).any(|part| part == it)).then_some(full)
         });
-        let (path, mirrored) = (json!(mirror), json!(BTreeSet::from_iter(mirrored)));
-        match files.is_empty() {
-            true => String::new(),
-            false => format!(
-                "\nprovider_installation {{\n  filesystem_mirror {{\n    path = {path}\n  }}\n  direct {{\n    exclude = {mirrored}\n  }}\n}}"
-            ),
-        }
+        let mirrored = mirrored.collect();
+        Ok((mirror, mirrored))
     }
 
     /// Where providers from a registry are kept, for every module.
@@ -99,13 +107,14 @@ impl Providers {
     pub(crate) async fn proxies(
         &self,
         root: &Path,
+        launchers: &Launchers,
         environment: &Environment,
     ) -> Result<Vec<Option<Arc<ProviderProxy>>>, Error> {
         let (installed, mut proxies) = (root.join(PROVIDERS), Vec::new());
         for executable in executables(&installed).at("read", &installed)? {
             let source = executable.strip_prefix(&installed).unwrap_or(&executable).iter().take(3);
             let source = PathBuf::from_iter(source).display().to_string();
-            let binary = executable.canonicalize().at("read", &executable)?;
+            let binary = launchers.binary(&executable).at("read", &executable)?;
             // A provider that was unpacked for this run alone would need its schema fetched each time.
             proxies.push(if binary.starts_with(root) {
                 None

@@ -1,23 +1,21 @@
 //! A module's files, in a scratch folder or packed for the bucket.
 
+pub(crate) mod archive;
 mod files;
 mod moved;
 mod outline;
 mod reach;
 mod tokens;
 mod workspace;
+mod written;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::Deserialize;
 use tempfile::TempDir;
 use tfleet_schemas::Digest;
@@ -29,6 +27,8 @@ use self::outline::is_override;
 pub(crate) use self::outline::{Call, Outline};
 pub(crate) use self::reach::Reach;
 use self::workspace::with_workspace;
+pub(crate) use self::written::Baseline;
+use self::written::Stamps;
 use crate::cli::REGISTRIES;
 use crate::error::IoContext;
 use crate::{DataDir, Error};
@@ -83,8 +83,8 @@ impl Package {
         reach: &Reach,
     ) -> Result<Self, Error> {
         let folder = folder.canonicalize().at("read", folder)?;
-        let has_all =
-            |top: &&Path| reach.folders.iter().chain(&reach.named).all(|it| it.starts_with(top));
+        let paths = || reach.folders.iter().chain(&reach.named).chain(&reach.written_in);
+        let has_all = |top: &&Path| paths().all(|it| it.starts_with(top));
         let top = folder.ancestors().find(has_all).unwrap_or(&folder);
         let inner = folder.strip_prefix(top).unwrap_or(&folder);
         tokio::task::block_in_place(|| Self::copy_part(data, top, inner, |it| reach.touches(it)))
@@ -107,7 +107,8 @@ impl Package {
             let (original, copy) = (from.join(&path), package.files().join(&path));
             match kind {
                 Entry::Folder => fs::create_dir(&copy),
-                Entry::File => fs::copy(&original, &copy).map(drop),
+                Entry::File => fs::copy(&original, &copy)
+                    .and_then(|_| archive::set_time(&copy, original.metadata()?.modified().ok())),
                 Entry::Link(target) => {
                     let is_inside = original.canonicalize().is_ok_and(|it| it.starts_with(&from));
                     if !is_inside || target.is_absolute() {
@@ -130,8 +131,9 @@ impl Package {
 
     pub fn unpack(data: &DataDir, packed: &[u8]) -> Result<Self, Error> {
         let folder = data.working_folder()?;
-        tar::Archive::new(GzDecoder::new(packed))
-            .unpack(folder.path())
+        archive::reader(packed)
+            .entries()
+            .and_then(|entries| archive::unpack(entries, folder.path()))
             .doing("unpack the module")?;
         Ok(Self { folder, _claim: None })
     }
@@ -139,10 +141,13 @@ impl Package {
     pub fn pack(&self) -> Result<Bytes, Error> {
         let entries = list(self.folder.path(), |_| true)?;
         let pack = || {
-            let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-            archive.follow_symlinks(false);
-            for (path, _) in &entries {
-                archive.append_path_with_name(self.folder.path().join(path), path)?;
+            let mut archive = archive::builder();
+            for (path, kind) in &entries {
+                let found = self.folder.path().join(path);
+                match kind {
+                    Entry::File => archive::add_file(&mut archive, path, &found)?,
+                    _ => archive.append_path_with_name(found, path)?,
+                }
             }
             archive.into_inner()?.finish()
         };
@@ -178,7 +183,7 @@ impl Package {
     }
 
     /// Every regular file but the providers, with its size and its time.
-    pub(crate) fn stamps(&self) -> Result<BTreeMap<PathBuf, (u64, SystemTime)>, Error> {
+    fn stamps(&self) -> Result<Stamps, Error> {
         let top = self.files();
         let is_wanted = |path: &Path| !path.ends_with(".terraform/providers");
         let files =
@@ -238,9 +243,9 @@ impl Package {
         let add = || {
             fs::create_dir_all(root.join(DOWNLOADS))?;
             fs::rename(copy.files(), root.join(place))?;
-            fs::read_link(called.folder.path().join(ROOT))
+            called.inner()
         };
-        Ok(add().at("write in", &root)?.iter().skip(1).collect())
+        add().at("write in", &root)
     }
 
     /// Makes an empty file of overrides, under a name that terraform merges after all the others.
@@ -312,6 +317,11 @@ impl Package {
     pub(crate) fn root(&self) -> PathBuf {
         let link = self.folder.path().join(ROOT);
         link.canonicalize().unwrap_or(link)
+    }
+
+    /// The module's folder among the files.
+    fn inner(&self) -> io::Result<PathBuf> {
+        Ok(fs::read_link(self.folder.path().join(ROOT))?.iter().skip(1).collect())
     }
 
     pub(crate) fn files(&self) -> PathBuf {

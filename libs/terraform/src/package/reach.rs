@@ -1,12 +1,14 @@
 //! Finds the files that terraform can read for a module: its own, those of the folders that it
 //! calls, and those that their code names. A monorepo's other files are no part of its version.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files::is_code;
 use super::outline::Outline;
+use super::tokens::scan;
 
 const MAX_FOLDERS: usize = 2000;
 /// The starts of the names of files that are for people or for tests, in lower case.
@@ -20,6 +22,10 @@ pub(crate) struct Reach {
     pub(crate) folders: BTreeSet<PathBuf>,
     /// What the code names with `../`, and what the folders' links lead to.
     pub(crate) named: BTreeSet<PathBuf>,
+    /// The folders in which the code names, with `../`, something that is not there yet.
+    pub(crate) written_in: BTreeSet<PathBuf>,
+    /// What the code surely uses as a file or a folder, and is not allowed.
+    pub(crate) refused: BTreeSet<PathBuf>,
     code: String,
 }
 
@@ -45,11 +51,7 @@ impl Reach {
                 if is_code(&file) && real.is_file() {
                     let code =
                         String::from_utf8_lossy(&fs::read(&real).unwrap_or_default()).into_owned();
-                    let named =
-                        paths_upwards(&code).flat_map(|it| [folder.join(it), root.join(it)]);
-                    reach
-                        .named
-                        .extend(named.flat_map(|it| it.canonicalize()).filter(|it| allowed(it)));
+                    reach.add_named(&code, [&folder, root], &allowed);
                     reach.code += &code;
                 }
                 reach.named.extend((real != file).then_some(real));
@@ -57,6 +59,29 @@ impl Reach {
         }
         reach.named = &reach.named - &reach.folders;
         reach
+    }
+
+    /// A path in the code starts at one of `bases`: its own folder, or the root module's.
+    fn add_named(&mut self, code: &str, bases: [&Path; 2], allowed: impl Fn(&Path) -> bool) {
+        let words = LazyCell::new(|| word_starts(code));
+        for (at, path) in paths_upwards(code) {
+            let paths = bases.map(|it| it.join(path));
+            let found = paths.iter().flat_map(|it| it.canonicalize());
+            let (open, refused): (Vec<_>, Vec<_>) = found.partition(|it| allowed(it));
+            let usage = || Usage::of(&code[..at], &words);
+            if !open.is_empty() {
+                self.named.extend(open);
+            } else if let Some(refused) = refused.into_iter().next() {
+                // `abspath("${path.module}/..")` only gives a name.
+                let is_above = || bases.iter().any(|it| it.starts_with(&refused));
+                if usage() == Usage::Read || (usage() == Usage::Path && !is_above()) {
+                    self.refused.insert(refused);
+                }
+            } else if usage() == Usage::Path {
+                let nearest = paths[0].ancestors().find_map(|it| it.canonicalize().ok());
+                self.written_in.extend(nearest.filter(|it| allowed(it)));
+            }
+        }
     }
 
     /// Whether a file or a folder is, has, or lies in something that is reached.
@@ -112,17 +137,56 @@ fn has_modules(folder: &Path) -> bool {
         .any(|it| is_code(&it) || (!it.is_symlink() && entries(&it).any(|it| is_code(&it))))
 }
 
+/// What the code does with a quoted text that has `../` in it.
+#[derive(PartialEq)]
+enum Usage {
+    /// It may be anything, such as a key in S3 or a comment.
+    Unknown,
+    /// It starts with `${path.module}` or the like.
+    Path,
+    /// It is given to a function that reads files.
+    Read,
+}
+
+impl Usage {
+    /// `before` is the code up to the `../`.
+    fn of(before: &str, words: &BTreeSet<usize>) -> Self {
+        let base = ["path.module}/", "path.root}/", "path.cwd}/"]
+            .into_iter()
+            .find_map(|it| before.strip_suffix(it));
+        let quote = base.map_or(Some(before), |it| it.strip_suffix("${"));
+        let call = quote.and_then(|it| it.strip_suffix('"')?.trim_end().strip_suffix('('));
+        let is_read = call.is_some_and(|call| {
+            let name = words.range(..call.len()).next_back().map_or("", |at| &call[*at..]);
+            name == "templatefile"
+                || (name.starts_with("file") && name.chars().all(|c| c.is_ascii_alphanumeric()))
+        });
+        match base {
+            _ if is_read => Self::Read,
+            Some(base) if words.contains(&base.len()) => Self::Path,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The offset of each word that is in an expression, and so in no comment.
+fn word_starts(code: &str) -> BTreeSet<usize> {
+    let mut starts = BTreeSet::new();
+    scan(code, |at, _| _ = starts.insert(at));
+    starts
+}
+
 /// The quoted paths that go up, such as `"${path.module}/../policies/${name}.json"`, as far as they
-/// are fixed.
-fn paths_upwards(code: &str) -> impl Iterator<Item = &str> {
+/// are fixed, each with its offset.
+fn paths_upwards(code: &str) -> impl Iterator<Item = (usize, &str)> {
     let starts = code.match_indices("../").map(|(at, _)| at);
     starts.filter(|at| code[..*at].ends_with('"') || code[..*at].ends_with("}/")).filter_map(|at| {
         let end = code[at..].find(['"', '$', '%', '*', '\n'])?;
         let path = &code[at..at + end];
         if code[at + end..].starts_with('"') {
-            Some(path)
+            Some((at, path))
         } else {
-            path.rsplit_once('/').map(|it| it.0)
+            path.rsplit_once('/').map(|it| (at, it.0))
         }
     })
 }
@@ -131,13 +195,56 @@ fn paths_upwards(code: &str) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
 
+    /// The reach of `allowed/app`, with only `allowed` allowed. `allowed/shared` and `private` exist.
+    fn reach_of(code: &str) -> (Reach, PathBuf) {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        for file in ["allowed/app/main.tf", "allowed/shared/a.json", "private/a.json"] {
+            fs::create_dir_all(top.join(file).parent().unwrap()).unwrap();
+            fs::write(top.join(file), code).unwrap();
+        }
+        (Reach::of(&top.join("allowed/app"), true, |it| it.starts_with(top.join("allowed"))), top)
+    }
+
+    #[test]
+    fn a_file_that_is_not_allowed_is_refused_and_text_that_looks_like_one_is_not() {
+        for (code, is_refused) in [
+            (r#"a = fileset("${path.module}/../../private", "*")"#, true),
+            (r#"a = fileset("${path.module}/../..", "private/*")"#, true),
+            (r#"a = fileexists( "../../private/a.json")"#, true),
+            (r#"a = try(templatefile("../../private/${var.name}.json", {}), "")"#, true),
+            (r#"source_dir = "${path.root}/../../private""#, true),
+            (r#"a = file("${path.module}/../shared/a.json")"#, false),
+            (r#"a = fileexists("../../private/absent.json")"#, false),
+            (r#"a = basename(abspath("${path.module}/../.."))"#, false),
+            (r#"key = "../../private/a.json""#, false),
+            ("file = 1\n# a = file(\"${path.module}/../../private/a.json\")", false),
+        ] {
+            assert_eq!(!reach_of(code).0.refused.is_empty(), is_refused, "{code}");
+        }
+    }
+
+    #[test]
+    fn a_folder_beside_the_module_can_be_written_to_if_it_is_allowed() {
+        let (reach, top) =
+            reach_of(r#"a = ["${path.module}/../build/a.zip", "${path.module}/../../b"]"#);
+        assert_eq!(Vec::from_iter(reach.written_in), [top.join("allowed")]);
+    }
+
     #[test]
     fn a_version_is_the_module_what_it_calls_and_the_files_that_they_use() {
         let code = r#"
             module "net" { source = "../../modules/net" }
             locals { a = file("${path.module}/../../policies/${var.name}.json") }
         "#;
-        let used = ["live/a/main.tf", "live/a/init.sh", "modules/net/main.tf", "policies/p.json"];
+        let used = [
+            "live/a/main.tf",
+            "live/a/init.sh",
+            "live/a/test/eu.tfvars",
+            "live/a/test.tfvars",
+            "modules/net/main.tf",
+            "policies/p.json",
+        ];
         let others = [
             "README.md",
             "live/a/README.md",

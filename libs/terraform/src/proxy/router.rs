@@ -222,7 +222,10 @@ impl Router {
     }
 
     /// One of this run's processes that can serve `configuration`, or else one from the pool.
-    async fn provider(&self, configuration: Option<&Digest>) -> Result<Arc<Provider>, Status> {
+    pub(super) async fn provider(
+        &self,
+        configuration: Option<&Digest>,
+    ) -> Result<Arc<Provider>, Status> {
         let own = self.providers.upgrade().ok_or_else(|| Status::refused("the run has ended"))?;
         let mut own = own.lock().await;
         let suits =

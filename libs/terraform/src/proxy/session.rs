@@ -95,6 +95,11 @@ impl ProxySession {
         &self.reattach.0
     }
 
+    /// Starts a process ahead of terraform's first call. If that fails, the call says why.
+    pub(crate) async fn start_provider(&self) {
+        let _ = self.router.provider(None).await;
+    }
+
     /// Kills the processes, with whatever they have started. The next call starts new ones.
     pub(crate) async fn restart(&self) {
         self.providers.lock().await.clear();

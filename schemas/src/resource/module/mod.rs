@@ -5,6 +5,7 @@ mod outputs;
 mod paths;
 mod source;
 mod state;
+mod templates;
 
 use std::collections::BTreeMap;
 
@@ -17,10 +18,12 @@ pub use self::outputs::{Output, Shape};
 pub use self::paths::{FileName, StateAddress};
 pub use self::source::Source;
 pub use self::state::{StateCredentials, StateSpec, StateUrl, WorkspaceName};
+pub use self::templates::{fill_template, names_in_template};
 use super::header::{Header, MAX_REVISION, selectable};
 use super::names::{read_environment_name, read_identifier};
 use super::reader::{Fields, Node, read_set};
 use super::{is_default, storable};
+use crate::problem::unknown;
 use crate::{AccountName, Controls, Digest, Label, to_json};
 
 /// Larger code belongs in a source.
@@ -68,6 +71,10 @@ pub struct ModuleSpec {
     pub terraform_version: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub variables: BTreeMap<String, Value>,
+    /// Variables whose texts have `${name}`, `${name[0]}` or `${name.key}` in them, for a value from
+    /// `variables_from`. Such a value is no variable itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variable_templates: BTreeMap<String, Value>,
     /// Later files override earlier ones, and `variables` overrides them all.
     #[serde(skip_serializing_if = "is_default")]
     pub variable_files: Vec<FileName>,
@@ -116,19 +123,24 @@ impl Module {
         for name in variables.chain(environment.filter(|it| spec.environment.contains_key(*it))) {
             node.report(format!("{name} is set twice: it has a value, and is also in variables_from or environment_from"));
         }
+        if node.is_input() {
+            let taken = Vec::from_iter(needs.variables_from.keys().map(String::as_str));
+            spec.check_templates(&node.member("variable_templates"), &taken);
+        }
         let Header { account, revision, controls, .. } = header;
         Some(Self { name: name?, account: account?, revision, controls, spec })
     }
 }
 
 impl ModuleSpec {
-    const FIELDS: [&str; 16] = [
+    const FIELDS: [&str; 17] = [
         "source",
         "version",
         "files",
         "package",
         "terraform_version",
         "variables",
+        "variable_templates",
         "variable_files",
         "environment",
         "outputs",
@@ -157,6 +169,12 @@ impl ModuleSpec {
             package: fields.parse("package"),
             terraform_version: line("terraform_version"),
             variables: read_map(&fields, "variables", read_identifier, read_variable),
+            variable_templates: read_map(
+                &fields,
+                "variable_templates",
+                read_identifier,
+                read_variable,
+            ),
             variable_files: fields.sequence("variable_files", "files", MAX_ENTRIES),
             environment: read_environment(&fields),
             outputs: fields
@@ -199,6 +217,24 @@ impl ModuleSpec {
             }
         }
         Some(spec)
+    }
+
+    /// `taken` are the names in `variables_from`.
+    fn check_templates(&self, node: &Node, taken: &[&str]) {
+        for (name, template) in &self.variable_templates {
+            if self.variables.contains_key(name) || taken.contains(&name.as_str()) {
+                node.report_at(
+                    name,
+                    format!("{name} is set twice: it is also in variables or variables_from"),
+                );
+            }
+            let problem = names_in_template(template).map_or_else(Some, |used| {
+                used.into_iter()
+                    .find(|it| !taken.contains(it))
+                    .map(|it| unknown("variable", it, taken))
+            });
+            problem.into_iter().for_each(|it| node.report_at(name, it));
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! What a module's code may reach: its sandbox, its accounts and its credentials.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
 use tfleet_sandbox::Endpoint;
-use tfleet_schemas::{Account, AccountId, ModuleSpec, Reason, Scope};
+use tfleet_schemas::{Account, AccountId, Address, ModuleSpec, Reason, Scope};
 use tfleet_terraform::{Confinement, PlanDetail, Session, Terraform};
 
 use super::action::latest_release;
@@ -37,13 +37,13 @@ impl Credentials {
     }
 
     pub(super) async fn for_apply(
-        &self,
+        &mut self,
         cx: &RunContext<'_>,
         session: &Session<'_>,
         accounts: &BTreeSet<AccountId>,
         _: &Permitted,
     ) {
-        if self.is_read_only {
+        if std::mem::take(&mut self.is_read_only) {
             session.restart_providers().await;
             self.grant.give(cx.aws.for_module(
                 cx.request.run,
@@ -54,22 +54,19 @@ impl Credentials {
     }
 }
 
-/// Fails if a plan that was made with `plan_role` would store that role where the code means
-/// whoever applies it, as in a key's policy.
-pub(super) fn check_identity(cx: &RunContext<'_>, plan: &PlanDetail) -> Result<(), Failure> {
-    let Account { assume_role, plan_role, .. } = cx.account();
-    let Some(role) = plan_role.as_ref().filter(|it| assume_role.as_ref() != Some(it)) else {
-        return Ok(());
+/// For a plan that was made with `plan_role`: what would store that role where the code means whoever
+/// applies it, each with whether nothing else about it would change.
+pub(super) fn storing_plan_role(cx: &RunContext<'_>, plan: &PlanDetail) -> BTreeMap<Address, bool> {
+    // A dry run's own account has the `plan_role` in both places.
+    let Ok(Account { assume_role, plan_role: Some(planner), .. }) =
+        cx.workspace.account(&cx.request.stack.account)
+    else {
+        return BTreeMap::new();
     };
-    let name = role.as_str().rsplit('/').next().unwrap_or_default();
-    let texts = [format!(":assumed-role/{name}/"), format!("{role}\""), format!("{role}\\\"")];
-    if !plan.stores_identity(&texts) {
-        return Ok(());
+    match assume_role.as_ref() {
+        Some(applier) if applier == planner => BTreeMap::new(),
+        applier => plan.storing_role(planner.as_str(), applier.map_or("", |it| it.as_str())),
     }
-    let why = format!(
-        "the module reads who it runs as, and would store the plan_role {role}: give it the role that it means in a variable"
-    );
-    Err(Failure::permanent(Reason::BadValue, why))
 }
 
 /// The ids of the stack's account, and of the others that it names.

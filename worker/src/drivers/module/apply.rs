@@ -1,6 +1,7 @@
 //! Applying a module's release, and keeping the way back.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use tfleet_bucket::Manifest;
 use tfleet_schemas::ModuleView;
@@ -11,7 +12,7 @@ use super::action::latest_release;
 use super::changes::is_empty;
 use super::plan::{PlannedRelease, check_outputs};
 use super::resolve::{Resolved, tracked};
-use super::{existing, recover};
+use super::{existing, files, recover};
 use crate::context::RunContext;
 use crate::drivers::driver::Applied;
 use crate::error::{Failure, RunError};
@@ -20,7 +21,7 @@ use crate::store::{LockedStack, manifest};
 
 pub(super) async fn release(
     cx: &RunContext<'_>,
-    (session, credentials): (&Session<'_>, &Credentials),
+    (session, credentials): (&Session<'_>, &mut Credentials),
     stack: &mut LockedStack<'_>,
     resolved: &mut Resolved,
     planned: PlannedRelease,
@@ -32,9 +33,8 @@ pub(super) async fn release(
         unreachable!("a release is planned from its module")
     };
     let (key, run, package) = (&resolved.key, cx.request.run, release.package.clone());
-    let files = cx.workspace.files(cx.request.stack)?;
     if let Some(packed) = packed {
-        files.save_package(&package, packed, run).await?;
+        cx.workspace.files(cx.request.stack)?.save_package(&package, packed, run).await?;
     }
 
     if existing::is_to_be_copied(stack, &release.resource) {
@@ -48,7 +48,10 @@ pub(super) async fn release(
     // The guard has let through whatever was in doubt.
     recover::forget_runs(cx, stack, |_| is_whole || mode == PlanMode::Destroy).await;
     tracked(&mut stack.manifest, key).ours = true;
+    let objects_before = stack.state().instances_digest().clone();
     let releases = stack.manifest.releases.get_or_insert_default();
+    let has_same_code =
+        releases.partial.is_none() && releases.latest().is_some_and(|it| it.package == package);
     let is_new = changes_state || !releases.is_at(&release);
     let stamp = release.stamp;
     if is_whole {
@@ -65,15 +68,19 @@ pub(super) async fn release(
         let permitted = decision.permit(plan.changes())?;
         credentials.for_apply(cx, session, &module.inputs.accounts, &permitted).await;
         recover::begin(cx, session, stack, &detail).await?;
+        let before = stack.state().clone();
         applied.error = plan.apply(cx, session, stack, decision, applied).await.err();
         recover::end(cx, session, stack).await;
         mark_attempt(cx, stack, decision, applied);
+        if mode != PlanMode::Destroy {
+            files::keep_written(cx, session, stack, (&package, &before)).await;
+        }
         // The module is one resource, so any failure is all of it failing.
         applied.diagnostics = None;
         if let Some(error) = applied.error.take() {
             // What there is of the module is what people need to see now.
             if matches!(error, RunError::Failed(_))
-                && let Err(error) = save_view(cx, session, stack).await
+                && let Err(error) = save_view(cx, session, stack, false).await
             {
                 tracing::warn!(%error, "the module's view is not up to date");
             }
@@ -102,7 +109,7 @@ pub(super) async fn release(
             .iter_mut()
             .filter_map(|it| it.latest_mut())
             .for_each(|it| it.stamp = stamp);
-        return Ok(save_view(cx, session, stack).await?);
+        return Ok(save_view(cx, session, stack, false).await?);
     }
 
     let outputs = stack.state().all_outputs();
@@ -110,7 +117,8 @@ pub(super) async fn release(
     check_outputs(&module.spec, &known.collect())
         .map_err(|it| Failure { message: format!("applied, but {it}"), ..it })?;
     if is_new {
-        save_view(cx, session, stack).await?;
+        let has_same_graph = has_same_code && objects_before == *stack.state().instances_digest();
+        save_view(cx, session, stack, has_same_graph).await?;
     }
     if mode == PlanMode::Apply {
         let (manifest, state) = stack.parts();
@@ -180,7 +188,7 @@ pub(super) async fn edit(
     manifest.applying = was_applying;
     mark_state(manifest, state);
     session.serve(state)?;
-    Ok(save_view(cx, session, stack).await?)
+    Ok(save_view(cx, session, stack, false).await?)
 }
 
 /// Writes the state to which a dead run's objects have been added.
@@ -271,16 +279,21 @@ async fn save_view(
     cx: &RunContext<'_>,
     session: &Session<'_>,
     stack: &LockedStack<'_>,
+    has_same_graph: bool,
 ) -> Result<(), Failure> {
-    let view = view(cx, session, stack).await?;
+    let (started, files) = (Instant::now(), cx.workspace.files(cx.request.stack)?);
+    let earlier = if has_same_graph { files.read_view().await.ok().flatten() } else { None };
+    let view = view(cx, session, stack, earlier.map(|it| it.graph)).await?;
+    cx.time("view", started);
     cx.request.mode.check_lease()?;
-    Ok(cx.workspace.files(cx.request.stack)?.save_view(view.as_ref(), cx.request.run).await?)
+    Ok(files.save_view(view.as_ref(), cx.request.run).await?)
 }
 
 async fn view(
     cx: &RunContext<'_>,
     session: &Session<'_>,
     stack: &LockedStack<'_>,
+    graph: Option<String>,
 ) -> Result<Option<ModuleView>, Failure> {
     let Some(release) = latest_release(&stack.manifest) else { return Ok(None) };
     let outputs = stack.state().all_outputs();
@@ -288,7 +301,7 @@ async fn view(
     outputs.values().filter(|(_, secret)| *secret).for_each(|(value, _)| cx.redactor.learn(value));
     let (secret, open): (Vec<_>, Vec<_>) =
         release.chosen(&outputs).into_iter().partition(|(_, it)| it.1);
-    let [objects, graph] = session.show_and_graph(stack.state()).await?;
+    let [objects, graph] = session.show_and_graph(stack.state(), graph).await?;
     Ok(Some(ModuleView {
         objects,
         graph,

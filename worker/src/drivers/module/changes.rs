@@ -105,6 +105,7 @@ fn is_applied(manifest: &Manifest, release: &Release) -> bool {
 pub(super) fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
     let ModuleSpec {
         variables,
+        variable_templates,
         variable_files,
         environment,
         terraform_version,
@@ -122,6 +123,7 @@ pub(super) fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
         given,
         other_accounts,
         state,
+        variable_templates,
     ))
 }
 

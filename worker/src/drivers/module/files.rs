@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tfleet_bucket::{Manifest, Release};
 use tfleet_render::{render_import, render_moves};
 use tfleet_schemas::{Digest, ModuleSpec, Reason, Resource, StateOperation};
-use tfleet_terraform::{Package, Session};
+use tfleet_terraform::{Package, Session, State};
 use tokio::task::block_in_place;
 
 use super::action::ModuleAction;
@@ -53,6 +53,10 @@ pub(super) async fn install(
     let fetched = release_with(manifest, &id).map_or(fetched, |it| it.fetched.clone());
     let needs_saving = release_with(manifest, &id).is_none() && !cx.request.operation.is_dry_run();
     let packed = needs_saving.then(|| block_in_place(|| package.pack())).transpose()?;
+    let written = match manifest.releases.as_ref().and_then(|it| it.written_files.as_ref()) {
+        Some(name) => cx.workspace.files(cx.request.stack)?.read_package(name).await?,
+        None => None,
+    };
     cx.time("fetch", started);
 
     let started = Instant::now();
@@ -75,7 +79,7 @@ pub(super) async fn install(
     let name = Digest::of(&cx.workspace.files(cx.request.stack)?.own_state_url());
     let providers = session
         .enter(
-            (package, &id),
+            (package, &id, written.as_deref()),
             &name,
             spec.terraform_version.as_deref(),
             &module.inputs,
@@ -99,6 +103,33 @@ pub(super) async fn install(
         providers,
     };
     Ok((release, packed))
+}
+
+/// Stores the files that the apply has written, for the next run. `before` is the state before it.
+/// They can be made again, so a failure here fails nothing.
+pub(super) async fn keep_written(
+    cx: &RunContext<'_>,
+    session: &Session<'_>,
+    stack: &mut LockedStack<'_>,
+    (package, before): (&Digest, &State),
+) {
+    let (manifest, state) = stack.parts();
+    let keep = async {
+        // Nothing of the module may move its files meanwhile.
+        session.restart_providers().await;
+        let Some((name, packed)) = session.pack_written(package, [before, state])? else {
+            return Ok(None);
+        };
+        cx.request.mode.check_lease()?;
+        cx.workspace.files(cx.request.stack)?.save_package(&name, packed, cx.request.run).await?;
+        Ok::<_, Failure>(Some(name))
+    };
+    match keep.await {
+        Ok(name) => manifest.releases.get_or_insert_default().written_files = name,
+        Err(why) => {
+            (cx.request.log)(&format!("the files that the apply wrote are not kept: {why}"))
+        }
+    }
 }
 
 async fn fetch(

@@ -29,7 +29,7 @@ use tfleet_terraform::{PlanDetail, PlanMode, Session, State};
 
 use self::access::Credentials;
 use self::action::{ModuleAction, latest_release};
-use self::plan::Saved;
+use self::plan::{Entered, Saved};
 use self::recover::Doubts;
 use self::resolve::Resolved;
 use super::driver::{Applied, Driver, Phase, Plan, Resolution};
@@ -45,6 +45,8 @@ pub(crate) struct ModuleDriver<'a, 's> {
     key: ResourceKey,
     credentials: Credentials,
     doubts: Doubts,
+    /// Present between a provisional plan and the one that replaces it.
+    entered: Option<Entered>,
 }
 
 impl<'a, 's> ModuleDriver<'a, 's> {
@@ -54,7 +56,8 @@ impl<'a, 's> ModuleDriver<'a, 's> {
         grant: Grant,
         key: ResourceKey,
     ) -> Self {
-        Self { cx, session, key, credentials: Credentials::new(grant), doubts: Doubts::default() }
+        let credentials = Credentials::new(grant);
+        Self { cx, session, key, credentials, doubts: Doubts::default(), entered: None }
     }
 }
 
@@ -120,9 +123,12 @@ impl Driver for ModuleDriver<'_, '_> {
                 Ok(Some(plan))
             }
             (Phase::Changes(_), action, Some(module)) if resolved.is_due => {
-                self.credentials.for_plan(self.cx, &module.inputs.accounts);
+                let entered = self.entered.take();
+                if entered.is_none() {
+                    self.credentials.for_plan(self.cx, &module.inputs.accounts);
+                }
                 let mut plan =
-                    plan::release(self.cx, self.session, stack, resolved, module).await?;
+                    plan::release(self.cx, self.session, stack, resolved, module, entered).await?;
                 let is_whole = matches!(plan.saved, Saved::Release(_)) && !resolved.is_import();
                 if is_whole && action.plan_mode(&self.cx.request.operation) != PlanMode::Refresh {
                     self.doubts.mark(&mut plan, &mut stack.manifest, resolved);
@@ -134,6 +140,25 @@ impl Driver for ModuleDriver<'_, '_> {
             }
             _ => Ok(None),
         }
+    }
+
+    async fn plans_again(
+        &mut self,
+        resolved: &Resolved,
+        saved: &Saved,
+        decision: &Decision,
+    ) -> Result<bool, RunError> {
+        let (Saved::Release(planned), Some(module)) = (saved, &resolved.module) else {
+            return Ok(false);
+        };
+        let may_apply = !self.cx.request.operation.is_dry_run() && decision.held().next().is_none();
+        if planned.is_provisional && may_apply {
+            let (accounts, permitted) =
+                (&module.inputs.accounts, decision.permit(planned.plan.changes())?);
+            self.credentials.for_apply(self.cx, self.session, accounts, &permitted).await;
+            self.entered = Some((planned.release.clone(), planned.packed.clone()));
+        }
+        Ok(self.entered.is_some())
     }
 
     async fn detail(&self, saved: &Saved) -> Result<PlanDetail, RunError> {
@@ -180,7 +205,7 @@ impl Driver for ModuleDriver<'_, '_> {
             Saved::Release(planned) => {
                 apply::release(
                     cx,
-                    (self.session, &self.credentials),
+                    (self.session, &mut self.credentials),
                     stack,
                     resolved,
                     *planned,

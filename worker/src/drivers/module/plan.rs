@@ -43,7 +43,15 @@ pub(crate) struct PlannedRelease {
     pub(super) changes_state: bool,
     /// All that the plan was made from, unless it is one that has been kept already.
     pub(super) basis: Option<Digest>,
+    /// It has the identity of `plan_role` in it, and so must never be applied.
+    pub(super) is_provisional: bool,
 }
+
+/// The release and the packed files of a provisional plan that the guard has permitted. The session is
+/// in those files, and has the account's own role.
+pub(super) type Entered = (Release, Option<Bytes>);
+
+const PROVISIONAL: &str = "the module reads who it runs as, and this plan was made with plan_role: it is made again with the account's own role before any apply, and that plan is judged anew";
 
 pub(super) async fn release(
     cx: &RunContext<'_>,
@@ -51,9 +59,14 @@ pub(super) async fn release(
     stack: &mut LockedStack<'_>,
     resolved: &Resolved,
     module: &ResolvedModule,
+    entered: Option<Entered>,
 ) -> Result<Plan<Saved>, RunError> {
     let mode = resolved.action.plan_mode(&cx.request.operation);
-    let (mut release, packed) = files::install(cx, session, stack, resolved, module).await?;
+    let is_second = entered.is_some();
+    let (mut release, packed) = match entered {
+        Some(entered) => entered,
+        None => files::install(cx, session, stack, resolved, module).await?,
+    };
     if let Some(operation) = &resolved.operation
         && let Some((plan, edit)) = operation::plan_edit(resolved, operation, stack.state())?
     {
@@ -70,13 +83,22 @@ pub(super) async fn release(
     let mut saved = SavedPlan::read(cx, &*session).await?;
     let mut detail = saved.detail(cx, &*session).await?;
     let basis = basis(cx, stack, (&release, &module.spec), mode, &detail);
-    let is_restored = restore_held_plan(cx, session, &basis).await?;
-    let basis = (!is_restored).then_some(basis);
-    if is_restored {
+    let bases = [basis.clone(), Digest::of(&(basis, "with the account's own role"))];
+    let restored = if is_second { None } else { restore_held_plan(cx, session, &bases).await? };
+    let basis = restored.is_none().then(|| bases[usize::from(is_second)].clone());
+    if restored.is_some() {
         saved = SavedPlan::read(cx, &*session).await?;
         detail = saved.detail(cx, &*session).await?;
     }
-    access::check_identity(cx, &detail)?;
+    let storing = match is_second || restored == Some(&bases[1]) {
+        true => BTreeMap::new(),
+        false => access::storing_plan_role(cx, &detail),
+    };
+    // The same code and values have been applied, so only the role that plans can be what differs.
+    if mode == PlanMode::Apply && is_as_applied(stack, &release) {
+        saved = saved.without(|address| storing.get(address) == Some(&true));
+    }
+    let is_provisional = !(storing.is_empty() || saved.changes().is_empty());
     match mode {
         PlanMode::Apply if resolved.is_import() => {}
         PlanMode::Apply => {
@@ -105,6 +127,7 @@ pub(super) async fn release(
     if !plan.changes.is_empty() && resolved.operation.is_none() {
         tracked(&mut stack.manifest, &resolved.key).applied = None;
     }
+    plan.notes.extend(is_provisional.then(|| PROVISIONAL.to_owned()));
     let is_copied = existing::is_to_be_copied(stack, &release.resource);
     plan.notes.extend(
         stack
@@ -115,9 +138,22 @@ pub(super) async fn release(
     plan.changes.extend(
         (mode != PlanMode::Apply || is_copied).then(|| PlannedChange::state_write(Cause::Refresh)),
     );
-    let planned =
-        PlannedRelease { release, packed, plan: saved, detail, mode, changes_state, basis };
+    let planned = PlannedRelease {
+        release,
+        packed,
+        plan: saved,
+        detail,
+        mode,
+        changes_state,
+        basis,
+        is_provisional,
+    };
     Ok(plan.with(Saved::Release(planned.into())))
+}
+
+fn is_as_applied(stack: &LockedStack<'_>, release: &Release) -> bool {
+    stack.manifest.releases.as_ref().is_some_and(|it| it.is_at(release))
+        && latest_release(&stack.manifest).is_some_and(|it| it.inputs == release.inputs)
 }
 
 fn basis(
@@ -139,19 +175,20 @@ fn basis(
     ))
 }
 
-/// Puts the plan that people were shown in place of the new one, if nothing has changed since.
-async fn restore_held_plan(
+/// Puts the plan that people were shown in place of the new one, if nothing has changed since. Gives
+/// the one of `bases` that it has.
+async fn restore_held_plan<'b>(
     cx: &RunContext<'_>,
     session: &Session<'_>,
-    basis: &Digest,
-) -> Result<bool, Failure> {
+    bases: &'b [Digest],
+) -> Result<Option<&'b Digest>, Failure> {
     let Approvals { approved, pending, .. } = &cx.request.approvals;
     if cx.request.operation.is_dry_run() || (approved.is_empty() && pending.is_empty()) {
-        return Ok(false);
+        return Ok(None);
     }
     match cx.workspace.files(cx.request.stack)?.read_held_plan().await? {
-        Some(packed) => Ok(session.restore_plan(&packed, basis).await?),
-        None => Ok(false),
+        Some(packed) => Ok(session.restore_plan(&packed, bases).await?),
+        None => Ok(None),
     }
 }
 

@@ -8,7 +8,7 @@ use tfleet_bucket::{Manifest, Tracked};
 use tfleet_render::render_cluster;
 use tfleet_schemas::{
     Address, Cloud, Cluster, Desired, Digest, Entry, Kind, ModuleSpec, Reason, Resource,
-    ResourceKey, Roles, StateOperation, Version,
+    ResourceKey, Roles, StateOperation, Version, fill_template, names_in_template,
 };
 use tfleet_terraform::{Environment, Terraform};
 
@@ -16,7 +16,7 @@ use super::action::{ModuleAction, check_operation, latest_release};
 use super::{access, cluster_environment, existing};
 use crate::context::RunContext;
 use crate::dependencies::{
-    Inputs, blocked_deletions, cycle_among_applied, fill, load_dependencies,
+    Inputs, Values, blocked_deletions, cycle_among_applied, fill, load_dependencies,
 };
 use crate::drivers::driver::Resolution;
 use crate::error::{Failure, ResourceErrors, Unmet};
@@ -289,7 +289,7 @@ fn with_inputs(
                 inputs.environment.with(&format!("TF_AWS_DEFAULT_TAGS_{key}"), value);
         }
     }
-    for (name, (value, is_secret)) in taken.variables {
+    for (name, (value, is_secret)) in with_templates(&spec, taken.variables)? {
         inputs.sensitive.extend(is_secret.then(|| name.clone()));
         inputs.variables.insert(name, value);
     }
@@ -312,6 +312,23 @@ fn with_inputs(
         roles,
         without_secrets: BTreeSet::new(),
     })
+}
+
+/// The values from elsewhere, with each of `variable_templates` in place of those that it uses.
+fn with_templates(spec: &ModuleSpec, taken: Values) -> Result<Values, Failure> {
+    let values = BTreeMap::from_iter(taken.iter().map(|(name, (value, _))| (name.as_str(), value)));
+    let mut variables = taken.clone();
+    for (name, template) in &spec.variable_templates {
+        let refuse =
+            |why| Failure::permanent(Reason::BadValue, format!("variable_templates.{name}: {why}"));
+        let used = names_in_template(template).map_err(refuse)?;
+        let is_secret =
+            used.iter().any(|it| taken.get(*it).is_some_and(|(_, is_secret)| *is_secret));
+        variables.retain(|name, _| !used.contains(name.as_str()));
+        variables
+            .insert(name.clone(), (fill_template(template, &values).map_err(refuse)?, is_secret));
+    }
+    Ok(variables)
 }
 
 /// Those of the release whose files are used, or else of the latest.
