@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tfleet_ledger::{AcceptedEvent, Known, KnownResource};
 use tfleet_schemas::{
-    Accounts, AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope,
-    StackRef, Version,
+    Account, Accounts, AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request,
+    Scope, StackRef, Version,
 };
 
 /// Compares an event's change requests with the stored versions. Any conflict rejects the whole
@@ -44,8 +44,11 @@ pub(crate) fn fan_out(
         }
         // A put cannot name an account that has left the configuration, perhaps only by being
         // renamed. So leaving that account out does not remove the resource from it.
+        // Nor does a selector say anything of an account that is set aside.
+        let is_left_out = |it: &Account| it.set_aside.is_none() || request.original.is_none();
+        let earlier = before.stacks.iter();
         let earlier =
-            before.stacks.iter().filter(|it| is_deletion || accounts.contains_key(&it.account));
+            earlier.filter(|it| is_deletion || accounts.get(&it.account).is_some_and(is_left_out));
 
         // A lower revision stores nothing, but its stacks are listed so that each replies
         // `superseded`.
@@ -61,18 +64,7 @@ pub(crate) fn fan_out(
     if !conflicts.is_empty() {
         return Err(conflicts);
     }
-    Ok(AcceptedEvent {
-        event: event.key(),
-        event_id: event.id.clone(),
-        dry_run: event.dryrun,
-        overrides_freeze: event.overridefreeze.is_some(),
-        versions,
-        stacks,
-        never_managed,
-        rollout: None,
-        durable: Vec::new(),
-        audit: Vec::new(),
-    })
+    Ok(AcceptedEvent { versions, stacks, never_managed, ..AcceptedEvent::of(event) })
 }
 
 /// Sending the same again adds to a version's senders, none of whom may approve it under `four_eyes`.
@@ -92,7 +84,12 @@ pub(crate) fn audit_entries(
     let entry = |action, detail: Option<&String>| {
         let scopes = accepted.stacks.keys().cloned().map(Scope::Stack);
         let audit = AuditEntry::new(actor, action, scopes).about(accepted.versions.keys().cloned());
-        AuditEntry { event_id: Some(event.id.clone()), detail: detail.cloned(), ..audit }
+        AuditEntry {
+            event_id: Some(event.id.clone()),
+            change_id: Some(event.key()),
+            detail: detail.cloned(),
+            ..audit
+        }
     };
     let sent = if matches!(event.request, Request::Delete(_)) {
         AuditAction::Delete
@@ -115,7 +112,7 @@ pub(crate) fn audit_entries(
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
-    use tfleet_schemas::{Account, Received, ValidationContext};
+    use tfleet_schemas::{Received, ValidationContext};
 
     use super::*;
 

@@ -17,6 +17,7 @@ pub mod fuzz;
 mod rollout;
 mod scope;
 mod search;
+mod selectors;
 mod service;
 mod settings;
 mod status_cache;
@@ -26,8 +27,12 @@ mod webhook;
 
 pub use crate::access::{AccessSettings, Forbidden, Principal, Token};
 pub use crate::api::{Receipt, router, wire};
-pub use crate::commands::{Cancellation, CommandError, Commands, RolloutSummary, answers};
+pub use crate::commands::{
+    Cancellation, ChangeSummary, CommandError, Commands, Decided, PlanGroup, RolloutSummary,
+    answers,
+};
 pub use crate::rollout::RolloutSettings;
+pub use crate::selectors::selectors_with_inputs;
 pub use crate::service::{Dispatcher, Rules};
 pub use crate::settings::{Http, Settings};
 pub use crate::webhook::Webhook;

@@ -1,10 +1,13 @@
 //! Desired state and the order of its versions. The ledger and the manifests store these types.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Controls, Deletion, Digest, Resource, ResourceId, ResourceKey, StackRef, StateSpec};
+use crate::{
+    Controls, Deletion, Digest, Original, Resource, ResourceId, ResourceKey, StackRef, StateSpec,
+};
 
 /// One stack's desired state.
 pub type Desired = BTreeMap<ResourceKey, Entry>;
@@ -59,6 +62,20 @@ pub struct Version {
     /// have outputs although tfleet has not applied those modules yet.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub existing_states: BTreeMap<ResourceKey, StateSpec>,
+    /// Present if a selector has brought this version about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Selection {
+    /// The account matched when the resource was sent.
+    Sent,
+    /// The account came to match later. It may be too new to have tfleet's role.
+    Matched,
+    /// The account no longer matches, so the resource is removed from it if a person approves.
+    Unmatched,
 }
 
 const EVENT_DIGITS: usize = 12;
@@ -151,6 +168,10 @@ pub struct ChangeRequest {
     pub version: Version,
     /// The stacks that the request affects, with what each should hold.
     pub placements: BTreeMap<StackRef, Option<Resource>>,
+    /// The stacks that a user leaves because their accounts no longer match.
+    pub unmatched: BTreeSet<StackRef>,
+    /// The document that the resource is a copy of, if that has a selector.
+    pub original: Option<Arc<Original>>,
 }
 
 impl ChangeRequest {
@@ -174,13 +195,25 @@ impl ChangeRequest {
             events: String::new(),
             without_secrets: BTreeSet::new(),
             existing_states: BTreeMap::new(),
+            selection: None,
         };
-        Self { id, version, placements: placements.into_iter().collect() }
+        let placements = placements.into_iter().collect();
+        Self { id, version, placements, unmatched: BTreeSet::new(), original: None }
+    }
+
+    /// The request for one of the resources that a deletion names.
+    pub fn deleting(id: ResourceId, deletion: &Deletion) -> Self {
+        let placement = id.stack().map(|stack| (stack, None));
+        let mut request = Self::new(id, None, deletion.revision, placement);
+        request.version.forget = deletion.forget;
+        request
     }
 
     /// What `stack` should hold at `version`: a tombstone, if the request does not name the stack.
     pub fn entry(&self, stack: &StackRef, version: &Version) -> Entry {
-        Entry { version: version.clone(), resource: self.placements.get(stack).cloned().flatten() }
+        let selection = self.unmatched.contains(stack).then_some(Selection::Unmatched);
+        let version = Version { selection: selection.or(version.selection), ..version.clone() };
+        Entry { version, resource: self.placements.get(stack).cloned().flatten() }
     }
 }
 
@@ -190,15 +223,7 @@ impl From<&Resource> for ChangeRequest {
         let mut request =
             Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements);
         request.version.controls = resource.controls().clone();
-        request
-    }
-}
-
-impl From<&Deletion> for ChangeRequest {
-    fn from(deletion: &Deletion) -> Self {
-        let placement = deletion.id.stack().map(|stack| (stack, None));
-        let mut request = Self::new(deletion.id.clone(), None, deletion.revision, placement);
-        request.version.forget = deletion.forget;
+        request.original = request.version.controls.original.take().filter(|it| it.selects());
         request
     }
 }
@@ -222,6 +247,7 @@ mod tests {
             events: String::new(),
             without_secrets: BTreeSet::new(),
             existing_states: BTreeMap::new(),
+            selection: None,
         }
     }
 

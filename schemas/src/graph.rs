@@ -17,7 +17,7 @@ pub struct Graph {
 impl Graph {
     pub fn new<'a>(requests: impl IntoIterator<Item = (usize, &'a ChangeRequest)>) -> Self {
         let mut graph = Self::default();
-        for (index, ChangeRequest { id, version, placements }) in requests {
+        for (index, ChangeRequest { id, version, placements, .. }) in requests {
             for (stack, _) in placements.iter().filter(|(_, part)| part.is_some()) {
                 let node = ResourceRef { key: id.key(), account: stack.account.clone() };
                 if !version.controls.needs.is_empty() {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Moment, PlanId, ResourceKey, RunId, RunStatus, Scope, StackRef, Status};
+use crate::{ChangeId, Moment, PlanId, ResourceKey, RunId, RunStatus, Scope, StackRef, Status};
 
 /// An entry names at most so many of an event's or a run's resources.
 const RESOURCES_NAMED: usize = 100;
@@ -18,6 +18,8 @@ pub struct AuditEntry {
     pub resources: Vec<ResourceKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change_id: Option<ChangeId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan_id: Option<PlanId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -49,7 +51,11 @@ pub enum AuditAction {
     SkipRollout,
     HaltRollout,
     ResumeRollout,
+    SkipFailed,
+    SkipWait,
     AbandonRollout,
+    /// A dispatcher has sent what the standing selectors call for.
+    FollowSelectors,
     RestoreState,
     Run,
     /// Stands for an action of a later release.
@@ -68,6 +74,7 @@ impl AuditEntry {
             scopes: scopes.into_iter().collect(),
             resources: Vec::new(),
             event_id: None,
+            change_id: None,
             plan_id: None,
             run_id: None,
             status: None,

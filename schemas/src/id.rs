@@ -8,7 +8,7 @@ use strum::{EnumCount, VariantArray, VariantNames};
 
 use crate::problem::unknown;
 use crate::text::text_type;
-use crate::{AccountName, InvalidText};
+use crate::{AccountName, InvalidText, Region};
 
 /// The kinds of resource.
 #[derive(
@@ -64,6 +64,11 @@ impl Kind {
         self.as_str().split_once('_').map_or(self.as_str(), |(family, _)| family)
     }
 
+    /// A resource's name as its document has it, which for a module leaves out the region.
+    pub fn without_region(self, name: &str) -> &str {
+        name.split_once('/').filter(|_| self == Self::Module).map_or(name, |(name, _)| name)
+    }
+
     /// Whether a resource of this kind lies in one account, which is then part of its identity.
     pub fn has_account(self) -> bool {
         self != Self::IamUser
@@ -85,6 +90,14 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
+    /// A module's copy for a region is named `NAME/REGION`.
+    pub fn in_region(self, region: Option<&Region>) -> Self {
+        match region {
+            Some(region) => Self { name: format!("{}/{region}", self.name), ..self },
+            None => self,
+        }
+    }
+
     pub fn key(&self) -> ResourceKey {
         let (kind, name) = (self.kind, self.name.to_ascii_lowercase());
         ResourceKey(match &self.account {
@@ -119,6 +132,17 @@ impl ResourceKey {
     pub fn name(&self) -> &str {
         let parts = if self.kind().has_account() { 3 } else { 2 };
         self.0.splitn(parts, '/').last().unwrap_or_default()
+    }
+
+    /// The key that a module's copy would have with no region.
+    pub fn in_any_region(&self) -> Self {
+        let (name, region_starts) = (self.name(), self.kind().without_region(self.name()).len());
+        Self(self.0[..self.0.len() - name.len() + region_starts].to_owned())
+    }
+
+    /// The kind and the name, which a resource's copies in all accounts and regions share.
+    pub fn in_any_account(&self) -> String {
+        format!("{}/{}", self.kind(), self.kind().without_region(self.name()))
     }
 }
 

@@ -33,7 +33,7 @@ pub use account_id::{AccountId, AccountName, Region, RoleArn};
 pub use address::Address;
 pub use commit::CommitId;
 pub use control::*;
-pub use desired::{ChangeRequest, Conflict, Desired, Entry, Version};
+pub use desired::{ChangeRequest, Conflict, Desired, Entry, Selection, Version};
 pub use digest::{Digest, to_json};
 pub use dns::{DnsName, RecordType, txt};
 pub use graph::Graph;

@@ -8,19 +8,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{as_text, text_type};
-use crate::{AccountName, InvalidText, Kind, ResourceId, ResourceKey};
+use crate::{AccountName, InvalidText, Kind, Region, ResourceId, ResourceKey};
 
 pub(crate) const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
 text_type! {
     /// A stack within its account: a family such as `iam`, or a family and a percent-encoded name
-    /// such as `route53/example.org`.
+    /// such as `route53/example.org`. A module's may have a region after that.
     StackId, |text| {
         let segment = |part: &str| {
             !matches!(part, "" | "." | "..")
                 && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-%".contains(&byte))
         };
-        if text.splitn(2, '/').all(segment) {
+        let is_regional = StackId::region_in(text).is_some();
+        if text.splitn(if is_regional { 3 } else { 2 }, '/').all(segment) {
             Ok(text.to_owned())
         } else {
             Err(format!("{text:?} is not a stack such as iam or route53/example.org"))
@@ -42,7 +43,18 @@ impl StackId {
     /// The stack of a resource that shares it with no other.
     fn own(kind: Kind, name: &str) -> Self {
         let name = name.to_ascii_lowercase();
-        Self(format!("{}/{}", kind.family(), utf8_percent_encode(&name, ENCODED)))
+        let (name, region) = name.split_at(kind.without_region(&name).len());
+        Self(format!("{}/{}{region}", kind.family(), utf8_percent_encode(name, ENCODED)))
+    }
+
+    /// The region of a module's copy.
+    pub fn region(&self) -> Option<Region> {
+        Self::region_in(&self.0)
+    }
+
+    fn region_in(text: &str) -> Option<Region> {
+        let (_, region) = text.strip_prefix("module/")?.split_once('/')?;
+        region.parse().ok().filter(|it: &Region| it.as_str() == region)
     }
 
     pub fn family(&self) -> &str {

@@ -103,3 +103,47 @@ def test_a_halted_rollout_never_delivers_what_a_newer_version_has_replaced(fleet
         assert both.statuses(final=True)["prod/iam"] == "applied"
     assert (fleet.prod.users(), fleet.dev.users()) == ({"ann"}, set())
     assert client.ask("rollout.list") == {"rollouts": []}
+
+
+def test_a_broken_canary_holds_up_only_its_own_resource(fleet):
+    label(fleet)
+    fleet.up()
+    ops = {"kind": "iam_group", "name": "ops", "accounts": {"env": "live"}}
+    cat = user("cat", {"accounts": {"env": "live"}, "groups": ["ops"]})
+    results = fleet.client.subscribe(pattern="*.iam.applied")
+
+    with fleet.rule("deny", fleet.dev, action="CreateGroup"):
+        sent = fleet.client.put(ops, cat, everywhere("ann"))
+        assert sent.statuses() == {
+            "dev/iam": "failed",
+            "staging/iam": "waiting",
+            "prod/iam": "waiting",
+        }
+        fleet.client.wait_until(lambda: len(results) == 2, "ann to go ahead")
+    assert fleet.prod.users() == fleet.staging.users() == {"ann"}
+
+    fleet.client.ask("rollout.resume", rollout_id=sent.accepted()["answer"]["rollout_id"], wave=1)
+    assert sent.statuses(final=True)["prod/iam"] == "applied"
+    assert fleet.prod.users() == {"ann", "cat"}
+
+
+def test_an_abandoned_rollout_goes_no_further_in_the_accounts_that_it_has_reached(fleet):
+    canary = {"labels": {"ring": "canary"}}
+    [paused, held] = fleet.add_accounts("paused", "held", **canary)
+    fleet.configure(accounts={"dev": canary, "held": {"approval": "changes"}})
+    fleet.configure(rollout={"waves": WAVES}, dispatcher={"sweep": "100ms"})
+    fleet.up()
+    client = fleet.client
+    client.ask("stack.pause", scope="paused")
+    with fleet.rule("deny", fleet.dev, action="CreateUser"):
+        sent = client.put(user("ann", {"accounts": {}}))
+        plan = sent.results()["held/iam"]["plan_id"]
+
+    client.ask("rollout.abandon", rollout_id=sent.accepted()["answer"]["rollout_id"])
+
+    assert set(sent.statuses(final=True).values()) == {"failed", "cancelled"}
+    assert client.ask("plan.show", plan_id=plan)["state"] == "rejected"
+    client.ask("stack.resume", scope="paused")
+    other = client.put(user("bob", "dev", "paused"))
+    assert set(other.statuses().values()) == {"applied"}
+    assert (fleet.dev.users(), paused.users(), held.users()) == ({"bob"}, {"bob"}, set())

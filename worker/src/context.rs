@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use tfleet_schemas::{Account, AccountName, Moment, Redactor};
+use tfleet_schemas::{Account, AccountName, Moment, Redactor, Region};
 use tfleet_terraform::{Policy, SessionOptions};
 
 use crate::aws::{AccountClient, CredentialServer, RunLabel};
@@ -36,6 +36,11 @@ pub(crate) struct Timings(Mutex<BTreeMap<String, u64>>);
 impl<'a> RunContext<'a> {
     pub(crate) fn account(&self) -> &'a Account {
         &self.aws.account
+    }
+
+    /// The account's region, unless the stack is a module's copy for another.
+    pub(crate) fn region(&self) -> Region {
+        self.request.stack.stack.region().unwrap_or_else(|| self.account().region.clone())
     }
 
     pub(crate) fn aws_of(&self, account: &AccountName) -> Result<&'a AccountClient, Failure> {

@@ -122,6 +122,15 @@ pub(crate) struct Delete {
     /// Such as route53_zone or iam_user
     pub(crate) kind: Kind,
     pub(crate) name: String,
+    /// Delete it from the accounts with these labels, such as env=dev,env=qa,team=shop, or `all`
+    #[arg(long, value_name = "LABELS", value_parser = labels)]
+    pub(crate) accounts: Option<Conditions>,
+    /// Leave out the accounts with these labels
+    #[arg(long, value_name = "LABELS", value_parser = labels, requires = "accounts")]
+    pub(crate) except_accounts: Option<Conditions>,
+    /// Delete only a module's copies in these regions
+    #[arg(long, value_name = "REGION", value_delimiter = ',')]
+    pub(crate) regions: Vec<String>,
     /// Do nothing if a higher revision is known
     #[arg(long, value_name = "N")]
     pub(crate) revision: Option<u64>,
@@ -152,4 +161,16 @@ pub(crate) struct RetireKey {
     /// Retire the key in this process, with no fleet, like `tfleet run`
     #[arg(long, conflicts_with_all = ["no_wait", "timeout"])]
     pub(crate) local: bool,
+}
+
+/// The values that each label may have.
+type Conditions = std::collections::BTreeMap<String, Vec<String>>;
+
+fn labels(text: &str) -> Result<Conditions, String> {
+    let mut labels = Conditions::new();
+    for pair in text.split(',').filter(|_| text != "all") {
+        let (name, value) = pair.split_once('=').ok_or(format!("{pair:?} is not NAME=VALUE"))?;
+        labels.entry(name.trim().to_owned()).or_default().push(value.trim().to_owned());
+    }
+    Ok(labels)
 }

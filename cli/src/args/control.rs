@@ -37,7 +37,9 @@ pub(crate) struct Control {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Decision {
-    pub(crate) plan_id: PlanId,
+    /// A plan's id or a group's. To reject, also a change's
+    #[arg(value_name = "ID", required = true)]
+    pub(crate) ids: Vec<PlanId>,
     #[command(flatten)]
     pub(crate) why: ReasonArg,
 }
@@ -94,10 +96,16 @@ pub(crate) enum Rollout {
         /// Continue without the stacks that have failed or are waiting
         #[arg(long)]
         skip_failed: bool,
+        /// End the wait between two waves
+        #[arg(long, conflicts_with = "skip_failed")]
+        skip_wait: bool,
+        /// Do nothing unless the rollout is still at this wave
+        #[arg(long, value_name = "N")]
+        wave: Option<usize>,
         #[command(flatten)]
         why: ReasonArg,
     },
-    /// End a rollout, and leave the accounts that it has not reached unchanged
+    /// End a rollout, so that it changes nothing more in any account
     Abandon {
         rollout_id: RolloutId,
         #[command(flatten)]

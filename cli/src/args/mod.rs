@@ -167,13 +167,17 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet get iam_user ann > ann.yaml\n  tfleet get route53_zone example.org --versions"
     )]
     Get(Get),
-    /// Show a plan's changes, with secrets masked, and how the plan ended
+    /// Show a plan, or each group of a change's plans once, with secrets masked
     #[command(after_help = "Example:\n  tfleet plan 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Plan { plan_id: PlanId },
-    /// Approve a held plan
+    Plan {
+        /// The id of a plan, a group or a change
+        #[arg(value_name = "ID")]
+        plan_id: PlanId,
+    },
+    /// Approve held plans, or groups of them
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Approve(Decision),
-    /// Reject a held plan; its changes stay cancelled until the resources are sent again
+    /// Reject plans, groups or a change, until the resources are sent again
     #[command(after_help = "Example:\n  tfleet reject 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Reject(Decision),
     /// Check for drift now, and wait for each stack's result

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tfleet_bucket::ManagedBy;
-use tfleet_schemas::{Request, ResourceId, StackId, parse_deletion};
+use tfleet_schemas::{Request, ResourceId, StackId, ValidationContext, parse_deletion};
 use tfleet_worker::{Aws, LocalOptions};
 
 use super::context::Context;
@@ -17,12 +17,16 @@ const MANIFESTS_AT_ONCE: usize = 16;
 
 pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
     let Delete { kind, revision, forget, local, allow_deletion, .. } = *args;
-    match (kind.has_account(), &context.account) {
+    let selects = args.accounts.is_some();
+    match (kind.has_account() && !selects, &context.account) {
         (true, None) => {
             return Err(BadInput(format!(
                 "pass --account NAME to say which account's {kind} it is"
             ))
             .into());
+        }
+        (false, Some(_)) if selects => {
+            bail!(BadInput("pass either --account or --accounts".into()))
         }
         // Ignoring the option would delete the user from accounts that were not meant.
         (false, Some(_)) => {
@@ -31,8 +35,19 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
         }
         _ => {}
     }
-    let data = json!({"kind": kind, "name": args.name, "account": context.account, "revision": revision, "forget": forget});
-    let deletion = parse_deletion(&data, context.validation()).map_err(BadInput::from)?;
+    let data = json!({
+        "kind": kind, "name": args.name, "account": context.account, "revision": revision, "forget": forget,
+        "accounts": args.accounts, "except_accounts": args.except_accounts,
+        "regions": (!args.regions.is_empty()).then_some(&args.regions),
+    });
+    let accounts = match context.remote.as_ref().filter(|_| selects) {
+        Some(remote) => Some(submit::accounts_of(remote).await?),
+        None => None,
+    };
+    let validation = context.validation();
+    let validation =
+        ValidationContext { accounts: accounts.as_ref().or(validation.accounts), ..validation };
+    let deletion = parse_deletion(&data, validation).map_err(BadInput::from)?;
 
     let (id, request) = (deletion.id.clone(), Request::Delete(deletion));
     if local {
@@ -52,7 +67,7 @@ pub(super) async fn delete(context: &Context, args: &Delete) -> Result<Exit> {
 /// A user or a record does not name its stacks, so `--local` runs only the stacks that have it. This
 /// fails if that would be none because the name is unknown, or because a fleet owns the resource.
 async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
-    if id.stack().is_some() {
+    if id.stack().is_some() || (id.kind.has_account() && id.account.is_none()) {
         return Ok(());
     }
     let (bucket, key) = (&context.bucket(&Aws::load().await).await?, &id.key());

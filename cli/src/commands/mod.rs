@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod changes;
 mod client;
 mod context;
 mod control;
@@ -93,8 +94,8 @@ pub(crate) async fn execute(
         Command::Find(args) => find::find(context, args).await,
         Command::Get(args) => get::get(context, args).await,
         Command::Plan { plan_id } => plans::show(context, &plan_id).await,
-        Command::Approve(args) => plans::approve(context, &args).await,
-        Command::Reject(args) => plans::reject(context, &args).await,
+        Command::Approve(args) => plans::decide(context, &args, true).await,
+        Command::Reject(args) => plans::decide(context, &args, false).await,
         Command::Reconcile(args) => control::reconcile(context, &args).await,
         Command::Cancel(args) => control::cancel(context, &args).await,
         Command::Pause(args) => control::pause(context, &args).await,

@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 use console::style;
+use tfleet_dispatcher::{ChangeSummary, CommandError};
 use tfleet_ledger::{PlanTransition, StoredPlan};
 use tfleet_schemas::{Changes, Command, PlanId};
 
+use super::changes;
 use super::context::Context;
 use crate::args::Decision;
 use crate::exit::Exit;
-use crate::output;
+use crate::{output, remote};
 
 pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
-    let plan: StoredPlan = context.ask(Command::ShowPlan { plan_id: id.clone() }).await?;
+    let Some(plan) = find(context, id).await? else { return changes::show(context, id).await };
     if context.json {
         output::json(&plan);
         return Ok(Exit::Success);
@@ -24,6 +26,9 @@ pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
     }
     if let Some(expires) = plan.expires {
         output::line(format_args!("  To proceed, before {expires:.0}: tfleet approve {id}"));
+        if let Some(change) = &plan.change_id {
+            output::line(format_args!("  For its change's other plans: tfleet plan {change}"));
+        }
     }
     Ok(Exit::Success)
 }
@@ -40,20 +45,48 @@ fn describe(transition: &PlanTransition) -> String {
     format!("{state} by {actor} at {at:.0}{details}")
 }
 
-pub(super) async fn approve(
+/// Every id is looked up first, so that a mistyped one stops them all.
+pub(super) async fn decide(
     context: &Context,
-    Decision { plan_id, why }: &Decision,
+    Decision { ids, why }: &Decision,
+    approves: bool,
 ) -> Result<Exit> {
-    let (plan_id, reason) = (plan_id.clone(), why.reason.clone());
-    print_decision(context, &context.ask(Command::Approve { plan_id, reason }).await?)
+    let mut commands = Vec::new();
+    for id in ids {
+        let is_plan = find(context, id).await?.is_some();
+        if !is_plan && ids.len() > 1 {
+            context.ask::<ChangeSummary>(Command::ShowChange { change_id: id.clone() }).await?;
+        }
+        let (id, reason) = (id.clone(), why.reason.clone());
+        commands.push(match (is_plan, approves) {
+            (true, true) => Command::Approve { plan_id: id, reason },
+            (true, false) => Command::Reject { plan_id: id, reason },
+            (false, true) => Command::ApproveGroup { group_id: id, reason },
+            (false, false) => Command::RejectChange { change_id: id, reason },
+        });
+    }
+    let mut exit = Exit::Success;
+    for command in commands {
+        exit = exit.max(match command {
+            Command::Approve { .. } | Command::Reject { .. } => {
+                print_decision(context, &context.ask(command).await?)?
+            }
+            _ => changes::decide(context, command).await?,
+        });
+    }
+    Ok(exit)
 }
 
-pub(super) async fn reject(
-    context: &Context,
-    Decision { plan_id, why }: &Decision,
-) -> Result<Exit> {
-    let (plan_id, reason) = (plan_id.clone(), why.reason.clone());
-    print_decision(context, &context.ask(Command::Reject { plan_id, reason }).await?)
+/// `None` if the id is not a plan's, and so may be a change's or a group's.
+async fn find(context: &Context, id: &PlanId) -> Result<Option<StoredPlan>> {
+    let is_unknown = |error: &anyhow::Error| {
+        matches!(error.downcast_ref(), Some(CommandError::NotFound(_)))
+            || matches!(error.downcast_ref(), Some(remote::Error::Refused(it)) if it.status == 404)
+    };
+    match context.ask(Command::ShowPlan { plan_id: id.clone() }).await {
+        Err(error) if is_unknown(&error) => Ok(None),
+        found => found.map(Some),
+    }
 }
 
 fn print_decision(context: &Context, plan: &StoredPlan) -> Result<Exit> {

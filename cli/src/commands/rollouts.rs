@@ -20,9 +20,10 @@ pub(super) async fn rollout(context: &Context, command: &Rollout) -> Result<Exit
             rollouts if rollouts.is_empty() => output::note("no rollout is in progress"),
             rollouts => output::table(HEADER, rollouts.iter().map(row)),
         },
-        Rollout::Resume { rollout_id, skip_failed, why } => {
+        &Rollout::Resume { ref rollout_id, skip_failed, skip_wait, wave, ref why } => {
             let (rollout_id, reason) = (rollout_id.clone(), why.reason.clone());
-            let resume = Command::ResumeRollout { rollout_id, skip_failed: *skip_failed, reason };
+            let resume =
+                Command::ResumeRollout { rollout_id, skip_failed, skip_wait, wave, reason };
             context.report(&context.ask::<RolloutRef>(resume).await?, "resumed");
         }
         Rollout::Abandon { rollout_id, why } => {

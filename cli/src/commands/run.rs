@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
-use tfleet_schemas::{Desired, Request, StackRef, StackResult, Status};
+use tfleet_schemas::{Desired, Digest, Request, StackRef, StackResult, Status};
 use tfleet_worker::{Aws, LocalOptions, RunProgress, Runner, Workspace, dependency_order};
 
 use tokio::sync::Semaphore;
@@ -95,18 +95,22 @@ pub(super) async fn run_stacks(
                 bar.set_message(format!("will try again: {}", output::cell(why)))
             }
         };
-        let outcome = runner.run_local(&stack, &desired, options, interrupt, &observe).await;
+        let (outcome, shape) =
+            runner.run_local(&stack, &desired, options, interrupt, &observe).await;
         if outcome.verdict.status == Status::Applied
             && let Ok(files) = workspace.files(&stack)
             && let Err(error) = files.prune(config.retention.state_versions).await
         {
             tracing::warn!(%error, "old state versions are left");
         }
-        StackResult { event_id: options.event_id.to_owned(), stack, outcome }
+        let (event_id, change_id) =
+            (options.event_id.to_owned(), Some(Digest::of(options.event_id)));
+        (StackResult { event_id, change_id, stack, outcome }, shape)
     };
 
     let mut results = Results::new(context.json, true);
-    let mut statuses = BTreeMap::new();
+    results.expect(stacks.keys());
+    let (mut statuses, mut groups) = (BTreeMap::new(), BTreeMap::new());
     for group in dependency_order(stacks.clone()) {
         let earlier = statuses.clone();
         let runs = stream::iter(group).map(|(stack, desired)| {
@@ -114,10 +118,13 @@ pub(super) async fn run_stacks(
             run(stack, desired, LocalOptions { is_partial, earlier: Some(&earlier), ..options })
         });
         let mut finished = runs.buffer_unordered(usize::MAX);
-        while let Some(result) = finished.next().await {
+        while let Some((mut result, shape)) = finished.next().await {
+            let unused = Digest::of(&result.outcome.report.run_id);
+            result.outcome.verdict.group_id =
+                shape.map(|it| it.join(groups.entry(it.digest.clone()).or_default(), unused));
             statuses.insert(result.stack.clone(), result.outcome.verdict.status);
             progress.above(|| results.print(&result));
         }
     }
-    Ok(results.exit())
+    Ok(results.finish())
 }

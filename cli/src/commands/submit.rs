@@ -8,8 +8,8 @@ use tfleet_broker::Broker;
 use tfleet_dispatcher::Receipt;
 use tfleet_dispatcher::wire::NamedAccount;
 use tfleet_schemas::{
-    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request, StackRef,
-    ValidationContext, to_json,
+    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request, Resource,
+    StackRef, StackResult, ValidationContext, to_json,
 };
 use tokio::time::{sleep, timeout};
 
@@ -40,7 +40,7 @@ pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
 }
 
 /// The accounts that the caller may see, with the fields that selection by label needs.
-async fn accounts_of(remote: &Remote) -> Result<Accounts> {
+pub(super) async fn accounts_of(remote: &Remote) -> Result<Accounts> {
     let account = |NamedAccount { name, id, region, labels }| {
         let mut account = Account::new(&id, &region);
         account.labels = labels;
@@ -86,6 +86,7 @@ pub(super) async fn publish(
         progress: Progress::default(),
         expected: None,
         seen: BTreeSet::new(),
+        early: Vec::new(),
     };
     let limit = waiting.timeout.unwrap_or(Duration::MAX);
     let followed = match &context.remote {
@@ -101,6 +102,7 @@ pub(super) async fn publish(
             followed
         }
     };
+    let exit = wait.results.finish();
     let Ok(followed) = followed else {
         bail!(
             "stopped waiting for event {}, which is still being processed: see `tfleet status`",
@@ -111,7 +113,7 @@ pub(super) async fn publish(
     if waiting.no_wait {
         output::note(format_args!("sent as event {}", event.id));
     }
-    Ok(wait.results.exit())
+    Ok(exit)
 }
 
 /// Where no grant could allow the event, it goes with proof that this process has the fleet's Redis.
@@ -137,13 +139,6 @@ pub(super) fn never_managed(key: &str) -> BadInput {
     BadInput(format!("tfleet has never managed {key}, so nothing was deleted: check the name"))
 }
 
-fn awaited(expected: &BTreeSet<StackRef>, seen: &BTreeSet<StackRef>) -> String {
-    match Vec::from_iter(expected.difference(seen))[..] {
-        [only] => format!("for {only}"),
-        ref several => format!("for {}", count(several.len(), "stack")),
-    }
-}
-
 struct Wait<'a> {
     event: &'a Event,
     results: Results,
@@ -152,6 +147,8 @@ struct Wait<'a> {
     /// first.
     expected: Option<BTreeSet<StackRef>>,
     seen: BTreeSet<StackRef>,
+    /// The results that came before that reply.
+    early: Vec<StackResult>,
 }
 
 impl Wait<'_> {
@@ -194,9 +191,7 @@ impl Wait<'_> {
                     send_over(context, broker, self.event, Some(&queue)).await?;
                 }
             }
-            if let Some(expected) = &self.expected {
-                bar.set_message(awaited(expected, &self.seen));
-            }
+            self.awaited().into_iter().for_each(|it| bar.set_message(it));
         }
         Ok(())
     }
@@ -224,7 +219,7 @@ impl Wait<'_> {
             if receipt.done {
                 return Ok(());
             }
-            self.expected.iter().for_each(|it| bar.set_message(awaited(it, &self.seen)));
+            self.awaited().into_iter().for_each(|it| bar.set_message(it));
             match remote.get("/events", &query).await {
                 Ok(newer) => (receipt, failures) = (newer, 0),
                 Err(remote::Error::Refused(it)) if it.status == 404 => {
@@ -238,6 +233,15 @@ impl Wait<'_> {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    fn awaited(&self) -> Option<String> {
+        self.results.progress().or_else(|| {
+            Some(match Vec::from_iter(self.expected.as_ref()?.difference(&self.seen))[..] {
+                [only] => format!("for {only}"),
+                ref several => format!("for {}", count(several.len(), "stack")),
+            })
+        })
     }
 
     fn handle_reply(&mut self, reply: ReplyBody) -> Result<()> {
@@ -260,9 +264,17 @@ impl Wait<'_> {
                         ))
                     });
                 }
+                // Each stack's drift is its own, so a check's results are not summed up.
+                if !matches!(self.event.request, Request::Command(_)) {
+                    self.results.expect(accepted.stacks.iter());
+                }
                 self.expected = Some(accepted.stacks.into_iter().collect());
+                for result in std::mem::take(&mut self.early) {
+                    self.handle_reply(ReplyBody::Result(result.into()))?;
+                }
             }
             ReplyBody::Rejected(rejected) => return Err(self.rejection(&rejected.errors)),
+            ReplyBody::Result(result) if self.expected.is_none() => self.early.push(*result),
             ReplyBody::Result(result) => {
                 if self.seen.insert(result.stack.clone()) {
                     self.progress.above(|| self.results.print(&result));
@@ -281,7 +293,9 @@ impl Wait<'_> {
     fn describe(&self, problem: &Problem) -> String {
         let index = problem.path.split('/').nth(1).and_then(|index| index.parse::<usize>().ok());
         let id = match &self.event.request {
-            Request::Put(resources) => index.and_then(|index| Some(resources.get(index)?.id())),
+            Request::Put(resources) => {
+                index.and_then(|index| Some(Resource::documents(resources).nth(index)?.id()))
+            }
             Request::Delete(deletion) => Some(deletion.id.clone()),
             Request::Command(_) => None,
         };

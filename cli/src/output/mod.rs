@@ -4,10 +4,12 @@ mod documents;
 mod print;
 mod progress;
 mod results;
+mod summary;
 mod svg;
 
 pub(crate) use self::documents::documents;
 pub(crate) use self::print::*;
 pub(crate) use self::progress::Progress;
 pub(crate) use self::results::{Results, describe, styled, styled_outcome};
+pub(crate) use self::summary::accounts_of;
 pub(crate) use self::svg::draw;

@@ -132,6 +132,11 @@ impl Principal {
         })
     }
 
+    /// The senders whose changes the caller may not approve.
+    pub(crate) fn barred_senders(&self) -> Vec<String> {
+        self.authors().into_iter().filter(|_| self.four_eyes).collect()
+    }
+
     pub(crate) fn require_other_approver(&self, plan: &StoredPlan) -> Result<(), Forbidden> {
         let has_sent = |name: &String| plan.sent_by.iter().any(|it| it.eq_ignore_ascii_case(name));
         match self.authors().into_iter().find(has_sent).filter(|_| self.four_eyes) {

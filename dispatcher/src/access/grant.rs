@@ -132,7 +132,8 @@ impl RoleGrant {
     }
 
     pub(super) fn has_resource(&self, kind: Kind, name: &str) -> bool {
-        self.kinds.contains(&kind) && self.names.iter().any(|it| it.matches_any_case(name))
+        self.kinds.contains(&kind)
+            && self.names.iter().any(|it| it.matches_any_case(kind.without_region(name)))
     }
 
     /// Whether it covers modules or clusters.

@@ -184,7 +184,6 @@ impl AccessSettings {
 
     /// An earlier caller with its present grants: none, if it could no longer sign in. A person's
     /// groups are those of that time.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn principal_of(&self, sender: &Sender, now: Moment) -> Principal {
         let Sender { name, identity, on_behalf_of } = sender.clone();
         let found = match &identity {

@@ -37,7 +37,7 @@ pub(crate) enum Via {
 /// Why a principal may not do what it asked.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Forbidden(pub(super) String);
+pub struct Forbidden(pub(crate) String);
 
 impl Principal {
     pub(super) fn new(
@@ -50,7 +50,6 @@ impl Principal {
     }
 
     /// What [`super::AccessSettings::principal_of`] needs in order to find the caller's grants again.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn sender(&self) -> Sender {
         let Self { name, identity, on_behalf_of, .. } = self.clone();
         Sender { name, identity, on_behalf_of }

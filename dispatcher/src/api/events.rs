@@ -86,6 +86,18 @@ pub(super) struct OfRollout {
     rollout_id: RolloutId,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OfChange {
+    pub(super) change_id: tfleet_schemas::ChangeId,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OfGroup {
+    group_id: tfleet_schemas::GroupId,
+}
+
 /// A command's response, which the OpenAPI document describes as a `T`.
 struct CommandResponse<T>(Option<Value>, PhantomData<fn() -> T>);
 

@@ -11,11 +11,12 @@ use tfleet_schemas::{
 };
 
 use super::caller::Call;
-use super::events::OfPlan;
+use super::events::{OfChange, OfPlan};
 use super::page::{Limit, Page, Paging};
 use super::problem::{Problem, Result};
 use super::table::Nothing;
 use crate::access::Principal;
+use crate::commands::ChangeSummary;
 use crate::commands::RolloutSummary;
 use crate::service::Sample;
 
@@ -76,6 +77,13 @@ pub(super) async fn plan(call: Call, OfPlan { plan_id }: OfPlan) -> Result<Json<
     let commands = &call.dispatcher().commands;
     commands.authorize(&Command::ShowPlan { plan_id: plan_id.clone() }, &call.who).await?;
     Ok(Json(commands.plan(&plan_id).await?))
+}
+
+pub(super) async fn change(
+    call: Call,
+    OfChange { change_id }: OfChange,
+) -> Result<Json<ChangeSummary>> {
+    Ok(Json(call.dispatcher().commands.change_for(&change_id, &call.who).await?))
 }
 
 pub(super) async fn run(call: Call, OfRun { run_id }: OfRun) -> Result<Json<RunDetail>> {

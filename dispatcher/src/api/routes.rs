@@ -2,13 +2,13 @@
 
 use tfleet_ledger::{Pause, StoredPlan};
 
-use super::events::{OfPlan, OfRollout};
+use super::events::{OfChange, OfGroup, OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
 use super::{
     dead_letters, events, fleet, permissions, resources, stacks, streams, worker_requests,
 };
-use crate::commands::Cancellation;
 use crate::commands::answers::{Overridden, RemainingPauses, RolloutRef};
+use crate::commands::{Cancellation, Decided};
 
 #[rustfmt::skip]
 pub(super) fn table() -> Table {
@@ -28,6 +28,7 @@ pub(super) fn table() -> Table {
     api.get(("/resources", "list_resources", "List a stack's desired state"), stacks::resources);
     api.get(("/plans", "list_plans", "List the plans that await approval"), stacks::plans);
     api.get(("/plans/{plan_id}", "get_plan", "Read a plan, and how it ended"), fleet::plan);
+    api.get(("/changes/{change_id}", "get_change", "Read a change's results, and each group of its plans"), fleet::change);
     api.get(("/runs/{run_id}", "get_run", "Read how a run ended, and what it changed"), fleet::run);
     api.get(("/logs", "get_log", "Read up to 5,000 lines of a run's log"), fleet::log);
     api.get(("/history", "list_history", "List who did what, newest first"), fleet::history);
@@ -42,6 +43,9 @@ pub(super) fn table() -> Table {
 
     api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/approve", "tfleet.plan.approve", "Approve a plan"));
     api.command::<OfPlan, StoredPlan>(("/plans/{plan_id}/reject", "tfleet.plan.reject", "Reject a plan"));
+    api.command::<OfGroup, Decided>(("/groups/{group_id}/approve", "tfleet.group.approve", "Approve a group of plans"));
+    api.command::<OfGroup, Decided>(("/groups/{group_id}/reject", "tfleet.group.reject", "Reject a group of plans"));
+    api.command::<OfChange, Decided>(("/changes/{change_id}/reject", "tfleet.change.reject", "Reject all of a change"));
     api.command::<Nothing, Cancellation>(("/cancel", "tfleet.stack.cancel", "End queued and running work"));
     api.command::<Nothing, Pause>(("/pause", "tfleet.stack.pause", "Stop new runs from starting"));
     api.command::<Nothing, RemainingPauses>(("/resume", "tfleet.stack.resume", "End a pause"));

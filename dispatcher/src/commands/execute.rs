@@ -1,11 +1,13 @@
 //! Executes commands, whether they come from the command line, the queue or the API.
 
 use serde_json::{Value, json};
+use tfleet_ledger::PlanState;
 use tfleet_schemas::Command;
 
 use super::answers::{Entries, Overridden, RemainingPauses, RolloutRef, Rollouts, Statuses};
 use super::{Actor, CommandError, Commands};
 use crate::access::Principal;
+use crate::rollout::Resume;
 
 impl Commands {
     /// Authorizes and executes a command that starts no run, and returns its response.
@@ -30,6 +32,17 @@ impl Commands {
         let by = |reason| Actor { name, reason };
         Ok(match command {
             Command::ShowPlan { plan_id } => json!(self.plan(plan_id).await?),
+            Command::ShowChange { change_id } => json!(self.change_for(change_id, who).await?),
+            Command::ApproveGroup { group_id, reason } => {
+                json!(
+                    self.decide_all(group_id, PlanState::Approved, (who, by(reason.as_deref())))
+                        .await?
+                )
+            }
+            Command::RejectGroup { group_id: id, reason }
+            | Command::RejectChange { change_id: id, reason } => {
+                json!(self.decide_all(id, PlanState::Rejected, (who, by(reason.as_deref()))).await?)
+            }
             Command::Status { scope } => {
                 let mut stacks = self.ledger().stacks(scope).await?;
                 stacks.retain(|stack| who.sees(stack));
@@ -75,8 +88,13 @@ impl Commands {
             Command::OverrideFreeze { scope, reason } => {
                 json!(Overridden { stacks: self.override_freeze(scope, by(Some(reason))).await? })
             }
-            Command::ResumeRollout { rollout_id, skip_failed, reason } => {
-                self.resume_rollout(rollout_id, *skip_failed, by(reason.as_deref())).await?;
+            Command::ResumeRollout { rollout_id, skip_failed, skip_wait, wave, reason } => {
+                let asked = match (skip_failed, skip_wait) {
+                    (true, _) => Resume::SkipFailed,
+                    (_, true) => Resume::SkipWait,
+                    _ => Resume::Retry,
+                };
+                self.resume_rollout(rollout_id, (asked, *wave), by(reason.as_deref())).await?;
                 json!(RolloutRef { rollout_id: rollout_id.clone() })
             }
             Command::AbandonRollout { rollout_id, reason } => {

@@ -2,31 +2,33 @@
 //! through the dispatcher, so all three behave alike.
 
 pub mod answers;
+mod changes;
 mod execute;
+mod groups;
 mod outages;
 mod resources;
 mod rights;
+mod rollouts;
 mod stops;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_bucket::Bucket;
-use tfleet_ledger::{
-    Cancelled, Ledger, LogPage, Pause, PlanState, Rollout, RolloutState, RunDetail, StoredPlan,
-    StoredRollout, Transition,
-};
+use tfleet_ledger::{Cancelled, Ledger, LogPage, Pause, PlanState, RunDetail, StoredPlan};
 use tfleet_schemas::{
     AuditAction, AuditEntry, HistoryEntry, HistoryQuery, LogQuery, LogSource, PlanId, Reason,
     Refusal, RolloutId, RunId, Scope, StackRef, Status,
 };
 
+pub use self::changes::{ChangeSummary, PlanGroup};
+pub use self::groups::Decided;
 use self::outages::BucketProbe;
 pub(crate) use self::outages::{Outage, Part};
 pub(crate) use self::resources::ResourceDetail;
 pub(crate) use self::rights::is_read_only;
+pub use self::rollouts::RolloutSummary;
 use crate::access::Forbidden;
 use crate::clock::now;
-use crate::rollout;
 use crate::scope::scope_name;
 use crate::search::Search;
 use crate::synthetic::synthetic_result;
@@ -81,18 +83,6 @@ pub struct Cancellation {
     pub stacks: Vec<Cancelled>,
     /// The rollouts that were halted because they had yet to reach the scope.
     pub halted_rollouts: Vec<RolloutId>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RolloutSummary {
-    pub rollout_id: RolloutId,
-    pub event_id: String,
-    pub actor: String,
-    #[serde(flatten)]
-    pub state: RolloutState,
-    /// The latest wave that has started, counted from 1.
-    pub wave: usize,
-    pub waves: Vec<Vec<StackRef>>,
 }
 
 impl Commands {
@@ -181,34 +171,6 @@ impl Commands {
         })
     }
 
-    pub async fn rollouts(&self) -> Result<Vec<RolloutSummary>> {
-        let summary = |StoredRollout { rollout, .. }| {
-            let Rollout { id, event_id, actor, state, wave, waves, .. } = rollout;
-            RolloutSummary { rollout_id: id, event_id, actor, state, wave: wave + 1, waves }
-        };
-        Ok(self.ledger.rollouts().await?.into_iter().map(summary).collect())
-    }
-
-    async fn resume_rollout(
-        &self,
-        id: &RolloutId,
-        skip_failed: bool,
-        actor: Actor<'_>,
-    ) -> Result<()> {
-        let resume = |it: &StoredRollout| rollout::resume(&it.rollout, &it.verdicts, skip_failed);
-        self.transition_rollout(id, AuditAction::ResumeRollout, actor, resume).await
-    }
-
-    async fn abandon_rollout(&self, id: &RolloutId, actor: Actor<'_>) -> Result<()> {
-        let abandon = |_: &StoredRollout| {
-            let message = actor.describe("the rollout was abandoned");
-            let result =
-                Some(synthetic_result(Status::Cancelled, Reason::RolloutAbandoned, message));
-            Some(Transition { result, ..Transition::default() })
-        };
-        self.transition_rollout(id, AuditAction::AbandonRollout, actor, abandon).await
-    }
-
     pub async fn run(&self, id: &RunId) -> Result<RunDetail> {
         match self.ledger.run(id).await? {
             Some(run) => Ok(run),
@@ -288,48 +250,6 @@ impl Commands {
                 refuse(format!("no plan {id} awaits approval: it is already {earlier}"))
             }
             None => Err(unknown_plan(id)),
-        }
-    }
-
-    async fn halt_rollouts(&self, scope: &Scope, actor: Actor<'_>) -> Result<Vec<RolloutId>> {
-        let is_coming = |StoredRollout { rollout, .. }: &StoredRollout| {
-            !matches!(rollout.state, RolloutState::Halted { .. })
-                && rollout.unreached().any(|stack| scope.includes(stack))
-        };
-        let mut halted = Vec::new();
-        while let Some(stored) = self.ledger.rollouts().await?.into_iter().find(is_coming) {
-            let halt = rollout::halt(&stored.rollout, actor.name, actor.describe("a cancellation"));
-            if self.ledger.advance_rollout(&stored, &halt).await? {
-                halted.push(stored.rollout.id);
-            }
-        }
-        Ok(halted)
-    }
-
-    async fn transition_rollout(
-        &self,
-        id: &RolloutId,
-        action: AuditAction,
-        actor: Actor<'_>,
-        decide: impl Fn(&StoredRollout) -> Option<Transition>,
-    ) -> Result<()> {
-        loop {
-            let found = self.ledger.rollouts().await?.into_iter().find(|it| it.rollout.id == *id);
-            let Some(stored) = found else {
-                return not_found(format!(
-                    "no rollout {id} has waves to go: see `tfleet rollout list`"
-                ));
-            };
-            let Some(step) = decide(&stored) else {
-                return refuse(format!(
-                    "rollout {id} has not halted: its current wave is still running or waiting"
-                ));
-            };
-            let audit =
-                Some(actor.with_reason(rollout::audit_entry(&stored.rollout, actor.name, action)));
-            if self.ledger.advance_rollout(&stored, &Transition { audit, ..step }).await? {
-                return Ok(());
-            }
         }
     }
 

@@ -11,7 +11,7 @@ use crate::search::Hits;
 
 /// What a command is about.
 enum Object<'a> {
-    /// A list, from which the response omits what the caller may not see.
+    /// A list, from which the command leaves out what the caller has no right to.
     Listing(&'a Scope),
     Scope(&'a Scope),
     Plan(&'a PlanId),
@@ -27,6 +27,10 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
         Command::Rollouts {} | Command::Find(_) | Command::ShowResource(_) => {
             (Right::View, Object::Listing(&Scope::Fleet))
         }
+        Command::ShowChange { .. } => (Right::View, Object::Listing(&Scope::Fleet)),
+        Command::ApproveGroup { .. }
+        | Command::RejectGroup { .. }
+        | Command::RejectChange { .. } => (Right::Operate, Object::Listing(&Scope::Fleet)),
         Command::ShowPlan { plan_id } => (Right::View, Object::Plan(plan_id)),
         Command::Log(_) | Command::ShowRun { .. } => (Right::View, Object::Run),
         Command::Reconcile { scope, repair: false } => (Right::Check, Object::Scope(scope)),
@@ -86,8 +90,8 @@ impl Commands {
                 }
             }
             Object::Rollout(id) => {
-                let rollouts = self.rollouts().await?.into_iter().filter(|it| it.rollout_id == *id);
-                let mut stacks = rollouts.flat_map(|it| it.waves).flatten();
+                let rollout = self.ledger().rollout(id).await?.into_iter();
+                let mut stacks = rollout.flat_map(|it| it.rollout.waves).flatten();
                 stacks.try_for_each(|stack| who.require(right, &Scope::Stack(stack)))?;
             }
         }
@@ -133,18 +137,11 @@ impl Commands {
         Ok(refusals)
     }
 
-    /// The rollouts that reach a stack that `who` may see, with all other stacks removed from their
-    /// waves.
     pub(crate) async fn rollouts_for(
         &self,
         who: &Principal,
     ) -> Result<Vec<RolloutSummary>, CommandError> {
-        let mut rollouts = self.rollouts().await?;
-        for wave in rollouts.iter_mut().flat_map(|rollout| &mut rollout.waves) {
-            wave.retain(|stack| who.sees(stack));
-        }
-        rollouts.retain(|rollout| rollout.waves.iter().any(|wave| !wave.is_empty()));
-        Ok(rollouts)
+        Ok(self.rollouts().await?.into_iter().filter_map(|it| it.seen_by(who)).collect())
     }
 
     pub(crate) async fn run_for(

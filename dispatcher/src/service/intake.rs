@@ -20,7 +20,7 @@ use crate::access::Principal;
 use crate::clock::now;
 use crate::commands::{Actor, CommandError, is_read_only};
 use crate::fan_out::{audit_entries, fan_out};
-use crate::{conflicts, versions};
+use crate::{conflicts, rollout, selectors, versions};
 
 /// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
 /// replies.
@@ -267,13 +267,18 @@ impl Dispatcher {
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
         let mut requests =
             if event.dryrun { event.request.dry_run_requests() } else { event.request.requests() };
+        let key = received.key();
         for request in &mut requests {
-            request.version.set_event(&received.key());
+            request.version.set_event(&key);
             request.version.without_secrets = who.without_secrets(request);
         }
-        let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
         let rules = self.rules();
         let _lock = self.intake_lock.lock().await;
+        let selectors =
+            selectors::prepare(&self.ledger, (event, who), &rules.accounts, &mut requests).await?;
+        // That may have added some.
+        requests.iter_mut().for_each(|request| request.version.set_event(&key));
+        let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
         let known = self.ledger.look_up(&resources).await?;
         let forbidden = who.authorize_event(event, &requests, &known);
         if !forbidden.is_empty() {
@@ -305,6 +310,7 @@ impl Dispatcher {
         accepted.audit =
             audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
+        accepted.contents = accepted.rollout.as_ref().and_then(|_| rollout::contents(&accepted));
 
         let sender = versions::Origin {
             event,
@@ -315,6 +321,8 @@ impl Dispatcher {
         let sent = if let Request::Put(resources) = &event.request { &resources[..] } else { &[] };
         let versions = versions::prepare(&self.ledger, sender, sent, &known, &accepted).await?;
 
+        accepted.durable.extend(selectors.values().cloned());
+
         let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &accepted, origin, settle).await? {
             return Ok(None);
@@ -322,6 +330,7 @@ impl Dispatcher {
         if let Err(error) = self.ledger.add_versions(&versions).await {
             tracing::warn!(%error, "this change is missing from its resources' versions");
         }
+        self.note_selectors(selectors.into_keys());
         tracing::info!(stacks = accepted.stacks.len(), dry_run = event.dryrun, "event accepted");
         Ok(Some(Reply::new(&accepted.event, ReplyBody::Accepted(accepted.accepted()))))
     }
@@ -373,7 +382,8 @@ impl Dispatcher {
         let accepted = Accepted { event_id: event.id.clone(), stacks, answer: None };
         let audit = Actor { name: &who.actor(), reason: Some(word) }
             .audit_entry(AuditAction::Reconcile, scope);
-        let audit = AuditEntry { event_id: Some(event.id.clone()), ..audit };
+        let audit =
+            AuditEntry { event_id: Some(event.id.clone()), change_id: Some(event.key()), ..audit };
         let stored =
             self.ledger.request_check((&event.key(), &accepted), check, origin, &audit).await?;
         Ok(stored.then_some(accepted))

@@ -2,10 +2,12 @@
 
 mod intake;
 mod load;
+mod rollouts;
 mod scheduler;
+mod selectors;
 mod webhooks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -61,6 +63,8 @@ pub struct Dispatcher {
     pub(crate) samples: Samples,
     /// Held from the conflict check until the event is stored, to serialize the queue and the API.
     intake_lock: Mutex<()>,
+    /// The names of the selectors that events have stored since the last sweep.
+    new_selectors: std::sync::Mutex<BTreeSet<String>>,
     /// Tells the scheduler that events have been stored.
     pub(crate) stored: Notify,
     subscribed: AtomicBool,
@@ -87,6 +91,7 @@ impl Dispatcher {
             ledger,
             samples: Samples::default(),
             intake_lock: Mutex::default(),
+            new_selectors: Default::default(),
             stored: Notify::new(),
             subscribed: AtomicBool::default(),
         }

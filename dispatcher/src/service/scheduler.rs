@@ -3,13 +3,12 @@
 use futures::future::try_join_all;
 use tfleet_broker::Queue;
 use tfleet_ledger::StoredResult;
-use tfleet_schemas::{AccountName, AuditEntry, Drift, Job, Moment, Work};
+use tfleet_schemas::{AccountName, Drift, Job, Work};
 use tfleet_telemetry::{Span, metrics};
 
 use super::{Dispatcher, Error};
 use crate::clock::now;
 use crate::drift::Schedules;
-use crate::rollout;
 
 impl Dispatcher {
     pub(crate) async fn schedule(&self) {
@@ -35,11 +34,19 @@ impl Dispatcher {
             }
             self.repeat(|| self.fire_drift_timers()).await;
         };
+        // New rules may set aside an account that a rollout waits for.
+        let rollouts = |_| async {
+            while self.advance_rollouts(true).await.is_err() {
+                tokio::time::sleep(self.settings.sweep).await;
+            }
+            self.repeat(|| self.advance_rollouts(false)).await;
+        };
         tokio::join!(
             self.repeat(|| self.sweep_once()),
             self.repeat(|| self.send_unsent()),
-            self.repeat(|| self.advance_rollouts()),
+            self.restart_on_reload(rollouts),
             self.restart_on_reload(drift),
+            self.restart_on_reload(|rules| async move { self.follow_selectors(&rules).await }),
         );
     }
 
@@ -109,39 +116,6 @@ impl Dispatcher {
             let schedules = Schedules { stack: &timer.stack, account, own: &timer.own };
             let checks = schedules.due(timer.planned.filter(|_| !timer.is_empty), now);
             self.ledger.set_drift_timer(&timer, checks, schedules.next(now)).await?;
-        }
-        Ok(())
-    }
-
-    async fn advance_rollouts(&self) -> Result<(), Error> {
-        let wait = self.rules().staging.wait;
-        for stored in self.ledger.rollouts().await? {
-            let rollout = &stored.rollout;
-            let baked_at = stored.changed_at.and_then(|at| at.0.checked_add(wait).ok());
-            let mut step = match self.ledger.is_overtaken(rollout).await? {
-                true => Some(rollout::supersede()),
-                false => rollout::step(rollout, &stored.verdicts, baked_at.map(Moment), now()),
-            };
-            // A Redis that was rewound may have forgotten that the rollout was halted.
-            if step.as_ref().is_some_and(|step| !step.start.is_empty()) {
-                if let Err(why) = self.commands.save_stops().await {
-                    tracing::warn!(cause = why, "the next wave waits until the bucket can be read");
-                    continue;
-                }
-                let halt = self.ledger.halt_of(&rollout.id).await?;
-                step = halt.map(|cause| rollout::halt(rollout, AuditEntry::FLEET, cause)).or(step);
-            }
-            if let Some(step) = step
-                && self.ledger.advance_rollout(&stored, &step).await?
-            {
-                let state = step.next.as_ref().map(|next| (next.wave + 1, &next.state));
-                tracing::info!(event = rollout.event_id, ?state, "rollout moved");
-                self.stored.notify_one();
-                if step.start.is_empty() && !self.ledger.are_stops_saved().await? {
-                    // If this fails, a worker saves the halt later.
-                    let _ = self.commands.save_stops().await;
-                }
-            }
         }
         Ok(())
     }

@@ -10,6 +10,7 @@
 //! <account id>/<stack>.view.json                        a module's objects, graph and outputs
 //! <account id>/<stack>.creations/<run>.json             what an apply has made and not yet saved
 //! history/<day>/<time of the last>-<digest>.jsonl       who did what, never removed
+//! history_index/<account>/<day>/…                       which of those files concern the account
 //! ledger/<folder>/<digest>.json                         what the ledger has that belongs to no stack
 //! logs/<run>.jsonl                                      what a run said
 //! state-owners/<digest>.json                            the stack that has taken on an existing state

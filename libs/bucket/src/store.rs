@@ -220,6 +220,13 @@ impl Bucket {
         }))
     }
 
+    /// The keys under `folder` that sort after `key`.
+    pub(crate) async fn keys_after(&self, folder: &str, key: &str) -> Result<Vec<String>, Error> {
+        let found = self.store.list_with_offset(Some(&self.path(folder)?), &self.path(key)?);
+        let keys = found.map_ok(|it| self.key_of(&it.location)).try_collect().await;
+        keys.map_err(self.failure("list", folder))
+    }
+
     fn key_of(&self, path: &Path) -> String {
         let key = path.as_ref().strip_prefix(&self.prefix).unwrap_or_default();
         key.trim_start_matches('/').to_owned()

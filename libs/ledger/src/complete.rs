@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tfleet_schemas::{
-    AuditEntry, Digest, EventKey, Expiry, Mode, Moment, PlanId, Report, ResourceKey, StackRef,
-    Status, Verdict, ZoneRef, to_json,
+    AuditEntry, Digest, EventKey, Expiry, Mode, Moment, PlanId, PlanShape, Report, ResourceKey,
+    StackRef, Status, Verdict, ZoneRef, to_json,
 };
 
 use crate::codec::{encode_each, encode_values, millis};
 use crate::index::followers_of;
 use crate::{
-    Error, FrozenVersions, Health, HeldPlan, LastCheck, Lease, Ledger, OwnedChanges, PlanState,
-    PlanTransition, RunVerdict, StoredResult, Waiter, script,
+    Error, FrozenVersions, Health, HeldPlan, LastCheck, Lease, Ledger, Member, OwnedChanges,
+    PlanState, PlanTransition, RunVerdict, StoredResult, Waiter, script,
 };
 
 /// All that a run leaves in the ledger.
@@ -33,6 +33,10 @@ pub struct Completion {
     pub last_check: Option<LastCheck>,
     /// The result for each event. An event whose result is not final goes on waiting.
     pub results: Vec<(EventKey, Waiter, Verdict)>,
+    /// The shape of the held or dry plan of each event that has one.
+    pub shapes: BTreeMap<EventKey, PlanShape>,
+    /// In a burst of events, the part of `report` that is each one's own.
+    pub own_reports: BTreeMap<EventKey, Report>,
     /// The plans that the stack has from now on.
     pub plans: BTreeMap<PlanId, HeldPlan>,
     /// How each pending or approved plan that is not among `plans` has ended.
@@ -99,16 +103,28 @@ impl Ledger {
             Next::Retry { delay, note, back_off } => ("retry", *delay, Some(note), *back_off),
             Next::Postpone { delay, note } => ("postpone", *delay, Some(note), false),
         };
-        let (encoded, results): (Vec<_>, Vec<_>) = completion
-            .results
-            .iter()
-            .map(|(event, waiter, verdict)| {
-                let result = StoredResult::new(event, waiter, lease, verdict);
-                let can_wait = !waiter.resources.is_empty() || waiter.awaits_repair;
-                let waiter = (!verdict.status.is_final() && can_wait).then(|| to_json(waiter));
-                (json!({"event": event, "text": result.text(), "waiter": waiter}), result)
-            })
-            .unzip();
+        let (mut encoded, mut results) = (Vec::new(), BTreeMap::new());
+        for (event, waiter, verdict) in &completion.results {
+            let (change, mut verdict) = (waiter.part_of.as_ref().unwrap_or(event), verdict.clone());
+            if let Some(shape) = completion.shapes.get(event) {
+                verdict.group_id = Some(self.join_group(change, shape, lease).await?);
+            }
+            let member = verdict.group_id.clone().map(|group_id| Member {
+                change: change.clone(),
+                group_id,
+                plan_id: verdict.plan_id.clone(),
+                run_id: lease.run.clone(),
+                message: verdict.message.lines().next().unwrap_or_default().to_owned(),
+            });
+            let own = completion.own_reports.get(event).cloned();
+            let result = StoredResult::new(event, waiter, lease, (&verdict, own));
+            let can_wait = !waiter.resources.is_empty() || waiter.awaits_repair;
+            let waiter = (!verdict.status.is_final() && can_wait).then(|| to_json(waiter));
+            encoded.push(
+                json!({"event": event, "text": result.text(), "waiter": waiter, "member": member}),
+            );
+            results.insert(event.as_str(), result);
+        }
         let ended_plans = completion.ended_plans.iter().map(|(id, end)| {
             (id, json!({"text": to_json(end), "was_applied": end.state == PlanState::Applied}))
         });
@@ -151,10 +167,12 @@ impl Ledger {
             "keep_report": millis(if *quiet { lease.ttl } else { retention.runs }),
             "keep_run": millis(retention.runs),
             "keep_event": millis(retention.events),
+            "keep_group": self.keep_group(),
             "keep_plan": millis(retention.plans),
         });
-        let had_lease: bool = self.invoke(&script::COMPLETE, args).await?;
-        Ok(had_lease.then_some(results))
+        let stored: Option<Vec<String>> = self.invoke(&script::COMPLETE, args).await?;
+        Ok(stored
+            .map(|events| events.iter().filter_map(|it| results.remove(it.as_str())).collect()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tfleet_schemas::{ResourceKey, StackRef, Version};
+use tfleet_schemas::{ResourceKey, ResourceRef, StackRef, Version};
 
 use crate::codec::{Fields, decode, parse};
 use crate::index::dependants_of;
@@ -77,14 +77,18 @@ impl Ledger {
     }
 
     /// The stacks that have ever depended on one of these resources.
-    pub async fn dependants(&self, of: &[&ResourceKey]) -> Result<BTreeSet<StackRef>, Error> {
-        let sets = of.iter().map(|key| redis::Cmd::smembers(keys::of("index", dependants_of(key))));
+    pub async fn dependants(&self, of: &[ResourceRef]) -> Result<BTreeSet<StackRef>, Error> {
+        // Format 1 had one index for all of a user's accounts.
+        let names =
+            of.iter().flat_map(|it| [dependants_of(it), format!("dependants of {}", it.key)]);
+        let sets = BTreeSet::from_iter(names).into_iter();
+        let sets = sets.map(|name| redis::Cmd::smembers(keys::of("index", name)));
         self.each::<Vec<String>>(sets).await?.iter().flatten().map(|stack| parse(stack)).collect()
     }
 
     /// Subscribes `stack` to changes of these resources. Gives `true` if any subscription is new.
-    pub async fn follow(&self, stack: &StackRef, keys: &[&ResourceKey]) -> Result<bool, Error> {
-        let indexes: Vec<_> = keys.iter().map(|key| dependants_of(key)).collect();
+    pub async fn follow(&self, stack: &StackRef, of: &[ResourceRef]) -> Result<bool, Error> {
+        let indexes: Vec<_> = of.iter().map(dependants_of).collect();
         let add = |index| {
             [
                 redis::Cmd::sadd(keys::of("index", index), stack.to_string()),

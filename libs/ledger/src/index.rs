@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_schemas::{
-    Desired, DnsName, Entry, Kind, Resource, ResourceKey, StackRef, ZoneRef, to_json,
+    Desired, DnsName, Entry, Kind, Resource, ResourceKey, ResourceRef, StackRef, ZoneRef, to_json,
 };
 
 use crate::codec::{decode, parse};
@@ -16,13 +16,16 @@ pub(crate) fn indexes(stack: &StackRef, entries: &Desired) -> BTreeSet<String> {
     let delegations =
         resources().flat_map(Resource::delegation_sources).map(|zone| followers_of(&zone));
     let needs = entries.values().flat_map(|it| it.version.controls.needs.resources(&stack.account));
-    let needs = needs.map(|needed| dependants_of(&needed.key));
+    let needs = needs.map(|needed| dependants_of(&needed));
     resources().filter_map(Resource::conflict_key).chain(delegations).chain(needs).collect()
 }
 
 /// `requeue_dependants` in `lua/prelude.lua` builds the same name.
-pub(crate) fn dependants_of(resource: &ResourceKey) -> String {
-    format!("dependants of {resource}")
+pub(crate) fn dependants_of(ResourceRef { key, account }: &ResourceRef) -> String {
+    match key.kind().has_account() {
+        true => format!("dependants of {key}"),
+        false => format!("dependants of {key} in {account}"),
+    }
 }
 
 pub(crate) fn followers_of(zone: &ZoneRef) -> String {

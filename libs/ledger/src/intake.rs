@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tfleet_schemas::{
-    Accepted, AuditEntry, Desired, EventKey, ResourceKey, StackRef, Version, Work, to_json,
+    Accepted, AuditEntry, Desired, Event, EventKey, ResourceKey, StackRef, Version, Work, to_json,
 };
 
 use crate::codec::{encode_each, millis};
+use crate::delivery::Delivery;
 use crate::known::Head;
+use crate::rollouts::CONTENTS;
+use crate::schedule::BATCH;
 use crate::waiter::EventPart;
-use crate::{DurableWrite, Error, EventOrigin, Known, Ledger, Rollout, script};
+use crate::{Contents, DurableWrite, Error, EventOrigin, Known, Ledger, Rollout, script};
 
 /// All that an accepted event stores.
 #[derive(Debug, PartialEq)]
@@ -20,17 +23,38 @@ pub struct AcceptedEvent {
     pub event_id: String,
     pub dry_run: bool,
     pub overrides_freeze: bool,
+    /// A user stays as it is in the stacks that the event does not list.
+    pub is_partial: bool,
     pub versions: BTreeMap<ResourceKey, Version>,
     pub stacks: BTreeMap<StackRef, Desired>,
     /// The resources that the event deletes, that tfleet has never managed and that no stack has.
     pub never_managed: Vec<ResourceKey>,
     /// The stacks of its later waves get their parts only when their wave starts.
     pub rollout: Option<Rollout>,
+    pub contents: Option<Contents>,
     pub durable: Vec<DurableWrite>,
     pub audit: Vec<AuditEntry>,
 }
 
 impl AcceptedEvent {
+    /// An event that stores nothing yet.
+    pub fn of(event: &Event) -> Self {
+        Self {
+            event: event.key(),
+            event_id: event.id.clone(),
+            dry_run: event.dryrun,
+            overrides_freeze: event.overridefreeze.is_some(),
+            is_partial: false,
+            versions: BTreeMap::new(),
+            stacks: BTreeMap::new(),
+            never_managed: Vec::new(),
+            rollout: None,
+            contents: None,
+            durable: Vec::new(),
+            audit: Vec::new(),
+        }
+    }
+
     pub fn accepted(&self) -> Accepted {
         let stacks = self.stacks.keys().cloned().collect();
         let answer = match (&self.rollout, &self.never_managed[..]) {
@@ -39,6 +63,14 @@ impl AcceptedEvent {
             (None, keys) => Some(json!({"never_managed": keys})),
         };
         Accepted { event_id: self.event_id.clone(), stacks, answer }
+    }
+
+    fn work(&self, stack: &StackRef) -> Work {
+        Work { stack: stack.clone(), dry_run: self.dry_run.then(|| self.event.clone()) }
+    }
+
+    fn actor(&self) -> &str {
+        self.audit.first().map_or("", |entry| &entry.actor)
     }
 }
 
@@ -64,7 +96,8 @@ impl Ledger {
             let version = accepted.versions.get(key).filter(|_| !dry_run).cloned();
             let head = version.map(|version| Head {
                 never_managed: version.content.is_none() && resource.was_never_managed(),
-                complete: rollout.is_none(),
+                complete: rollout.is_none() && !accepted.is_partial,
+                rollout: rollout.as_ref().map(|it| it.id.clone()),
                 version,
             });
             json!({
@@ -74,29 +107,57 @@ impl Ledger {
                 "head": head.as_ref().map(to_json),
             })
         });
-        let later: BTreeSet<_> = rollout.iter().flat_map(Rollout::unreached).collect();
-        let first = accepted.stacks.iter().filter(|(stack, _)| !later.contains(stack));
-        let actor = accepted.audit.first().map_or("", |entry| &entry.actor);
-        let parts = first.map(|(stack, entries)| {
-            let work = Work { stack: stack.clone(), dry_run: dry_run.then(|| event.clone()) };
-            EventPart { work, entries, event_id, actor, overrides_freeze: *overrides_freeze }
-                .encode()
+        let replaced =
+            known.resources.iter().filter(|(key, _)| accepted.versions.contains_key(key));
+        let overtaken = BTreeSet::from_iter(replaced.filter_map(|(_, it)| it.rollout.as_ref()));
+
+        let is_staged = rollout.is_some()
+            || accepted.stacks.values().map(|it| it.len().max(1)).sum::<usize>() > BATCH;
+        let staged = if is_staged { self.stage_event(accepted).await? } else { json!({}) };
+        let parts = accepted.stacks.iter().filter(|_| !is_staged).map(|(stack, entries)| {
+            let (work, actor) = (accepted.work(stack), accepted.actor());
+            let overrides_freeze = *overrides_freeze;
+            EventPart { work, entries, event_id, actor, overrides_freeze, part_of: None }.encode()
         });
-        let staged = accepted.stacks.iter().filter(|_| rollout.is_some());
-        let staged: BTreeMap<_, _> =
-            staged.map(|(stack, entries)| (stack.to_string(), to_json(entries))).collect();
         let args = json!({
             "event": event,
             "receipt": self.receipt(event, &accepted.accepted(), origin),
             "resources": resources.collect::<Vec<_>>(),
+            "overtaken": overtaken,
             "parts": parts.collect::<Vec<_>>(),
             "rollout": rollout.as_ref().map(to_json),
+            "waves": rollout.as_ref().map(|it| to_json(&it.waves)),
             "staged": staged,
             "durable": accepted.durable,
             "settle": {"quiet": millis(settle.quiet), "limit": millis(settle.limit)},
             "audit": encode_each(&accepted.audit),
         });
-        self.invoke(&script::ADMIT, args).await
+        let is_stored = self.invoke(&script::ADMIT, args).await?;
+        if is_stored && is_staged {
+            self.deliver(event).await?;
+        }
+        Ok(is_stored)
+    }
+
+    /// Stages every stack's entries, and a delivery for each stack that is not in a later wave.
+    async fn stage_event(&self, accepted: &AcceptedEvent) -> Result<Value, Error> {
+        let entries = accepted.stacks.iter().map(|(stack, it)| (stack.to_string(), to_json(it)));
+        let contents = accepted.contents.iter().map(|it| (CONTENTS.to_owned(), to_json(it)));
+        let later: BTreeSet<_> = accepted.rollout.iter().flat_map(Rollout::unreached).collect();
+        let deliveries =
+            accepted.stacks.keys().filter(|it| !later.contains(it)).map(|stack| Delivery {
+                work: accepted.work(stack),
+                event: accepted.event.clone(),
+                event_id: accepted.event_id.clone(),
+                actor: accepted.actor().to_owned(),
+                overrides_freeze: accepted.overrides_freeze,
+                only: None,
+                is_resumed: false,
+            });
+        Ok(json!({
+            "staged": self.stage(Box::new(entries.chain(contents))).await?,
+            "undelivered": self.stage(Box::new(deliveries.map(|it| it.encode()))).await?,
+        }))
     }
 
     /// Remembers the answer to a command that no result follows, for when it is sent again.

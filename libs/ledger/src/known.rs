@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tfleet_schemas::{ResourceKey, StackRef, Version};
+use tfleet_schemas::{ResourceKey, RolloutId, StackRef, Version};
 
 use crate::codec::{decode, parse, take};
 use crate::{Error, Ledger, OtherAccounts, keys};
@@ -18,6 +18,9 @@ pub(crate) struct Head {
     /// It is a deletion, and the ledger has never known the resource to exist.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) never_managed: bool,
+    /// The rollout that carries the version, which a newer version may end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rollout: Option<RolloutId>,
 }
 
 /// What the ledger knew of some resources at one moment.
@@ -35,6 +38,7 @@ pub struct KnownResource {
     pub version: Option<Version>,
     pub stacks: BTreeSet<StackRef>,
     pub(crate) stored: Option<String>,
+    pub(crate) rollout: Option<RolloutId>,
     has_existed: bool,
 }
 
@@ -65,6 +69,7 @@ impl Ledger {
             let head = stored.as_deref().map(decode::<Head>).transpose()?;
             let resource = KnownResource {
                 has_existed: head.as_ref().is_some_and(|head| !head.never_managed),
+                rollout: head.as_ref().and_then(|head| head.rollout.clone()),
                 version: head.map(|head| head.version),
                 stacks: stacks.iter().map(|stack| parse(stack)).collect::<Result<_, _>>()?,
                 stored,
@@ -72,5 +77,19 @@ impl Ledger {
             known.resources.insert(key.clone(), resource);
         }
         Ok(known)
+    }
+
+    /// Each resource's newest version as it is stored, and its stamp.
+    pub(crate) async fn heads<'k>(
+        &self,
+        resources: BTreeSet<&'k ResourceKey>,
+    ) -> Result<BTreeMap<&'k ResourceKey, (Option<String>, Option<u64>)>, Error> {
+        let reads = resources.iter().map(|key| redis::Cmd::get(keys::of("resource", key)));
+        let stored = self.each::<Option<String>>(Vec::from_iter(reads)).await?;
+        let read = |(key, stored): (_, Option<String>)| {
+            let head = stored.as_deref().map(decode::<Head>).transpose()?;
+            Ok((key, (stored, head.map(|it| it.version.stamp))))
+        };
+        resources.into_iter().zip(stored).map(read).collect()
     }
 }

@@ -68,7 +68,7 @@ impl Ledger {
     /// be cancelled. Such an entry is listed in [`Claim::unreadable`], and such an event is answered
     /// as failed. Such a plan is left out, so its changes are held again under a new id.
     pub async fn claim(&self, lease: &Lease) -> Result<Option<Claim>, Error> {
-        let why = "the event was cancelled before Redis lost data";
+        let why = "the event was cancelled earlier";
         let verdict = Verdict::new(Status::Cancelled, Reason::CancelledOnRequest, why);
         let args = json!({
             "work": lease.work.to_string(),

@@ -5,10 +5,12 @@
 //! unless the values that the decision read have changed. `lua/prelude.lua` lists the keys.
 
 mod active;
+mod changes;
 mod codec;
 mod complete;
 mod connection;
 mod control;
+mod delivery;
 mod dependencies;
 mod drift;
 mod durable;
@@ -26,6 +28,7 @@ mod other_accounts;
 mod outbox;
 mod plans;
 mod restore;
+mod rollout;
 mod rollouts;
 mod runs;
 mod schedule;
@@ -48,6 +51,7 @@ use serde::Deserialize;
 use tfleet_schemas::Secret;
 
 pub use active::{Placement, RawEntry, StackContents, StopKind};
+pub use changes::{EarlyDecision, Member, StoredChange};
 pub use complete::{Completion, Next, Timers};
 pub use connection::Ledger;
 pub use control::{Cancelled, Pause};
@@ -65,7 +69,8 @@ pub use other_accounts::OtherAccounts;
 pub use outbox::{EventOrigin, KnownEvent, OutgoingReply, StoredResult, SyntheticResult};
 pub use plans::{HeldPlan, PlanState, PlanTransition, StoredPlan};
 pub use restore::Saved;
-pub use rollouts::{Rollout, RolloutState, StoredRollout, Transition};
+pub use rollout::{Ahead, Contents, Rollout, RolloutState, Transition};
+pub use rollouts::{DueRollout, StoredRollout};
 pub use runs::{LastRun, RunDetail, RunEnd, RunVerdict};
 pub use singleton::SingletonTask;
 pub use stops::StoppedVersion;

@@ -42,6 +42,9 @@ struct Parts {
     stack: StackRef,
     run: RunId,
     verdict: Verdict,
+    /// Takes the place of the run's report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    report: Option<Box<Report>>,
 }
 
 /// A verdict that the ledger gives by itself, with no run. It still has a run id, which makes the
@@ -78,13 +81,19 @@ impl StoredResult {
     /// How many to turn into replies at once, since each reply has a copy of its report.
     pub const BATCH: usize = 32;
 
-    pub(crate) fn new(event: &EventKey, waiter: &Waiter, lease: &Lease, verdict: &Verdict) -> Self {
+    pub(crate) fn new(
+        event: &EventKey,
+        waiter: &Waiter,
+        lease: &Lease,
+        (verdict, report): (&Verdict, Option<Report>),
+    ) -> Self {
         let parts = Parts {
             event: event.clone(),
             event_id: waiter.event_id.clone(),
             stack: lease.work.stack.clone(),
             run: lease.run.clone(),
             verdict: verdict.clone(),
+            report: report.map(Box::new),
         };
         Self { text: to_json(&parts), parts }
     }
@@ -127,7 +136,8 @@ impl Ledger {
         &self,
         results: &[StoredResult],
     ) -> Result<Vec<OutgoingReply>, Error> {
-        let runs: BTreeSet<_> = results.iter().map(|result| &result.parts.run).collect();
+        let runs: BTreeSet<_> =
+            results.iter().filter(|it| it.parts.report.is_none()).map(|it| &it.parts.run).collect();
         let stored: Vec<Option<String>> =
             self.each(runs.iter().map(|run| Cmd::get(keys::of("run", run)))).await?;
         let mut reports = BTreeMap::new();
@@ -144,9 +154,13 @@ impl Ledger {
         let origins: Vec<Envelope> =
             self.each(results.iter().map(read).collect::<Vec<_>>()).await?;
         let reply = |(stored, (to, trace)): (&StoredResult, Envelope)| {
-            let Parts { event, event_id, stack, run, verdict } = stored.parts.clone();
-            let outcome = Outcome { verdict, report: reports[&run].clone() };
-            let result = Box::new(StackResult { event_id, stack, outcome });
+            let Parts { event, event_id, stack, run, verdict, report } = stored.parts.clone();
+            let outcome = Outcome {
+                verdict,
+                report: report.map_or_else(|| reports[&run].clone(), |own| *own),
+            };
+            let result =
+                Box::new(StackResult { event_id, change_id: Some(event.clone()), stack, outcome });
             let mut reply = Reply::new(&event, ReplyBody::Result(result));
             reply.traceparent = trace;
             let to = to.iter().flat_map(|lines| lines.lines()).map(decode);

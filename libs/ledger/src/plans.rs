@@ -11,11 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    Address, AuditAction, AuditEntry, Change, Digest, Moment, PlanDetails, PlanId, ResourceKey,
-    RunId, Scope, StackRef, to_json,
+    Address, AuditAction, AuditEntry, Change, ChangeId, Digest, GroupId, Moment, PlanDetails,
+    PlanId, ResourceKey, RunId, Scope, StackRef, to_json,
 };
 
-use crate::codec::{Fields, decode, encode_each, millis, moment, parse};
+use crate::codec::{Fields, decode, encode_each, field, millis, moment, parse, take};
 use crate::{Error, Ledger, keys, script};
 
 /// Changes that wait for a person. Their values are stored only as digests and as masked text.
@@ -40,6 +40,9 @@ pub struct StoredPlan {
     #[serde(flatten)]
     pub stack: StackRef,
     pub state: PlanState,
+    /// The latest change that has asked for it, and its group there.
+    pub change_id: Option<ChangeId>,
+    pub group_id: Option<GroupId>,
     /// Present while the plan is pending.
     pub expires: Option<Moment>,
     pub requested_by: Vec<ResourceKey>,
@@ -129,6 +132,11 @@ impl PlanTransition {
             replaced_by: None,
         }
     }
+
+    /// As `decide_plan` in the scripts takes it.
+    pub(crate) fn encode(&self) -> serde_json::Value {
+        json!({"state": self.state, "transition": to_json(self)})
+    }
 }
 
 impl StoredPlan {
@@ -169,6 +177,8 @@ impl Ledger {
             plan_id: id.clone(),
             stack,
             state,
+            change_id: field(&fields, "change")?,
+            group_id: field(&fields, "group")?,
             expires: expires.and_then(|at| moment(at as i64).ok()),
             requested_by,
             sent_by,
@@ -178,6 +188,30 @@ impl Ledger {
             approval,
             end,
         }))
+    }
+
+    /// The state of each plan that is still known.
+    pub async fn plan_states(
+        &self,
+        plans: &[(&StackRef, &PlanId)],
+    ) -> Result<BTreeMap<PlanId, PlanState>, Error> {
+        let mut read = redis::pipe();
+        read.cmd("PING").ignore();
+        for (stack, id) in plans {
+            read.hmget(keys::of("plan", id), &["state", "end"])
+                .hexists(keys::of("plans", stack), id.as_str());
+        }
+        let (mut replies, mut states) =
+            (self.query::<Vec<redis::Value>>(&read).await?.into_iter(), BTreeMap::new());
+        for (_, id) in plans {
+            let ((state, end), is_listed): ((Option<String>, Option<String>), bool) =
+                (take(&mut replies)?, take(&mut replies)?);
+            if let Some(state) = state {
+                let end = end.as_deref().map(decode).transpose()?;
+                states.insert((*id).clone(), PlanState::shown(&state, end.as_ref(), is_listed)?);
+            }
+        }
+        Ok(states)
     }
 
     /// Approves, rejects or expires a plan if it is pending, and enqueues its stack. Gives the state
@@ -190,8 +224,7 @@ impl Ledger {
     ) -> Result<Option<PlanState>, Error> {
         let args = json!({
             "plan": plan,
-            "state": state,
-            "decision": to_json(&PlanTransition::by(state, audit)),
+            "decision": PlanTransition::by(state, audit).encode(),
             "audit": encode_each([audit]),
         });
         let before: Option<(String, String, bool)> =

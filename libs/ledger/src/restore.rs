@@ -7,7 +7,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use tfleet_schemas::{Accounts, Desired, Entry, Moment, ResourceKey, StackRef, to_json};
+use tfleet_schemas::{
+    Accounts, Desired, Entry, Moment, ResourceKey, Selection, StackRef, Version, to_json,
+};
 
 use crate::codec::{decode, parse, take};
 use crate::index::indexes;
@@ -128,7 +130,10 @@ fn merge(
         .filter(|head| {
             saved.resource.is_some() && (1..head.version.stamp).contains(&saved.version.stamp)
         })
-        .map(|head| Entry { version: head.version.clone(), resource: None });
+        .map(|head| {
+            let selection = head.version.selection.map(|_| Selection::Unmatched);
+            Entry { version: Version { selection, ..head.version.clone() }, resource: None }
+        });
     let newer = entry.or(missed.as_ref()).and_then(|entry| entry.merge_newer(saved));
     let removed_meanwhile = missed.is_some() && newer.is_some();
     let entry = newer.unwrap_or_else(|| saved.clone());
@@ -136,10 +141,14 @@ fn merge(
     let head = head.and_then(|head| {
         let version = head.version.merge_newer(&entry.version)?;
         let never_managed = head.never_managed && saved.version.stamp == head.version.stamp;
-        Some(Head { version, never_managed, ..*head })
+        Some(Head { version, never_managed, ..head.clone() })
     });
-    let from_manifest =
-        || Head { version: entry.version.clone(), complete: false, never_managed: false };
+    let from_manifest = || Head {
+        version: entry.version.clone(),
+        complete: false,
+        never_managed: false,
+        rollout: None,
+    };
     Merged { head: head.unwrap_or_else(from_manifest), entry, removed_meanwhile }
 }
 
@@ -156,7 +165,7 @@ mod tests {
     }
 
     fn head(stamp: u64, complete: bool) -> Head {
-        Head { version: entry(stamp).version, complete, never_managed: false }
+        Head { version: entry(stamp).version, complete, never_managed: false, rollout: None }
     }
 
     #[test]

@@ -4,125 +4,135 @@
 //! keeps its old desired state, for every later run and every repair.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use redis::Cmd;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfleet_schemas::{
-    AuditEntry, Desired, Moment, ResourceKey, RolloutId, StackRef, Status, Verdict, to_json,
+    Accepted, AuditEntry, Desired, EventKey, Moment, RolloutId, StackRef, Status, Verdict, to_json,
 };
 
-use crate::codec::{decode, encode_each, millis, moment};
+use crate::codec::{decode, encode_each, millis, moment, parse};
+use crate::delivery::Delivery;
 use crate::schedule::BATCH;
-use crate::waiter::EventPart;
-use crate::{Error, Known, Ledger, StoredResult, SyntheticResult, keys, script};
+use crate::{
+    Contents, Error, EventOrigin, Ledger, PlanState, PlanTransition, Rollout, RolloutState,
+    StoredResult, SyntheticResult, Transition, keys, script,
+};
 
-/// A rollout exists for as long as it has a wave to start.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Rollout {
-    pub id: RolloutId,
-    pub event_id: String,
-    pub actor: String,
-    pub overrides_freeze: bool,
-    /// The version of each resource that it carries.
-    pub stamps: BTreeMap<ResourceKey, u64>,
-    pub waves: Vec<Vec<StackRef>>,
-    /// The index of the last wave that was started.
-    pub wave: usize,
-    #[serde(flatten)]
-    pub state: RolloutState,
-    /// Stacks of that wave whose failure no longer halts it.
-    pub skipped: BTreeSet<StackRef>,
-}
+const STACKS_AT_ONCE: usize = 100;
+/// The field of `staged:<event>` that has the rollout's [`Contents`].
+pub(crate) const CONTENTS: &str = "contents";
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "state", rename_all = "snake_case")]
-pub enum RolloutState {
-    Running,
-    /// A stack of the wave waits for something that may take long, and later waves' results say so.
-    Stalled {
-        cause: String,
-    },
-    #[serde(rename = "resting")]
-    Baking {
-        until: Moment,
-    },
-    Halted {
-        cause: String,
-    },
-}
-
-/// A rollout as it was read, with the latest verdict of each stack of its wave that has one.
+/// A rollout as it was read, with the results that decide its next step.
 #[derive(Debug)]
 pub struct StoredRollout {
     pub rollout: Rollout,
+    /// Present if the event has several resources, so that some may be able to go ahead of others.
+    pub contents: Option<Contents>,
+    /// The latest verdict of each stack of the wave that has one.
     pub verdicts: BTreeMap<StackRef, Verdict>,
-    /// When a run last changed one of those stacks, for this event or another.
-    pub changed_at: Option<Moment>,
+    /// The same for the waves in [`Rollout::ahead`], by the event that gets their results.
+    pub verdicts_ahead: BTreeMap<EventKey, BTreeMap<StackRef, Verdict>>,
+    /// When a run last changed a stack of each of those waves, for this event or another.
+    pub changed_at: BTreeMap<usize, Moment>,
     stored: String,
 }
 
-/// One step of a rollout.
-#[derive(Debug, Default, PartialEq)]
-pub struct Transition {
-    /// The rollout afterwards. `None` ends it.
-    pub next: Option<Rollout>,
-    /// The stacks of the wave that starts.
-    pub start: Vec<StackRef>,
-    /// Stacks that have had their final result, and are to be run again.
-    pub retry: Vec<StackRef>,
-    /// The result for the stacks that the rollout has not reached.
-    pub result: Option<SyntheticResult>,
-    pub audit: Option<AuditEntry>,
-}
-
-impl Rollout {
-    pub fn current(&self) -> &[StackRef] {
-        self.waves.get(self.wave).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn unreached(&self) -> impl Iterator<Item = &StackRef> {
-        self.waves.iter().skip(self.wave + 1).flatten()
-    }
-
-    fn is_newest(&self, key: &ResourceKey, known: &Known) -> bool {
-        let newest = known.resources.get(key).and_then(|it| it.version.as_ref());
-        newest.map(|version| &version.stamp) == self.stamps.get(key)
-    }
+/// A rollout that one dispatcher is to look at.
+#[derive(Debug)]
+pub struct DueRollout {
+    pub id: RolloutId,
+    taken_until: u64,
 }
 
 impl Ledger {
-    pub async fn rollouts(&self) -> Result<Vec<StoredRollout>, Error> {
+    /// The oldest first.
+    pub async fn rollouts(&self) -> Result<Vec<Rollout>, Error> {
         let (all,): (Vec<String>,) =
             self.query(redis::pipe().hvals(keys::single("rollouts"))).await?;
-        let mut rollouts = Vec::new();
-        for stored in all {
-            let rollout: Rollout = decode(&stored)?;
-            let read = |stack| Cmd::hget(keys::of("event", &rollout.id), format!("answer:{stack}"));
-            let reads: Vec<_> = rollout.current().iter().map(read).collect();
-            let mut verdicts = BTreeMap::new();
-            for (stack, answer) in rollout.current().iter().zip(self.each(reads).await?) {
-                if let Some::<String>(answer) = answer {
-                    verdicts.insert(stack.clone(), StoredResult::verdict_of(&answer)?);
-                }
-            }
-            let read = |stack| Cmd::hget(keys::of("work", stack), "changed_at");
-            let reads: Vec<_> = rollout.current().iter().map(read).collect();
-            let changed_at = self.each::<Option<i64>>(reads).await?.into_iter().flatten().max();
-            let changed_at = changed_at.map(moment).transpose()?;
-            rollouts.push(StoredRollout { rollout, verdicts, changed_at, stored });
-        }
-        rollouts.sort_by_key(|it| it.rollout.stamps.values().next().copied());
+        let mut rollouts = all.iter().map(|it| decode(it)).collect::<Result<Vec<Rollout>, _>>()?;
+        rollouts.sort_by_key(|it| it.stamps.values().next().copied());
         Ok(rollouts)
+    }
+
+    /// The rollouts that may reach further stacks with nobody's help.
+    pub async fn moving_rollouts(&self) -> Result<Vec<RolloutId>, Error> {
+        let mut read = redis::pipe();
+        read.atomic().hkeys(keys::single("rollouts")).smembers(keys::single("still_rollouts"));
+        let (all, still): (BTreeSet<String>, BTreeSet<String>) = self.query(&read).await?;
+        all.difference(&still).map(|id| parse(id)).collect()
+    }
+
+    /// The rollouts in which something has happened or whose time has come, or with `all` every one.
+    /// Each is due again after `patience`, unless it is advanced or put to rest.
+    pub async fn due_rollouts(
+        &self,
+        all: bool,
+        patience: Duration,
+    ) -> Result<Vec<DueRollout>, Error> {
+        let args = json!({"all": all, "patience": millis(patience)});
+        let (taken_until, ids): (u64, Vec<String>) =
+            self.invoke(&script::DUE_ROLLOUTS, args).await?;
+        ids.iter().map(|id| Ok(DueRollout { id: parse(id)?, taken_until })).collect()
+    }
+
+    /// Leaves a rollout alone for `delay`, or until one of its stacks has a result.
+    pub async fn rest_rollout(&self, due: &DueRollout, delay: Duration) -> Result<(), Error> {
+        let args =
+            json!({"rollout": due.id, "taken_until": due.taken_until, "delay": millis(delay)});
+        self.invoke(&script::REST_ROLLOUT, args).await
+    }
+
+    pub async fn has_rollout(&self, change: &EventKey) -> Result<bool, Error> {
+        let (has,) =
+            self.query(redis::pipe().hexists(keys::single("rollouts"), change.as_str())).await?;
+        Ok(has)
+    }
+
+    pub async fn rollout(&self, id: &RolloutId) -> Result<Option<StoredRollout>, Error> {
+        let mut read = redis::pipe();
+        read.atomic()
+            .hget(keys::single("rollouts"), id.as_str())
+            .hget(keys::of("staged", id), CONTENTS);
+        let (stored, contents): (Option<String>, Option<String>) = self.query(&read).await?;
+        let Some(stored) = stored else { return Ok(None) };
+        let rollout: Rollout = decode(&stored)?;
+
+        let ahead = rollout.ahead.values().flat_map(|it| [(it.wave, &it.event), (it.wave, id)]);
+        let ahead = BTreeSet::from_iter(ahead);
+        let mut verdicts_ahead = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (wave, event) in &ahead {
+            let verdicts = self.verdicts(event, &rollout.waves[*wave]).await?;
+            verdicts_ahead.entry((*event).clone()).or_default().extend(verdicts);
+        }
+        let mut changed_at = BTreeMap::new();
+        for wave in BTreeSet::from_iter(ahead.iter().map(|(wave, _)| *wave).chain([rollout.wave])) {
+            let read = |stack| Cmd::hget(keys::of("work", stack), "changed_at");
+            let times =
+                self.each::<Option<i64>>(Vec::from_iter(rollout.waves[wave].iter().map(read)));
+            if let Some(last) = times.await?.into_iter().flatten().max() {
+                changed_at.insert(wave, moment(last)?);
+            }
+        }
+        Ok(Some(StoredRollout {
+            contents: contents.as_deref().map(decode).transpose()?,
+            verdicts: self.verdicts(id, rollout.current()).await?,
+            rollout,
+            verdicts_ahead,
+            changed_at,
+            stored,
+        }))
     }
 
     /// Whether every one of its resources has a newer version by now.
     pub async fn is_overtaken(&self, rollout: &Rollout) -> Result<bool, Error> {
-        let resources: Vec<_> = rollout.stamps.keys().cloned().collect();
-        for batch in resources.chunks(BATCH) {
-            let known = self.look_up(batch).await?;
-            if batch.iter().any(|key| rollout.is_newest(key, &known)) {
+        let resources = Vec::from_iter(rollout.stamps.keys());
+        // Nearly always, the first is enough to tell.
+        let (first, rest) = resources.split_at(resources.len().min(1));
+        for batch in [first].into_iter().chain(rest.chunks(BATCH)) {
+            let heads = self.heads(batch.iter().copied().collect()).await?;
+            if heads.iter().any(|(key, (_, stamp))| stamp.as_ref() == rollout.stamps.get(key)) {
                 return Ok(false);
             }
         }
@@ -136,24 +146,32 @@ impl Ledger {
         step: &Transition,
     ) -> Result<bool, Error> {
         let rollout = &before.rollout;
-        let stacks = [&step.start[..], &step.retry].concat();
-        let read = |stack: &StackRef| Cmd::hget(keys::of("staged", &rollout.id), stack.to_string());
-        let reads: Vec<_> = stacks.iter().map(read).collect();
-        let staged = self.each::<Option<String>>(reads).await?;
-        let staged = staged.iter().map(|entries| decode(entries.as_deref().unwrap_or("{}")));
-        let staged: Vec<Desired> = staged.collect::<Result<_, _>>()?;
-
-        // A resource that has a newer version by now reaches these stacks through that version's own event.
-        let resources: BTreeSet<_> = staged.iter().flat_map(Desired::keys).cloned().collect();
-        let known = self.look_up(&Vec::from_iter(resources)).await?;
-        let parts = stacks.into_iter().zip(staged).map(|(stack, mut entries)| {
-            entries.retain(|key, _| rollout.is_newest(key, &known));
-            let Rollout { event_id, actor, overrides_freeze, .. } = rollout;
-            let (work, overrides_freeze) = (stack.into(), *overrides_freeze);
-            EventPart { work, entries: &entries, event_id, actor, overrides_freeze }.encode()
+        let whole = |stack: &StackRef| Delivery {
+            work: stack.clone().into(),
+            event: rollout.id.clone(),
+            event_id: rollout.event_id.clone(),
+            actor: rollout.actor.clone(),
+            overrides_freeze: rollout.overrides_freeze,
+            only: None,
+            is_resumed: true,
+        };
+        let (part, part_id) = rollout.part(rollout.parts + 1);
+        let some = |(stack, only): (&StackRef, &BTreeSet<String>)| Delivery {
+            event: part.clone(),
+            event_id: part_id.clone(),
+            only: Some(only.clone()),
+            ..whole(stack)
+        };
+        let awaited = || step.start.iter().chain(&step.retry);
+        let deliveries = awaited().map(whole).chain(step.start_some.iter().map(some));
+        let receipt = (!step.start_some.is_empty()).then(|| {
+            let stacks = step.start_some.keys().cloned().collect();
+            let accepted = Accepted { event_id: part_id.clone(), stacks, answer: None };
+            self.receipt(&part, &accepted, &EventOrigin::default())
         });
-        let heads = known.resources.iter().map(|(key, resource)| (key, &resource.stored));
-        let unreached = rollout.unreached().filter(|_| step.result.is_some());
+        let told = rollout.unreached().filter(|stack| {
+            step.result.is_some() && step.told.as_ref().is_none_or(|told| told.contains(stack))
+        });
         let halt = match (&step.next, &step.result) {
             (Some(Rollout { state: RolloutState::Halted { cause }, .. }), _) => Some(cause),
             (None, Some(SyntheticResult { verdict, .. }))
@@ -166,17 +184,72 @@ impl Ledger {
         let args = json!({
             "halt": halt,
             "keep_halt": millis(self.retention().logs),
+            "is_still": halt.is_some()
+                && step.next.as_ref().is_some_and(|next| next.is_stopped || before.contents.is_none()),
             "event": rollout.id,
             "event_id": rollout.event_id,
             "expected": before.stored,
-            "heads": heads.collect::<BTreeMap<_, _>>(),
             "rollout": step.next.as_ref().map(to_json),
-            "parts": parts.collect::<Vec<_>>(),
+            "deliveries": BTreeMap::from_iter(deliveries.map(|it| it.encode())),
+            "awaited": Vec::from_iter(awaited().map(StackRef::to_string)),
+            "part": receipt,
             "reopened": step.retry.len(),
-            "unreached": unreached.map(StackRef::to_string).collect::<Vec<_>>(),
+            "told": Vec::from_iter(told.map(StackRef::to_string)),
             "result": step.result.as_ref().map(|result| self.encode_result(result)),
             "audit": encode_each(&step.audit),
         });
-        self.invoke(&script::ADVANCE_ROLLOUT, args).await
+        let has_moved = self.invoke(&script::ADVANCE_ROLLOUT, args).await?;
+        self.deliver(&rollout.id).await?;
+        Ok(has_moved)
+    }
+
+    /// Takes back what a halted rollout has handed to stacks, and they have not applied: its events
+    /// that wait there get `result`, their plans are rejected, and no later run applies their versions.
+    pub async fn withdraw(
+        &self,
+        rollout: &Rollout,
+        result: &SyntheticResult,
+        audit: &AuditEntry,
+    ) -> Result<(), Error> {
+        self.deliver(&rollout.id).await?;
+        let mut reached = vec![(rollout.id.clone(), Vec::from_iter(rollout.reached().cloned()))];
+        for (part, _) in (1..=rollout.parts).map(|number| rollout.part(number)) {
+            let stacks = self.accepted(&part).await?.map(|it| it.stacks);
+            reached.push((part, stacks.unwrap_or_default()));
+        }
+        for (event, stacks) in &reached {
+            let verdicts = self.verdicts(event, stacks).await?;
+            let open = stacks.iter().filter(|it| !verdicts.get(it).is_some_and(Verdict::is_done));
+            for batch in Vec::from_iter(open).chunks(STACKS_AT_ONCE) {
+                let versions = |(stack, entries): (&&StackRef, Desired)| {
+                    let is_open = |key: &_| verdicts.get(stack).is_none_or(|it| it.is_about(key));
+                    let open = entries.into_iter().filter(|(key, _)| is_open(key));
+                    let stamps = open.map(|(key, entry)| (key, entry.version.stamp.to_string()));
+                    (stack.to_string(), BTreeMap::from_iter(stamps))
+                };
+                let staged = self.staged(&rollout.id, batch).await?;
+                let args = json!({
+                    "event": event,
+                    "stacks": BTreeMap::from_iter(batch.iter().zip(staged).map(versions)),
+                    "result": self.encode_result(result),
+                    "rejection": PlanTransition::by(PlanState::Rejected, audit).encode(),
+                    "plan_end": to_json(&PlanTransition::by(PlanState::Cancelled, audit)),
+                });
+                self.invoke::<()>(&script::WITHDRAW, args).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An event's latest verdict from each of these stacks that has given one.
+    async fn verdicts(
+        &self,
+        event: &EventKey,
+        stacks: &[StackRef],
+    ) -> Result<BTreeMap<StackRef, Verdict>, Error> {
+        let read = |stack| Cmd::hget(keys::of("event", event), format!("answer:{stack}"));
+        let answers = self.each::<Option<String>>(Vec::from_iter(stacks.iter().map(read))).await?;
+        let answered = stacks.iter().zip(answers).filter_map(|(stack, it)| Some((stack, it?)));
+        answered.map(|(stack, it)| Ok((stack.clone(), StoredResult::verdict_of(&it)?))).collect()
     }
 }

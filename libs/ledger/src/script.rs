@@ -11,6 +11,8 @@ const CHECKS: &str = include_str!("lua/shared/checks.lua");
 const DESIRED: &str = include_str!("lua/shared/desired.lua");
 const DURABLE: &str = include_str!("lua/shared/durable.lua");
 const ENDS: &str = include_str!("lua/shared/ends.lua");
+const GROUPS: &str = include_str!("lua/shared/groups.lua");
+const PLANS: &str = include_str!("lua/shared/plans.lua");
 const STOPS: &str = include_str!("lua/shared/stops.lua");
 const RESULTS: &str = include_str!("lua/shared/results.lua");
 
@@ -28,8 +30,9 @@ scripts! {
     ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED + DURABLE;
     ADD_VERSIONS = "lua/add_versions.lua";
     CLAIM = "lua/claim.lua" + RESULTS + STOPS + ENDS;
-    COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS;
+    COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS + PLANS + GROUPS;
     DISPATCH = "lua/dispatch.lua" + RESULTS;
+    DUE_ROLLOUTS = "lua/due_rollouts.lua";
     DRIFT_TIMER = "lua/drift_timer.lua" + STOPS + DESIRED;
     FAIL_WAITERS = "lua/fail_waiters.lua" + RESULTS;
     FIND_EVENT = "lua/find_event.lua";
@@ -44,8 +47,10 @@ scripts! {
     RENEW = "lua/renew.lua";
     REQUEST_CHECK = "lua/request_check.lua" + RESULTS + CHECKS;
     RESERVE = "lua/reserve.lua";
+    REST_ROLLOUT = "lua/rest_rollout.lua";
     RESTORE = "lua/restore.lua" + STOPS + DESIRED;
     SETTLE = "lua/settle.lua" + STOPS;
+    SET_PATTERNS = "lua/set_patterns.lua";
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";
     WORKERS = "lua/workers.lua";
@@ -56,14 +61,17 @@ scripts! {
 // People can sign in and stop things even when Redis is at `maxmemory`.
 scripts! {
     "#!lua flags=allow-oom\n";
-    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS + DESIRED;
-    CANCEL = "lua/cancel.lua" + RESULTS + STOPS + ENDS;
-    DECIDE_PLAN = "lua/decide_plan.lua" + STOPS + ENDS;
+    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS;
+    CANCEL = "lua/cancel.lua" + RESULTS + STOPS + ENDS + PLANS;
+    DECIDE_PLAN = "lua/decide_plan.lua" + STOPS + ENDS + PLANS;
+    DELIVER = "lua/deliver.lua" + RESULTS + STOPS + DESIRED;
     MERGE_DURABLE = "lua/merge_durable.lua" + DURABLE;
     MERGE_STOPS = "lua/merge_stops.lua" + STOPS;
     PAUSE = "lua/pause.lua" + STOPS;
     RESUME = "lua/resume.lua" + STOPS;
     SET = "lua/set.lua";
+    SET_DECISIONS = "lua/set_decisions.lua";
+    WITHDRAW = "lua/withdraw.lua" + RESULTS + STOPS + ENDS + PLANS;
 }
 
 fn assemble(flags: &str, parts: &[&str]) -> Script {

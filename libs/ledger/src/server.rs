@@ -48,7 +48,10 @@ impl Ledger {
             return Ok(());
         }
         let mut reset = redis::pipe();
-        reset.atomic().del(SingletonTask::Rebuild.key()).set(keys::single("server"), id);
+        reset
+            .atomic()
+            .del(&[SingletonTask::Rebuild.key(), SingletonTask::CheckSelectors.key()])
+            .set(keys::single("server"), id);
         self.query(&reset).await
     }
 

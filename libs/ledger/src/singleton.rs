@@ -12,6 +12,10 @@ pub enum SingletonTask {
     Rebuild,
     /// Removing old state versions and logs.
     Prune,
+    /// Noting which of the history's new files concern which accounts.
+    IndexHistory,
+    /// Sending again what selectors had called for, and Redis may have lost.
+    CheckSelectors,
 }
 
 impl SingletonTask {
@@ -31,6 +35,12 @@ impl Ledger {
         set.cmd("SET").arg(task.key()).arg("").arg("NX").arg("PX").arg(millis(period));
         let (taken,) = self.query(&set).await?;
         Ok(taken)
+    }
+
+    /// Whether the task's lock has been kept for good.
+    pub async fn is_singleton_task_done(&self, task: SingletonTask) -> Result<bool, Error> {
+        let (time_left,): (i64,) = self.query(redis::pipe().pttl(task.key())).await?;
+        Ok(time_left == -1)
     }
 
     /// Extends the lock on a task by `period` or, with `None`, until Redis is emptied. It does

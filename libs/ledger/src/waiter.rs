@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tfleet_schemas::{Check, Desired, Drift, Entry, PlanId, Reason, ResourceKey, Work, to_json};
+use tfleet_schemas::{
+    Check, Desired, Drift, Entry, EventKey, PlanId, Reason, ResourceKey, Work, to_json,
+};
 
 use crate::codec::encode_values;
 use crate::index::indexes;
@@ -35,6 +37,9 @@ pub struct Waiter {
     /// The newest stamp of the event's versions.
     #[serde(default)]
     pub stamp: u64,
+    /// The change that the event is a part of, if it is not one itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<EventKey>,
 }
 
 impl Waiter {
@@ -51,12 +56,13 @@ pub(crate) struct EventPart<'a> {
     pub(crate) event_id: &'a str,
     pub(crate) actor: &'a str,
     pub(crate) overrides_freeze: bool,
+    pub(crate) part_of: Option<&'a EventKey>,
 }
 
 impl EventPart<'_> {
     /// As `store_part` in the scripts takes it.
     pub(crate) fn encode(self) -> Value {
-        let Self { work, entries, event_id, actor, overrides_freeze } = self;
+        let Self { work, entries, event_id, actor, overrides_freeze, part_of } = self;
         let versions = || entries.values().map(|entry| &entry.version);
         let freeze_override = entries.iter().filter(|_| overrides_freeze);
         let waiter = Waiter {
@@ -68,6 +74,7 @@ impl EventPart<'_> {
             actor: actor.to_owned(),
             sent_by: versions().flat_map(|version| version.sent_by.clone()).collect(),
             stamp: versions().map(|version| version.stamp).max().unwrap_or(0),
+            part_of: part_of.cloned(),
             ..Waiter::default()
         };
         let drift = entries.iter().filter_map(|(key, entry)| Some((key, own_drift(entry)?)));

@@ -35,6 +35,11 @@ impl Object {
         Digest::of(&self.declaration())
     }
 
+    /// What the digest is of.
+    pub fn declared(&self) -> serde_json::Value {
+        serde_json::json!(self.declaration())
+    }
+
     /// An argument that is plain text.
     pub fn text(&self, argument: &str) -> Option<&str> {
         if let Expression::Text(text) = self.arguments.get(argument)? { Some(text) } else { None }

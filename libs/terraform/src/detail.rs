@@ -1,6 +1,8 @@
 //! A saved plan's changes and values, from `show -json`. Values may be secrets, so only digests and
 //! masked text leave this module, other than for the policy.
 
+mod comparable;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::IgnoredAny;

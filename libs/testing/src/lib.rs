@@ -16,9 +16,9 @@ use tfleet_ledger::{
 };
 use tfleet_schemas::{
     Accepted, Account, Accounts, Action, AuditAction, AuditEntry, Change, ChangeRequest, Check,
-    Coverage, Desired, Digest, Mode, Outcome, PlanId, Reason, ReplyBody, Report, Resource,
-    ResourceKey, RunId, Scope, Secret, StackRef, Status, ValidationContext, Verdict, Version, Work,
-    parse_deletion,
+    Coverage, Desired, Digest, Mode, Outcome, PlanId, Reason, ReplyBody, Report, Request, Resource,
+    ResourceKey, ResourceRef, RunId, Scope, Secret, StackRef, Status, ValidationContext, Verdict,
+    Version, Work, parse_deletion,
 };
 
 /// Longer than any test takes.
@@ -99,10 +99,12 @@ impl TestLedger {
             event_id: id.to_owned(),
             dry_run: false,
             overrides_freeze: false,
+            is_partial: false,
             stacks: request.placements.keys().chain(&before.stacks).map(part).collect(),
             versions: [(key, version)].into(),
             never_managed: Vec::new(),
             rollout: None,
+            contents: None,
             durable: Vec::new(),
             audit: vec![audit("pat", AuditAction::Put)],
         }
@@ -290,6 +292,8 @@ fn completion(run: &RunId, claim: &Claim) -> Completion {
         health: Health::clone(&claim.health),
         last_check: None,
         results: Vec::new(),
+        shapes: BTreeMap::new(),
+        own_reports: BTreeMap::new(),
         plans: claim.plans.iter().map(|(id, (_, plan))| (id.clone(), plan.clone())).collect(),
         ended_plans: BTreeMap::new(),
         purgeable: BTreeMap::new(),
@@ -314,11 +318,17 @@ pub fn user(name: &str, accounts: &[&str]) -> ChangeRequest {
 
 pub fn deletion(name: &str) -> ChangeRequest {
     let data = json!({"kind": "iam_user", "name": name});
-    ChangeRequest::from(&parse_deletion(&data, ValidationContext::default()).unwrap())
+    Request::Delete(parse_deletion(&data, ValidationContext::default()).unwrap())
+        .requests()
+        .remove(0)
 }
 
 pub fn key(user: &str) -> ResourceKey {
     format!("iam_user/{user}").parse().unwrap()
+}
+
+pub fn user_in(account: &str, user: &str) -> ResourceRef {
+    ResourceRef { key: key(user), account: account.parse().unwrap() }
 }
 
 pub fn creation(user: &str) -> Change {

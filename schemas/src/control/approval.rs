@@ -54,6 +54,8 @@ impl StandingApproval {
         };
         now < self.ends
             && resource.kind() == self.kind
-            && normalised.is_ok_and(|name| name == resource.name())
+            && normalised.is_ok_and(|name| {
+                name == self.kind.without_region(resource.name()) || name == resource.name()
+            })
     }
 }

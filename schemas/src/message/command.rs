@@ -10,8 +10,8 @@ use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
 use crate::{
-    Digest, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId, Scope, SearchQuery,
-    StackRef, ValidationContext,
+    ChangeId, Digest, GroupId, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId,
+    Scope, SearchQuery, StackRef, ValidationContext,
 };
 
 const MAX_REASON_BYTES: usize = 1024;
@@ -29,6 +29,17 @@ pub enum Command {
     Approve { plan_id: PlanId, reason: Option<String> },
     #[serde(rename = "tfleet.plan.reject")]
     Reject { plan_id: PlanId, reason: Option<String> },
+    /// A change's results so far, and each group of its plans once. A group's id shows only that group.
+    #[serde(rename = "tfleet.change.show")]
+    ShowChange { change_id: ChangeId },
+    /// Rejects the plans that the change has and will have, and abandons its rollout.
+    #[serde(rename = "tfleet.change.reject")]
+    RejectChange { change_id: ChangeId, reason: Option<String> },
+    /// Approves the group's plans, and one such plan in each stack of its change that has none yet.
+    #[serde(rename = "tfleet.group.approve")]
+    ApproveGroup { group_id: GroupId, reason: Option<String> },
+    #[serde(rename = "tfleet.group.reject")]
+    RejectGroup { group_id: GroupId, reason: Option<String> },
     #[serde(rename = "tfleet.stack.list")]
     Status { scope: Scope },
     /// Checks for drift now. A result follows for each stack.
@@ -61,6 +72,11 @@ pub enum Command {
         /// Go on without the stacks that failed, in place of trying them again.
         #[serde(default)]
         skip_failed: bool,
+        /// End the wait between two waves.
+        #[serde(default)]
+        skip_wait: bool,
+        /// Refuse the command unless the rollout is still at this wave, counted from 1.
+        wave: Option<usize>,
         reason: Option<String>,
     },
     #[serde(rename = "tfleet.rollout.abandon")]
@@ -121,7 +137,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 19] = [
+const TYPES: [(&str, &[&str], Reader); 23] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -130,6 +146,27 @@ const TYPES: [(&str, &[&str], Reader); 19] = [
     }),
     ("tfleet.plan.reject", &["plan_id", "reason"], |it| {
         Some(Command::Reject { reason: reason(it), plan_id: it.required("plan_id")?.parse()? })
+    }),
+    ("tfleet.change.show", &["change_id"], |it| {
+        Some(Command::ShowChange { change_id: it.required("change_id")?.parse()? })
+    }),
+    ("tfleet.change.reject", &["change_id", "reason"], |it| {
+        Some(Command::RejectChange {
+            reason: reason(it),
+            change_id: it.required("change_id")?.parse()?,
+        })
+    }),
+    ("tfleet.group.approve", &["group_id", "reason"], |it| {
+        Some(Command::ApproveGroup {
+            reason: reason(it),
+            group_id: it.required("group_id")?.parse()?,
+        })
+    }),
+    ("tfleet.group.reject", &["group_id", "reason"], |it| {
+        Some(Command::RejectGroup {
+            reason: reason(it),
+            group_id: it.required("group_id")?.parse()?,
+        })
     }),
     ("tfleet.stack.list", &["scope"], |it| Some(Command::Status { scope: scope(it)? })),
     ("tfleet.stack.reconcile", &["scope", "repair"], |it| {
@@ -151,11 +188,20 @@ const TYPES: [(&str, &[&str], Reader); 19] = [
         Some(Command::OverrideFreeze { scope: scope(it)?, reason: reason? })
     }),
     ("tfleet.rollout.list", &[], |_| Some(Command::Rollouts {})),
-    ("tfleet.rollout.resume", &["rollout_id", "skip_failed", "reason"], |it| {
-        let (skip_failed, reason) = (it.flag("skip_failed"), reason(it));
-        let rollout_id = it.required("rollout_id")?.parse()?;
-        Some(Command::ResumeRollout { rollout_id, skip_failed, reason })
-    }),
+    (
+        "tfleet.rollout.resume",
+        &["rollout_id", "skip_failed", "skip_wait", "wave", "reason"],
+        |it| {
+            let (skip_failed, skip_wait) = (it.flag("skip_failed"), it.flag("skip_wait"));
+            let (wave, reason) =
+                (it.integer("wave", u32::MAX.into()).map(|it| it as usize), reason(it));
+            if skip_failed && skip_wait {
+                return it.required("skip_wait")?.refuse("give either skip_failed or skip_wait");
+            }
+            let rollout_id = it.required("rollout_id")?.parse()?;
+            Some(Command::ResumeRollout { rollout_id, skip_failed, skip_wait, wave, reason })
+        },
+    ),
     ("tfleet.rollout.abandon", &["rollout_id", "reason"], |it| {
         let reason = reason(it);
         Some(Command::AbandonRollout { rollout_id: it.required("rollout_id")?.parse()?, reason })
@@ -192,7 +238,8 @@ const TYPES: [(&str, &[&str], Reader); 19] = [
 
 impl Command {
     /// The types of the commands that change nothing.
-    pub(super) const QUESTIONS: [&str; 8] = [
+    pub(super) const QUESTIONS: [&str; 9] = [
+        "tfleet.change.show",
         "tfleet.history.read",
         "tfleet.log.read",
         "tfleet.plan.show",
@@ -211,6 +258,8 @@ impl Command {
                 | Self::Pause { .. }
                 | Self::Resume { .. }
                 | Self::Reject { .. }
+                | Self::RejectChange { .. }
+                | Self::RejectGroup { .. }
                 | Self::ResumeRollout { .. }
                 | Self::AbandonRollout { .. }
         )
@@ -302,8 +351,8 @@ mod tests {
     fn every_command_is_written_as_it_is_read() {
         let id = "0".repeat(32);
         let sample = json!({
-            "plan_id": id, "run_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
-            "skip_failed": true, "of": "a-run", "skip": 3, "limit": 5,
+            "plan_id": id, "run_id": id, "group_id": id, "change_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
+            "skip_failed": true, "skip_wait": false, "wave": 2, "of": "a-run", "skip": 3, "limit": 5,
             "q": "ann", "account": "prod", "kind": "iam_user", "name": "ann",
             "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
         });

@@ -55,7 +55,11 @@ pub struct Event {
 pub enum Request {
     /// Stores the resources: all of them, or none.
     #[serde(rename = "tfleet.resource.put")]
-    Put(#[schemars(with = "PutData")] Vec<Resource>),
+    Put(
+        #[serde(serialize_with = "Resource::serialize_documents")]
+        #[schemars(with = "PutData")]
+        Vec<Resource>,
+    ),
     #[serde(rename = "tfleet.resource.delete")]
     Delete(Deletion),
     #[serde(untagged)]
@@ -74,7 +78,11 @@ impl Request {
     pub fn requests(&self) -> Vec<ChangeRequest> {
         match self {
             Self::Put(resources) => resources.iter().map(ChangeRequest::from).collect(),
-            Self::Delete(deletion) => vec![deletion.into()],
+            Self::Delete(deletion) => deletion
+                .copies()
+                .into_iter()
+                .map(|id| ChangeRequest::deleting(id, deletion))
+                .collect(),
             Self::Command(_) => Vec::new(),
         }
     }

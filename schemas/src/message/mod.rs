@@ -6,6 +6,7 @@ mod cause;
 mod command;
 mod details;
 mod event;
+mod group;
 mod job;
 mod outcome;
 mod query;
@@ -18,6 +19,7 @@ pub use cause::cause_first;
 pub use command::{Command, HistoryQuery, LogQuery, LogSource, RolloutId};
 pub use details::{AttributeChange, ChangeDetail, PlanDetails};
 pub use event::{Event, EventKey, MAX_EVENT_BYTES, Received, Request, Unreadable};
+pub use group::{ChangeId, GroupId, GroupPattern, Mention, PlanShape};
 pub use job::{Job, Work};
 pub use outcome::{
     Credential, Drifted, Outcome, PlanId, Reason, Report, RunId, RunStatus, StateChange, Status,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Change, Changes, Digest, Moment, PlanDetails, ResourceKey};
+use crate::{Change, Changes, Digest, GroupId, Moment, PlanDetails, ResourceKey};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -45,6 +45,12 @@ pub struct Verdict {
     pub message: String,
     /// Names the held changes when `status` is `awaiting_approval`.
     pub plan_id: Option<PlanId>,
+    /// For a held or a dry plan: the same in each stack whose plan differs only in its account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group_id: Option<GroupId>,
+    /// If only some of the event's resources have failed or wait, these are those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<ResourceKey>,
     /// The passwords and access keys of the event's users.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Credential>,
@@ -60,7 +66,25 @@ pub enum Credential {
 
 impl Verdict {
     pub fn new(status: Status, reason: Reason, message: impl Into<String>) -> Self {
-        Self { status, reason, message: message.into(), plan_id: None, credentials: Vec::new() }
+        Self {
+            status,
+            reason,
+            message: message.into(),
+            plan_id: None,
+            group_id: None,
+            unfinished: Vec::new(),
+            credentials: Vec::new(),
+        }
+    }
+
+    /// Whether nothing is left to do in the stack, so that a rollout can go on.
+    pub fn is_done(&self) -> bool {
+        matches!(self.status, Status::Applied | Status::Unchanged | Status::Superseded)
+    }
+
+    /// Whether the status is that of this one of the event's resources.
+    pub fn is_about(&self, resource: &ResourceKey) -> bool {
+        self.unfinished.is_empty() || self.unfinished.contains(resource)
     }
 
     /// The verdict on a stack with this drift, if there is any.

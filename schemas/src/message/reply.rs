@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SpecVersion;
-use crate::{Digest, EventKey, Outcome, Problem, StackRef, to_json};
+use crate::{ChangeId, Digest, EventKey, Outcome, Problem, StackRef, to_json};
 
 /// Half of RabbitMQ's default limit.
 pub const MAX_REPLY_BYTES: usize = 8 << 20;
@@ -82,6 +82,9 @@ pub enum Refusal {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StackResult {
     pub event_id: String,
+    /// Names the event, and is the same in all of its results. Only an earlier release leaves it out.
+    #[serde(default)]
+    pub change_id: Option<ChangeId>,
     #[serde(flatten)]
     pub stack: StackRef,
     #[serde(flatten)]
@@ -167,8 +170,12 @@ mod tests {
         report.outputs.insert("large".into(), "x".repeat(MAX_REPLY_BYTES).into());
         let outcome =
             Outcome { verdict: Verdict::new(Status::Applied, Reason::Applied, ""), report };
-        let result =
-            StackResult { event_id: "e".into(), stack: "prod/iam".parse().unwrap(), outcome };
+        let result = StackResult {
+            event_id: "e".into(),
+            change_id: None,
+            stack: "prod/iam".parse().unwrap(),
+            outcome,
+        };
         let message = Reply::new(&Digest::of("e"), ReplyBody::Result(result.into())).to_message();
 
         let data = &serde_json::from_str::<serde_json::Value>(&message).unwrap()["data"];

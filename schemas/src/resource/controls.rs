@@ -1,11 +1,13 @@
 //! The fields, common to all kinds, that control how a resource is applied.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use super::reader::{Fields, Node};
-use crate::{Approval, Dependencies, Drift, Kind};
+use crate::{Approval, Dependencies, Drift, Kind, Original};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -21,6 +23,9 @@ pub struct Controls {
     pub drift: Drift,
     #[serde(flatten)]
     pub needs: Dependencies,
+    /// The document that this is a copy of, from when it is read until it is sent. It is never stored.
+    #[serde(skip)]
+    pub original: Option<Arc<Original>>,
 }
 
 impl Controls {
@@ -34,7 +39,7 @@ impl Controls {
         let approval = fields.optional("approval").and_then(|node| node.choice("approval"));
         let drift = fields.optional("drift").and_then(|node| read_drift(&node));
         let (drift, needs) = (drift.unwrap_or_default(), Dependencies::read(fields, kind));
-        Self { protect: fields.flag("protect"), approval, drift, needs }
+        Self { protect: fields.flag("protect"), approval, drift, needs, original: None }
     }
 }
 

@@ -38,6 +38,15 @@ impl<'a> Header<'a> {
             }
             None => None,
         };
+        if fields.optional("accounts").is_none() {
+            fields
+                .optional("except_accounts")
+                .and_then(|it| it.refuse::<()>("except_accounts needs accounts beside it"));
+        }
+        if kind.is_some_and(|kind| kind != Kind::Module) {
+            let region = fields.optional("region").or(fields.optional("regions"));
+            region.and_then(|it| it.refuse::<()>("only a module has regions"));
+        }
         let revision = fields.optional("revision").and_then(|number| number.integer(MAX_REVISION));
         Self { kind, name, account, revision, controls: Controls::read(fields, kind) }
     }
@@ -50,11 +59,29 @@ pub(super) fn selectable(schema: &mut Schema) {
         required.retain(|field| field != "account");
     }
     if let Some(properties) = schema.get_mut("properties") {
-        properties["accounts"] = json!({
-            "description": "In place of `account`: every configured account that has these labels.",
-            "type": "object",
-            "additionalProperties": {"type": "string"},
-        });
+        let labels = json!({"type": "object", "additionalProperties": {
+            "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+        }});
+        for (field, description) in [
+            (
+                "accounts",
+                "In place of `account`: every account that has these labels. A list of values means any of them.",
+            ),
+            ("except_accounts", "Leaves out the accounts that have these labels."),
+        ] {
+            properties[field] = labels.clone();
+            properties[field]["description"] = description.into();
+        }
     }
     schema.insert("oneOf".into(), json!([{"required": ["account"]}, {"required": ["accounts"]}]));
+}
+
+/// Adds `regions` to a schema. Each copy has its own `region` in place of that.
+pub(super) fn regional(schema: &mut Schema) {
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["regions"] = json!({
+            "description": "In place of `region`: a copy for each of these regions, or of the account's.",
+            "anyOf": [{"const": "all"}, {"type": "array", "items": {"type": "string"}}],
+        });
+    }
 }

@@ -14,11 +14,14 @@ mod header;
 mod iam;
 mod module;
 mod names;
+mod original;
 pub(crate) mod reader;
 mod route53;
+mod selector;
 mod size;
 mod storable;
 mod tags;
+mod target;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -26,6 +29,7 @@ mod tgw;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -41,13 +45,16 @@ pub use self::grant::Grant;
 use self::header::Header;
 pub use self::iam::*;
 pub use self::module::*;
+pub use self::original::Original;
 use self::reader::{Fields, Node, deserialize_with_reader};
 pub use self::reader::{MAX_FANNED_OUT_BYTES, ValidationContext};
 pub use self::route53::*;
+pub use self::selector::Selector;
 pub(crate) use self::size::check_size;
+use self::target::Target;
 pub use self::template::Template;
 pub use self::tgw::*;
-use crate::{AccountName, Digest, Kind, Problem, ResourceId, StackId, StackRef};
+use crate::{AccountName, Digest, Kind, Problem, Region, ResourceId, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;
 
@@ -154,7 +161,8 @@ impl Resource {
             Self::Template(it) => (it.kind, it.account.as_ref()),
         };
         let name = for_any_kind!(self, it => it.name.to_string());
-        ResourceId { kind, account: account.cloned(), name }
+        let region = if let Self::Module(it) = self { it.region.as_ref() } else { None };
+        ResourceId { kind, account: account.cloned(), name }.in_region(region)
     }
 
     pub fn revision(&self) -> Option<u64> {
@@ -236,6 +244,7 @@ impl Resource {
         match self {
             Self::IamUser(user) => user.fanned_out_bytes(),
             Self::IamRole(_) | Self::IamPolicy(_) => crate::to_json(self).len(),
+            Self::Module(module) if module.region.is_some() => crate::to_json(self).len(),
             Self::Template(template) => template.fanned_out_bytes(),
             _ => 0,
         }
@@ -272,13 +281,33 @@ impl Resource {
         copy
     }
 
-    /// The resource, or a copy for each account that it selects.
+    /// The resource, or a copy for each account and region that it selects.
     fn read_each(node: &Node) -> Vec<Self> {
+        let original = Original::of(node.value()).map(Arc::new);
+        let named = || node.value()["account"].as_str()?.parse().ok();
         let accounts = match node.selects() {
-            true => node.selection().into_iter().map(Some).collect(),
-            false => vec![None],
+            true => Selector::selection(node).into_iter().map(Some).collect(),
+            false => vec![named()],
         };
-        let all = Vec::from_iter(accounts.into_iter().map_while(|it| Self::read(node, it)));
+        let takes_target = target::is_used_in(node.value());
+        let read = |(account, region): (Option<AccountName>, Option<Region>)| {
+            let selected = account.clone().filter(|_| node.selects());
+            let mut copy = match account.filter(|_| takes_target) {
+                Some(name) => {
+                    let document = Target { name: &name, region: region.as_ref() }.fill(node)?;
+                    Self::read(&node.with(&document), selected)?
+                }
+                None => Self::read(node, selected)?,
+            };
+            for_any_kind!(&mut copy, it => it.controls.original.clone_from(&original));
+            Some(copy)
+        };
+        let in_each_region = |account: Option<AccountName>| {
+            let regions = account.as_ref().map_or(vec![None], |it| target::regions(node, it));
+            regions.into_iter().map(move |region| (account.clone(), region))
+        };
+        let copies = accounts.into_iter().flat_map(in_each_region).take(MAX_RESOURCES + 1);
+        let all = Vec::from_iter(copies.map_while(read));
         if let Some(Self::Template(template)) = all.first() {
             template.report_unused(node);
         }
@@ -286,8 +315,9 @@ impl Resource {
     }
 
     fn read(node: &Node, selected: Option<AccountName>) -> Option<Self> {
-        let own = ["kind", "name", "account", "accounts", "revision", "spec"];
-        let known = [&own[..], &Controls::FIELDS, &Dependencies::FIELDS].concat();
+        let own = ["kind", "name", "account", "region", "regions", "revision", "spec"];
+        let known =
+            [&own[..], &Selector::FIELDS, &Controls::FIELDS, &Dependencies::FIELDS].concat();
         let header = Header::read(&node.fields(&known)?, selected);
         let document = without_dependencies(node.value());
         let node = node.with(&document);

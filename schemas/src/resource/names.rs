@@ -1,7 +1,7 @@
 //! Reads the names of resources, terraform variables and environment variables.
 
 use super::reader::Node;
-use crate::{AccessKeyId, DnsName, GroupName, Kind, Label, PolicyName, RoleName, UserName};
+use crate::{AccessKeyId, DnsName, GroupName, Kind, Label, PolicyName, Region, RoleName, UserName};
 
 pub(super) const MAX_NAME_BYTES: usize = 128;
 
@@ -25,6 +25,10 @@ impl Kind {
             Self::IamRole => name.parse::<RoleName>()?.to_string(),
             Self::IamPolicy => name.parse::<PolicyName>()?.to_string(),
             Self::IamRetiredKey => name.parse::<AccessKeyId>()?.to_string(),
+            Self::Module if let Some((module, region)) = name.text()?.split_once('/') => {
+                let module: Label = name.with(&module.into()).parse()?;
+                format!("{module}/{}", name.with(&region.into()).parse::<Region>()?)
+            }
             _ => name.parse::<Label>()?.to_string(),
         })
     }

@@ -21,9 +21,8 @@ use std::str::FromStr;
 use serde_json::{Map, Value};
 use strum::VariantNames;
 
-use super::size::ENTRY_BYTES;
 use crate::problem::unknown;
-use crate::{Account, AccountName, Accounts, Labels, Moment, Problem};
+use crate::{Account, AccountName, Accounts, Moment, Problem};
 
 /// Redis stores an event in one step, and serves no other client meanwhile.
 pub const MAX_FANNED_OUT_BYTES: usize = 32 << 20;
@@ -277,40 +276,16 @@ impl<'a> Node<'a> {
         !self.value["accounts"].is_null()
     }
 
-    /// The configured accounts that have the labels under `accounts`.
-    pub(crate) fn selection(&self) -> Vec<AccountName> {
-        let node = self.child("accounts", &self.value["accounts"]);
-        let select = || {
-            if !self.value["account"].is_null() {
-                return node.refuse("give either account or accounts");
-            }
-            // The read has failed by now, and going through every account would only be slow.
-            if self.context.copied.get() > MAX_FANNED_OUT_BYTES
-                || self.context.problems.borrow().len() > MAX_PROBLEMS
-            {
-                return None;
-            }
-            let labels = node.entries()?.into_iter();
-            let labels = labels.map(|(name, value)| Some((name.to_owned(), value.text()?)));
-            let labels = Labels(labels.collect::<Option<_>>()?);
-            let accounts = self.accounts().or_else(|| {
-                node.refuse("selecting by label needs a configuration that has the accounts")
-            })?;
-            let selected = accounts.iter().filter(|(_, account)| labels.select(&account.labels));
-            let selected: Vec<_> = selected.map(|(name, _)| name.clone()).collect();
-            let copied = &self.context.copied;
-            copied
-                .set(copied.get() + selected.len() * (ENTRY_BYTES + self.value.to_string().len()));
-            match copied.get() {
-                // A typo in a label would otherwise remove a user from every account.
-                _ if selected.is_empty() => node.refuse(format!("no account has the labels {labels}")),
-                0..=MAX_FANNED_OUT_BYTES => Some(selected),
-                _ => node.refuse(format!(
-                    "with a copy for each selected account, the event takes over {MAX_FANNED_OUT_BYTES} bytes"
-                )),
-            }
-        };
-        select().unwrap_or_default()
+    /// Whether the read is past one of its limits, and so has failed already.
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.context.copied.get() > MAX_FANNED_OUT_BYTES
+            || self.context.problems.borrow().len() > MAX_PROBLEMS
+    }
+
+    /// Adds to the size of the copies that have been made of documents, and gives their total.
+    pub(crate) fn count_copies(&self, bytes: usize) -> usize {
+        self.context.copied.update(|total| total + bytes);
+        self.context.copied.get()
     }
 
     pub(crate) fn configured(&self, account: &AccountName) -> Option<&'a Account> {
@@ -321,7 +296,7 @@ impl<'a> Node<'a> {
         self.context.intake?.now
     }
 
-    fn accounts(&self) -> Option<&'a Accounts> {
+    pub(crate) fn accounts(&self) -> Option<&'a Accounts> {
         self.context.intake?.accounts
     }
 

@@ -137,12 +137,14 @@ impl Template {
     pub(super) fn report_unused(&self, node: &Node) {
         let (placeholders, names) =
             (placeholders(&self.spec), self.controls.needs.variables_from.keys());
-        for unused in names.filter(|name| placeholders.iter().all(|(_, used)| used != *name)) {
-            let advice =
-                format!("nothing uses {unused}: write {{variable: {unused}}} in place of a value");
-            node.member("spec").report(advice);
+        for name in names.filter(|name| placeholders.iter().all(|(_, used)| used != *name)) {
+            node.member("spec").report(unused(name));
         }
     }
+}
+
+pub(super) fn unused(name: &str) -> String {
+    format!("nothing uses {name}: write {{variable: {name}}} in place of a value")
 }
 
 /// The template's stacks, which must not depend on any variable.
@@ -176,7 +178,7 @@ fn variable(value: &Value) -> Option<&str> {
     value.as_object().filter(|fields| fields.len() == 1)?.get("variable")?.as_str()
 }
 
-fn placeholders(spec: &Value) -> Vec<Placeholder> {
+pub(super) fn placeholders(spec: &Value) -> Vec<Placeholder> {
     let (mut found, mut pending) = (Vec::new(), vec![(String::new(), spec)]);
     while let Some((path, value)) = pending.pop() {
         let inside = |key: &str| reader::pointer(&path, key);
@@ -195,7 +197,7 @@ fn placeholders(spec: &Value) -> Vec<Placeholder> {
     found
 }
 
-fn filled(value: &Value, values: &BTreeMap<String, Value>) -> Value {
+pub(super) fn filled(value: &Value, values: &BTreeMap<String, Value>) -> Value {
     let known = |value: &Value| values.get(variable(value)?).cloned();
     known(value).unwrap_or_else(|| match value {
         Value::Array(items) => {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Dependencies, Desired, Graph, Reason, ResourceKey, ResourceRef};
+use tfleet_schemas::{
+    AccountName, Dependencies, Desired, Graph, Reason, ResourceKey, ResourceRef, StackRef,
+};
 
 use super::readiness::dependants;
 use crate::context::RunContext;
@@ -30,6 +32,11 @@ pub(crate) async fn blocked_deletions(
         return Ok(BTreeMap::new());
     }
 
+    let within = |key: &ResourceKey, account: &AccountName| ResourceRef {
+        key: key.clone(),
+        account: account.clone(),
+    };
+    let leaving = Vec::from_iter(leaving.into_iter().map(|key| within(key, &own.account)));
     loop {
         let stacks = match ledger {
             Some(ledger) => ledger.dependants(&leaving).await?.into_iter().collect(),
@@ -39,20 +46,21 @@ pub(crate) async fn blocked_deletions(
             stacks.into_iter().filter(|it| it != own && workspace.account(&it.account).is_ok());
         let others = workspace.manifests(others.collect()).await?;
         let (mut blocked, mut blockers) = (BTreeMap::new(), Vec::new());
-        for &key in &leaving {
-            let needed = ResourceRef { key: key.clone(), account: own.account.clone() };
+        for needed in &leaving {
             // Within one plan, terraform orders the deletions.
             let still_needs_it = |it: &&ResourceKey| {
                 is_live(desired, it)
-                    && desired[*it].version.controls.needs.resources(&own.account).contains(&needed)
+                    && desired[*it].version.controls.needs.resources(&own.account).contains(needed)
             };
             let staying =
-                dependants(&needed, &own.account, manifest).into_iter().filter(still_needs_it);
-            let found =
-                others.iter().flat_map(|(stack, it)| dependants(&needed, &stack.account, it));
-            let found: Vec<_> = staying.chain(found).collect();
+                dependants(needed, &own.account, manifest).into_iter().filter(still_needs_it);
+            let found = others.iter().flat_map(|(StackRef { account, .. }, it)| {
+                dependants(needed, account, it).into_iter().map(move |key| within(key, account))
+            });
+            let found: Vec<_> = staying.map(|key| within(key, &own.account)).chain(found).collect();
             if !found.is_empty() {
-                blocked.insert(key.clone(), has_dependants(&found));
+                let keys = Vec::from_iter(found.iter().map(|it| &it.key));
+                blocked.insert(needed.key.clone(), has_dependants(&keys));
                 blockers.extend(found);
             }
         }

@@ -12,6 +12,8 @@ pub(crate) enum RunError {
     Locked(String),
     /// Another account that the stack acts in is paused, and this says so.
     Paused(String),
+    /// A new account does not let tfleet in yet, and this is what AWS says.
+    AwaitsRole(String),
     Interrupted,
     /// Interrupted because someone has cancelled the run.
     Cancelled,
@@ -53,6 +55,7 @@ impl RunError {
             Self::Failed(failure) => failure.verdict(),
             Self::Locked(why) => Verdict::new(Status::Waiting, Reason::StateLocked, why),
             Self::Paused(why) => Verdict::new(Status::Waiting, Reason::Paused, why),
+            Self::AwaitsRole(why) => Verdict::new(Status::Waiting, Reason::BadCredentials, why),
             Self::Interrupted => {
                 Verdict::new(Status::Cancelled, Reason::Interrupted, "the run was interrupted")
             }

@@ -1,5 +1,8 @@
 //! A planned change: one effect on AWS or on the state, with its owner and its cause.
 
+use std::sync::Arc;
+
+use serde_json::Value;
 use tfleet_schemas::{Action, Address, Change, Digest, ResourceKey};
 use tfleet_terraform::OUTPUT;
 
@@ -29,6 +32,8 @@ pub(crate) struct PlannedChange {
     /// The digest of the configuration and the variables behind it. An approval covers this too,
     /// since a plan does not show values that are known only after the apply.
     pub(crate) inputs: Option<Digest>,
+    /// The same as values, for comparing the change with another account's.
+    pub(crate) declared: Option<Arc<Value>>,
     /// While this change is held, the changes that wait for one of these keys are held too.
     pub(crate) blocks: Vec<ConflictKey>,
     pub(crate) waits_for: Vec<ConflictKey>,
@@ -99,6 +104,7 @@ impl PlannedChange {
             widens_trust: false,
             is_counted: false,
             inputs: None,
+            declared: None,
             blocks: vec![ConflictKey::Object(change.address.clone())],
             waits_for: Vec::new(),
             change,

@@ -24,6 +24,7 @@ pub(crate) enum Hold {
     AppliedElsewhere,
     TrustNeedsApproval,
     LargeChange,
+    NoLongerMatches,
     ChangeNeedsApproval,
     UpgradeNeedsApproval,
     DeletionNeedsApproval,
@@ -39,6 +40,18 @@ pub(crate) enum Hold {
 impl Hold {
     pub(crate) fn can_be_approved(self) -> bool {
         self.meaning().0 == Status::AwaitingApproval
+    }
+
+    /// Whether the hold follows from the change and the account's settings, and from nothing that has
+    /// happened to one stack.
+    pub(crate) fn is_routine(self) -> bool {
+        use Hold::{
+            ChangeNeedsApproval, DeletionNeedsApproval, NoLongerMatches, UpgradeNeedsApproval,
+        };
+        matches!(
+            self,
+            ChangeNeedsApproval | DeletionNeedsApproval | NoLongerMatches | UpgradeNeedsApproval
+        )
     }
 
     /// A change that was rejected or cancelled is no longer proposed.
@@ -88,6 +101,11 @@ impl Hold {
                 AwaitingApproval,
                 Reason::LargeChange,
                 "a change to so much of a zone needs approval",
+            ),
+            Self::NoLongerMatches => (
+                AwaitingApproval,
+                Reason::DeletionNeedsApproval,
+                "the account no longer matches the resource's selector, and a removal for that needs approval",
             ),
             Self::ChangeNeedsApproval => {
                 (AwaitingApproval, Reason::ChangeNeedsApproval, "every change needs approval")

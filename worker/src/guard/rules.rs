@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::{Manifest, RejectedPlan};
 use tfleet_schemas::{
-    Account, Action, Approval, Controls, Coverage, DeletionPolicy, Moment, ResourceKey, Version,
+    Account, Action, Approval, Controls, Coverage, DeletionPolicy, Moment, ResourceKey, Selection,
+    Version,
 };
 
 use super::approvals::Approvals;
@@ -28,7 +29,7 @@ type Rule = (Hold, &'static [Cause], fn(&Case<'_>) -> bool);
 
 /// A change is held by the first rule that names its cause and whose condition holds.
 #[rustfmt::skip]
-const RULES: [Rule; 17] = [
+const RULES: [Rule; 18] = [
     (Hold::Drift,                 &[Drift],            |_| true),
     (Hold::Cancelled,             REVIEWED,            |it| it.is_cancelled()),
     (Hold::Reserved,              REMOVING,            |it| it.planned.is_reserved),
@@ -42,6 +43,7 @@ const RULES: [Rule; 17] = [
     (Hold::AppliedElsewhere,      REVIEWED,            |it| it.asks() && it.facts.has_old_files),
     (Hold::TrustNeedsApproval,    REVIEWED,            |it| it.asks() && it.planned.widens_trust),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
+    (Hold::NoLongerMatches,       REVIEWED,            |it| it.asks() && it.no_longer_matches()),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),
     (Hold::UpgradeNeedsApproval,  REVIEWED,            |it| it.needs(Approval::Deletions) && it.facts.is_upgrade),
     (Hold::DeletionNeedsApproval, REVIEWED,            |it| it.needs(Approval::Deletions) && it.destroys()),
@@ -147,6 +149,10 @@ impl Case<'_> {
             account.approval_for(key, self.deleted_release().unwrap_or(&it.controls).approval, now)
         };
         self.asks() && self.version.map_or(account.approval(), own) == approval
+    }
+
+    fn no_longer_matches(&self) -> bool {
+        self.version.is_some_and(|(_, it)| it.selection == Some(Selection::Unmatched))
     }
 
     fn is_cancelled(&self) -> bool {

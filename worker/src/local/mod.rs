@@ -7,7 +7,7 @@ mod prepare;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tfleet_schemas::{Desired, Digest, Mode, Outcome, RunId, StackRef, Status, Verdict};
+use tfleet_schemas::{Desired, Digest, Mode, Outcome, PlanShape, RunId, StackRef, Status, Verdict};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -23,7 +23,8 @@ use crate::run::RunOutcome;
 use crate::runner::Runner;
 
 impl Runner {
-    /// Runs one stack to its outcome, waiting for locks and retrying as a fleet would.
+    /// Runs one stack to its outcome, waiting for locks and retrying as a fleet would. With that comes
+    /// the shape of its plan, if that is held or dry.
     pub async fn run_local(
         &self,
         stack: &StackRef,
@@ -31,7 +32,7 @@ impl Runner {
         options: LocalOptions<'_>,
         interrupt: &CancellationToken,
         observe: &(dyn Fn(RunProgress<'_>) + Sync),
-    ) -> Outcome {
+    ) -> (Outcome, Option<PlanShape>) {
         let settings = &self.workspace.settings;
         let (started, mut attempts, mut earlier) = (Instant::now(), 1, BTreeSet::new());
         loop {
@@ -84,15 +85,13 @@ impl Runner {
             };
             let Some((delay, why)) = again else {
                 let result = result(outcome, desired);
-                span.in_scope(|| tracing::info!(status = %result.verdict.status, "run finished"));
+                span.in_scope(|| tracing::info!(status = %result.0.verdict.status, "run finished"));
                 return result;
             };
             observe(RunProgress::Waiting(why));
             if interrupt.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
-                return Outcome {
-                    verdict: RunError::Interrupted.verdict(),
-                    report: outcome.report,
-                };
+                let verdict = RunError::Interrupted.verdict();
+                return (Outcome { verdict, report: outcome.report }, None);
             }
             earlier.extend(made);
         }
@@ -113,7 +112,7 @@ fn approvals(options: LocalOptions<'_>, desired: &Desired) -> Approvals {
     }
 }
 
-fn result(outcome: RunOutcome, desired: &Desired) -> Outcome {
+fn result(outcome: RunOutcome, desired: &Desired) -> (Outcome, Option<PlanShape>) {
     let mut verdict = outcome.overall();
     let is_outdated =
         !desired.is_empty() && desired.keys().all(|key| outcome.outdated.contains(key));
@@ -123,5 +122,7 @@ fn result(outcome: RunOutcome, desired: &Desired) -> Outcome {
         verdict.plan_id = Some(Digest::of(&outcome.awaiting_approval(|_| true).digests));
     }
     verdict.credentials = outcome.credentials_of(desired.keys());
-    Outcome { verdict, report: outcome.report }
+    let held = outcome.awaiting_approval(|_| true).digests;
+    let shape = outcome.shape(&verdict, |address| held.contains_key(address));
+    (Outcome { verdict, report: outcome.report }, shape)
 }

@@ -9,6 +9,7 @@ use super::details::explained;
 use super::outcome::ReviewedChange;
 use super::policy;
 use super::resolve::Resolved;
+use super::shape::Shaper;
 use crate::context::RunContext;
 use crate::drivers::{Driver, Plan};
 use crate::error::RunError;
@@ -89,7 +90,12 @@ pub(super) async fn guard<D: Driver>(
 
     let decision = guard::evaluate(&facts, changes, &answers);
 
+    let (region, is_compared) =
+        (cx.region(), *operation == Operation::DryRun || decision.held().next().is_some());
+    let shaper = detail.as_ref().filter(|_| is_compared);
+    let shaper = shaper.map(|it| Shaper::new(it, &cx.workspace.accounts, (request.stack, &region)));
     let reviewed = decision.changes().map(|(planned, held)| ReviewedChange {
+        shape: shaper.as_ref().map(|it| it.shape(planned, held)),
         detail: detail.as_ref().map(|it| explained(it.describe(&planned.change), planned, held)),
         planned: planned.clone(),
         held: held.cloned(),

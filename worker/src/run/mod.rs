@@ -14,10 +14,12 @@ mod merge;
 mod objects;
 mod open;
 mod outcome;
+mod parts;
 mod policy;
 mod record;
 mod resolve;
 mod scope;
+mod shape;
 mod verdict;
 
 use self::open::Opened;

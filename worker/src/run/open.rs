@@ -38,7 +38,7 @@ pub(super) async fn open<'a>(cx: &RunContext<'a>) -> Result<(LockedStack<'a>, Op
         tracing::warn!("the state was changed outside tfleet");
         manifest.suspect = true;
     }
-    let target = Digest::of(&(&cx.account().id, &cx.account().region));
+    let target = Digest::of(&(&cx.account().id, &cx.region()));
     let earlier = manifest.target.replace(target.clone());
     if earlier.as_ref().is_some_and(|earlier| *earlier != target) {
         manifest.objects.values_mut().for_each(|tracked| tracked.applied = None);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
     AccountName, Address, Change, ChangeDetail, Credential, Digest, Frozen, KnownObject, Moment,
-    PlanDetails, Redactor, Report, ResourceKey, RunId, StateChange, Version,
+    PlanDetails, PlanShape, Redactor, Report, ResourceKey, RunId, StateChange, Version,
 };
 use tfleet_terraform::Diagnostic;
 
@@ -71,6 +71,8 @@ pub(crate) struct ReviewedChange {
     pub(crate) held: Option<Held>,
     /// The change attribute by attribute, if its values were read.
     pub(crate) detail: Option<ChangeDetail>,
+    /// Present in a plan that is dry, or of which something is held.
+    pub(crate) shape: Option<PlanShape>,
 }
 
 /// Changes that await one approval.
@@ -236,7 +238,7 @@ impl RunOutcome {
         for (owner, change) in earlier.iter().filter(|(_, it)| !planned_again.contains(&it.address))
         {
             let planned = PlannedChange::new(change.clone(), owner.clone(), Cause::Event);
-            self.add(ReviewedChange { planned, held: None, detail: None });
+            self.add(ReviewedChange { planned, held: None, detail: None, shape: None });
             self.done.insert(change.clone());
         }
         self.list_changes(earlier.iter().map(|(_, change)| change.clone()).collect());
@@ -260,7 +262,7 @@ impl RunOutcome {
     /// Changes that were not made are marked, and rejected ones are left out.
     fn describe(&self) -> Option<PlanDetails> {
         let details = self.by_owner.values().flatten().filter_map(
-            |ReviewedChange { planned, held, detail }| {
+            |ReviewedChange { planned, held, detail, .. }| {
                 let remark = match held {
                     _ if planned.cause == Cause::Drift => Some("drift, left as it is"),
                     _ if !planned.is_shown() => return None,

@@ -10,6 +10,7 @@ use crate::error::Failure;
 use crate::mode::HOST;
 
 const ENTRIES_IN_A_FILE: usize = 1000;
+const INDEX_EVERY: Duration = Duration::from_mins(1);
 const REQUEST_POLL: Duration = Duration::from_millis(500);
 /// How long Redis may hold up a worker's exit.
 const DEREGISTER_TIMEOUT: Duration = Duration::from_millis(500);
@@ -24,6 +25,7 @@ impl Worker {
             every(period, "copy the ledger's durable values", || self.save_durable()),
             every(period, "save a state that was kept locally", push_unsaved),
             every(period, "put the history in the bucket", || self.archive_history()),
+            every(period, "index the history", || self.index_history()),
             every(period, "remove old files", || self.prune()),
             every(period.min(REQUEST_POLL), "serve a dispatcher's request", || self
                 .serve_requests()),
@@ -110,6 +112,14 @@ impl Worker {
                 return Ok(());
             }
         }
+    }
+
+    async fn index_history(&self) -> Result<(), Failure> {
+        if self.ledger.take_singleton_task(SingletonTask::IndexHistory, INDEX_EVERY).await? {
+            let until = Moment(crate::clock::now().0 - INDEX_EVERY);
+            self.runner().workspace.bucket.index_history(until).await?;
+        }
+        Ok(())
     }
 
     async fn prune(&self) -> Result<(), Failure> {

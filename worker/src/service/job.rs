@@ -212,11 +212,16 @@ impl Worker {
         // The ledger learns whatever the manifest knew better.
         if let Some(manifest) = outcome.manifest.as_ref().filter(|_| !is_dry_run) {
             let declared = manifest.declared();
-            let differing =
-                declared.iter().filter(|(key, entry)| claim.desired.get(key) != Some(entry));
+            let with_objects = manifest.with_objects();
+            let differing = declared.iter().filter(|(key, entry)| match claim.desired.get(key) {
+                Some(known) => known != *entry,
+                // A ledger that remembers the stack has dropped such a tombstone on purpose.
+                None => {
+                    entry.resource.is_some() || with_objects.contains(key) || claim.state.is_none()
+                }
+            });
             let entries = differing.map(|(key, entry)| (key.clone(), entry.clone())).collect();
-            let saved =
-                Saved { entries, with_objects: manifest.with_objects(), ..Saved::default() };
+            let saved = Saved { entries, with_objects, ..Saved::default() };
             if !saved.entries.is_empty()
                 && let Err(error) =
                     self.ledger.restore(&work.stack, &saved, &runner.workspace.accounts).await

@@ -8,6 +8,12 @@ for _, resource in ipairs(args.resources) do
     return false
   end
 end
+-- Redis may have lost some of what was staged.
+for _, staged in pairs(args.staged) do
+  if call('HLEN', staged.key) ~= staged.fields then
+    return false
+  end
+end
 if not write_durable(args.durable) then
   return false
 end
@@ -17,16 +23,23 @@ for _, resource in ipairs(args.resources) do
     call('SET', key('resource', resource.key), resource.head)
   end
 end
+for _, rollout in ipairs(args.overtaken) do
+  call('ZADD', key('rollouts_due'), 'XX', 0, rollout)
+end
 
+open_event(args.receipt)
 for _, part in ipairs(args.parts) do
   store_part(args.event, part, args.settle)
 end
+for family, staged in pairs(args.staged) do
+  call('RENAME', staged.key, key(family, args.event))
+  call('PERSIST', key(family, args.event))
+  call('SADD', key('delivering'), args.event)
+end
 if args.rollout then
   call('HSET', key('rollouts'), args.event, args.rollout)
-  for stack, entries in pairs(args.staged) do
-    call('HSET', key('staged', args.event), stack, entries)
-  end
+  call('ZADD', key('rollouts_due'), 0, args.event)
+  call('HSET', key('event', args.event), 'waves', args.waves)
 end
 add_to_history(args.audit)
-open_event(args.receipt)
 return true

@@ -1,20 +1,21 @@
--- Makes a rollout's next transition, unless it or one of its resources has changed since they were read.
+-- Makes a rollout's next transition, unless the rollout has changed since it was read.
 if not unchanged(call('HGET', key('rollouts'), args.event), args.expected) then
   return false
-end
-for resource, head in pairs(args.heads) do
-  if not unchanged(call('GET', key('resource', resource)), head) then
-    return false
-  end
 end
 
 local event = key('event', args.event)
 call('HINCRBY', event, 'open', args.reopened)
-for _, part in ipairs(args.parts) do
-  call('HDEL', event, 'answer:' .. part.work)
-  store_part(args.event, part, nil, true)
+if args.part then
+  open_event(args.part)
+  call('HSET', key('event', args.part.event), 'part_of', args.event)
 end
-for _, stack in ipairs(args.unreached) do
+for _, stack in ipairs(args.awaited) do
+  call('HDEL', event, 'answer:' .. stack)
+end
+for field, delivery in pairs(args.deliveries) do
+  call('HSET', key('undelivered', args.event), field, delivery)
+end
+for _, stack in ipairs(args.told) do
   reply(args.event, args.event_id, stack, args.result)
   if not args.rollout then
     count_final_result(args.event, args.result.keep_event)
@@ -23,10 +24,13 @@ end
 
 if args.rollout then
   call('HSET', key('rollouts'), args.event, args.rollout)
+  call('ZADD', key('rollouts_due'), 0, args.event)
 else
   call('HDEL', key('rollouts'), args.event)
-  call('DEL', key('staged', args.event))
+  call('ZREM', key('rollouts_due'), args.event)
 end
+call(args.is_still and 'SADD' or 'SREM', key('still_rollouts'), args.event)
+call('SADD', key('delivering'), args.event)
 set_stop('*', 'rollout ' .. args.event, args.halt, not args.rollout and args.keep_halt or nil)
 add_to_history(args.audit)
 return true

@@ -23,16 +23,6 @@ local function withhold_events(work)
   return events, has_changes
 end
 
--- The guard treats a cancelled plan as a rejected one.
-local function cancel_approved_plans(work)
-  for _, id in ipairs(call('HKEYS', key('plans', work))) do
-    if call('HGET', key('plan', id), 'state') == 'approved' then
-      call('HSET', key('plan', id), 'state', 'rejected')
-      end_plan(work, id, args.plan_end)
-    end
-  end
-end
-
 for _, work in ipairs(args.stacks) do
   local state, events, has_changes = key('work', work), withhold_events(work)
   local has_job = call('SREM', key('parked'), work) == 1 or not is_idle(work)
@@ -48,7 +38,9 @@ for _, work in ipairs(args.stacks) do
       result.run, report = last_run, earlier_report
     end
 
-    cancel_approved_plans(work)
+    for _, id in ipairs(call('HKEYS', key('plans', work))) do
+      cancel_if_approved(work, id, args.plan_end)
+    end
     call('ZREM', key('checks'), work)
     call('HDEL', state, 'frozen', 'thawed', 'overridden')
     touch(work)

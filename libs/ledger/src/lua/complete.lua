@@ -1,7 +1,8 @@
--- Stores all that a run leaves and ends its lease, if the run still has the lease.
-local work, state = args.work, key('work', args.work)
+-- Stores all that a run leaves and ends its lease, if the run still has the lease. Returns the
+-- events whose results it has stored. A repeat returns none, and leaves them for a dispatcher to send.
+local work, state, stored = args.work, key('work', args.work), {}
 if not has_lease(work, args.run) then
-  return call('EXISTS', key('run', args.run)) == 1
+  return call('EXISTS', key('run', args.run)) == 1 and stored
 end
 call('SET', key('run', args.run), args.report, 'PX', args.keep_report)
 
@@ -18,15 +19,6 @@ if args.quiet then
   call('HSET', state, 'quiet_run', args.run)
 end
 
-for _, result in ipairs(args.results) do
-  store_result(result.event, args.stack, result.text, now, args.keep_event)
-  if result.waiter then
-    call('HSET', key('waiters', work), result.event, result.waiter)
-  else
-    call('HDEL', key('waiters', work), result.event)
-    count_final_result(result.event, args.keep_event)
-  end
-end
 for _, check in ipairs(args.checked) do
   call('HDEL', key('waiters', work), check)
 end
@@ -55,6 +47,25 @@ for id, plan in pairs(args.plans) do
   end
 end
 
+for _, result in ipairs(args.results) do
+  local member = result.member
+  local is_held = member and member.plan_id and is_pending(work, member.plan_id)
+  -- Nobody is told that a plan awaits a decision that it has had already.
+  if not (is_held and result.waiter and decide_in_advance(work, member)) then
+    store_result(result.event, args.stack, result.text, now, args.keep_event)
+    table.insert(stored, result.event)
+  end
+  if member then
+    add_member(args.stack, result.event, member, args.keep_group)
+  end
+  if result.waiter then
+    call('HSET', key('waiters', work), result.event, result.waiter)
+  else
+    call('HDEL', key('waiters', work), result.event)
+    count_final_result(result.event, args.keep_event)
+  end
+end
+
 -- An event may have stored a newer version during the run. `stamp` is the tombstone's own field.
 for resource, stamp in pairs(args.purgeable) do
   local entry = call('HGET', key('desired', work), resource)
@@ -73,7 +84,7 @@ if args.delegation and call('HGET', state, 'name_servers') ~= args.delegation.na
   call('HSET', state, 'name_servers', args.delegation.name_servers)
   requeue_index(args.delegation.index)
 end
-requeue_dependants(args.changed)
+requeue_dependants(work, args.changed)
 
 -- An override that was given during the run is for the next run.
 local overridden_at, claimed_at = unpack(call('HMGET', state, 'thawed', 'claimed_at'))
@@ -136,4 +147,4 @@ else
     remove_stack_if_unused(work)
   end
 end
-return true
+return stored

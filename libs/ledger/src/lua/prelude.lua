@@ -14,11 +14,13 @@
 --   plans:<work>       hash    plan id -> held changes, while a run still has to know of the plan
 --   work:<work>        hash    the work's progress: see below
 --   lease:<work>       string  the id of the run that has the lease; expires
---   plan:<id>          hash    work, state (as the guard reads it), approval, end, and a copy of
+--   plan:<id>          hash    work, state (as the guard reads it), approval, end, change, group, and a copy of
 --                              the held changes; expires once it has left `plans:<work>`
 --   pending_plans      zset    plan id, by when it was held
 --   event:<key>        hash    the event's replies, return addresses, sender, trace and content
 --                              digest; expires once every stack has given a final result
+--   patterns:<change>  hash    a plan's digest -> what each group with that digest has in common; expires
+--   group:<id>         string  the group's change; expires
 --   run:<id>           string  the report that a run's results share; expires
 --   run_end:<id>       string  how the run ended; expires
 --   outbox             zset    results not known to be sent, by when they were last tried
@@ -39,7 +41,12 @@
 --   durable:<folder>   hash    name -> a value that is copied to the bucket: see durable.lua
 --   durable_unsaved    set     those of them that the bucket does not have yet
 --   rollouts           hash    event key -> a rollout that has waves to go
---   staged:<event>     hash    stack -> the entries that the rollout is to store there
+--   rollouts_due       zset    those rollouts, by when to look at them
+--   still_rollouts     set     those of them that go no further until someone resumes them
+--   staged:<event>     hash    stack -> the entries that a rollout or a large event is to store there
+--   undelivered:<event> hash   the stacks that are to get those entries now: see delivery.rs
+--   delivering         set     the events that have such stacks
+--   staging:<id>       hash    either of the two, until its event is accepted; expires
 --   history            stream  audit entries that are not in the bucket yet
 --   log:<run>          list    the run's log lines; expires
 --   live:<run>         string  exists while more log lines may come
@@ -207,9 +214,13 @@ local function requeue_index(index)
   end
 end
 
-local function requeue_dependants(resources)
+-- A user is in many accounts, and has an index for each. Format 1 had one for all of them.
+local function requeue_dependants(work, resources)
   for _, resource in ipairs(resources) do
     requeue_index('dependants of ' .. resource)
+    if resource:find('^iam_user/') then
+      requeue_index('dependants of ' .. resource .. ' in ' .. account_of(work))
+    end
   end
 end
 

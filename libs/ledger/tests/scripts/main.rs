@@ -7,6 +7,7 @@ mod checks;
 mod durable;
 mod events;
 mod freezes;
+mod groups;
 mod pauses;
 mod plans;
 mod restoring;

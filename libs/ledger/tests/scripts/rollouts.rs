@@ -1,6 +1,6 @@
 //! Events that reach their stacks in waves.
 
-use tfleet_ledger::{EventOrigin, Rollout, RolloutState, StoredRollout, Transition};
+use tfleet_ledger::{Debounce, EventOrigin, Rollout, StoredRollout, Transition};
 use tfleet_schemas::{Reason, Status};
 
 use tfleet_testing::*;
@@ -9,20 +9,12 @@ use tfleet_testing::*;
 async fn after_first_wave() -> (TestLedger, StoredRollout) {
     let fleet = TestLedger::start().await;
     let mut event = fleet.accept("1", &user("ann", &["dev", "prod"])).await;
-    event.rollout = Some(Rollout {
-        id: event.event.clone(),
-        event_id: event.event_id.clone(),
-        actor: "pat".into(),
-        overrides_freeze: false,
-        stamps: event.versions.iter().map(|(key, version)| (key.clone(), version.stamp)).collect(),
-        waves: vec![vec![stack("dev/iam")], vec![stack("prod/iam")]],
-        wave: 0,
-        state: RolloutState::Running,
-        skipped: [].into(),
-    });
+    let stamps = event.versions.iter().map(|(key, version)| (key.clone(), version.stamp));
+    let waves = vec![vec![stack("dev/iam")], vec![stack("prod/iam")]];
+    event.rollout = Some(Rollout::new((&event.event, "1"), stamps.collect(), waves));
     fleet.store(&event, &EventOrigin::default()).await;
     fleet.finish(fleet.begin().await.answering(Status::Applied, Reason::Applied)).await;
-    let [stored] = fleet.rollouts().await.unwrap().try_into().unwrap();
+    let stored = fleet.rollout(&event.event).await.unwrap().unwrap();
     (fleet, stored)
 }
 
@@ -62,4 +54,43 @@ async fn an_abandoned_rollout_gives_the_stacks_that_it_never_reached_a_final_res
     assert_eq!(fleet.reasons("1").await, [Reason::Applied, Reason::RolloutAbandoned]);
     assert_eq!(fleet.progress(&stored.rollout.id).await.unwrap().1, Some(0));
     assert_eq!(fleet.stack_names().await, ["dev/iam"]);
+}
+
+#[tokio::test]
+async fn a_rollout_is_looked_at_again_only_when_something_has_happened_to_it() {
+    let (fleet, _) = after_first_wave().await;
+    let rest = async || {
+        let due = fleet.due_rollouts(false, LONG).await.unwrap();
+        for rollout in &due {
+            fleet.rest_rollout(rollout, 2 * LONG).await.unwrap();
+        }
+        due.len()
+    };
+    assert_eq!((rest().await, rest().await), (1, 0));
+    fleet.apply("other", user("bob", &["dev"])).await;
+    assert_eq!(rest().await, 0);
+    fleet.send("newer", user("ann", &["dev"])).await;
+    assert_eq!(rest().await, 1);
+}
+
+#[tokio::test]
+async fn a_large_event_is_accepted_in_one_step_and_its_deliveries_outlive_a_crash() {
+    let fleet = TestLedger::start().await;
+    let accounts = Vec::from_iter((0..501).map(|number| format!("a{number}")));
+    let event =
+        fleet.accept("1", &user("ann", &Vec::from_iter(accounts.iter().map(String::as_str)))).await;
+    // A key of the wrong type stops the deliveries at this stack.
+    fleet.redis::<()>("SET", "desired:a400/iam", &[""]);
+    let known = fleet.look_up(&[key("ann")]).await.unwrap();
+    let settle = Debounce { quiet: LONG, limit: LONG };
+    assert!(fleet.admit(&known, &event, &EventOrigin::default(), settle).await.is_err());
+    assert!(fleet.stack_names().await.len() < 501);
+
+    fleet.redis::<()>("DEL", "desired:a400/iam", &[]);
+    fleet.deliver_all().await.unwrap();
+
+    assert_eq!(fleet.stack_names().await.len(), 501);
+    assert!(
+        !fleet.persistent_keys().iter().any(|it| it.contains("staged") || it.contains("deliver"))
+    );
 }

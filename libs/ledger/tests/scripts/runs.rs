@@ -146,7 +146,7 @@ async fn an_unreadable_check_never_becomes_a_run_that_applies() {
 /// Deletes ann, and claims the run that leaves her stack empty.
 async fn emptying(fleet: &TestLedger) -> Run {
     fleet.apply("put", user("ann", &["prod"])).await;
-    fleet.follow(&stack("prod/iam"), &[&key("bob")]).await.unwrap();
+    fleet.follow(&stack("prod/iam"), &[user_in("prod", "bob")]).await.unwrap();
     let stamp = fleet.send("delete", deletion("ann")).await.versions[&key("ann")].stamp;
     let mut run = fleet.begin().await.answering(Status::Applied, Reason::Applied);
     (run.completion.purgeable, run.completion.is_empty) = ([(key("ann"), stamp)].into(), true);

@@ -113,8 +113,10 @@ async fn a_stack_runs_when_its_timer_runs_out() {
 async fn a_stack_runs_when_a_resource_that_it_follows_has_changed() {
     let fleet = TestLedger::start().await;
     fleet.apply("1", user("bob", &["dev"])).await;
-    assert!(fleet.follow(&stack("dev/iam"), &[&key("ann")]).await.unwrap());
-    assert!(!fleet.follow(&stack("dev/iam"), &[&key("ann")]).await.unwrap());
+    assert!(fleet.follow(&stack("dev/iam"), &[user_in("prod", "ann")]).await.unwrap());
+    assert!(!fleet.follow(&stack("dev/iam"), &[user_in("prod", "ann")]).await.unwrap());
+    fleet.apply("3", user("cat", &["lab"])).await;
+    fleet.follow(&stack("lab/iam"), &[user_in("lab", "ann")]).await.unwrap();
     fleet.send("2", user("ann", &["prod"])).await;
     let mut run = fleet.begin().await;
     run.completion.changed.insert(key("ann"));

@@ -40,14 +40,23 @@ impl Dependency {
             let name = Kind::Module.read_name(node)?;
             return Some(Self { kind: Kind::Module, name, account: None });
         }
-        Self::from_fields(&node.fields(&[Kind::NAMES, &["account"]].concat())?)
+        Self::from_fields(&node.fields(&[Kind::NAMES, &["account", "region"]].concat())?)
     }
 
     pub(super) fn from_fields(fields: &Fields) -> Option<Self> {
         let account = fields.optional("account").and_then(|name| name.account());
         let (kind, name) = fields.one_of(Kind::NAMES)?;
         let kind: Kind = kind.parse().ok()?;
-        Some(Self { kind, name: kind.read_name(&name)?, account })
+        let region = fields.optional("region").and_then(|region| match kind {
+            Kind::Module if region.value() == "same" => {
+                region.refuse("only a module with `regions` has a same region")
+            }
+            Kind::Module => region.parse(),
+            _ => region.refuse("only a module has regions"),
+        });
+        let id =
+            ResourceId { kind, account, name: kind.read_name(&name)? }.in_region(region.as_ref());
+        Some(Self { kind, name: id.name, account: id.account })
     }
 
     pub(super) fn label(&self) -> String {
@@ -65,7 +74,7 @@ impl Dependency {
 
     /// The schema of a dependency's fields, plus the required fields `more`.
     pub(super) fn schema(more: &[&str]) -> Value {
-        let names = Kind::NAMES.iter().chain(&["account"]).chain(more);
+        let names = Kind::NAMES.iter().chain(&["account", "region"]).chain(more);
         let properties: BTreeMap<_, _> = names.map(|it| (it, json!({"type": "string"}))).collect();
         json!({
             "type": "object",

@@ -24,7 +24,12 @@ impl Origin {
         if ["vault", "consul"].iter().any(|store| !node.value()[store].is_null()) {
             return StoredValue::read(node).map(Self::Stored);
         }
-        let known = [Kind::NAMES, &["account", "output", "vault", "consul"]].concat();
+        if !node.value()["target"].is_null() {
+            return node
+                .refuse("{target: …} needs a resource with an `account` or `accounts` of its own");
+        }
+        let known =
+            [Kind::NAMES, &["account", "region", "output", "vault", "consul", "target"]].concat();
         let fields = node.fields(&known)?;
         let of = Dependency::from_fields(&fields);
         let name = fields.required("output")?.checked_text(read_identifier)?;
@@ -72,11 +77,16 @@ impl JsonSchema for Origin {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let text = json!({"type": "string"});
         json_schema!({
-            "description": "Another resource's output, or a value in Vault or Consul.",
+            "description": "Another resource's output, a value in Vault or Consul, or a fact of the account.",
             "anyOf": [Dependency::schema(&["output"]), {
                 "type": "object",
                 "properties": {"vault": text, "consul": text, "key": text, "sensitive": {"type": "boolean"}},
                 "oneOf": [{"required": ["vault"]}, {"required": ["consul"]}],
+                "additionalProperties": false,
+            }, {
+                "type": "object",
+                "properties": {"target": {"type": "string", "pattern": "^(id|name|region|labels\\..+)$"}},
+                "required": ["target"],
                 "additionalProperties": false,
             }],
         })

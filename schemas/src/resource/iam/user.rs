@@ -11,7 +11,7 @@ use crate::resource::header::{Header, MAX_REVISION, selectable};
 use crate::resource::reader::{Fields, Node, read_set};
 use crate::resource::size::ENTRY_BYTES;
 use crate::resource::{is_default, tags};
-use crate::{Account, AccountName, Controls, Grant, GroupName, Label, Moment, UserName};
+use crate::{Account, AccountName, Controls, Grant, GroupName, Label, Moment, Selector, UserName};
 
 const QUOTAS: Quotas = Quotas { managed_policies: 20, inline_characters: 2048 };
 const MAX_GROUPS: usize = 10;
@@ -167,6 +167,7 @@ impl Access {
         let fields = node.fields(&[
             "account",
             "accounts",
+            "except_accounts",
             "expires",
             "console",
             "access_keys",
@@ -175,7 +176,10 @@ impl Access {
             "managed_policies",
             "policies",
         ])?;
-        let account = selected.or_else(|| fields.required("account")?.account());
+        let account = selected.or_else(|| {
+            Selector::read(node);
+            fields.required("account")?.account()
+        });
         let (expires, console) = (fields.parse("expires"), fields.flag("console"));
         let access_keys = read_grants(&fields.list("access_keys", "access keys", MAX_ACCESS_KEYS));
         let groups = read_grants(&fields.list("groups", "groups", MAX_GROUPS));
@@ -203,7 +207,7 @@ fn read_access(
     let mut access: BTreeMap<_, _> = named.into_iter().map(|it| (it.account.clone(), it)).collect();
     let mut selected = BTreeSet::new();
     for node in &selecting {
-        for account in node.selection() {
+        for account in Selector::selection(node) {
             if !access.contains_key(&account) {
                 selected.insert(account.clone());
                 access.extend(read(node, Some(account.clone())).map(|it| (account, it)));

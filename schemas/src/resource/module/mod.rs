@@ -19,12 +19,12 @@ pub use self::paths::{FileName, StateAddress};
 pub use self::source::Source;
 pub use self::state::{StateCredentials, StateSpec, StateUrl, WorkspaceName};
 pub use self::templates::{fill_template, names_in_template};
-use super::header::{Header, MAX_REVISION, selectable};
+use super::header::{Header, MAX_REVISION, regional, selectable};
 use super::names::{read_environment_name, read_identifier};
 use super::reader::{Fields, Node, read_set};
 use super::{is_default, storable};
 use crate::problem::unknown;
-use crate::{AccountName, Controls, Digest, Label, to_json};
+use crate::{AccountName, Controls, Digest, Label, Region, to_json};
 
 /// Larger code belongs in a source.
 const MAX_SPEC_BYTES: usize = 1 << 20;
@@ -36,10 +36,13 @@ const MAX_ENVIRONMENT_BYTES: usize = 100_000;
 /// One named instance of a terraform module, which runs as the root module of its own stack.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(transform = selectable)]
+#[schemars(transform = selectable, transform = regional)]
 pub struct Module {
     pub name: Label,
     pub account: AccountName,
+    /// Makes it the module's copy for this region, in a stack of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub region: Option<Region>,
     /// Orders the versions of this resource.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = MAX_REVISION))]
@@ -128,7 +131,14 @@ impl Module {
             spec.check_templates(&node.member("variable_templates"), &taken);
         }
         let Header { account, revision, controls, .. } = header;
-        Some(Self { name: name?, account: account?, revision, controls, spec })
+        Some(Self {
+            name: name?,
+            account: account?,
+            region: fields.parse("region"),
+            revision,
+            controls,
+            spec,
+        })
     }
 }
 

@@ -3,6 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::Accounts;
 
+mod selectors;
 mod storage;
 
 fn accounts() -> Accounts {

@@ -53,6 +53,7 @@ impl Causes<'_> {
                 let needed = object.inputs().chain(object.dependencies().filter(is_absent));
                 planned.waits_for.extend(needed.cloned().map(ConflictKey::Object));
                 planned.inputs = Some(object.digest());
+                planned.declared = Some(object.declared().into());
             }
             // Others can read from an object that is left with its drift, as long as it exists.
             if planned.cause == Cause::Drift && change.action == Action::Update {

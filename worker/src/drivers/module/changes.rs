@@ -1,8 +1,9 @@
 //! Lists all that a release would change, for the guard: terraform's changes, and what they leave out.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tfleet_bucket::{Manifest, Release};
 use tfleet_schemas::{Action, Address, Change, Digest, Label, ModuleSpec, Resource};
 use tfleet_terraform::{OUTPUT, PlanDetail, PlanMode, State};
@@ -78,8 +79,10 @@ pub(super) fn list(
     }
 
     let inputs = inputs_digest(release, &module.spec);
+    let declared =
+        Arc::new(json!([release.package, release.providers, module.taken, given(&module.spec)]));
     for planned in &mut plan.changes {
-        planned.inputs = Some(inputs.clone());
+        (planned.inputs, planned.declared) = (Some(inputs.clone()), Some(declared.clone()));
         planned.is_destructive |= mode == PlanMode::Destroy;
         let (address, attributes) = (planned.address(), interrupting(detail, planned.address()));
         if planned.change.action == Action::Update && !attributes.is_empty() {
@@ -101,30 +104,20 @@ fn is_applied(manifest: &Manifest, release: &Release) -> bool {
     })
 }
 
-/// Where the files came from is left out: the package's digest says what they are.
 pub(super) fn inputs_digest(release: &Release, spec: &ModuleSpec) -> Digest {
-    let ModuleSpec {
+    Digest::of(&(&release.package, &release.inputs, &release.providers, given(spec)))
+}
+
+/// Where the files came from is left out: the package's digest says what they are.
+fn given(spec: &ModuleSpec) -> Value {
+    let ModuleSpec { variables, variable_files, environment, terraform_version, .. } = spec;
+    let ModuleSpec { after_apply, outputs, other_accounts, state, workspace, .. } = spec;
+    json!([
         variables,
-        variable_templates,
-        variable_files,
-        environment,
-        terraform_version,
-        after_apply,
-        outputs,
-        other_accounts,
-        ..
-    } = spec;
-    let given = (variables, variable_files, environment, terraform_version, after_apply, outputs);
-    let state = (&spec.state, &spec.workspace, spec.variables_as_environment);
-    Digest::of(&(
-        &release.package,
-        &release.inputs,
-        &release.providers,
-        given,
-        other_accounts,
-        state,
-        variable_templates,
-    ))
+        &spec.variable_templates,
+        (variable_files, environment, terraform_version, after_apply, outputs),
+        (other_accounts, state, workspace, spec.variables_as_environment),
+    ])
 }
 
 /// The published outputs that change because `spec.outputs` has.

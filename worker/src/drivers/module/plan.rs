@@ -165,7 +165,7 @@ fn basis(
 ) -> Digest {
     let state = (!stack.is_state_missing()).then(|| stack.state().version_digest());
     let versions = Vec::from_iter(stack.manifest.resources.values().map(|it| it.version.stamp));
-    let found = (state, detail.digest_of_objects(), &cx.account().region);
+    let found = (state, detail.digest_of_objects(), &cx.region());
     Digest::of(&(
         changes::inputs_digest(release, spec),
         release.stamp,

@@ -186,7 +186,7 @@ async fn find_machine(cx: &RunContext<'_>, creation: &Creation) -> Result<Option
         .finish();
     let answer = cx
         .aws
-        .query_ec2(Query { region: &cx.account().region, action: "DescribeInstances", parameters })
+        .query_ec2(Query { region: &cx.region(), action: "DescribeInstances", parameters })
         .await?;
     let inner = |listed: Listed| listed.instances_set.unwrap_or_default().item;
     let machines =

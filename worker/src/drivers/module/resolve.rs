@@ -48,6 +48,8 @@ pub(super) struct ResolvedModule {
     pub(super) inputs: tfleet_terraform::Inputs,
     /// The digest of the values that it takes from elsewhere.
     pub(super) inputs_digest: Digest,
+    /// Those values, each secret as its digest.
+    pub(super) taken: Value,
     pub(super) ssh_wait: Duration,
     pub(super) roles: Roles,
     /// As in its version.
@@ -169,7 +171,7 @@ pub(super) fn tracked<'m>(manifest: &'m mut Manifest, key: &ResourceKey) -> &'m 
 /// What a module's AWS provider needs, beside credentials, in order to work with no configuration.
 pub(super) fn region(cx: &RunContext<'_>) -> Environment {
     let (region, attempts) =
-        (&cx.account().region, cx.terraform_settings.aws_max_retries.saturating_add(1));
+        (&cx.region(), cx.terraform_settings.aws_max_retries.saturating_add(1));
     Environment::default()
         .with("AWS_REGION", region)
         .with("AWS_DEFAULT_REGION", region)
@@ -257,6 +259,11 @@ fn with_inputs(
 ) -> Result<ResolvedModule, Failure> {
     // This digest lies beside the state, whose own secrets are no harder to read than to guess from it.
     let inputs_digest = Digest::of(&(&taken.variables, &taken.environment));
+    let all = taken.variables.iter().chain(&taken.environment);
+    let sealed = Value::from_iter(all.map(|(name, (value, is_secret))| match is_secret {
+        true => serde_json::json!([name, {"secret": Digest::of(value)}]),
+        false => serde_json::json!([name, value]),
+    }));
     let filled = match resource {
         Resource::Template(template) => {
             Some(fill(template, &std::mem::take(&mut taken.variables))?)
@@ -308,6 +315,7 @@ fn with_inputs(
         spec,
         inputs,
         inputs_digest,
+        taken: sealed,
         ssh_wait,
         roles,
         without_secrets: BTreeSet::new(),

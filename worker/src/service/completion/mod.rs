@@ -14,8 +14,8 @@ use tfleet_ledger::{
     Waiter,
 };
 use tfleet_schemas::{
-    AuditAction, AuditEntry, Changes, Digest, Mode, Moment, Reason, Resource, ResourceKey,
-    RunStatus, Scope, StackRef, Status, Verdict, Work,
+    AuditAction, AuditEntry, Changes, Digest, EventKey, Mode, Moment, Reason, Report, Resource,
+    ResourceKey, RunStatus, Scope, Selection, StackRef, Status, Verdict, Work,
 };
 
 use self::health::Evidence;
@@ -28,6 +28,8 @@ use crate::retry;
 use crate::run::RunOutcome;
 use crate::settings::Settings;
 
+/// A run that answers so many events gives each a report of only its own changes.
+const BURST: usize = 10;
 const EXPIRIES_KEPT: usize = 1000;
 /// A frozen stack runs at least this often, in case the freeze has left the configuration.
 const FREEZE_RECHECK: Duration = Duration::from_mins(15);
@@ -45,7 +47,8 @@ pub(super) fn complete(
         let message = format!("{key} cannot be read, so send it again or delete it: {error}");
         run.errors.add(key, Failure::permanent(Reason::Unreadable, message).verdict());
     }
-    let next = next(run.error.as_ref(), claim.attempts, settings);
+    run.error = run.error.take().map(|error| awaiting_role(error, claim));
+    let next = next(run.error.as_ref(), claim, settings);
     let (is_last_try, mode) = (next == Next::Done, check_mode(claim));
     let health = Evidence::of(claim, &run, is_last_try).health(now);
     let made_now = run.made();
@@ -82,6 +85,16 @@ pub(super) fn complete(
     }
     let (ended_plans, plans) = (replies.plans.ended(now), replies.plans.kept);
 
+    let shapes =
+        results.iter().filter(|_| mode != Some(Mode::Report)).filter_map(|(event, _, verdict)| {
+            let plan = verdict.plan_id.as_ref().and_then(|id| plans.get(id));
+            Some((
+                event.clone(),
+                run.shape(verdict, |it| plan.is_some_and(|plan| plan.changes.contains_key(it)))?,
+            ))
+        });
+    let (shapes, own_reports) = (shapes.collect(), own_reports(&run, &results));
+
     let others_wait = skips_waiters && request::has_open_changes(claim);
     // A check that went well must not hide a failure or a held plan that it did not look at.
     let keeps_result = match mode {
@@ -98,7 +111,10 @@ pub(super) fn complete(
         is_last_try,
         if is_last_try { &made } else { &made_now },
     );
-    let is_routine = matches!(run.error, None | Some(RunError::Locked(_) | RunError::Paused(_)));
+    let is_routine = matches!(
+        run.error,
+        None | Some(RunError::Locked(_) | RunError::Paused(_) | RunError::AwaitsRole(_))
+    );
     let timers = timers(claim, &run, settings, now);
     let release = run.manifest.as_ref().and_then(|it| it.releases.as_ref()?.latest());
     Completion {
@@ -125,11 +141,23 @@ pub(super) fn complete(
         made,
         health,
         results,
+        shapes,
+        own_reports,
         plans,
         ended_plans,
         checked,
         audit,
     }
+}
+
+/// If each result of a burst listed the whole run, their size would grow with the square of their number.
+fn own_reports(run: &RunOutcome, results: &[EventResult]) -> BTreeMap<EventKey, Report> {
+    let events = Vec::from_iter(results.iter().filter(|(_, waiter, _)| !waiter.awaits_repair));
+    if events.len() < BURST {
+        return BTreeMap::new();
+    }
+    let reports = run.reports_on(events.iter().map(|(_, waiter, _)| &waiter.resources));
+    events.iter().map(|(event, ..)| event.clone()).zip(reports).collect()
 }
 
 fn is_green(verdict: &Verdict) -> bool {
@@ -210,8 +238,29 @@ fn audit_entry(
     })
 }
 
-fn next(error: Option<&RunError>, attempts: u32, settings: &Settings) -> Next {
+/// Nobody would send again what a selector has brought to a new account, so that waits for its role.
+fn awaiting_role(error: RunError, claim: &Claim) -> RunError {
+    let open = claim.waiters.values().flat_map(|it| &it.resources);
+    let mut versions = open.filter_map(|key| Some(&claim.desired.get(key)?.version));
     match error {
+        RunError::Failed(Failure { reason: Reason::BadCredentials, message, .. })
+            if !claim.is_check && versions.any(|it| it.selection == Some(Selection::Matched)) =>
+        {
+            RunError::AwaitsRole(format!(
+                "waiting until the account's role can be assumed: {message}"
+            ))
+        }
+        other => other,
+    }
+}
+
+fn next(error: Option<&RunError>, claim: &Claim, settings: &Settings) -> Next {
+    match error {
+        Some(RunError::AwaitsRole(why)) => {
+            let delay =
+                (claim.postponed_for / 4).max(settings.retry_initial).min(settings.retry_max);
+            Next::Postpone { delay, note: why.clone() }
+        }
         None | Some(RunError::OwnedByFleet) => Next::Done,
         Some(RunError::Locked(why) | RunError::Paused(why)) => {
             Next::Postpone { delay: settings.lock_poll, note: why.clone() }
@@ -224,10 +273,12 @@ fn next(error: Option<&RunError>, attempts: u32, settings: &Settings) -> Next {
             Next::Postpone { delay: Duration::ZERO, note: "it was cancelled".to_owned() }
         }
         Some(RunError::Failed(failure)) => {
-            retry::after(failure, attempts, settings).map_or(Next::Done, |delay| Next::Retry {
-                delay,
-                note: failure.message.clone(),
-                back_off: failure.reason == Reason::AwsUnavailable,
+            retry::after(failure, claim.attempts, settings).map_or(Next::Done, |delay| {
+                Next::Retry {
+                    delay,
+                    note: failure.message.clone(),
+                    back_off: failure.reason == Reason::AwsUnavailable,
+                }
             })
         }
     }

@@ -85,7 +85,10 @@ impl ReplyBuilder<'_> {
             _ => {}
         }
 
-        let verdict = if is_for_all { self.run.overall() } else { self.run.verdict_on(&own) };
+        let mut verdict = if is_for_all { self.run.overall() } else { self.run.verdict_on(&own) };
+        if !(verdict.is_done() || self.run.is_dry_run) {
+            verdict.unfinished = self.run.unfinished_of(&own);
+        }
         match (verdict.status, plan) {
             (Status::Failed | Status::Cancelled, _)
                 if self.run.error.is_some() && !self.is_last_try =>

@@ -24,6 +24,7 @@ fn of_user(user: &str, action: Action, hold: Option<Hold>) -> ReviewedChange {
         planned: PlannedChange::new(of(user, action), owner, Cause::Event),
         held,
         detail: None,
+        shape: None,
     }
 }
 

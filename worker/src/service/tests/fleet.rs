@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tfleet_bucket::Bucket;
 use tfleet_ledger::{AcceptedEvent, Claim, Lease, PlanState};
 use tfleet_schemas::{
-    AuditAction, ChangeRequest, Mode, Moment, Outcome, PlanId, Reason, Redactor, Resource,
+    AuditAction, ChangeRequest, Mode, Moment, Outcome, PlanId, Reason, Redactor, Request, Resource,
     ValidationContext, Work, parse_deletion,
 };
 use tfleet_terraform::Policy;
@@ -229,7 +229,9 @@ pub(super) fn in_team(name: &str, team: &str) -> ChangeRequest {
 
 pub(super) fn forget(name: &str) -> ChangeRequest {
     let data = json!({"kind": "iam_user", "name": name, "forget": true});
-    ChangeRequest::from(&parse_deletion(&data, ValidationContext::default()).unwrap())
+    Request::Delete(parse_deletion(&data, ValidationContext::default()).unwrap())
+        .requests()
+        .remove(0)
 }
 
 pub(super) fn address(user: &str) -> tfleet_schemas::Address {

@@ -76,5 +76,12 @@ local function store_part(event, part, settle, is_resumed)
     add_stack(part.work, part.indexes)
   end
   call('HSET', key('waiters', part.work), event, part.waiter)
-  enqueue(part.work, settle)
+  -- The other events of a paused stack have been told already.
+  if call('SISMEMBER', key('parked'), part.work) == 1
+    and reply_if_paused(part.work, {[event] = read_waiter(event, part.waiter)}) then
+    call('HINCRBY', key('work', part.work), 'generation', 1)
+    touch(part.work)
+  else
+    enqueue(part.work, settle)
+  end
 end

@@ -22,6 +22,7 @@ local function store_result(event, stack, text, tried, keep)
   local took = accepted_at and now - accepted_at or ''
   call('XADD', key('results'), 'MAXLEN', '~', RESULTS_KEPT, '*', 'answer', text, 'took', took)
   call('PEXPIRE', key('results'), keep)
+  call('ZADD', key('rollouts_due'), 'XX', 0, call('HGET', key('event', event), 'part_of') or event)
 end
 
 -- Notes that one more of the event's stacks has given its final result.
@@ -78,23 +79,24 @@ local function finish_waiter(work, event, synthetic)
   if expects_reply(waiter) then
     reply(event, waiter.event_id, work, synthetic)
     count_final_result(event, synthetic.keep_event)
-    requeue_dependants(waiter.resources)
+    requeue_dependants(work, waiter.resources)
   end
   return waiter
 end
 
--- Returns whether the work is paused. If so, each event that has no result yet is told that.
-local function reply_if_paused(work)
+-- Returns whether the work is paused. If so, each event that has no result yet is told that. With
+-- `waiters`, only those are looked at.
+local function reply_if_paused(work, waiters)
   local pauses = call('HMGET', key('pauses'), work, account_of(work), '*')
   local pause = pauses[1] or pauses[2] or pauses[3]
   if not pause then
     return false
   end
   local paused = cjson.decode(pause).notice
-  for event, waiter in pairs(waiters_of(work)) do
+  for event, waiter in pairs(waiters or waiters_of(work)) do
     if expects_reply(waiter) and call('HEXISTS', key('event', event), 'answer:' .. work) == 0 then
       reply(event, waiter.event_id, work, paused)
-      requeue_dependants(waiter.resources)
+      requeue_dependants(work, waiter.resources)
     end
   end
   return true

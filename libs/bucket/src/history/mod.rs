@@ -1,5 +1,7 @@
 //! The history of a fleet, a folder to a day. Several workers may file the same entry.
 
+mod index;
+
 use std::collections::BTreeMap;
 
 use futures::{TryStreamExt, future};
@@ -18,6 +20,7 @@ impl Bucket {
             let [.., last] = of_one_day else { continue };
             let key = format!("{}-{}.jsonl", stem(last.at), Digest::of(of_one_day));
             self.write_lines(&key, of_one_day, &writer).await?;
+            self.index_if_late(key, of_one_day).await?;
         }
         Ok(())
     }
@@ -30,23 +33,57 @@ impl Bucket {
     ) -> Result<Vec<HistoryEntry>, Error> {
         let mut found = Found { query, entries: BTreeMap::new() };
         found.extend(recent);
-        let mut days = self.folders(FOLDER).await?;
-        days.retain(|folder| query.before.is_none_or(|before| *folder <= day(before)));
+        let index = match query.scope.account() {
+            Some(account) => self.index_of(account).await?,
+            None => None,
+        };
+        match index {
+            Some((newest, folders)) => {
+                self.read_files(&mut found, newest).await?;
+                for folder in &folders {
+                    self.read_days(&mut found, folder).await?;
+                }
+            }
+            None => self.read_days(&mut found, FOLDER).await?,
+        }
+        Ok(found.entries.into_values().collect())
+    }
+
+    /// Reads the history's own folder or one of its index, from the newest day back.
+    async fn read_days(&self, found: &mut Found<'_>, root: &str) -> Result<(), Error> {
+        let as_in_history = |key: &str| key.replacen(root, FOLDER, 1);
+        let mut days = self.folders(root).await?;
+        days.retain(|it| found.query.before.is_none_or(|before| as_in_history(it) <= day(before)));
         days.sort();
         for folder in days.iter().rev() {
-            if found.floor().is_some_and(|floor| *folder < day(floor)) {
+            if found.floor().is_some_and(|floor| as_in_history(folder) < day(floor)) {
                 break;
             }
             let mut files: Vec<_> = self.list(folder)?.map_ok(|(key, _)| key).try_collect().await?;
             files.sort();
-            for batch in files.rchunks(FILES_AT_ONCE) {
-                let floor = found.floor().map(stem).unwrap_or_default();
-                let wanted: Vec<_> = batch.iter().filter(|key| **key >= floor).collect();
-                let reads: Vec<_> = wanted.into_iter().map(|key| self.read_lines(key)).collect();
-                found.extend(future::try_join_all(reads).await?.into_iter().flatten().flatten());
+            if root == FOLDER {
+                self.read_files(found, files).await?;
+                continue;
+            }
+            for list in files.iter().rev() {
+                if found.floor().is_none_or(|floor| as_in_history(list) >= stem(floor)) {
+                    self.read_files(found, self.read_lines(list).await?.unwrap_or_default())
+                        .await?;
+                }
             }
         }
-        Ok(found.entries.into_values().collect())
+        Ok(())
+    }
+
+    /// `files` are in order.
+    async fn read_files(&self, found: &mut Found<'_>, files: Vec<String>) -> Result<(), Error> {
+        for batch in files.rchunks(FILES_AT_ONCE) {
+            let floor = found.floor().map(stem).unwrap_or_default();
+            let wanted: Vec<_> = batch.iter().filter(|key| **key >= floor).collect();
+            let reads: Vec<_> = wanted.into_iter().map(|key| self.read_lines(key)).collect();
+            found.extend(future::try_join_all(reads).await?.into_iter().flatten().flatten());
+        }
+        Ok(())
     }
 }
 
@@ -125,5 +162,34 @@ mod tests {
             let found = bucket.history(&query, entries[3..].to_vec()).await.unwrap();
             assert!(found.iter().eq(expected.iter().map(|index| &entries[*index])), "{found:?}");
         }
+    }
+
+    #[tokio::test]
+    async fn an_accounts_history_is_whole_without_reading_the_files_of_other_accounts() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = Some(format!("file://{}", folder.path().display()));
+        let bucket =
+            Bucket::open(&Settings { url, ..Settings::default() }, AwsAccess::default()).unwrap();
+        let at = |minute| format!("2027-01-01T10:{minute:02}:00Z");
+        let [first, fleet, late, newest] =
+            [(0, "quiet/iam"), (5, "*"), (7, "quiet"), (59, "quiet")]
+                .map(|(minute, scope)| entry(&at(minute), scope));
+        let busy = (10..40).map(|minute| entry(&at(minute), "busy/iam"));
+        for entry in busy.chain([&first, &fleet, &newest].map(Clone::clone)) {
+            bucket.archive(&[entry]).await.unwrap();
+        }
+        bucket.index_history(at(50).parse().unwrap()).await.unwrap();
+        bucket.archive(std::slice::from_ref(&late)).await.unwrap();
+
+        for file in std::fs::read_dir(folder.path().join("history/2027-01-01")).unwrap() {
+            let path = file.unwrap().path();
+            if std::fs::read_to_string(&path).unwrap().contains("busy") {
+                std::fs::write(path, "damaged").unwrap();
+            }
+        }
+
+        let query =
+            HistoryQuery { scope: "quiet".parse().unwrap(), since: None, before: None, limit: 9 };
+        assert_eq!(bucket.history(&query, Vec::new()).await.unwrap(), [first, fleet, late, newest]);
     }
 }

@@ -1,0 +1,16 @@
+//! Selectors stand: a resource with `accounts` goes to the accounts that come to match it, and is
+//! offered for removal from those that stop matching.
+//!
+//! An event stores its selectors beside its resources. Whenever the accounts change, a dispatcher
+//! compares each with them, and sends the difference as an event of its own.
+
+mod follow;
+mod sent;
+mod standing;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::follow::{Followed, follow};
+pub(crate) use self::sent::prepare;
+pub use self::standing::selectors_with_inputs;
+pub(crate) use self::standing::{FOLDER, Proof, Standing};

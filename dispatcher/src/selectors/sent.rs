@@ -1,0 +1,277 @@
+//! What an event does to the standing selectors, and what they add to the event.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tfleet_ledger::{DurableWrite, Error, Known, Ledger};
+use tfleet_schemas::{
+    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, ResourceId,
+    Scope, Selection, Version,
+};
+
+use super::standing::{FOLDER, Placed, Proof, Standing, StandingSelector};
+use crate::access::Principal;
+
+/// An event at intake.
+pub(super) struct Sent<'a> {
+    pub(super) event: &'a Event,
+    pub(super) who: &'a Principal,
+    pub(super) accounts: &'a Accounts,
+    pub(super) known: &'a Known,
+}
+
+/// Completes an event's requests, and gives the writes that store its selectors, each with its name.
+pub(crate) async fn prepare(
+    ledger: &Ledger,
+    (event, who): (&Event, &Principal),
+    accounts: &Accounts,
+    requests: &mut Vec<ChangeRequest>,
+) -> Result<BTreeMap<String, DurableWrite>, Error> {
+    if let Request::Delete(deletion) = &event.request {
+        find_copies(ledger, deletion, requests).await?;
+    }
+    let mut concerned = BTreeMap::<_, Vec<_>>::new();
+    for (index, request) in
+        requests.iter().enumerate().filter(|(_, it)| concerns_selectors(event, it))
+    {
+        concerned.entry(request.id.key().in_any_account()).or_default().push(index);
+    }
+    let stored = ledger.durable::<Standing>(FOLDER, concerned.keys().cloned().collect()).await?;
+
+    let mut writes = BTreeMap::new();
+    for (stored, indexes) in stored.into_iter().zip(concerned.into_values()) {
+        let mut standing = stored.value.clone().unwrap_or_default();
+        let selects = indexes.iter().any(|index| requests[*index].original.is_some());
+        if stored.value.is_none() && !selects {
+            continue;
+        }
+        let earlier = standing.copies(&requests[indexes[0]].id, accounts);
+        let ids = indexes.iter().map(|index| &requests[*index].id).chain(&earlier);
+        let known =
+            &ledger.look_up(&Vec::from_iter(BTreeSet::from_iter(ids.map(ResourceId::key)))).await?;
+        if (Sent { event, who, accounts, known }).update(&mut standing, requests, &indexes) {
+            let value = Some(&standing).filter(|it| !it.selectors.is_empty());
+            writes.insert(stored.name.clone(), stored.replace(value));
+        }
+    }
+    Ok(writes.into_iter().filter(|_| !event.dryrun).collect())
+}
+
+/// Any version of a user replaces its selectors, since a user is one resource in all of its accounts.
+fn concerns_selectors(event: &Event, request: &ChangeRequest) -> bool {
+    request.original.is_some()
+        || request.id.kind == Kind::IamUser
+        || matches!(&event.request, Request::Delete(it) if it.selector.is_some())
+}
+
+/// Has a deletion take a module's copies in all regions, and leave out the accounts that have none.
+async fn find_copies(
+    ledger: &Ledger,
+    deletion: &Deletion,
+    requests: &mut Vec<ChangeRequest>,
+) -> Result<(), Error> {
+    if deletion.id.kind == Kind::Module && deletion.regions.is_empty() {
+        let named = BTreeMap::from_iter(requests.iter().map(|it| (it.id.key(), it.id.clone())));
+        for stack in ledger.stacks(&Scope::Fleet).await? {
+            let Some((key, region)) = stack.module().zip(stack.stack.region()) else { continue };
+            if let Some(id) = named.get(&key.in_any_region()) {
+                requests
+                    .push(ChangeRequest::deleting(id.clone().in_region(Some(&region)), deletion));
+            }
+        }
+    }
+    if requests.len() > 1 {
+        let known = ledger.look_up(&Vec::from_iter(requests.iter().map(|it| it.id.key()))).await?;
+        let has_it = |it: &ChangeRequest| !known.resources[&it.id.key()].stacks.is_empty();
+        // If no account has it, the first one says so.
+        match requests.iter().any(has_it) {
+            true => requests.retain(has_it),
+            false => requests.truncate(1),
+        }
+    }
+    Ok(())
+}
+
+impl Standing {
+    /// Every copy that the selectors have placed in an account that the fleet still has.
+    fn copies(&self, like: &ResourceId, accounts: &Accounts) -> Vec<ResourceId> {
+        let placed =
+            accounts.iter().filter_map(|(name, it)| Some((name, self.placed.get(&it.id)?)));
+        let placed = placed.filter(|_| like.kind.has_account());
+        let ids = placed.flat_map(|(account, it)| {
+            let account = Some(account.clone());
+            it.names.iter().map(move |name| ResourceId {
+                kind: like.kind,
+                account: account.clone(),
+                name: name.clone(),
+            })
+        });
+        ids.collect()
+    }
+}
+
+impl Sent<'_> {
+    /// `own` are the indexes of the requests with this kind and name. Gives whether anything is to be stored.
+    pub(super) fn update(
+        &self,
+        standing: &mut Standing,
+        requests: &mut Vec<ChangeRequest>,
+        own: &[usize],
+    ) -> bool {
+        let mut documents = BTreeMap::<_, (_, Vec<_>)>::new();
+        for index in own {
+            let request = &mut requests[*index];
+            self.allow_repeat(standing, request);
+            if self.is_stored(request) {
+                let original = request.original.clone();
+                let address = original.as_ref().map(|it| Arc::as_ptr(it).addr());
+                documents.entry(address).or_insert((original, Vec::new())).1.push(*index);
+            }
+        }
+        let (has_effect, mut replaced) = (!documents.is_empty(), BTreeMap::new());
+        // An event's selectors need stamps of their own.
+        for (stamp, (original, copies)) in (self.known.now..).zip(documents.into_values()) {
+            match (original, &self.event.request) {
+                (Some(original), _) => {
+                    replaced.extend(self.put(standing, (&original, stamp), requests, &copies))
+                }
+                (None, Request::Delete(Deletion { selector: Some(selector), regions, .. })) => {
+                    let from = self
+                        .accounts
+                        .values()
+                        .filter(|it| it.set_aside.is_none() && selector.matches(&it.labels));
+                    let deletion = StandingSelector {
+                        selectors: vec![selector.clone()],
+                        ..self.selector(None, stamp)
+                    };
+                    if regions.is_empty() {
+                        standing.delete(deletion, &from.map(|it| &it.id).collect());
+                    }
+                }
+                (None, _) => *standing = Standing::default(),
+            }
+        }
+        self.remove_replaced(standing, replaced, requests, own[0]);
+        has_effect
+    }
+
+    fn put(
+        &self,
+        standing: &mut Standing,
+        (original, stamp): (&Original, u64),
+        requests: &mut [ChangeRequest],
+        copies: &[usize],
+    ) -> BTreeMap<AccountId, Placed> {
+        let (selector, mut placed) = (self.selector(Some(original), stamp), BTreeMap::new());
+        for index in copies {
+            let request = &mut requests[*index];
+            request.version.selection = Some(Selection::Sent);
+            request.unmatched = self.unmatched(standing, request);
+            for name in request.placements.keys().map(|stack| &stack.account) {
+                let account = self.accounts.get(name).filter(|it| !selector.named.contains(&it.id));
+                let Some((account, basis)) =
+                    account.and_then(|it| Some((it, selector.basis(name, it)?)))
+                else {
+                    continue;
+                };
+                let new = Placed { basis, names: BTreeSet::new(), was_unasked: false };
+                placed
+                    .entry(account.id.clone())
+                    .or_insert(new)
+                    .names
+                    .insert(request.id.name.to_ascii_lowercase());
+            }
+        }
+        standing.put(selector, placed, requests[copies[0]].id.kind == Kind::IamUser)
+    }
+
+    /// The stacks that a user leaves because its selectors no longer match their accounts.
+    fn unmatched(
+        &self,
+        before: &Standing,
+        request: &ChangeRequest,
+    ) -> BTreeSet<tfleet_schemas::StackRef> {
+        let was_selected = |stack: &&tfleet_schemas::StackRef| {
+            let id = self.accounts.get(&stack.account).map(|it| &it.id);
+            before.selectors.iter().any(|it| id.is_some_and(|id| !it.named.contains(id)))
+        };
+        let stacks = self.known.resources[&request.id.key()].stacks.iter();
+        stacks
+            .filter(|it| !request.placements.contains_key(it))
+            .filter(was_selected)
+            .cloned()
+            .collect()
+    }
+
+    /// Asks to remove the copies that replaced selectors had placed, and that the event does not have.
+    fn remove_replaced(
+        &self,
+        standing: &mut Standing,
+        mut replaced: BTreeMap<AccountId, Placed>,
+        requests: &mut Vec<ChangeRequest>,
+        like: usize,
+    ) {
+        let (kind, sent) =
+            (requests[like].id.kind, BTreeSet::from_iter(requests.iter().map(|it| it.id.key())));
+        for (name, account) in self.accounts.iter().filter(|(_, it)| it.set_aside.is_none()) {
+            let names = replaced
+                .remove(&account.id)
+                .filter(|_| kind.has_account())
+                .into_iter()
+                .flat_map(|it| it.names);
+            let ids =
+                names.map(|copy| ResourceId { kind, account: Some(name.clone()), name: copy });
+            requests.extend(
+                ids.filter(|id| !sent.contains(&id.key())).filter_map(|id| removal(id, self.known)),
+            );
+        }
+        // An account that is set aside is compared with the new selector when it comes back.
+        standing.placed.extend(replaced);
+    }
+
+    /// A document that is sent again is the same revision, although the accounts have changed its copies.
+    fn allow_repeat(&self, standing: &Standing, request: &mut ChangeRequest) {
+        let is_same = |it: &StandingSelector| it.original.as_ref() == request.original.as_deref();
+        if request.original.is_some() && standing.selectors.iter().any(is_same) {
+            keep_revision(
+                &mut request.version,
+                self.known.resources[&request.id.key()].version.as_ref(),
+            );
+        }
+    }
+
+    /// Whether the request wins over the known version.
+    fn is_stored(&self, request: &ChangeRequest) -> bool {
+        let known = self.known.resources[&request.id.key()].version.as_ref();
+        matches!(request.version.admit(known), Ok(Some(_)))
+    }
+
+    fn selector(&self, original: Option<&Original>, stamp: u64) -> StandingSelector {
+        let named = original.into_iter().flat_map(Original::named_accounts);
+        StandingSelector {
+            selectors: original.map(Original::selectors).unwrap_or_default(),
+            original: original.cloned(),
+            named: named.filter_map(|name| Some(self.accounts.get(&name)?.id.clone())).collect(),
+            sender: self.who.sender(),
+            change: self.event.key(),
+            stamp,
+            proof: if original.is_some() { Proof::Pending } else { Proof::InForce },
+        }
+    }
+}
+
+/// The removal of a copy, unless someone has deleted it or sent it by its account's name since.
+pub(super) fn removal(id: ResourceId, known: &Known) -> Option<ChangeRequest> {
+    let version = known.resources.get(&id.key())?.version.as_ref()?;
+    let id = ResourceId { name: version.name.clone(), ..id };
+    let mut request = ChangeRequest::deleting(id.clone(), &Deletion::of(id));
+    request.version.selection = Some(Selection::Unmatched);
+    (version.selection.is_some() && version.content.is_some()).then_some(request)
+}
+
+/// Lets a copy take the place of one that a selector has made from the same revision.
+pub(super) fn keep_revision(new: &mut Version, known: Option<&Version>) {
+    if known.is_some_and(|it| it.selection.is_some() && it.revision == new.revision) {
+        (new.revision, new.explicit) = (None, false);
+    }
+}

@@ -1,0 +1,118 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use tfleet_schemas::{Account, Accounts, Digest, Original, SetAside};
+
+use super::standing::{Difference, Placed, Proof, Standing, StandingSelector};
+use crate::access::AccessSettings;
+
+/// Each is a name, the last digit of an id, and the label `env`.
+fn accounts(all: &[(&str, u8, &str)]) -> Accounts {
+    let account = |(name, digit, env): &(&str, u8, &str)| {
+        let fields = json!({"id": format!("11111111111{digit}"), "region": "eu-west-2", "labels": {"env": env}});
+        (name.parse().unwrap(), serde_json::from_value::<Account>(fields).unwrap())
+    };
+    all.iter().map(account).collect()
+}
+
+fn selector(document: Value, stamp: u64) -> StandingSelector {
+    let original = Original(document);
+    StandingSelector {
+        selectors: original.selectors(),
+        original: Some(original),
+        named: BTreeSet::new(),
+        sender: AccessSettings::default().trusted("pat").sender(),
+        change: Digest::of(&stamp),
+        stamp,
+        proof: Proof::InForce,
+    }
+}
+
+/// Gives how many accounts the selectors that it replaces had reached.
+fn put(standing: &mut Standing, new: StandingSelector, accounts: &Accounts) -> usize {
+    let placed = accounts.iter().filter_map(|(name, account)| {
+        let placed =
+            Placed { basis: new.basis(name, account)?, names: BTreeSet::new(), was_unasked: false };
+        Some((account.id.clone(), placed))
+    });
+    let placed = BTreeMap::from_iter(placed);
+    standing.put(new, placed, false).len()
+}
+
+fn in_env(envs: Value, stamp: u64) -> StandingSelector {
+    selector(json!({"accounts": {"env": envs}}), stamp)
+}
+
+/// Each account that differs, with the stamp of the selector that it is to get.
+fn differences(standing: &Standing, accounts: &Accounts) -> Vec<(String, Option<u64>)> {
+    let each =
+        standing.differences(accounts, false).map(|(name, _, difference)| match difference {
+            Difference::Matches(selector, _) => (name.to_string(), Some(selector.stamp)),
+            Difference::NoLongerMatches => (name.to_string(), None),
+        });
+    each.collect()
+}
+
+#[test]
+fn selectors_that_share_no_account_stand_side_by_side_and_an_account_can_change_sides() {
+    let (mut standing, before) =
+        (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
+    put(&mut standing, in_env(json!("dev"), 1), &before);
+    assert_eq!(put(&mut standing, in_env(json!("prod"), 2), &before), 0);
+    assert_eq!(differences(&standing, &before), []);
+
+    let after = accounts(&[("a", 1, "prod"), ("b", 2, "none"), ("c", 3, "dev")]);
+    assert_eq!(
+        differences(&standing, &after),
+        [("a".into(), Some(2)), ("b".into(), None), ("c".into(), Some(1))]
+    );
+}
+
+#[test]
+fn a_selector_replaces_one_with_which_it_shares_an_account() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
+    put(&mut standing, in_env(json!(["dev", "prod"]), 1), &all);
+    assert_eq!(put(&mut standing, in_env(json!("prod"), 2), &all), 2);
+    assert_eq!(differences(&standing, &accounts(&[("c", 3, "dev")])), []);
+}
+
+#[test]
+fn a_rename_a_missing_account_and_one_that_is_set_aside_change_nothing() {
+    let mut standing = Standing::default();
+    put(
+        &mut standing,
+        in_env(json!("dev"), 1),
+        &accounts(&[("a", 1, "dev"), ("b", 2, "dev"), ("c", 3, "dev")]),
+    );
+    let mut after = accounts(&[("renamed", 1, "dev"), ("b", 2, "none"), ("new", 4, "dev")]);
+    after.values_mut().take(2).for_each(|it| it.set_aside = Some(SetAside::Suspended));
+    assert_eq!(differences(&standing, &after), []);
+}
+
+#[test]
+fn a_deletion_keeps_a_wider_selector_from_the_accounts_that_it_matches() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
+    put(&mut standing, selector(json!({"accounts": {}}), 1), &all);
+    let delete = |standing: &mut Standing, env: &str, index: usize| {
+        let deletion = StandingSelector { original: None, ..in_env(json!(env), 2) };
+        standing.delete(deletion, &[&all.values().nth(index).unwrap().id].into());
+    };
+
+    delete(&mut standing, "dev", 0);
+    let new = accounts(&[("a", 1, "dev"), ("c", 3, "dev"), ("d", 4, "qa")]);
+    assert_eq!(differences(&standing, &new), [("d".into(), Some(1))]);
+
+    delete(&mut standing, "prod", 1);
+    assert_eq!(standing, Standing::default());
+}
+
+#[test]
+fn an_account_that_two_entries_of_a_user_match_is_left_as_it_is() {
+    let access =
+        json!([{"accounts": {"env": ["dev", "both"]}}, {"accounts": {"env": ["prod", "both"]}}]);
+    let (mut standing, user) =
+        (Standing::default(), json!({"kind": "iam_user", "spec": {"access": access}}));
+    put(&mut standing, selector(user, 1), &accounts(&[("a", 1, "dev"), ("b", 2, "dev")]));
+    let after = accounts(&[("a", 1, "both"), ("b", 2, "prod"), ("c", 3, "both")]);
+    assert_eq!(differences(&standing, &after), [("b".into(), Some(1))]);
+}

@@ -1,0 +1,248 @@
+//! Compares the standing selectors with the accounts, whenever either has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use tfleet_ledger::{AcceptedEvent, Debounce, Durable, EventOrigin, SingletonTask};
+use tfleet_schemas::{
+    AuditAction, AuditEntry, ChangeRequest, Event, EventKey, Kind, Request, Scope, Status, Verdict,
+    Version,
+};
+
+use super::{Dispatcher, Error, Rules};
+use crate::conflicts;
+use crate::selectors::{FOLDER, Followed, Proof, Standing, follow};
+
+const SOURCE: &str = "tfleet";
+const NAMES_AT_ONCE: usize = 50;
+/// Once an event has so many entries, the rest go in another.
+const ENTRIES_IN_AN_EVENT: usize = 20_000;
+const CHECK_PATIENCE: Duration = Duration::from_mins(1);
+
+/// The names of the selectors that wait for a change, and how that change stood when it was last read.
+type Waiting = BTreeMap<EventKey, (Progress, BTreeSet<String>)>;
+type Progress = (bool, usize, Option<i64>);
+
+/// One event, as it is being put together.
+struct Draft {
+    event: Event,
+    requests: Vec<ChangeRequest>,
+    standing: Vec<(Durable<Standing>, Standing)>,
+}
+
+impl Dispatcher {
+    /// Runs until the rules change.
+    pub(super) async fn follow_selectors(&self, rules: &Rules) {
+        let (mut has_looked_at_all, mut waiting) = (false, Waiting::new());
+        loop {
+            let followed = self.follow_once(rules, !has_looked_at_all, &mut waiting).await;
+            has_looked_at_all = followed.unwrap_or_else(|error| {
+                tracing::warn!(%error, "cannot follow the selectors; trying again");
+                false
+            });
+            tokio::time::sleep(self.settings.sweep).await;
+        }
+    }
+
+    /// Has the next sweep look at these.
+    pub(super) fn note_selectors(&self, names: impl IntoIterator<Item = String>) {
+        self.new_selectors.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
+    }
+
+    /// Gives `false` while the ledger is being rebuilt, since it may then have old selectors.
+    async fn follow_once(
+        &self,
+        rules: &Rules,
+        all: bool,
+        waiting: &mut Waiting,
+    ) -> Result<bool, Error> {
+        if !self.ledger.is_singleton_task_done(SingletonTask::Rebuild).await? {
+            return Ok(false);
+        }
+        let doubts =
+            self.ledger.take_singleton_task(SingletonTask::CheckSelectors, CHECK_PATIENCE).await?;
+        let mut names =
+            std::mem::take(&mut *self.new_selectors.lock().unwrap_or_else(PoisonError::into_inner));
+        if all || doubts {
+            names.extend(self.ledger.durable_names(FOLDER).await?);
+        }
+        for change in Vec::from_iter(waiting.keys().cloned()) {
+            let (now, (before, _)) = (self.progress_of(&change).await?, &waiting[&change]);
+            if now != *before && !now.0 {
+                names.extend(waiting.remove(&change).into_iter().flat_map(|(_, names)| names));
+            }
+        }
+
+        // A user may need a group that another selector brings, so users come last.
+        let mut names = Vec::from_iter(names);
+        names.sort_by_key(|name| name.starts_with(Kind::IamUser.as_str()));
+        let mut rest = &names[..];
+        while !rest.is_empty() {
+            let (draft, used) = self.draft(rules, rest, doubts, waiting).await?;
+            if self.store_draft(draft).await? {
+                rest = &rest[used..];
+            }
+        }
+        if doubts {
+            self.ledger.keep_singleton_task(SingletonTask::CheckSelectors, None).await?;
+        }
+        Ok(true)
+    }
+
+    /// Gives an event for the first of `names`, and how many those are.
+    async fn draft(
+        &self,
+        rules: &Rules,
+        names: &[String],
+        doubts: bool,
+        waiting: &mut Waiting,
+    ) -> Result<(Draft, usize), Error> {
+        let id = format!("selectors-{}", uuid::Uuid::now_v7());
+        let event = Event::new(SOURCE.to_owned(), id, Request::Put(Vec::new()));
+        let mut draft = Draft { event, requests: Vec::new(), standing: Vec::new() };
+        let (mut used, mut proofs) = (0, BTreeMap::new());
+        for batch in names.chunks(NAMES_AT_ONCE) {
+            for stored in self.ledger.durable::<Standing>(FOLDER, batch.to_vec()).await? {
+                let Some(mut standing) = stored.value.clone() else { continue };
+                for selector in
+                    standing.selectors.iter_mut().filter(|it| it.proof == Proof::Pending)
+                {
+                    let change = &selector.change;
+                    if !proofs.contains_key(change) {
+                        let progress = self.progress_of(change).await?;
+                        proofs.insert(
+                            change.clone(),
+                            (progress, self.proof_of(change, progress.0).await?),
+                        );
+                    }
+                    let (progress, proof) = proofs[change];
+                    if proof == Proof::Pending {
+                        let entry =
+                            waiting.entry(change.clone()).or_insert((progress, BTreeSet::new()));
+                        entry.1.insert(stored.name.clone());
+                    }
+                    selector.proof = proof;
+                }
+                let (subject, fleet) =
+                    ((&*stored.name, &mut standing), (&rules.accounts, &rules.access));
+                let Followed { requests, refusals } =
+                    follow(&self.ledger, subject, (&draft.event, doubts), fleet).await?;
+                if let Some(first) = refusals.first() {
+                    tracing::warn!(
+                        resource = stored.name,
+                        accounts = refusals.len(),
+                        first,
+                        "a selector is not followed"
+                    );
+                }
+                if !requests.is_empty() || stored.value.as_ref() != Some(&standing) {
+                    draft.requests.extend(requests);
+                    draft.standing.push((stored, standing));
+                }
+            }
+            used += batch.len();
+            if draft.requests.iter().map(|it| it.placements.len()).sum::<usize>()
+                > ENTRIES_IN_AN_EVENT
+            {
+                break;
+            }
+        }
+        Ok((draft, used))
+    }
+
+    async fn progress_of(&self, change: &EventKey) -> Result<Progress, Error> {
+        let (answers, open) = self.ledger.progress(change).await?;
+        Ok((self.ledger.has_rollout(change).await?, answers, open))
+    }
+
+    async fn proof_of(&self, change: &EventKey, has_rollout: bool) -> Result<Proof, Error> {
+        if has_rollout {
+            return Ok(Proof::Pending);
+        } else if self.ledger.halt_of(change).await?.is_some() {
+            return Ok(Proof::Stopped);
+        }
+        let Some(change) = self.ledger.change(change).await? else { return Ok(Proof::InForce) };
+        let verdicts = || change.verdicts.values();
+        Ok(if verdicts().any(Verdict::is_done) {
+            Proof::InForce
+        } else if verdicts().filter(|it| it.status.is_final()).count() < change.stacks.len() {
+            Proof::Pending
+        } else if verdicts().any(|it| it.status == Status::Cancelled) {
+            Proof::Stopped
+        } else {
+            Proof::InForce
+        })
+    }
+
+    /// Gives `false` if an event has changed one of the selectors or their resources meanwhile.
+    async fn store_draft(
+        &self,
+        Draft { event, mut requests, standing }: Draft,
+    ) -> Result<bool, Error> {
+        let durable =
+            Vec::from_iter(standing.iter().map(|(stored, new)| stored.replace(Some(new))));
+        let _lock = self.intake_lock.lock().await;
+        let known =
+            self.ledger.look_up(&Vec::from_iter(requests.iter().map(|it| it.id.key()))).await?;
+        let stamp_of = |it: &ChangeRequest| {
+            known.resources[&it.id.key()].version.as_ref().map_or(0, |it| it.stamp)
+        };
+        if requests.iter().any(|it| stamp_of(it) != it.version.stamp) {
+            return Ok(false);
+        }
+        let accept = |requests: &[ChangeRequest]| {
+            let mut accepted = AcceptedEvent {
+                durable: durable.clone(),
+                is_partial: true,
+                ..AcceptedEvent::of(&event)
+            };
+            for request in requests {
+                let version = Version {
+                    stamp: known.now.max(stamp_of(request) + 1),
+                    ..request.version.clone()
+                };
+                // A record's id does not name its stack.
+                let earlier = known.resources[&request.id.key()].stacks.iter();
+                for stack in request
+                    .placements
+                    .keys()
+                    .chain(earlier.filter(|_| request.id.account.is_some()))
+                {
+                    let entries = accepted.stacks.entry(stack.clone()).or_default();
+                    entries.insert(request.id.key(), request.entry(stack, &version));
+                }
+                accepted.versions.insert(request.id.key(), version);
+            }
+            accepted
+        };
+        let mut conflicts =
+            conflicts::find(&self.ledger, &requests, &known, &accept(&requests)).await?;
+        conflicts.sort();
+        conflicts.dedup_by_key(|(index, _)| *index);
+        for (index, cause) in conflicts.into_iter().rev() {
+            tracing::warn!(resource = %requests.remove(index).id, cause, "a selector is not followed");
+        }
+        if requests.is_empty() {
+            return Ok(durable.is_empty() || self.ledger.write_durable(&durable).await?);
+        }
+
+        let mut accepted = accept(&requests);
+        let scopes = accepted.stacks.keys().cloned().map(Scope::Stack);
+        let audit = AuditEntry::new(AuditEntry::FLEET, AuditAction::FollowSelectors, scopes);
+        let audit = audit.about(accepted.versions.keys().cloned());
+        accepted.audit = vec![AuditEntry {
+            event_id: Some(event.id.clone()),
+            change_id: Some(event.key()),
+            ..audit
+        }];
+        let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
+        let is_stored =
+            self.ledger.admit(&known, &accepted, &EventOrigin::default(), settle).await?;
+        if is_stored {
+            tracing::info!(event = event.id, stacks = accepted.stacks.len(), "selectors followed");
+            self.stored.notify_one();
+        }
+        Ok(is_stored)
+    }
+}

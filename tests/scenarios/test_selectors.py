@@ -1,0 +1,193 @@
+"""A resource with `accounts` follows the accounts' labels."""
+
+import json
+
+from harness.api import grant
+from harness.modules import ECHO, allow_modules, output_of
+from harness.reloading import Reloading
+from harness.resources import command_event, put_event, user
+from harness.waiting import wait_until
+from scenarios.checks import verdict
+
+LIVE = {"env": ["live", "qa"]}
+READERS = {"kind": "iam_group", "name": "readers", "accounts": LIVE, "revision": 3}
+ANN = user("ann", {"accounts": LIVE, "groups": ["readers"]}, revision=3)
+
+
+def label(fleet, **envs):
+    fleet.configure(accounts={name: {"labels": {"env": env}} for name, env in envs.items()})
+
+
+def start(fleet):
+    label(fleet, prod="live", staging="none", dev="none")
+    fleet.configure(dispatcher={"sweep": "100ms"}, worker={"upkeep": "200ms"})
+    return Reloading(fleet)
+
+
+def unasked(fleet, results, stack, status):
+    """Waits for a result of what a dispatcher has sent by itself."""
+
+    def found():
+        each = (it.json["data"] for it in results)
+        return [
+            it
+            for it in each
+            if it["event_id"].startswith("selectors-")
+            and (f"{it['account']}/{it['stack']}", it["status"]) == (stack, status)
+        ]
+
+    return fleet.client.wait_until(found, f"{stack} to be {status} unasked")[-1]
+
+
+def groups(account):
+    return [it["GroupName"] for it in account.iam.list_groups()["Groups"]]
+
+
+def test_an_account_gets_what_it_comes_to_match_and_loses_it_only_with_approval(fleet):
+    fleet.set_deletion("allow")
+    services, results = start(fleet), fleet.client.subscribe()
+    assert fleet.submit(READERS, ANN).statuses == {"prod/iam": "applied"}
+    calls_in_prod = len(fleet.calls(fleet.prod))
+
+    label(fleet, staging="qa")
+    services.reload()
+    unasked(fleet, results, "staging/iam", "applied")
+    assert (fleet.staging.users(), groups(fleet.staging)) == ({"ann"}, ["readers"])
+    assert len(fleet.calls(fleet.prod)) == calls_in_prod
+
+    label(fleet, prod="none")
+    services.reload()
+    held = unasked(fleet, results, "prod/iam", "awaiting_approval")
+    assert "no longer matches" in held["message"]
+
+    # The same revision can be sent again, and that is no way round the approval.
+    again = fleet.submit(READERS, ANN)
+    assert again.statuses == {"prod/iam": "awaiting_approval", "staging/iam": "unchanged"}
+    assert fleet.prod.users() == {"ann"}
+
+    label(fleet, prod="live")
+    services.reload()
+    wait_until(lambda: not fleet.status()["prod/iam"].get("plan_id"), "the removal to be withdrawn")
+    assert (fleet.prod.users(), groups(fleet.prod)) == ({"ann"}, ["readers"])
+
+
+def test_a_new_account_waits_for_its_role_and_is_served_although_redis_was_emptied(fleet):
+    fleet.configure(worker={"retry_initial": "100ms", "retry_max": "500ms"})
+    services, results = start(fleet), fleet.client.subscribe()
+    assert fleet.submit(READERS).code == 0
+    fleet.redis.client.flushall()
+
+    [lab] = fleet.add_accounts("lab", labels={"env": "qa"})
+    with fleet.rule("deny", action="AssumeRole"):
+        services.reload()
+        assert unasked(fleet, results, "lab/iam", "waiting")["reason"] == "bad_credentials"
+        fleet.redis.client.flushall()
+
+    unasked(fleet, results, "lab/iam", "applied")
+    assert groups(lab) == ["readers"]
+
+
+def test_a_selector_reaches_only_where_its_sender_may_publish_today(fleet):
+    grant(fleet, "token:team", "publisher", accounts=["prod", "staging"])
+    grant(fleet, "token:sre", "admin")
+    fleet.configure(access={"open_amqp": True})
+    services, results = start(fleet), fleet.client.subscribe()
+    assert services.api.signed("team").result(put_event(READERS))["status"] == "applied"
+
+    label(fleet, dev="qa", staging="qa")
+    services.reload()
+
+    unasked(fleet, results, "staging/iam", "applied")
+    assert "dev" in services.dispatcher.wait_for_log("a selector is not followed")["first"]
+    assert fleet.calls(fleet.dev) == []
+
+
+def test_narrowing_holds_the_removal_and_a_deletion_ends_the_selector(fleet):
+    fleet.set_deletion("allow")
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    others = READERS | {"name": "others"}
+    assert fleet.submit(READERS, others).code == 0
+
+    narrower = fleet.client.put(READERS | {"except_accounts": {"env": "qa"}, "revision": 4})
+    assert verdict(narrower.results()["staging/iam"]) == (
+        "awaiting_approval",
+        "deletion_needs_approval",
+    )
+    assert fleet.tfleet("approve", narrower.results()["staging/iam"]["group_id"]).code == 0
+    assert narrower.statuses(final=True)["staging/iam"] == "applied"
+    deleted = fleet.tfleet("delete", "iam_group", "readers", "--accounts", "all", "--json")
+    assert deleted.statuses == {"prod/iam": "applied"}
+
+    label(fleet, dev="live")
+    services.reload()
+    unasked(fleet, results, "dev/iam", "applied")
+    assert [groups(it) for it in (fleet.prod, fleet.staging, fleet.dev)] == [["others"]] * 3
+
+
+def test_a_version_whose_rollout_was_abandoned_goes_to_no_new_account(fleet):
+    fleet.configure(rollout={"size": 1, "wait": "1h"})
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    sent = fleet.client.put(READERS)
+    rollout = sent.accepted()["answer"]["rollout_id"]
+    fleet.client.ask("rollout.abandon", rollout_id=rollout)
+    fleet.client.send(put_event(READERS | {"name": "others"}) | {"immediate": True}).results()
+
+    label(fleet, dev="qa")
+    services.reload()
+
+    unasked(fleet, results, "dev/iam", "applied")
+    assert groups(fleet.dev) == ["others"]
+
+
+def test_a_module_has_a_stack_in_each_region_with_its_own_values(fleet):
+    allow_modules(fleet)
+    fleet.set_deletion("allow")
+    fleet.configure(accounts={"prod": {"regions": ["eu-west-2", "us-east-1"]}})
+    services, results = start(fleet), fleet.client.subscribe()
+    code = (
+        ECHO
+        + """
+    variable "env" {}
+    resource "terraform_data" "where" {
+      provisioner "local-exec" { command = "test $AWS_REGION = ${var.value}" }
+    }
+    output "env" { value = var.env }
+    """
+    )
+    everywhere = {"kind": "module", "accounts": LIVE, "regions": "all"}
+    own = {"value": {"target": "region"}, "env": {"target": "labels.env"}}
+    base = everywhere | {
+        "name": "base",
+        "spec": {"files": {"main.tf": code}, "variables_from": own},
+    }
+    taken = {"value": output_of("base", region="same")}
+    app = everywhere | {
+        "name": "app",
+        "spec": {"files": {"main.tf": ECHO}, "variables_from": taken},
+    }
+
+    sent = fleet.client.put(base, app).results(final=True)
+
+    assert {stack: it["outputs"]["value"] for stack, it in sent.items()} == {
+        f"prod/module/{name}/{region}": region
+        for name in ("base", "app")
+        for region in ("eu-west-2", "us-east-1")
+    }
+    assert json.loads(fleet.tfleet("state", "show", "prod/module/base/us-east-1").stdout)[
+        "resources"
+    ]
+    label(fleet, prod="qa")
+    services.reload()
+    assert (
+        unasked(fleet, results, "prod/module/base/us-east-1", "applied")["outputs"]["env"] == "qa"
+    )
+
+    deletion = command_event("resource.delete", kind="module", name="app", accounts=LIVE)
+    assert fleet.client.send(deletion).statuses() == {
+        "prod/module/app/eu-west-2": "applied",
+        "prod/module/app/us-east-1": "applied",
+    }
