@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use tfleet_dispatcher::CommandError;
 use tfleet_formats::InputErrors;
-use tfleet_schemas::{Reason, Refusal, Status, Verdict};
+use tfleet_schemas::{Reason, Refusal, StackResult, Status, Verdict};
 
 use crate::bad_input::BadInput;
 use crate::remote;
@@ -36,6 +36,14 @@ impl Exit {
             | Status::Superseded
             | Status::Drifted => Self::Success,
         }
+    }
+
+    /// A set may lose a resource that never came to exist, which is no typing error.
+    pub(crate) fn of_set(results: &[StackResult]) -> Self {
+        let verdicts = results.iter().map(|it| &it.outcome.verdict);
+        let counted =
+            verdicts.filter(|it| !matches!(it.status, Status::Unchanged | Status::Planned));
+        counted.map(Self::of).max().unwrap_or_default()
     }
 
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {

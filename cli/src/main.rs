@@ -2,6 +2,7 @@
 
 mod args;
 mod bad_input;
+mod checkout;
 mod commands;
 mod config;
 mod exit;
@@ -11,6 +12,7 @@ mod output;
 mod own_token;
 mod reload;
 mod remote;
+mod review_file;
 mod runtime;
 mod signals;
 

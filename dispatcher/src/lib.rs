@@ -14,11 +14,13 @@ mod drift;
 mod fan_out;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod reviews;
 mod rollout;
 mod scope;
 mod search;
 mod selectors;
 mod service;
+mod sets;
 mod settings;
 mod status_cache;
 mod synthetic;

@@ -101,7 +101,7 @@ impl Http {
         }
     }
 
-    pub(crate) fn public_url(&self) -> Option<&str> {
+    pub fn public_url(&self) -> Option<&str> {
         self.public_url.as_deref().map(|url| url.trim_end_matches('/'))
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Controls, Deletion, Digest, Original, Resource, ResourceId, ResourceKey, StackRef, StateSpec,
+    Conditions, Controls, Deletion, Digest, Original, Resource, ResourceId, ResourceKey, StackRef,
+    StateSpec,
 };
 
 /// One stack's desired state.
@@ -65,6 +66,8 @@ pub struct Version {
     /// Present if a selector has brought this version about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
+    #[serde(default, skip_serializing_if = "crate::resource::is_default")]
+    pub conditions: Conditions,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,12 +155,17 @@ impl Version {
         self.events = event.as_str()[..EVENT_DIGITS].to_owned();
     }
 
+    /// The start of the key of the event that has brought the version.
+    pub fn event(&self) -> Option<&str> {
+        self.events().next()
+    }
+
     fn events(&self) -> impl Iterator<Item = &str> {
         self.events.split_whitespace()
     }
 
     fn came_after(&self, other: &Self) -> bool {
-        self.events().skip(1).any(|it| Some(it) == other.events().next())
+        self.events().skip(1).any(|it| Some(it) == other.event())
     }
 }
 
@@ -196,6 +204,7 @@ impl ChangeRequest {
             without_secrets: BTreeSet::new(),
             existing_states: BTreeMap::new(),
             selection: None,
+            conditions: Conditions::default(),
         };
         let placements = placements.into_iter().collect();
         Self { id, version, placements, unmatched: BTreeSet::new(), original: None }
@@ -248,6 +257,7 @@ mod tests {
             without_secrets: BTreeSet::new(),
             existing_states: BTreeMap::new(),
             selection: None,
+            conditions: Conditions::default(),
         }
     }
 

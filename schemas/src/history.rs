@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ChangeId, Moment, PlanId, ResourceKey, RunId, RunStatus, Scope, StackRef, Status};
+use crate::{
+    ChangeId, CommitId, Moment, PlanId, ResourceKey, RunId, RunStatus, Scope, StackRef, Status,
+};
 
 /// An entry names at most so many of an event's or a run's resources.
 const RESOURCES_NAMED: usize = 100;
@@ -32,6 +34,13 @@ pub struct AuditEntry {
     /// The actor's reason, or the changes that a run made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// These three say where in a repository a change comes from, as its sender has told it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<CommitId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -80,6 +89,9 @@ impl AuditEntry {
             status: None,
             outcome: None,
             detail: None,
+            commit: None,
+            pull_request: None,
+            author: None,
         }
     }
 

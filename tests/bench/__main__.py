@@ -25,6 +25,7 @@ from bench import (
     organization,
     sandbox,
     scaling,
+    sets,
     tag,
 )
 from bench.common import Setup
@@ -49,6 +50,7 @@ EXPERIMENTS = {
         dashboard,
         dns,
         iam,
+        sets,
     )
 }
 

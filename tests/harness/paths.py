@@ -8,6 +8,7 @@ TOOLS = ROOT / ".tools/env"
 BIN = TOOLS / "bin"
 PROVIDER_MIRROR = TOOLS / "plugins"
 OLDEST_REDIS = ROOT / ".tools/checks/redis/bin/redis-server"
+GITEA = ROOT / ".tools/checks/gitea/bin/gitea"
 OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "CHECKPOINT_DISABLE": "1"}
 
 

@@ -17,10 +17,11 @@ class Received:
     path: str
     headers: Message
     body: bytes
+    method: str
 
 
-type Reply = tuple[int, object]
-"""A status, and JSON or `None`."""
+type Reply = tuple[int, object] | tuple[int, object, dict[str, str]]
+"""A status, JSON or `None`, and optionally headers."""
 
 
 class Receiver:
@@ -34,17 +35,26 @@ class Receiver:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                request = Received(self.path, self.headers, body)
+                request = Received(self.path, self.headers, body, self.command)
                 receiver.received.append(request)
-                status, reply = receiver.answer(request)
+                answer = receiver.answer(request)
+                status, reply, headers = answer if len(answer) == 3 else (*answer, {})
                 content = b"" if reply is None else json.dumps(reply).encode()
                 with suppress(OSError):  # The caller may have given up.
                     self.send_response(status)
                     self.send_header("Content-Length", str(len(content)))
+                    for name, value in headers.items():
+                        self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(content)
 
             def do_GET(self) -> None:
+                self.do_POST()
+
+            def do_PUT(self) -> None:
+                self.do_POST()
+
+            def do_PATCH(self) -> None:
                 self.do_POST()
 
             def log_message(self, format: str, *args: object) -> None:

@@ -82,14 +82,9 @@ pub(crate) struct Run {
     /// How many stacks to run at once [default: worker.concurrency]
     #[arg(long, short, value_name = "N")]
     pub(crate) jobs: Option<NonZeroUsize>,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Submit {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    #[command(flatten)]
-    pub(crate) sending: SendOptions,
+    /// Print the results as a pull request's comment
+    #[arg(long)]
+    pub(crate) markdown: bool,
 }
 
 #[derive(Debug, clap::Args)]

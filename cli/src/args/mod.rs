@@ -5,6 +5,7 @@ mod control;
 mod help;
 mod inspect;
 mod modules;
+mod submit;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ pub(crate) use self::changes::*;
 pub(crate) use self::control::*;
 pub(crate) use self::inspect::*;
 pub(crate) use self::modules::*;
+pub(crate) use self::submit::*;
 
 /// Terraform for hundreds of AWS accounts, driven by events
 #[derive(Debug, Parser)]
@@ -92,6 +94,9 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet submit resources/\n  tfleet submit --account prod --dry-run example.org.yaml"
     )]
     Submit(Submit),
+    /// In a CI job: plan and comment on a pull request, and apply its merge
+    #[command(after_help = "Example:\n  tfleet ci --sync infra fleet/")]
+    Ci(Ci),
     /// Delete a resource
     #[command(
         after_help = "Examples:\n  tfleet delete iam_user deploy-bot\n  tfleet delete route53_zone example.org --account prod --local --allow-deletion"
@@ -173,6 +178,9 @@ pub(crate) enum Command {
         /// The id of a plan, a group or a change
         #[arg(value_name = "ID")]
         plan_id: PlanId,
+        /// Print it as a pull request's comment
+        #[arg(long)]
+        markdown: bool,
     },
     /// Approve held plans, or groups of them
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
@@ -263,6 +271,15 @@ pub(crate) fn parse() -> Args {
 }
 
 impl Command {
+    pub(crate) fn prints_markdown(&self) -> bool {
+        match self {
+            Self::Run(it) => it.markdown,
+            Self::Submit(it) => it.set.markdown,
+            Self::Plan { markdown, .. } => *markdown,
+            _ => false,
+        }
+    }
+
     pub(crate) fn is_service(&self) -> bool {
         matches!(self, Self::Dispatcher | Self::Worker)
     }

@@ -9,7 +9,7 @@ use tfleet_ledger::PlanState;
 use tfleet_schemas::{ChangeId, Command, Status};
 
 use super::context::Context;
-use super::rollouts;
+use super::{markdown, rollouts};
 use crate::exit::Exit;
 use crate::output::{self, accounts_of, count, styled};
 
@@ -17,6 +17,10 @@ pub(super) async fn show(context: &Context, id: &ChangeId) -> Result<Exit> {
     let change: ChangeSummary = context.ask(Command::ShowChange { change_id: id.clone() }).await?;
     if context.json {
         change.groups.iter().for_each(output::json);
+        return Ok(Exit::Success);
+    } else if context.markdown {
+        let is_whole = *id == change.change_id;
+        markdown::print(&markdown::of_change(context, change, is_whole));
         return Ok(Exit::Success);
     }
     change.groups.iter().for_each(print_group);

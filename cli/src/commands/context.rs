@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tfleet_broker::Broker;
 use tfleet_bucket::Bucket;
-use tfleet_formats::Options;
+use tfleet_formats::{Checkout, Options};
 use tfleet_ledger::Ledger;
 use tfleet_schemas::{AccountName, Resource, Scope, ValidationContext};
 use tfleet_worker::{Aws, Workspace};
@@ -28,17 +28,19 @@ pub(super) struct Context {
     /// to it.
     pub(super) is_actor_named: bool,
     pub(super) json: bool,
+    pub(super) markdown: bool,
 }
 
 impl Context {
     pub(super) fn read(&self, files: &Files) -> Result<Vec<Resource>> {
-        self.read_for(files, self.validation())
+        self.read_for(files, self.validation(), None)
     }
 
     pub(super) fn read_for(
         &self,
         files: &Files,
         validation: ValidationContext<'_>,
+        checkout: Option<Checkout>,
     ) -> Result<Vec<Resource>> {
         let options = Options {
             account: self.account.clone(),
@@ -46,6 +48,7 @@ impl Context {
             adopt: files.adopt,
             default_ttl: files.default_ttl,
             octodns_config: files.octodns_config.clone(),
+            checkout,
         };
         let input = tfleet_formats::read(&files.paths, &options, validation)?;
         input.warnings.iter().for_each(output::warning);

@@ -1,6 +1,7 @@
 //! One module for each command, or family of commands.
 
 mod changes;
+mod ci;
 mod client;
 mod context;
 mod control;
@@ -14,6 +15,7 @@ mod find;
 mod get;
 mod history;
 mod logs;
+mod markdown;
 mod modules;
 mod offline;
 mod outcome;
@@ -25,6 +27,7 @@ mod services;
 mod state;
 mod status;
 mod submit;
+mod sync;
 mod token;
 
 use anyhow::Result;
@@ -52,8 +55,12 @@ pub(crate) async fn execute(
     let login = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let actor = actor.into_iter().chain(login()).find(|name| !name.trim().is_empty());
     let actor = actor.unwrap_or_else(|| submit::SOURCE.to_owned());
+    let markdown = command.prints_markdown();
+    if json && markdown {
+        return Err(BadInput("give either --json or --markdown".to_owned()).into());
+    }
     let account = accounts.first().cloned();
-    let context = &Context { config, path, remote, account, actor, is_actor_named, json };
+    let context = &Context { config, path, remote, account, actor, is_actor_named, json, markdown };
     accounts.iter().try_for_each(|name| context.check_account(name))?;
     if accounts.len() > 1 && !matches!(&command, Command::Export(it) if it.iam || it.tgw) {
         let why = "--account can be given several times only for `export --iam` and `export --tgw`";
@@ -71,7 +78,8 @@ pub(crate) async fn execute(
         }
         Command::Export(args) => export::zones(context, &args).await,
         Command::Run(args) => run::run(context, &args).await,
-        Command::Submit(args) => submit::submit(context, &args).await,
+        Command::Submit(args) => sync::submit(context, &args).await,
+        Command::Ci(args) => ci::ci(context, &args).await,
         Command::Delete(args) => delete::delete(context, &args).await,
         Command::RetireKey(args) => credentials::retire_key(context, &args).await,
         Command::Credentials { user } => credentials::credentials(context, &user).await,
@@ -93,7 +101,7 @@ pub(crate) async fn execute(
         Command::Status(args) => status::status(context, &args).await,
         Command::Find(args) => find::find(context, args).await,
         Command::Get(args) => get::get(context, args).await,
-        Command::Plan { plan_id } => plans::show(context, &plan_id).await,
+        Command::Plan { plan_id, .. } => plans::show(context, &plan_id).await,
         Command::Approve(args) => plans::decide(context, &args, true).await,
         Command::Reject(args) => plans::decide(context, &args, false).await,
         Command::Reconcile(args) => control::reconcile(context, &args).await,

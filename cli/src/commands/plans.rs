@@ -6,8 +6,8 @@ use tfleet_dispatcher::{ChangeSummary, CommandError};
 use tfleet_ledger::{PlanTransition, StoredPlan};
 use tfleet_schemas::{Changes, Command, PlanId};
 
-use super::changes;
 use super::context::Context;
+use super::{changes, markdown};
 use crate::args::Decision;
 use crate::exit::Exit;
 use crate::{output, remote};
@@ -16,6 +16,9 @@ pub(super) async fn show(context: &Context, id: &PlanId) -> Result<Exit> {
     let Some(plan) = find(context, id).await? else { return changes::show(context, id).await };
     if context.json {
         output::json(&plan);
+        return Ok(Exit::Success);
+    } else if context.markdown {
+        markdown::print(&markdown::of_plan(context, plan));
         return Ok(Exit::Success);
     }
     let (changes, state) = (Changes::from_iter(&plan.resources), plan.state);

@@ -12,6 +12,7 @@ use tfleet_worker::{Aws, LocalOptions, RunProgress, Runner, Workspace, dependenc
 use tokio::sync::Semaphore;
 
 use super::context::Context;
+use super::markdown;
 use crate::args::Run;
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
@@ -108,7 +109,9 @@ pub(super) async fn run_stacks(
         (StackResult { event_id, change_id, stack, outcome }, shape)
     };
 
-    let mut results = Results::new(context.json, true);
+    let mut results =
+        if context.markdown { Results::silent() } else { Results::new(context.json, true) };
+    let mut all = Vec::new();
     results.expect(stacks.keys());
     let (mut statuses, mut groups) = (BTreeMap::new(), BTreeMap::new());
     for group in dependency_order(stacks.clone()) {
@@ -124,7 +127,11 @@ pub(super) async fn run_stacks(
                 shape.map(|it| it.join(groups.entry(it.digest.clone()).or_default(), unused));
             statuses.insert(result.stack.clone(), result.outcome.verdict.status);
             progress.above(|| results.print(&result));
+            all.extend(context.markdown.then_some(result));
         }
+    }
+    if context.markdown {
+        markdown::print(&markdown::of_local_results(&all));
     }
     Ok(results.finish())
 }

@@ -1,4 +1,4 @@
-//! `submit`.
+//! Sending an event to a fleet, and waiting for its replies.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use tfleet_broker::Broker;
 use tfleet_dispatcher::Receipt;
 use tfleet_dispatcher::wire::NamedAccount;
 use tfleet_schemas::{
-    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Reply, ReplyBody, Request, Resource,
-    StackRef, StackResult, ValidationContext, to_json,
+    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Refusal, Reply, ReplyBody, Request,
+    Resource, StackRef, StackResult, to_json,
 };
 use tokio::time::{sleep, timeout};
 
 use super::context::Context;
-use crate::args::{SendOptions, Submit, WaitOptions};
+use crate::args::{SendOptions, WaitOptions};
 use crate::bad_input::BadInput;
 use crate::exit::Exit;
 use crate::output::{self, Progress, Results, count};
@@ -28,16 +28,17 @@ const MAX_RECONNECTS: u32 = 60;
 /// How many seconds each poll asks the API to wait. A result may be printed this much late.
 const POLL_SECONDS: &str = "2";
 
-pub(super) async fn submit(context: &Context, args: &Submit) -> Result<Exit> {
-    let resources = match &context.remote {
-        Some(remote) => {
-            let accounts = Some(&accounts_of(remote).await?);
-            context.read_for(&args.files, ValidationContext { accounts, ..context.validation() })?
-        }
-        None => context.read(&args.files)?,
-    };
-    send(context, Request::Put(resources), &args.sending).await
+/// The `answer` of an event's acceptance, and each stack's result.
+#[derive(Debug, Default)]
+pub(super) struct Replies {
+    pub(super) answer: serde_json::Value,
+    pub(super) results: Vec<StackResult>,
 }
+
+/// The fleet cannot take a set yet, and has stored nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unavailable(String);
 
 /// The accounts that the caller may see, with the fields that selection by label needs.
 pub(super) async fn accounts_of(remote: &Remote) -> Result<Accounts> {
@@ -54,10 +55,14 @@ pub(super) async fn send(
     request: Request,
     sending: &SendOptions,
 ) -> Result<Exit> {
+    publish(context, &change(context, request, sending), &sending.waiting).await
+}
+
+pub(super) fn change(context: &Context, request: Request, sending: &SendOptions) -> Event {
     let mut event = event(context, request);
     (event.dryrun, event.immediate) = (sending.dry_run, sending.immediate);
     event.overridefreeze = sending.override_freeze.clone();
-    publish(context, &event, &sending.waiting).await
+    event
 }
 
 pub(super) fn event(context: &Context, request: Request) -> Event {
@@ -73,6 +78,19 @@ pub(super) async fn publish(
     event: &Event,
     waiting: &WaitOptions,
 ) -> Result<Exit> {
+    let mut results = Results::new(context.json, false);
+    let replies = exchange(context, event, waiting, &mut results).await;
+    let exit = results.finish();
+    replies.map(|_| exit)
+}
+
+/// Gives each result to `results` as it comes.
+pub(super) async fn exchange(
+    context: &Context,
+    event: &Event,
+    waiting: &WaitOptions,
+    results: &mut Results,
+) -> Result<Replies> {
     let bytes = to_json(event).len();
     if bytes > MAX_EVENT_BYTES {
         bail!(BadInput(format!(
@@ -82,7 +100,8 @@ pub(super) async fn publish(
 
     let mut wait = Wait {
         event,
-        results: Results::new(context.json, false),
+        results,
+        replies: Replies::default(),
         progress: Progress::default(),
         expected: None,
         seen: BTreeSet::new(),
@@ -102,7 +121,6 @@ pub(super) async fn publish(
             followed
         }
     };
-    let exit = wait.results.finish();
     let Ok(followed) = followed else {
         bail!(
             "stopped waiting for event {}, which is still being processed: see `tfleet status`",
@@ -113,7 +131,7 @@ pub(super) async fn publish(
     if waiting.no_wait {
         output::note(format_args!("sent as event {}", event.id));
     }
-    Ok(exit)
+    Ok(wait.replies)
 }
 
 /// Where no grant could allow the event, it goes with proof that this process has the fleet's Redis.
@@ -141,7 +159,8 @@ pub(super) fn never_managed(key: &str) -> BadInput {
 
 struct Wait<'a> {
     event: &'a Event,
-    results: Results,
+    results: &'a mut Results,
+    replies: Replies,
     progress: Progress,
     /// The stacks that will give a result. They come in the `accepted` reply, which may not be the
     /// first.
@@ -201,6 +220,9 @@ impl Wait<'_> {
             Err(remote::Error::Refused(it)) if !it.errors.is_empty() && it.status < 500 => {
                 Err(self.rejection(&it.errors))
             }
+            Err(remote::Error::Refused(it)) if it.status == 503 && self.is_set() => {
+                bail!(Unavailable(it.detail))
+            }
             answered => Ok(answered?),
         }
     }
@@ -252,7 +274,7 @@ impl Wait<'_> {
                 if let Some(key) = unknown {
                     bail!(never_managed(key));
                 }
-                if accepted.stacks.is_empty() {
+                if accepted.stacks.is_empty() && !self.is_set() {
                     self.progress
                         .above(|| output::note("nothing to do: no stack holds these resources"));
                 }
@@ -268,20 +290,29 @@ impl Wait<'_> {
                 if !matches!(self.event.request, Request::Command(_)) {
                     self.results.expect(accepted.stacks.iter());
                 }
+                self.replies.answer = accepted.answer.unwrap_or_default();
                 self.expected = Some(accepted.stacks.into_iter().collect());
                 for result in std::mem::take(&mut self.early) {
                     self.handle_reply(ReplyBody::Result(result.into()))?;
                 }
+            }
+            ReplyBody::Rejected(it) if it.reason == Refusal::Unavailable && self.is_set() => {
+                bail!(Unavailable(self.rejection(&it.errors).to_string()))
             }
             ReplyBody::Rejected(rejected) => return Err(self.rejection(&rejected.errors)),
             ReplyBody::Result(result) if self.expected.is_none() => self.early.push(*result),
             ReplyBody::Result(result) => {
                 if self.seen.insert(result.stack.clone()) {
                     self.progress.above(|| self.results.print(&result));
+                    self.replies.results.push(*result);
                 }
             }
         }
         Ok(())
+    }
+
+    fn is_set(&self) -> bool {
+        self.event.set.sync.is_some()
     }
 
     fn rejection(&self, errors: &[Problem]) -> anyhow::Error {

@@ -1,6 +1,7 @@
 //! What commands print. Results go to standard output, and everything else to standard error.
 
 mod documents;
+pub(crate) mod markdown;
 mod print;
 mod progress;
 mod results;

@@ -15,6 +15,8 @@ use crate::exit::Exit;
 #[derive(Debug)]
 pub(crate) struct Results {
     as_json: bool,
+    /// The caller prints the results in another form.
+    is_silent: bool,
     /// The results come from this process, so there is no fleet to approve a plan in.
     local: bool,
     exit: Exit,
@@ -28,7 +30,20 @@ pub(crate) struct Results {
 impl Results {
     pub(crate) fn new(as_json: bool, local: bool) -> Self {
         let (started, summary) = (Instant::now(), Summary::default());
-        Self { as_json, local, exit: Exit::Success, started, many: None, seen: 0, summary }
+        Self {
+            as_json,
+            is_silent: false,
+            local,
+            exit: Exit::Success,
+            started,
+            many: None,
+            seen: 0,
+            summary,
+        }
+    }
+
+    pub(crate) fn silent() -> Self {
+        Self { is_silent: true, ..Self::new(false, false) }
     }
 
     /// Notes which stacks a change is for, before the first of their results.
@@ -51,7 +66,7 @@ impl Results {
 
     /// Prints what was left for the end, and gives the exit status.
     pub(crate) fn finish(self) -> Exit {
-        let kinds = if self.as_json { Vec::new() } else { self.summary.kinds() };
+        let kinds = if self.as_json || self.is_silent { Vec::new() } else { self.summary.kinds() };
         for Alike { first, stacks } in &kinds {
             let verdict = &first.outcome.verdict;
             match (self.many, &verdict.group_id) {
@@ -86,6 +101,7 @@ impl Results {
         (self.exit, self.seen) = (self.exit.max(Exit::of(verdict)), self.seen + 1);
         self.summary.add(result);
         match self.many {
+            _ if self.is_silent => {}
             _ if self.as_json => json(result),
             None => self.print_one(result),
             Some(_) if report.changes.create > 0 => {

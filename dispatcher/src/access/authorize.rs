@@ -80,7 +80,9 @@ impl Principal {
         let has = |right, account: &AccountName, kind| {
             self.with(right).any(|it| it.has_account(account) && it.has_family_of(kind))
         };
-        let reads_store = needs.origins().any(|origin| matches!(origin, Origin::Stored(_)));
+        // The worker refuses an untrusted module that does, so that the rest is still planned.
+        let reads_store = !self.is_untrusted(request)
+            && needs.origins().any(|origin| matches!(origin, Origin::Stored(_)));
         request.placements.keys().find_map(|StackRef { account, .. }| {
             // Whoever may publish a module in an account can read that account's secrets anyway.
             let publishes = |it: &RoleGrant| it.has_account(account) && it.has_code();
@@ -97,6 +99,20 @@ impl Principal {
         })
     }
 
+    /// Whether a request is for a module that the principal may not publish.
+    pub(super) fn is_untrusted(&self, request: &ChangeRequest) -> bool {
+        let may_publish = |account| {
+            self.with(Right::Publish).any(|it| {
+                it.has_account(&account) && it.has_resource(Kind::Module, &request.id.name)
+            })
+        };
+        let parts = request.placements.iter().filter_map(|(it, part)| Some((it, part.as_ref()?)));
+        let mut accounts = parts.flat_map(|(stack, part)| {
+            part.other_accounts().into_iter().flatten().chain([stack.account.clone()])
+        });
+        request.id.kind == Kind::Module && !accounts.all(may_publish)
+    }
+
     /// The names under which the resource takes an output of something that the sender may not
     /// publish. Only a run knows whether such an output is sensitive.
     pub(crate) fn without_secrets(&self, request: &ChangeRequest) -> BTreeSet<String> {
@@ -105,6 +121,7 @@ impl Principal {
             self.with(Right::Publish)
                 .any(|it| it.has_account(&account) && it.has_resource(key.kind(), key.name()))
         };
+        let is_untrusted = self.is_untrusted(request);
         let is_foreign = |origin: &Origin| {
             let mut accounts = request.placements.keys().map(|stack| &stack.account);
             origin
@@ -112,7 +129,10 @@ impl Principal {
                 .is_some_and(|source| accounts.any(|it| !may_publish(source.seen_from(it))))
         };
         let origins = needs.variables_from.iter().chain(&needs.environment_from);
-        origins.filter(|(_, origin)| is_foreign(origin)).map(|(name, _)| name.clone()).collect()
+        origins
+            .filter(|(_, origin)| is_untrusted || is_foreign(origin))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub(crate) fn require_over(&self, right: Right, plan: &StoredPlan) -> Result<(), Forbidden> {
@@ -149,7 +169,7 @@ impl Principal {
 }
 
 /// The accounts that a request changes, or `None` if it could change any account.
-fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountName>> {
+pub(super) fn accounts(request: &ChangeRequest, known: &Known) -> Option<BTreeSet<AccountName>> {
     // Sending a user without one of its current accounts deletes the user in that account.
     let before = known.resources.get(&request.id.key());
     let stacks = request.placements.keys().chain(before.iter().flat_map(|it| &it.stacks));

@@ -13,6 +13,7 @@ pub(crate) mod oidc;
 mod pattern;
 mod principal;
 mod sender;
+mod sets;
 #[cfg(test)]
 mod tests;
 

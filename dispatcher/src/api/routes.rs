@@ -7,7 +7,7 @@ use super::table::{ME, Nothing, Table};
 use super::{
     dead_letters, events, fleet, permissions, resources, stacks, streams, worker_requests,
 };
-use crate::commands::answers::{Overridden, RemainingPauses, RolloutRef};
+use crate::commands::answers::{Kept, Overridden, RemainingPauses, RolloutRef};
 use crate::commands::{Cancellation, Decided};
 
 #[rustfmt::skip]
@@ -52,6 +52,7 @@ pub(super) fn table() -> Table {
     api.command::<Nothing, Overridden>(("/override", "tfleet.freeze.override", "Apply the changes that a freeze is holding"));
     api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/resume", "tfleet.rollout.resume", "Resume a rollout"));
     api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/abandon", "tfleet.rollout.abandon", "Abandon a rollout"));
+    api.command::<Nothing, Kept>(("/reviews", "tfleet.review.keep", "Keep a dry run as the review of a pull request"));
     api.command_with_results(("/reconcile", "tfleet.stack.reconcile", "Check for drift, or repair it"));
 
     api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), worker_requests::view);

@@ -49,3 +49,9 @@ pub struct Overridden {
 pub struct RolloutRef {
     pub rollout_id: RolloutId,
 }
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Kept {
+    /// How many stacks have changes in the review.
+    pub plans: usize,
+}

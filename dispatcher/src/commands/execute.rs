@@ -65,6 +65,7 @@ impl Commands {
             Command::ShowRun { run_id } => json!(self.run_for(run_id, who).await?),
             Command::Find(query) => json!(self.search_for(query, who).await?),
             Command::ShowResource(query) => json!(self.resource_for(query, who).await?),
+            Command::KeepReview(review) => self.keep_review(review, who).await?,
             Command::Log(query) => json!(self.log_for(query, who).await?),
             Command::History(query) => {
                 let entries = self.history(query).await?.into_iter();

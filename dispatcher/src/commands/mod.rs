@@ -7,6 +7,7 @@ mod execute;
 mod groups;
 mod outages;
 mod resources;
+mod reviews;
 mod rights;
 mod rollouts;
 mod stops;

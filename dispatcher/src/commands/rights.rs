@@ -32,6 +32,7 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
         | Command::RejectGroup { .. }
         | Command::RejectChange { .. } => (Right::Operate, Object::Listing(&Scope::Fleet)),
         Command::ShowPlan { plan_id } => (Right::View, Object::Plan(plan_id)),
+        Command::KeepReview(_) => (Right::Plan, Object::Listing(&Scope::Fleet)),
         Command::Log(_) | Command::ShowRun { .. } => (Right::View, Object::Run),
         Command::Reconcile { scope, repair: false } => (Right::Check, Object::Scope(scope)),
         Command::Reconcile { scope, repair: true }

@@ -130,6 +130,7 @@ impl<'a> Follower<'a> {
         for copy in &mut copies {
             copy.version.set_event(&self.event.key());
             copy.version.without_secrets = who.without_secrets(copy);
+            copy.version.conditions = who.conditions(copy);
             (copy.version.sent_by, copy.version.selection) =
                 (who.authors(), Some(Selection::Matched));
         }
@@ -183,7 +184,11 @@ impl Step<'_> {
             return;
         };
         if requests.is_empty() {
-            let version = Version { selection: Some(Selection::Matched), ..version.clone() };
+            let version = Version {
+                selection: Some(Selection::Matched),
+                conditions: Default::default(),
+                ..version.clone()
+            };
             let id = ResourceId { name: version.name.clone(), ..id };
             requests.push(ChangeRequest {
                 id,

@@ -6,6 +6,7 @@
 
 mod follow;
 mod sent;
+mod sets;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -13,4 +14,5 @@ mod tests;
 pub(crate) use self::follow::{Followed, follow};
 pub(crate) use self::sent::prepare;
 pub use self::standing::selectors_with_inputs;
+pub(crate) use self::sets::placed_by;
 pub(crate) use self::standing::{FOLDER, Proof, Standing};

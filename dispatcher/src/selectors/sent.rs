@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tfleet_ledger::{DurableWrite, Error, Known, Ledger};
 use tfleet_schemas::{
-    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, ResourceId,
-    Scope, Selection, Version,
+    AccountId, Accounts, ChangeRequest, Deletion, Event, EventKey, Kind, Original, Request,
+    ResourceId, Scope, Selection, Version,
 };
 
 use super::standing::{FOLDER, Placed, Proof, Standing, StandingSelector};
@@ -21,16 +21,18 @@ pub(super) struct Sent<'a> {
 }
 
 /// Completes an event's requests, and gives the writes that store its selectors, each with its name.
+/// `withdrawn` has, by kind and name, the changes whose selectors end because their set no longer has them.
 pub(crate) async fn prepare(
     ledger: &Ledger,
     (event, who): (&Event, &Principal),
     accounts: &Accounts,
     requests: &mut Vec<ChangeRequest>,
+    withdrawn: &BTreeMap<String, EventKey>,
 ) -> Result<BTreeMap<String, DurableWrite>, Error> {
     if let Request::Delete(deletion) = &event.request {
         find_copies(ledger, deletion, requests).await?;
     }
-    let mut concerned = BTreeMap::<_, Vec<_>>::new();
+    let mut concerned = BTreeMap::from_iter(withdrawn.keys().map(|it| (it.clone(), Vec::new())));
     for (index, request) in
         requests.iter().enumerate().filter(|(_, it)| concerns_selectors(event, it))
     {
@@ -45,11 +47,18 @@ pub(crate) async fn prepare(
         if stored.value.is_none() && !selects {
             continue;
         }
-        let earlier = standing.copies(&requests[indexes[0]].id, accounts);
-        let ids = indexes.iter().map(|index| &requests[*index].id).chain(&earlier);
-        let known =
-            &ledger.look_up(&Vec::from_iter(BTreeSet::from_iter(ids.map(ResourceId::key)))).await?;
-        if (Sent { event, who, accounts, known }).update(&mut standing, requests, &indexes) {
+        let mut has_changed = false;
+        if let Some(first) = indexes.first() {
+            let earlier = standing.copies(&requests[*first].id, accounts);
+            let ids = indexes.iter().map(|index| &requests[*index].id).chain(&earlier);
+            let known = &ledger
+                .look_up(&Vec::from_iter(BTreeSet::from_iter(ids.map(ResourceId::key))))
+                .await?;
+            has_changed =
+                Sent { event, who, accounts, known }.update(&mut standing, requests, &indexes);
+        }
+        has_changed |= withdrawn.get(&stored.name).is_some_and(|it| standing.withdraw(it));
+        if has_changed {
             let value = Some(&standing).filter(|it| !it.selectors.is_empty());
             writes.insert(stored.name.clone(), stored.replace(value));
         }

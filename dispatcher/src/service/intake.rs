@@ -20,6 +20,8 @@ use crate::access::Principal;
 use crate::clock::now;
 use crate::commands::{Actor, CommandError, is_read_only};
 use crate::fan_out::{audit_entries, fan_out};
+use crate::reviews;
+use crate::sets::SetChange;
 use crate::{conflicts, rollout, selectors, versions};
 
 /// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
@@ -253,29 +255,48 @@ impl Dispatcher {
                     Err(error) => Some(refuse(received, error.refusal(), error.to_string())),
                 }
             }
+            _ if let Some(part) = &event.set.part => {
+                self.admit_part((received, &event, part), who, origin).await?
+            }
             _ => self.admit(received, &event, who, origin).await?,
         };
         Ok(reply.map(Stored::New))
     }
 
-    async fn admit(
+    pub(super) async fn admit(
         &self,
         received: &Received<'_>,
         event: &Event,
         who: &Principal,
         origin: &EventOrigin,
     ) -> Result<Option<Reply>, tfleet_ledger::Error> {
+        let rules = self.rules();
+        let _lock = self.intake_lock.lock().await;
+        let set = match SetChange::of(&self.ledger, (event, who), &rules.accounts).await? {
+            Ok(set) => set,
+            Err((reason, problems)) => return Ok(Some(reject(received, reason, problems))),
+        };
+        let narrowed = set.narrow(event);
+        let event = narrowed.as_ref().unwrap_or(event);
         let mut requests =
             if event.dryrun { event.request.dry_run_requests() } else { event.request.requests() };
         let key = received.key();
         for request in &mut requests {
             request.version.set_event(&key);
             request.version.without_secrets = who.without_secrets(request);
+            request.version.conditions = who.conditions(request);
         }
-        let rules = self.rules();
-        let _lock = self.intake_lock.lock().await;
-        let selectors =
-            selectors::prepare(&self.ledger, (event, who), &rules.accounts, &mut requests).await?;
+        requests.extend(set.deletions());
+        let selectors = selectors::prepare(
+            &self.ledger,
+            (event, who),
+            &rules.accounts,
+            &mut requests,
+            &set.withdrawn,
+        )
+        .await?;
+        let narrowed = set.leave_unchanged(narrowed.as_ref(), &mut requests);
+        let event = narrowed.as_ref().unwrap_or(event);
         // That may have added some.
         requests.iter_mut().for_each(|request| request.version.set_event(&key));
         let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
@@ -309,6 +330,8 @@ impl Dispatcher {
         let rollout = rules.staging.stage(&accepted, actor, &rules.accounts);
         accepted.audit =
             audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
+        set.add_to(&mut accepted, event);
+        reviews::bind(&self.ledger, (event, who), (&requests, &known), &mut accepted).await?;
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
         accepted.contents = accepted.rollout.as_ref().and_then(|_| rollout::contents(&accepted));
 
@@ -412,11 +435,11 @@ fn read(delivery: &Delivery) -> Result<Received<'_>, Unreadable> {
     Received::read_with(&delivery.attributes(), delivery.body())
 }
 
-fn refuse(received: &Received<'_>, reason: Refusal, why: String) -> Reply {
+pub(super) fn refuse(received: &Received<'_>, reason: Refusal, why: String) -> Reply {
     reject(received, reason, vec![Problem::new("", why)])
 }
 
-fn reject(received: &Received<'_>, reason: Refusal, mut errors: Vec<Problem>) -> Reply {
+pub(super) fn reject(received: &Received<'_>, reason: Refusal, mut errors: Vec<Problem>) -> Reply {
     errors.truncate(MAX_ERRORS);
     // The messages may quote the event, so only the path of the first error is logged.
     let first = errors.first().map(|problem| problem.path.as_str());

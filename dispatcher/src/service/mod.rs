@@ -2,6 +2,7 @@
 
 mod intake;
 mod load;
+mod parts;
 mod rollouts;
 mod scheduler;
 mod selectors;

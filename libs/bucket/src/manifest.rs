@@ -81,6 +81,9 @@ pub struct Manifest {
     /// The record sets that have had a secret for a value.
     #[serde(rename = "concealed", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub masked: BTreeSet<Address>,
+    /// The stamps of the versions that came with a review and have been applied.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub used_reviews: BTreeMap<ResourceKey, u64>,
     /// Resources whose last try has failed, and whose dependants therefore wait.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub failed: BTreeSet<ResourceKey>,

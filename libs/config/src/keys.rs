@@ -38,9 +38,10 @@ pub(crate) const ACCOUNT_KEYS: [&str; 11] = [
 /// The keys of an account's `drift` table.
 pub(crate) const DRIFT_KEYS: [&str; 4] = ["repair", "report", "spread", "time_zone"];
 /// The keys whose variables hold a list, separated by commas.
-pub(crate) const LISTS: [&str; 15] = [
+pub(crate) const LISTS: [&str; 16] = [
     "accounts",
     "allowed_paths",
+    "allowed_senders",
     "allowed_sources",
     "binaries",
     "command",

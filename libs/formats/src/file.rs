@@ -211,7 +211,8 @@ fn check(
     let mut data = node.to_json();
     let kind = data["kind"].as_str().and_then(|kind| kind.parse().ok());
     if kind == Some(Kind::Module) {
-        module::complete(&mut data, node, source.path());
+        module::complete(&mut data, node, source.path(), options.checkout.as_ref())
+            .map_err(|why| vec![Issue::new(node.line, why)])?;
     }
     let lacks_account = kind.is_some_and(Kind::has_account)
         && data["account"].is_null()

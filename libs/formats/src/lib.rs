@@ -29,7 +29,7 @@ mod yaml;
 mod zone;
 
 pub use self::export::{ExportedZone, export_resource, export_zone};
-pub use self::options::Options;
+pub use self::options::{Checkout, Options};
 pub use self::read::{Input, read};
 pub use self::report::{Diagnostic, InputErrors};
 pub use self::repository::{Converted, Repository, Row};

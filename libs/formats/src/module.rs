@@ -5,15 +5,31 @@ use std::path::Path;
 use serde_json::{Number, Value};
 use tfleet_schemas::Source;
 
+use crate::options::Checkout;
 use crate::tree::{Content, Node};
 
 /// `data` is `node` as JSON, and `file` is where it was read.
-pub(crate) fn complete(data: &mut Value, node: &Node, file: Option<&Path>) {
+pub(crate) fn complete(
+    data: &mut Value,
+    node: &Node,
+    file: Option<&Path>,
+    checkout: Option<&Checkout>,
+) -> Result<(), String> {
     if let Some(Value::String(source)) = data.pointer_mut("/spec/source")
         && (source.starts_with("./") || source.starts_with("../") || source == ".")
         && let Ok(file) = std::path::absolute(file.unwrap_or(Path::new("-")))
     {
         *source = Source::absolute(source, &file.with_file_name(""));
+        let folder = Path::new(source).to_owned();
+        if let Some(Checkout { top, read }) = checkout
+            && folder
+                .ancestors()
+                .find_map(|it| it.canonicalize().ok())
+                .is_some_and(|it| it.starts_with(top))
+        {
+            data["spec"]["upload"] = serde_json::json!(read(&folder, top)?);
+            data["spec"].as_object_mut().map(|spec| spec.remove("source"));
+        }
     }
     for field in ["variables", "variable_templates"] {
         let typed = node.get("spec").and_then(|spec| spec.get(field));
@@ -21,6 +37,7 @@ pub(crate) fn complete(data: &mut Value, node: &Node, file: Option<&Path>) {
             *variables = with_fractions(typed);
         }
     }
+    Ok(())
 }
 
 /// Converts `True` to a boolean, and `1.5` to a number. Outside a module's variables it stays text, since no other field

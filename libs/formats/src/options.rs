@@ -1,8 +1,8 @@
 //! Options for reading files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use tfleet_schemas::AccountName;
+use tfleet_schemas::{AccountName, Upload};
 
 /// Defaults from the command line, for what a file does not state.
 #[derive(Debug, Clone, Default)]
@@ -16,4 +16,14 @@ pub struct Options {
     pub default_ttl: Option<u32>,
     /// An octoDNS configuration, whose zones are read.
     pub octodns_config: Option<PathBuf>,
+    /// A module whose relative source is a folder of this checkout gets its files in place of that.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    /// With no link in it.
+    pub top: PathBuf,
+    /// Reads the module in a folder, given that and `top`.
+    pub read: fn(&Path, &Path) -> Result<Upload, String>,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tfleet_schemas::{
     Accepted, AuditEntry, Desired, Event, EventKey, ResourceKey, StackRef, Version, Work, to_json,
 };
@@ -34,6 +34,8 @@ pub struct AcceptedEvent {
     pub contents: Option<Contents>,
     pub durable: Vec<DurableWrite>,
     pub audit: Vec<AuditEntry>,
+    /// Further fields of the acceptance's `answer`.
+    pub answer: Map<String, Value>,
 }
 
 impl AcceptedEvent {
@@ -52,16 +54,19 @@ impl AcceptedEvent {
             contents: None,
             durable: Vec::new(),
             audit: Vec::new(),
+            answer: Map::new(),
         }
     }
 
     pub fn accepted(&self) -> Accepted {
         let stacks = self.stacks.keys().cloned().collect();
-        let answer = match (&self.rollout, &self.never_managed[..]) {
-            (Some(rollout), _) => Some(json!({"rollout_id": rollout.id})),
+        let mut answer = self.answer.clone();
+        answer.extend(match (&self.rollout, &self.never_managed[..]) {
+            (Some(rollout), _) => Some(("rollout_id".into(), json!(rollout.id))),
             (None, []) => None,
-            (None, keys) => Some(json!({"never_managed": keys})),
-        };
+            (None, keys) => Some(("never_managed".into(), json!(keys))),
+        });
+        let answer = (!answer.is_empty()).then_some(Value::Object(answer));
         Accepted { event_id: self.event_id.clone(), stacks, answer }
     }
 

@@ -42,7 +42,7 @@ pub use install::ProviderRequirement;
 pub use module::{Confinement, Fetcher, Inputs, Login, PlanMode, ProviderVersions, read_secret};
 pub use options::{LeaseCheck, Log, RateLimit, SessionOptions};
 pub use output::{CommandOutput, Diagnostic};
-pub use package::Package;
+pub use package::{Package, read_upload};
 pub use policy::{Policy, PolicyDecision};
 pub use process::ExitKind;
 pub use session::{Session, Terraform};

@@ -67,8 +67,17 @@ impl Headers {
                 // Only these change what an event does.
                 None => {
                     value == "false"
-                        || !["dryrun", "immediate", "overridefreeze"]
-                            .contains(&&*name.replace(['-', '_'], ""))
+                        || ![
+                            "dryrun",
+                            "immediate",
+                            "overridefreeze",
+                            "sync",
+                            "takeover",
+                            "part",
+                            "git",
+                            "reviewed",
+                        ]
+                        .contains(&&*name.replace(['-', '_'], ""))
                 }
             };
         let contradiction =

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::KeptReview;
 use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
@@ -84,6 +85,8 @@ pub enum Command {
     /// How a run ended, and what it changed.
     #[serde(rename = "tfleet.run.show")]
     ShowRun { run_id: RunId },
+    #[serde(rename = "tfleet.review.keep")]
+    KeepReview(KeptReview),
     #[serde(rename = "tfleet.log.read")]
     Log(LogQuery),
     #[serde(rename = "tfleet.history.read")]
@@ -137,7 +140,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 23] = [
+const TYPES: [(&str, &[&str], Reader); 24] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -209,6 +212,7 @@ const TYPES: [(&str, &[&str], Reader); 23] = [
     ("tfleet.run.show", &["run_id"], |it| {
         Some(Command::ShowRun { run_id: it.required("run_id")?.parse()? })
     }),
+    ("tfleet.review.keep", &KeptReview::FIELDS, |it| KeptReview::read(it).map(Command::KeepReview)),
     ("tfleet.log.read", &["of", "skip"], |it| {
         let skip = it.integer("skip", u32::MAX.into()).unwrap_or(0) as usize;
         Some(Command::Log(LogQuery { of: it.required("of")?.parse()?, skip }))

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::binding::Attributes;
-use super::{Command, Headers, SpecVersion};
+use super::{Command, Headers, SpecVersion, SyncAttributes};
 use crate::resource::{check_size, parse_placed};
 use crate::{
     ChangeRequest, Deletion, Digest, Problem, Resource, ValidationContext, parse_deletion,
@@ -43,6 +43,8 @@ pub struct Event {
     /// The sender's trace, as W3C Trace Context has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    #[serde(flatten)]
+    pub set: SyncAttributes,
     #[serde(flatten)]
     pub request: Request,
     /// A JSON Pointer to the document of each change request. One document can stand for many.
@@ -116,6 +118,7 @@ impl Event {
             overridefreeze: None,
             immediate: false,
             traceparent: None,
+            set: SyncAttributes::default(),
             request,
             origins: Vec::new(),
         }
@@ -136,6 +139,51 @@ impl Event {
     /// A JSON Pointer to the resource at `index` of [`Request::requests`].
     pub fn pointer(&self, index: usize) -> &str {
         self.origins.get(index).map_or("", String::as_str)
+    }
+
+    /// What a put has.
+    pub fn resources(&self) -> &[Resource] {
+        if let Request::Put(resources) = &self.request { resources } else { &[] }
+    }
+
+    /// A put of some of the resources, each with its pointer.
+    pub fn with_only(&self, is_kept: impl Fn(&Resource) -> bool) -> Self {
+        let kept = self.resources().iter().enumerate().filter(|(_, it)| is_kept(it));
+        let kept = kept.map(|(index, it)| (self.pointer(index).to_owned(), it.clone()));
+        let (origins, resources) = kept.unzip();
+        Self { origins, ..self.with_request(Request::Put(resources)) }
+    }
+
+    /// The whole that `parts` make, under this event's id. It has the attributes of the last part,
+    /// and no pointers, since a reply cannot point into another event.
+    pub fn joined(&self, parts: Vec<Self>) -> Result<Self, String> {
+        let whole = parts.last().unwrap_or(self).with_request(Request::Put(Vec::new()));
+        let (mut all, mut keys) = (Vec::new(), std::collections::BTreeSet::new());
+        for part in parts {
+            let Request::Put(resources) = part.request else { continue };
+            if let Some(twice) = resources.iter().find(|it| !keys.insert(it.id().key())) {
+                return Err(format!("duplicate resource: {} is in two parts", twice.id()));
+            }
+            all.extend(resources);
+        }
+        Ok(Self {
+            id: self.id.clone(),
+            source: self.source.clone(),
+            request: Request::Put(all),
+            ..whole
+        })
+    }
+
+    fn with_request(&self, request: Request) -> Self {
+        Self {
+            dryrun: self.dryrun,
+            actor: self.actor.clone(),
+            overridefreeze: self.overridefreeze.clone(),
+            immediate: self.immediate,
+            traceparent: self.traceparent.clone(),
+            set: self.set.clone(),
+            ..Self::new(self.source.clone(), self.id.clone(), request)
+        }
     }
 }
 
@@ -181,7 +229,10 @@ impl<'a> Received<'a> {
                 Some(format!("the event has {bytes} bytes; the limit is {MAX_EVENT_BYTES}"))
             }
             (_, Some(name)) => Some(format!("the header for `{name}` contradicts the event")),
-            _ => ["data", "type", "overridefreeze"].into_iter().find_map(size),
+            _ => ["data", "type", "overridefreeze"]
+                .into_iter()
+                .chain(SyncAttributes::NAMES)
+                .find_map(size),
         };
         let identity = |name| {
             text(&attributes, name)
@@ -193,6 +244,11 @@ impl<'a> Received<'a> {
 
     pub fn key(&self) -> EventKey {
         key(&self.source, &self.id)
+    }
+
+    /// The event in structured mode, as it came.
+    pub fn to_json(&self) -> String {
+        crate::to_json(&self.attributes)
     }
 
     /// Whether it only asks for something, and changes nothing.
@@ -214,7 +270,9 @@ impl<'a> Received<'a> {
         };
         let overrides_freeze = value("overridefreeze").is_some_and(|reason| !reason.is_null());
         let flags = (self.flag("dryrun").ok(), self.flag("immediate").ok(), overrides_freeze);
-        Digest::of(&(value("type"), value("data"), flags))
+        let content = Digest::of(&(value("type"), value("data"), flags));
+        let set = SyncAttributes::NAMES.map(|name| value(name).filter(|it| !it.is_null()));
+        if set.iter().all(Option::is_none) { content } else { Digest::of(&(content, set)) }
     }
 
     pub fn validate(&self, context: ValidationContext<'_>) -> Result<Event, Vec<Problem>> {
@@ -241,7 +299,19 @@ impl<'a> Received<'a> {
         }
         let (actor, overridefreeze) =
             (self.optional_text("actor")?, self.optional_text("overridefreeze")?);
-        Ok(Event { dryrun, actor, overridefreeze, immediate: self.flag("immediate")?, ..event })
+        let set = SyncAttributes::read(&self.attributes, dryrun)?;
+        let is_for_put = set.sync.is_some() && !matches!(event.request, Request::Put(_));
+        if is_for_put || (set.reviewed.is_some() && matches!(event.request, Request::Command(_))) {
+            return Err("only a put takes `sync`, and no command takes `reviewed`".into());
+        }
+        Ok(Event {
+            dryrun,
+            set,
+            actor,
+            overridefreeze,
+            immediate: self.flag("immediate")?,
+            ..event
+        })
     }
 
     /// Gives `type` and `data`.

@@ -11,6 +11,7 @@ mod job;
 mod outcome;
 mod query;
 mod reply;
+mod sync;
 mod view;
 
 pub use action::{Action, Change, Changes};
@@ -29,6 +30,7 @@ pub use query::{KnownObject, ResourceQuery, SearchQuery};
 pub use reply::{
     Accepted, MAX_REPLY_BYTES, Refusal, Rejected, Reply, ReplyBody, ReturnAddress, StackResult,
 };
+pub use sync::{GitOrigin, KeptReview, Part, ReviewedPlans, SyncAttributes, SyncSummary};
 pub use view::ModuleView;
 
 /// The version of CloudEvents that events and replies follow.

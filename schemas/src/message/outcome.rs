@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::text_type;
-use crate::{Change, Changes, Digest, GroupId, Moment, PlanDetails, ResourceKey};
+use crate::{Change, ChangeDigests, Changes, Digest, GroupId, Moment, PlanDetails, ResourceKey};
 
 /// Names a set of held changes, with their values.
 pub type PlanId = Digest;
@@ -51,6 +51,9 @@ pub struct Verdict {
     /// If only some of the event's resources have failed or wait, these are those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<ResourceKey>,
+    /// In a dry run: what identifies each change of the event's resources, for `reviewed`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub digests: BTreeMap<ResourceKey, ChangeDigests>,
     /// The passwords and access keys of the event's users.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Credential>,
@@ -73,6 +76,7 @@ impl Verdict {
             plan_id: None,
             group_id: None,
             unfinished: Vec::new(),
+            digests: BTreeMap::new(),
             credentials: Vec::new(),
         }
     }
@@ -295,6 +299,8 @@ pub enum Reason {
     /// A run that was cut short may have made an object that the plan would make again.
     MayExist,
     LargeChange,
+    /// The plan is not the one that was reviewed.
+    DiffersFromReview,
     /// A role would newly trust anyone, or an account outside the fleet.
     TrustNeedsApproval,
     DeletionDenied,

@@ -154,6 +154,7 @@ fn omit_largest(result: &mut StackResult) {
         report.undeclared,
         report.diff,
         report.details,
+        verdict.digests,
         verdict.credentials,
         verdict.message
     );

@@ -244,7 +244,9 @@ impl Resource {
         match self {
             Self::IamUser(user) => user.fanned_out_bytes(),
             Self::IamRole(_) | Self::IamPolicy(_) => crate::to_json(self).len(),
-            Self::Module(module) if module.region.is_some() => crate::to_json(self).len(),
+            Self::Module(module) if module.region.is_some() || module.spec.upload.is_some() => {
+                crate::to_json(self).len()
+            }
             Self::Template(template) => template.fanned_out_bytes(),
             _ => 0,
         }

@@ -8,6 +8,7 @@ use super::approvals::Digests;
 use super::change::{Cause, Owner, PlannedChange, state_write};
 use super::dependent::hold_dependent_changes;
 use super::hold::{Held, Hold};
+use super::review::{Comparison, review_of};
 use super::rules::{self, FREEZABLE, Facts};
 
 /// What [`evaluate`] has decided about each change of a plan.
@@ -32,7 +33,7 @@ pub(crate) struct NotPermitted(Change);
 /// What has to be fetched for [`evaluate`], since the guard does no I/O.
 #[derive(Debug)]
 pub(crate) struct Questions<'a> {
-    /// A rule holds something, so an approval has to be compared with the plan's values.
+    /// An approval or a review may have to be compared with the plan's values.
     pub(crate) needs_digests: bool,
     /// These include what awaits approval, so that nobody approves what the policy would refuse.
     pub(crate) for_policy: Vec<&'a PlannedChange>,
@@ -43,6 +44,8 @@ pub(crate) struct Answers {
     pub(crate) digests: Digests,
     /// The resources that the policy has not allowed, each with what it said.
     pub(crate) policy: BTreeMap<Owner, (Hold, String)>,
+    /// How the changes of each resource that a review binds compare with that.
+    pub(crate) reviews: BTreeMap<Owner, Comparison>,
 }
 
 pub(crate) fn questions<'a>(facts: &Facts<'_>, changes: &'a [PlannedChange]) -> Questions<'a> {
@@ -50,11 +53,12 @@ pub(crate) fn questions<'a>(facts: &Facts<'_>, changes: &'a [PlannedChange]) -> 
     let open = changes.iter().zip(&holds).filter(|(planned, hold)| is_open(planned, **hold));
     Questions {
         for_policy: open.map(|(planned, _)| planned).collect(),
-        needs_digests: holds.iter().any(Option::is_some),
+        needs_digests: holds.iter().any(Option::is_some)
+            || changes.iter().any(|it| review_of(facts, &it.owner).is_some()),
     }
 }
 
-/// Applies in turn the rules, the policy's answers, the approvals and the freezes.
+/// Applies in turn the rules, the policy's answers, the reviews, the approvals and the freezes.
 pub(crate) fn evaluate(
     facts: &Facts<'_>,
     changes: Vec<PlannedChange>,
@@ -66,7 +70,17 @@ pub(crate) fn evaluate(
     let by_rule = changes.iter().zip(rules::apply(facts, &changes));
     let by_rule_or_policy = by_rule.map(|(planned, hold)| {
         let refusal = answers.policy.get(&planned.owner).filter(|_| is_open(planned, hold));
-        refusal.map(|(hold, _)| *hold).or(hold).map(|hold| own(planned, hold))
+        let hold = refusal.map(|(hold, _)| *hold).or(hold);
+        let is_open = is_open(planned, hold) && !hold.is_some_and(Hold::is_doubt);
+        let hold = match answers.reviews.get(&planned.owner).filter(|_| is_open) {
+            Some(Comparison::Differs) => Some(Hold::DiffersFromReview),
+            // An earlier rule may have hidden that the state is in doubt.
+            Some(Comparison::Same { is_approved: true }) => {
+                hold.filter(|_| facts.manifest.suspect && planned.is_destructive)
+            }
+            _ => hold,
+        };
+        hold.map(|hold| own(planned, hold))
     });
     let mut holds: Vec<_> = by_rule_or_policy.collect();
 

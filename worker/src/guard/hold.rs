@@ -22,8 +22,10 @@ pub(crate) enum Hold {
     InDoubt,
     MissingFromState,
     AppliedElsewhere,
+    DiffersFromReview,
     TrustNeedsApproval,
     LargeChange,
+    LargeLoss,
     NoLongerMatches,
     ChangeNeedsApproval,
     UpgradeNeedsApproval,
@@ -52,6 +54,12 @@ impl Hold {
             self,
             ChangeNeedsApproval | DeletionNeedsApproval | NoLongerMatches | UpgradeNeedsApproval
         )
+    }
+
+    /// Whether the hold comes from something that has happened to the stack, which no review shows.
+    pub(super) fn is_doubt(self) -> bool {
+        use Hold::{AppliedElsewhere, InDoubt, MissingFromState, StateChangedElsewhere};
+        matches!(self, InDoubt | MissingFromState | AppliedElsewhere | StateChangedElsewhere)
     }
 
     /// A change that was rejected or cancelled is no longer proposed.
@@ -96,6 +104,16 @@ impl Hold {
                 AwaitingApproval,
                 Reason::TrustNeedsApproval,
                 "new trust in anyone outside the fleet's accounts needs approval",
+            ),
+            Self::DiffersFromReview => (
+                AwaitingApproval,
+                Reason::DiffersFromReview,
+                "this is not a plan that was reviewed, so it needs approval",
+            ),
+            Self::LargeLoss => (
+                AwaitingApproval,
+                Reason::LargeChange,
+                "the loss of so much of a set needs approval",
             ),
             Self::LargeChange => (
                 AwaitingApproval,

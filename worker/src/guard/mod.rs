@@ -11,6 +11,7 @@ mod change;
 mod decision;
 mod dependent;
 mod hold;
+mod review;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -22,4 +23,5 @@ pub(crate) use self::decision::{
 };
 pub(crate) use self::dependent::Grouping;
 pub(crate) use self::hold::{Held, Hold};
+pub(crate) use self::review::compare;
 pub(crate) use self::rules::Facts;

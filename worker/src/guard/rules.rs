@@ -29,7 +29,7 @@ type Rule = (Hold, &'static [Cause], fn(&Case<'_>) -> bool);
 
 /// A change is held by the first rule that names its cause and whose condition holds.
 #[rustfmt::skip]
-const RULES: [Rule; 18] = [
+const RULES: [Rule; 19] = [
     (Hold::Drift,                 &[Drift],            |_| true),
     (Hold::Cancelled,             REVIEWED,            |it| it.is_cancelled()),
     (Hold::Reserved,              REMOVING,            |it| it.planned.is_reserved),
@@ -43,6 +43,7 @@ const RULES: [Rule; 18] = [
     (Hold::AppliedElsewhere,      REVIEWED,            |it| it.asks() && it.facts.has_old_files),
     (Hold::TrustNeedsApproval,    REVIEWED,            |it| it.asks() && it.planned.widens_trust),
     (Hold::LargeChange,           REVIEWED,            |it| it.asks() && it.is_large),
+    (Hold::LargeLoss,             REVIEWED,            |it| it.asks() && it.is_large_loss()),
     (Hold::NoLongerMatches,       REVIEWED,            |it| it.asks() && it.no_longer_matches()),
     (Hold::ChangeNeedsApproval,   REVIEWED,            |it| it.needs(Approval::Changes)),
     (Hold::UpgradeNeedsApproval,  REVIEWED,            |it| it.needs(Approval::Deletions) && it.facts.is_upgrade),
@@ -153,6 +154,10 @@ impl Case<'_> {
 
     fn no_longer_matches(&self) -> bool {
         self.version.is_some_and(|(_, it)| it.selection == Some(Selection::Unmatched))
+    }
+
+    fn is_large_loss(&self) -> bool {
+        self.version.is_some_and(|(_, it)| it.conditions.is_large_loss)
     }
 
     fn is_cancelled(&self) -> bool {

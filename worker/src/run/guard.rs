@@ -85,6 +85,8 @@ pub(super) async fn guard<D: Driver>(
         let detail = detail.insert(driver.detail(&plan.saved).await?);
         plan.direct.drain(..).for_each(|(change, before)| detail.add(&change, before));
         answers.digests = digests(cx, stack, resolved, &plan, detail, &changes);
+        answers.reviews =
+            guard::compare(&facts, &changes, &answers.digests, plan.examined.as_ref());
         answers.policy = policy::check_policy(cx, detail, &changes, &questions.for_policy).await?;
     }
 

@@ -18,6 +18,7 @@ mod parts;
 mod policy;
 mod record;
 mod resolve;
+mod review;
 mod scope;
 mod shape;
 mod verdict;

@@ -109,6 +109,7 @@ pub(super) async fn close<D: Driver>(
         stack.manifest.cancelled.extend(sent.cloned());
     }
     mark_failed(&cx.request.operation, &mut stack.manifest, outcome);
+    super::review::use_up(&mut stack.manifest, outcome);
     // What was applied stays applied. A manifest that lags only makes the next run look at more.
     if let Err(error) = stack.write_manifest().await {
         tracing::warn!(%error, "the manifest is not up to date");

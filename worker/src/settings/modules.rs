@@ -27,6 +27,8 @@ pub struct Modules {
     private: Policy,
     allowed_sources: Vec<String>,
     allow_inline: bool,
+    /// Who may send a module's files from a checkout, each as a grant names it, or `*`.
+    allowed_senders: Vec<String>,
     pub(crate) hosts: BTreeMap<String, Login>,
     steps: BTreeMap<Label, Step>,
 }
@@ -74,12 +76,20 @@ impl Modules {
     }
 
     pub fn is_in_use(&self) -> bool {
-        self.allow_inline || !self.allowed_sources.is_empty()
+        self.allow_inline || !(self.allowed_sources.is_empty() && self.allowed_senders.is_empty())
     }
 
     pub fn check(&self) -> Result<(), String> {
         if let Some(text) = self.denied_addresses.iter().find(|it| endpoint(it).is_none()) {
             return Err(format!("modules.denied_addresses: {text:?} is not HOST:PORT"));
+        }
+        let is_sender = |it: &&String| {
+            *it == "*" || ["token:", "user:", "ci:", "amqp:"].iter().any(|own| it.starts_with(own))
+        };
+        if let Some(text) = self.allowed_senders.iter().find(|it| !is_sender(it)) {
+            return Err(format!(
+                "modules.allowed_senders: {text:?} is not token:NAME, user:NAME, ci:NAME, amqp:USER or *"
+            ));
         }
         self.steps.iter().try_for_each(|(name, it)| {
             it.check().map_err(|why| format!("modules.steps.{name}: {why}"))
@@ -94,6 +104,12 @@ impl Modules {
             return Err(Failure::permanent(Reason::SourceNotAllowed, why));
         }
         spec.source.iter().try_for_each(|source| self.admit_source(source.as_str()).map(drop))
+    }
+
+    /// Where anyone may send inline files, anyone can run any code already.
+    pub(crate) fn takes_uploads_from(&self, sender: Option<&str>) -> bool {
+        self.allow_inline
+            || self.allowed_senders.iter().any(|it| it == "*" || Some(it.as_str()) == sender)
     }
 
     /// `source` is as a resource or a module's own code has it.

@@ -40,6 +40,8 @@
 --   stops_saved        string  the tag of the bucket's copy of the stops, while that is up to date
 --   durable:<folder>   hash    name -> a value that is copied to the bucket: see durable.lua
 --   durable_unsaved    set     those of them that the bucket does not have yet
+--   parts:<digest>     hash    number -> an event that is one part of a set; expires
+--   review:<digest>    string  the digests of the plans that a pull request was shown; expires
 --   rollouts           hash    event key -> a rollout that has waves to go
 --   rollouts_due       zset    those rollouts, by when to look at them
 --   still_rollouts     set     those of them that go no further until someone resumes them

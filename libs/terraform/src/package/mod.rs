@@ -6,6 +6,7 @@ mod moved;
 mod outline;
 mod reach;
 mod tokens;
+mod upload;
 mod workspace;
 mod written;
 
@@ -26,6 +27,7 @@ use self::moved::without_moved;
 use self::outline::is_override;
 pub(crate) use self::outline::{Call, Outline};
 pub(crate) use self::reach::Reach;
+pub use self::upload::read_upload;
 use self::workspace::with_workspace;
 pub(crate) use self::written::Baseline;
 use self::written::Stamps;

@@ -6,6 +6,7 @@ mod paths;
 mod source;
 mod state;
 mod templates;
+mod upload;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ pub use self::paths::{FileName, StateAddress};
 pub use self::source::Source;
 pub use self::state::{StateCredentials, StateSpec, StateUrl, WorkspaceName};
 pub use self::templates::{fill_template, names_in_template};
+pub use self::upload::Upload;
 use super::header::{Header, MAX_REVISION, regional, selectable};
 use super::names::{read_environment_name, read_identifier};
 use super::reader::{Fields, Node, read_set};
@@ -57,6 +59,9 @@ pub struct Module {
 pub struct ModuleSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub source: Option<Source>,
+    /// In place of `source`: the files of a folder of the sender's checkout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upload: Option<Upload>,
     /// For a source in a registry: a version, or a constraint.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<String>,
@@ -145,6 +150,7 @@ impl Module {
 impl ModuleSpec {
     const FIELDS: [&str; 17] = [
         "source",
+        "upload",
         "version",
         "files",
         "package",
@@ -171,6 +177,7 @@ impl ModuleSpec {
         let line = |name| fields.optional(name)?.checked_text(read_version);
         let spec = Self {
             source: fields.optional("source").and_then(|it| read_source(&it)),
+            upload: fields.optional("upload").and_then(|it| Upload::read(&it)),
             version: line("version").or_else(|| {
                 let source = fields.optional("source")?.value().as_str()?;
                 read_version(source::version_in(source)?).ok()
@@ -211,7 +218,10 @@ impl ModuleSpec {
         let has_code = |name: &FileName| {
             [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|it| name.as_str().ends_with(it))
         };
-        if fields.optional("source").is_none() && !spec.files.keys().any(has_code) {
+        let [has_source, has_upload] = ["source", "upload"].map(|it| fields.optional(it).is_some());
+        if has_source && has_upload {
+            node.report_at("upload", "give either source or upload");
+        } else if !(has_source || has_upload) && !spec.files.keys().any(has_code) {
             node.report("a module needs a source, or files with one such as main.tf");
         }
         if spec.version.is_some() && !spec.source.as_ref().is_some_and(Source::is_registry) {

@@ -210,6 +210,9 @@ fn origin(release: &Release) -> String {
     match spec.and_then(|it| Some((it.source.as_ref()?, &it.version))) {
         Some((source, Some(version))) => format!("{source} {version}{files}"),
         Some((source, None)) => format!("{source}{files}"),
+        None if spec.is_some_and(|it| it.upload.is_some()) => {
+            format!("files from a checkout{files}")
+        }
         None => format!("inline files{files}"),
     }
 }

@@ -152,6 +152,11 @@ async fn fetch(
             let fetched = block_in_place(|| package.digest_of_used())?;
             (package, Some(fetched))
         }
+        None if let Some(upload) = &spec.upload => {
+            let package = Package::of_upload(&cx.workspace.data, upload)?;
+            let fetched = block_in_place(|| package.digest_of_used())?;
+            (package, Some(fetched))
+        }
         None => (Package::empty(&cx.workspace.data)?, None),
     };
     for (name, content) in &spec.files {

@@ -16,6 +16,7 @@ mod plan;
 mod post_apply;
 mod recover;
 mod resolve;
+mod senders;
 mod ssh;
 mod step;
 

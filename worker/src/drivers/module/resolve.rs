@@ -13,7 +13,7 @@ use tfleet_schemas::{
 use tfleet_terraform::{Environment, Terraform};
 
 use super::action::{ModuleAction, check_operation, latest_release};
-use super::{access, cluster_environment, existing};
+use super::{access, cluster_environment, existing, senders};
 use crate::context::RunContext;
 use crate::dependencies::{
     Inputs, Values, blocked_deletions, cycle_among_applied, fill, load_dependencies,
@@ -195,6 +195,12 @@ async fn resolve_action(
     }
     if let Resource::Module(module) = resource
         && let Err(refusal) = cx.workspace.settings.modules.admit(&module.spec)
+    {
+        return Ok(Err(Unmet::Failed(refusal)));
+    }
+
+    if let (ModuleAction::Install(..), Resource::Module(module)) = (action, resource)
+        && let Err(refusal) = senders::admit(cx, module, &desired[key].version)
     {
         return Ok(Err(Unmet::Failed(refusal)));
     }

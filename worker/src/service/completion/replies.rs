@@ -27,6 +27,7 @@ impl ReplyBuilder<'_> {
         for (event, waiter) in &claim.waiters {
             let Some(mut verdict) = self.verdict_for(waiter) else { continue };
             verdict.credentials = self.run.credentials_of(&waiter.resources);
+            verdict.digests = self.run.digests_for_review(&waiter.resources);
             // A state lock is nearly always gone in a moment.
             let is_brief = verdict.reason == Reason::StateLocked
                 && (claim.postponed_for < settings.lock_patience || waiter.plan.is_some());

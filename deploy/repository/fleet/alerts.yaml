@@ -1,0 +1,7 @@
+kind: module
+name: alerts
+account: prod
+spec:
+  source: ../modules/alerts
+  variables:
+    name: alerts

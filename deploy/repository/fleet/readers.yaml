@@ -1,0 +1,5 @@
+kind: iam_group
+name: readers
+accounts: {}    # every account
+spec:
+  managed_policies: [ReadOnlyAccess]

@@ -1,0 +1,6 @@
+kind: iam_user
+name: robin
+spec:
+  access:
+    - accounts: {}
+      groups: [readers]
