@@ -1,5 +1,6 @@
 //! The `tfleet` binary: arguments, commands and terminal output.
 
+mod accounts;
 mod args;
 mod bad_input;
 mod checkout;

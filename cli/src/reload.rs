@@ -48,7 +48,7 @@ pub(crate) async fn run(
                 for table in config.metadata.needs_restart_after(&first.metadata) {
                     tracing::warn!("the change to [{table}] takes effect at the next start");
                 }
-                tracing::info!(accounts = config.accounts.len(), "configuration reloaded");
+                tracing::info!("configuration reloaded");
             }
             Err(error) => {
                 RELOADS.count("refused");

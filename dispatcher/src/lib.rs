@@ -30,7 +30,7 @@ mod webhook;
 pub use crate::access::{AccessSettings, Forbidden, Principal, Token};
 pub use crate::api::{Receipt, router, wire};
 pub use crate::commands::{
-    Cancellation, ChangeSummary, CommandError, Commands, Decided, PlanGroup, RolloutSummary,
+    AccountList, Cancellation, ChangeSummary, CommandError, Commands, Decided, PlanGroup, RolloutSummary,
     answers,
 };
 pub use crate::rollout::RolloutSettings;

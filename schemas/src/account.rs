@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, AccountName, Approval, Drift, Freeze, Frozen, Kind, Labels, ManagedPolicy, Moment,
-    PolicyName, Region, ResourceKey, RoleArn, StandingApproval, StoredValue,
+    AccountId, AccountName, AccountSource, Approval, Drift, Freeze, Frozen, HeldLabels, Kind,
+    Labels, ManagedPolicy, Moment, PolicyName, Reason, Region, ResourceKey, RoleArn,
+    StandingApproval, Status, StoredValue, Verdict,
 };
 
 /// The configured accounts, by the names that resources use for them.
@@ -22,10 +23,17 @@ pub struct Account {
     pub region: Region,
     /// What `regions: all` means here. See [`Self::regions`].
     #[serde(default)]
-    regions: Vec<Region>,
+    pub(crate) regions: Vec<Region>,
     /// Why nothing runs in the account, if that is so.
     #[serde(skip)]
     pub set_aside: Option<SetAside>,
+    #[serde(skip)]
+    pub source: AccountSource,
+    #[serde(skip)]
+    pub held_labels: Option<HeldLabels>,
+    /// Earlier names that no other account has now. Manifests may still refer to them.
+    #[serde(skip)]
+    pub former_names: BTreeSet<AccountName>,
     pub assume_role: Option<RoleArn>,
     /// A role that can only read, for dry runs, drift reports and code that is not yet approved.
     pub plan_role: Option<RoleArn>,
@@ -134,6 +142,17 @@ pub enum SetAside {
     NameTaken,
 }
 
+impl SetAside {
+    pub fn describe(self, name: &AccountName) -> String {
+        format!("the account {name} is set aside, since {self}")
+    }
+
+    /// The result of an event for a stack in the account. It is final, and no failure.
+    pub fn verdict(self, name: &AccountName) -> Verdict {
+        Verdict::new(Status::Superseded, Reason::AccountSetAside, self.describe(name))
+    }
+}
+
 /// What happens to a plan that deletes or replaces something.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -196,10 +215,12 @@ impl Account {
 
 impl Freeze {
     /// Whether the freeze applies to an account. With neither accounts nor labels, it applies to
-    /// all.
+    /// all. Labels that await approval can bring a freeze, and cannot lift one.
     pub fn concerns(&self, name: &AccountName, account: &Account) -> bool {
         let by_label = self.accounts().is_empty() || !self.labels.0.is_empty();
-        self.accounts().contains(name) || (by_label && self.labels.select(&account.labels))
+        let held = account.held_labels.iter().map(|held| &held.labels);
+        let is_selected = held.chain([&account.labels]).any(|it| self.labels.select(it));
+        self.accounts().contains(name) || (by_label && is_selected)
     }
 }
 

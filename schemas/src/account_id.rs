@@ -26,6 +26,12 @@ text_type! {
     }
 }
 
+impl From<&AccountId> for AccountName {
+    fn from(id: &AccountId) -> Self {
+        Self(id.0.clone())
+    }
+}
+
 text_type! {
     /// An AWS region, such as `eu-west-2`.
     Region, |text| {

@@ -66,6 +66,9 @@ pub enum AuditAction {
     /// A dispatcher has sent what the standing selectors call for.
     FollowSelectors,
     RestoreState,
+    RenameAccount,
+    RetireAccount,
+    ApproveLabels,
     Run,
     /// Stands for an action of a later release.
     #[serde(other)]

@@ -129,6 +129,11 @@ impl ResourceKey {
         kind.expect("a key starts with its kind")
     }
 
+    /// `None` for a user, which spans accounts.
+    pub fn account(&self) -> Option<&str> {
+        self.0.split('/').nth(1).filter(|_| self.kind().has_account())
+    }
+
     pub fn name(&self) -> &str {
         let parts = if self.kind().has_account() { 3 } else { 2 };
         self.0.splitn(parts, '/').last().unwrap_or_default()

@@ -5,6 +5,7 @@
 
 mod account;
 mod account_id;
+mod account_list;
 mod address;
 mod commit;
 mod conditions;
@@ -23,6 +24,7 @@ mod moment;
 mod network;
 mod problem;
 mod redactor;
+mod rename;
 mod resource;
 mod secret;
 mod stack;
@@ -31,6 +33,10 @@ mod text;
 
 pub use account::{Account, Accounts, DeletionPolicy, SetAside};
 pub use account_id::{AccountId, AccountName, Region, RoleArn};
+pub use account_list::{
+    AccountSource, AccountSummary, FleetAccounts, HeldLabels, ListedAccount, Member,
+    OrganizationList,
+};
 pub use address::Address;
 pub use commit::CommitId;
 pub use conditions::{ChangeDigests, Conditions, Review};
@@ -51,6 +57,7 @@ pub use moment::Moment;
 pub use network::{Cidr, GatewayId, GatewayTableId, RouteTableId, SubnetId, VpcId, ZoneId};
 pub use problem::{Problem, suggest};
 pub use redactor::Redactor;
+pub use rename::Renames;
 pub use resource::*;
 pub use secret::Secret;
 pub use stack::{Scope, StackId, StackRef};

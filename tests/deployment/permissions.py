@@ -40,6 +40,8 @@ def needed(call: Call) -> tuple[tuple[str, ...], str] | None:
         return None
     if "tfleet-stack/cluster" in call.user_agent:
         return ("account-cluster",), action
+    if call.session == "tfleet-directory":
+        return ("directory",), action
     if call.session == "tfleet":
         return ("account-plan",) if call.role.endswith("-read") else BUILT_IN, action
     is_own = call.user_agent.startswith(("object_store", "aws-sdk-rust"))

@@ -11,6 +11,7 @@ from werkzeug.test import run_wsgi_app
 from emulator import (  # noqa: F401 (importing registers its actions)
     extension,
     iam_names,
+    organizations_rules,
     route53_rules,
     s3_rules,
     sts_rules,
@@ -80,6 +81,7 @@ class Aws:
             request = sts_rules.shortened(self.world, call, iam_names.respelt(call, request))
             reply = (
                 sts_rules.refusal(self.world, call)
+                or organizations_rules.refusal(call)
                 or s3_rules.refusal(self.world, call, request)
                 or extension.answer(self.world, call, request)
                 or self._ask_moto(call, request)
@@ -92,7 +94,7 @@ class Aws:
             return self._record(call, reply)
 
     def _ask_moto(self, call: Call, request: Request) -> Reply:
-        environ = request.wsgi(HTTP_X_MOTO_ACCOUNT_ID=call.account)
+        environ = request.wsgi(HTTP_X_MOTO_ACCOUNT_ID=organizations_rules.answering_account(call))
         chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
         return Reply(int(status[:3]), list(headers), b"".join(chunks))
 

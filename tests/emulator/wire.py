@@ -34,6 +34,9 @@ OWN_ERRORS = {
     ("ec2", "bad_credentials"): (401, "AuthFailure"),
     ("ec2", "expired"): (400, "RequestExpired"),
     ("ec2", "absent"): (400, "InvalidTransitGatewayID.NotFound"),
+    ("organizations", "throttle"): (400, "TooManyRequestsException"),
+    ("organizations", "unavailable"): (500, "ServiceException"),
+    ("organizations", "deny"): (400, "AccessDeniedException"),
     ("ram", "throttle"): (429, "ThrottlingException"),
     ("ram", "unavailable"): (503, "ServiceUnavailableException"),
     ("ram", "deny"): (403, "AccessDeniedException"),
@@ -123,7 +126,7 @@ def empty(action: str) -> Reply:
 
 
 def refusal(service: str, status: int, code: str, message: str) -> Reply:
-    if service == "ram":
+    if service in ("organizations", "ram"):
         headers = [("Content-Type", "application/json"), ("x-amzn-ErrorType", code)]
         return Reply(status, headers, json.dumps({"message": message}).encode())
     xml = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"

@@ -28,7 +28,7 @@ mod store;
 mod testing;
 mod workspace;
 
-pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, credential_process};
+pub use aws::{Aws, CREDENTIAL_PROCESS_COMMAND, OrganizationQuery, credential_process};
 pub use clock::now;
 pub use error::Failure;
 pub use families::{Export, Exported, LiveZone, Managed};

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod accounts;
 mod changes;
 mod control;
 mod help;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tfleet_schemas::{AccountName, PlanId, RunId, UserName};
 
+pub(crate) use self::accounts::*;
 pub(crate) use self::changes::*;
 pub(crate) use self::control::*;
 pub(crate) use self::inspect::*;
@@ -212,6 +214,12 @@ pub(crate) enum Command {
         after_help = "Example:\n  tfleet override prod/iam --reason 'offboarding cannot wait'"
     )]
     Override(Control),
+    /// List accounts, retire one, or approve its new labels
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  tfleet account list\n  tfleet account retire old-shop"
+    )]
+    Account(AccountCommand),
     /// List, resume and abandon rollouts
     #[command(
         subcommand,

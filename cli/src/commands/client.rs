@@ -18,7 +18,10 @@ pub(super) enum FleetClient<'a> {
 impl Context {
     /// Sends a command that is answered at once, with no run, and returns the answer.
     pub(super) async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
-        self.client(command.changes_stops()).await?.ask(command).await
+        self.client(command.changes_stops() || matches!(command, Command::ApproveLabels { .. }))
+            .await?
+            .ask(command)
+            .await
     }
 
     /// A client for several commands. `read_bucket` is for commands that need the bucket.

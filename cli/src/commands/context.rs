@@ -1,5 +1,6 @@
 //! What every command is given.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -23,6 +24,8 @@ pub(super) struct Context {
     pub(super) path: Option<PathBuf>,
     pub(super) remote: Option<Remote>,
     pub(super) account: Option<AccountName>,
+    /// Names that the configuration may lack, and that the fleet has or will check.
+    pub(super) fleet_names: BTreeSet<AccountName>,
     pub(super) actor: String,
     /// Whether `--actor` was given. The API identifies its caller, so a default actor is not sent
     /// to it.
@@ -63,14 +66,16 @@ impl Context {
     }
 
     pub(super) fn check_account(&self, name: &AccountName) -> Result<(), BadInput> {
-        let Some(accounts) =
-            self.config.known_accounts().filter(|accounts| !accounts.contains_key(name))
+        let Some(accounts) = self
+            .config
+            .known_accounts()
+            .filter(|accounts| !accounts.contains_key(name) && !self.fleet_names.contains(name))
         else {
             return Ok(());
         };
         let nearest =
             tfleet_schemas::suggest(name.as_str(), accounts.keys().map(AccountName::as_str));
-        let hint = nearest.map_or("the configuration does not have it".to_owned(), |it| {
+        let hint = nearest.map_or("`tfleet account list` does not have it".to_owned(), |it| {
             format!("did you mean `{it}`?")
         });
         Err(BadInput(format!("unknown account `{name}`: {hint}")))

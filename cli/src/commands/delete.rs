@@ -77,7 +77,13 @@ async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
         None => accounts.values().map(|account| (account.id.clone(), StackId::iam())).collect(),
     };
     let mut manifests = stream::iter(stacks)
-        .map(async |(account, stack)| bucket.stack(&account, &stack).read_manifest().await)
+        .map(async |(account, stack)| {
+            let files = bucket.stack(&account, &stack);
+            match &id.account {
+                Some(name) => files.named(name, accounts).read_manifest().await,
+                None => files.read_manifest().await,
+            }
+        })
         .buffered(MANIFESTS_AT_ONCE);
     let (mut was_deleted, mut is_in_fleet) = (false, false);
     while let Some(stored) = manifests.next().await {

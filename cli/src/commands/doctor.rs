@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tfleet_broker::Queue;
 use tfleet_sandbox::Kernel;
+use tfleet_schemas::AccountSummary;
 use tfleet_terraform::PolicyDecision;
 use tfleet_worker::Aws;
 
@@ -72,11 +73,15 @@ pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
         report("broker", broker(context).await);
         report("redis", redis(context).await);
     }
+    if context.config.account_settings.organization.is_some() {
+        report("organization", organization(context, aws).await);
+    }
     match context.config.required_accounts() {
         Err(error) => report("accounts", Err(error.into())),
         Ok(accounts) => {
             let chosen = accounts
                 .iter()
+                .filter(|(_, account)| account.set_aside.is_none())
                 .filter(|(name, _)| context.account.as_ref().is_none_or(|only| only == *name));
             let checks = chosen.map(|(name, account)| async move {
                 let checked = aws.check(account, &context.config.worker).await;
@@ -94,6 +99,16 @@ pub(super) async fn doctor(context: &Context, local: bool) -> Result<Exit> {
         }
     }
     Ok(exit)
+}
+
+async fn organization(context: &Context, aws: &Aws) -> Checked {
+    let (settings, accounts) = (&context.config.account_settings, &context.config.accounts);
+    let listed = crate::accounts::list_organization(settings, aws).await?;
+    let unmatched =
+        tfleet_config::check_accounts(accounts, &settings.freezes, &settings.waves).err();
+    let undecided = accounts.iter().filter_map(|it| AccountSummary::of(it).warning());
+    let message = format!("it lists {} to manage", count(listed.len(), "account"));
+    Ok((message, unmatched.into_iter().chain(undecided).collect()))
 }
 
 async fn api(remote: &Remote) -> Checked {

@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod accounts;
 mod changes;
 mod ci;
 mod client;
@@ -42,7 +43,7 @@ use crate::exit::Exit;
 use crate::output;
 
 pub(crate) async fn execute(
-    Args { config: path, account: accounts, actor, json, command }: Args,
+    Args { config: path, account: named, actor, json, command }: Args,
 ) -> Result<Exit> {
     // Completions are printed when a shell starts, so they must work with a broken configuration.
     let needs_no_config = matches!(
@@ -59,10 +60,17 @@ pub(crate) async fn execute(
     if json && markdown {
         return Err(BadInput("give either --json or --markdown".to_owned()).into());
     }
-    let account = accounts.first().cloned();
-    let context = &Context { config, path, remote, account, actor, is_actor_named, json, markdown };
-    accounts.iter().try_for_each(|name| context.check_account(name))?;
-    if accounts.len() > 1 && !matches!(&command, Command::Export(it) if it.iam || it.tgw) {
+    let account = named.first().cloned();
+    let fleet_names = Default::default();
+    let mut context =
+        Context { config, path, remote, account, fleet_names, actor, is_actor_named, json, markdown };
+    if let Command::Account(command) = command {
+        return accounts::account(&mut context, command).await;
+    }
+    context.find_accounts(&command).await;
+    let context = &context;
+    named.iter().try_for_each(|name| context.check_account(name))?;
+    if named.len() > 1 && !matches!(&command, Command::Export(it) if it.iam || it.tgw) {
         let why = "--account can be given several times only for `export --iam` and `export --tgw`";
         return Err(BadInput(why.to_owned()).into());
     }
@@ -74,7 +82,7 @@ pub(crate) async fn execute(
             None => convert::convert(context, &args),
         },
         Command::Export(args) if args.iam || args.tgw => {
-            export::resources(context, &accounts, &args).await
+            export::resources(context, &named, &args).await
         }
         Command::Export(args) => export::zones(context, &args).await,
         Command::Run(args) => run::run(context, &args).await,
@@ -113,6 +121,7 @@ pub(crate) async fn execute(
         Command::Outcome { run_id } => outcome::outcome(context, run_id).await,
         Command::Logs(args) => logs::logs(context, &args).await,
         Command::History(args) => history::history(context, args).await,
+        Command::Account(_) => unreachable!("it has been executed above"),
         Command::Rebuild => state::rebuild(context).await,
         Command::Dead(args) => dead_letters::dead(context, args).await,
         Command::State(args) => state::state(context, args).await,

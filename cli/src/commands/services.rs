@@ -11,9 +11,11 @@ use tfleet_config::Watcher;
 use tfleet_dispatcher::{Dispatcher, Rules};
 use tfleet_ledger::Ledger;
 use tfleet_telemetry::{Exporter, metrics};
-use tfleet_worker::{Aws, Runner, Worker};
+use tfleet_worker::{Aws, Runner, Worker, Workspace};
+use tokio::sync::Mutex;
 
 use super::context::Context;
+use crate::accounts::{Follower, Publisher};
 use crate::bad_input::BadInput;
 use crate::config::Config;
 use crate::exit::Exit;
@@ -22,12 +24,15 @@ use crate::{health, own_token, reload, signals};
 pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
     let config = &context.config;
     let watcher = Watcher::new(&config.metadata)?;
-    let (first, _traces) = (rules(config, config)?, export(config, "tfleet-dispatcher")?);
+    let accounts = config.service_accounts()?;
+    let (mut first, _traces) = (rules(config, config)?, export(config, "tfleet-dispatcher")?);
     let (broker, ledger) = connect(context, "dispatcher").await?;
     let [stop] = signals::tokens()?;
 
     let (settings, http, bucket) =
         (config.dispatcher, config.http.clone(), context.optional_bucket().await?);
+    let publisher = Publisher::start(accounts, ledger.clone(), bucket.clone()).await?;
+    first.accounts = publisher.accounts().await;
     let dispatcher =
         Arc::new(Dispatcher::new(settings, http, first, broker.clone(), ledger.clone(), bucket));
     let (probed, scraped) = (dispatcher.clone(), dispatcher.clone());
@@ -36,18 +41,29 @@ pub(super) async fn dispatcher(context: &Context) -> Result<Exit> {
         .merge(health::metrics(move || async move { scraped.metrics().await }));
     health::serve(("http.listen", config.http.listen), router).await?;
 
-    let apply = async |new: &Config| rules(new, config).map(|rules| dispatcher.reconfigure(rules));
+    let apply = async |new: &Config| {
+        let (accounts, rules) = (new.service_accounts()?, rules(new, config)?);
+        let configured = publisher.configure(accounts).await?;
+        dispatcher.reconfigure(Rules { accounts: configured.accounts(), ..rules });
+        Ok(())
+    };
     let reloads =
         reload::run(watcher, context.path.as_deref(), config, ("dispatcher", &ledger), apply);
-    tokio::select! { () = dispatcher.serve(&stop) => Ok(Exit::Success), never = reloads => match never {} }
+    tokio::select! {
+        () = dispatcher.serve(&stop) => Ok(Exit::Success),
+        never = reloads => match never {},
+        never = publisher.serve(|accounts| dispatcher.set_accounts(accounts)) => match never {},
+    }
 }
 
 pub(super) async fn worker(context: &Context) -> Result<Exit> {
     let config = &context.config;
     let watcher = Watcher::new(&config.metadata)?;
     let (aws, _traces) = (Aws::load().await, export(config, "tfleet-worker")?);
-    let workspace = context.workspace(&aws).await?;
+    let (accounts, bucket) = (config.service_accounts()?, context.bucket(&aws).await?);
     let (broker, ledger) = connect(context, "worker").await?;
+    let follower = Follower::start(accounts, ledger.clone(), Some(bucket.clone())).await?;
+    let workspace = Workspace::open(config.worker.clone(), follower.accounts(), bucket, &aws)?;
     let runner = Runner::start(
         workspace,
         config.terraform.clone(),
@@ -59,6 +75,8 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     let [stop, interrupt] = signals::tokens()?;
 
     let worker = Arc::new(Worker::new(runner, broker.clone(), ledger.clone(), stop, interrupt));
+    worker.set_accounts_version(follower.version());
+    let follower = Mutex::new(follower);
     if let Some(address) = config.worker.listen {
         let probed = Arc::downgrade(&worker);
         let is_ready = move || probed.upgrade().is_some_and(|worker| worker.is_ready());
@@ -68,19 +86,26 @@ pub(super) async fn worker(context: &Context) -> Result<Exit> {
     }
 
     let apply = async |new: &Config| {
-        let changes = (new.required_accounts()?.clone(), &new.worker, new.policy.clone());
-        Ok(worker.reconfigure(changes, &aws).await?)
+        let mut follower = follower.lock().await;
+        let mut next = follower.clone();
+        next.configure(new.service_accounts()?).await?;
+        worker.reconfigure((next.accounts(), &new.worker, new.policy.clone()), &aws).await?;
+        *follower = next;
+        Ok(())
     };
     let reloads = reload::run(watcher, context.path.as_deref(), config, ("worker", &ledger), apply);
-    tokio::select! { () = worker.clone().serve() => Ok(Exit::Success), never = reloads => match never {} }
+    tokio::select! {
+        () = worker.clone().serve() => Ok(Exit::Success),
+        never = reloads => match never {},
+        never = Follower::serve(&follower, &worker, &aws) => match never {},
+    }
 }
 
 /// `first` is the configuration that the dispatcher started with. Its `[http]` applies until a
-/// restart.
+/// restart. The accounts are left for the caller to fill in.
 fn rules(config: &Config, first: &Config) -> Result<Rules> {
     config.require(&["access", "webhooks"])?;
     config.access.check(&first.http).map_err(BadInput)?;
-    let accounts = config.required_accounts()?.clone();
     let (staging, mut access, webhooks) =
         (config.rollout.clone(), config.access.clone(), config.webhooks.clone());
     if !access.authenticates_http() {
@@ -104,7 +129,7 @@ fn rules(config: &Config, first: &Config) -> Result<Rules> {
             "Standard Webhooks' libraries want webhooks.{name}.secret to be 24 bytes or more, in base64"
         );
     }
-    Ok(Rules { accounts, staging, access, webhooks })
+    Ok(Rules { accounts: Default::default(), staging, access, webhooks })
 }
 
 fn export(config: &Config, service: &'static str) -> Result<Option<Exporter>> {

@@ -6,9 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tfleet_broker::Broker;
 use tfleet_dispatcher::Receipt;
-use tfleet_dispatcher::wire::NamedAccount;
 use tfleet_schemas::{
-    Account, Accounts, Event, MAX_EVENT_BYTES, Problem, Refusal, Reply, ReplyBody, Request,
+    AccountSummary, Accounts, Event, MAX_EVENT_BYTES, Problem, Refusal, Reply, ReplyBody, Request,
     Resource, StackRef, StackResult, to_json,
 };
 use tokio::time::{sleep, timeout};
@@ -42,12 +41,8 @@ pub(super) struct Unavailable(String);
 
 /// The accounts that the caller may see, with the fields that selection by label needs.
 pub(super) async fn accounts_of(remote: &Remote) -> Result<Accounts> {
-    let account = |NamedAccount { name, id, region, labels }| {
-        let mut account = Account::new(&id, &region);
-        account.labels = labels;
-        (name, account)
-    };
-    Ok(remote.list("/accounts", &[]).await?.into_iter().map(account).collect())
+    let listed = remote.list::<AccountSummary>("/accounts", &[]).await?;
+    Ok(listed.iter().filter_map(|it| Some((it.name.clone(), it.account()?))).collect())
 }
 
 pub(super) async fn send(

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use tfleet_config::{Error, Metadata};
-use tfleet_schemas::{Accounts, Drift, Freeze};
+use tfleet_config::{AccountSettings, Error, Metadata, Organization};
+use tfleet_schemas::{Account, Accounts, Drift, Freeze};
 
 use crate::remote;
 
@@ -39,7 +39,17 @@ pub(crate) struct Config {
     modules: tfleet_worker::Modules,
     vault: tfleet_worker::StoreSettings,
     consul: tfleet_worker::StoreSettings,
+    /// Only checked here. `metadata` has the defaults as they were written.
+    #[serde(rename = "account_defaults")]
+    _account_defaults: Option<Account>,
+    organization: Option<Organization>,
+    /// With `[organization]` it is empty until the list has been read.
     pub(crate) accounts: Accounts,
+    #[serde(skip)]
+    pub(crate) account_settings: AccountSettings,
+    /// Why the organization's accounts are not known, if they are not.
+    #[serde(skip)]
+    pub(crate) accounts_error: Option<String>,
     #[serde(skip)]
     pub(crate) metadata: Metadata,
 }
@@ -72,12 +82,38 @@ impl Config {
 
     pub(crate) fn required_accounts(&self) -> Result<&Accounts, Error> {
         self.known_accounts().ok_or_else(|| {
-            Error("no account is configured: add [accounts.NAME] to tfleet.toml, or pass --config FILE".to_owned())
+            let why = match (&self.accounts_error, &self.organization) {
+                (Some(why), _) => why,
+                (None, Some(_)) => "the organization has no account to manage: see `tfleet account list`",
+                (None, None) => "no account is configured: add [accounts.NAME] or [organization] to tfleet.toml, or pass --config FILE",
+            };
+            Error(why.to_owned())
         })
+    }
+
+    /// An organization may have no account yet, but a service with neither kind is a mistake.
+    pub(crate) fn service_accounts(&self) -> Result<AccountSettings, Error> {
+        if self.organization.is_none() {
+            self.required_accounts()?;
+        }
+        Ok(self.account_settings.clone())
     }
 
     fn from_tables((tables, metadata): (Self, Metadata)) -> Result<Self, Error> {
         let mut config = Self { metadata, ..tables };
+        config.account_settings = AccountSettings {
+            tables: take(&mut config.accounts),
+            defaults: config.metadata.account_defaults.clone(),
+            organization: config.organization.clone(),
+            drift: config.drift.clone(),
+            freezes: config.freezes.clone(),
+            waves: config.rollout.waves.clone(),
+            has_policy: !config.policy.command.is_empty(),
+        };
+        if config.organization.is_none() {
+            config.accounts =
+                config.account_settings.resolve(&Default::default()).map_err(Error)?;
+        }
         config.check().map_err(Error)?;
         config.distribute();
         Ok(config)
@@ -95,7 +131,6 @@ impl Config {
         for binary in self.terraform.binaries.iter_mut().filter(|it| it.components().count() > 1) {
             *binary = folder.join(&binary);
         }
-        tfleet_config::inherit(&mut self.accounts, &self.drift, &self.freezes);
     }
 
     fn check(&self) -> Result<(), String> {
@@ -131,8 +166,6 @@ impl Config {
             webhook.check(is_account).map_err(|why| format!("webhooks.{name}.{why}"))?;
         }
 
-        self.known_accounts().map_or(Ok(()), |accounts| {
-            tfleet_config::check_accounts(accounts, &self.freezes, &self.rollout.waves)
-        })
+        self.account_settings.check()
     }
 }

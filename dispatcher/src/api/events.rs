@@ -88,6 +88,12 @@ pub(super) struct OfRollout {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct OfAccount {
+    account: tfleet_schemas::AccountName,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct OfChange {
     pub(super) change_id: tfleet_schemas::ChangeId,
 }

@@ -39,7 +39,6 @@ pub mod wire {
     pub use super::dead_letters::{Counted, DeadLetterEntry};
     pub use super::page::Page;
     pub use super::problem::Problem;
-    pub use super::stacks::NamedAccount;
     pub use super::worker_requests::{Issued, Rebuilt};
 }
 

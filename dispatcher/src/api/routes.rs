@@ -1,8 +1,9 @@
 //! Every route.
 
 use tfleet_ledger::{Pause, StoredPlan};
+use tfleet_schemas::AccountSummary;
 
-use super::events::{OfChange, OfGroup, OfPlan, OfRollout};
+use super::events::{OfAccount, OfChange, OfGroup, OfPlan, OfRollout};
 use super::table::{ME, Nothing, Table};
 use super::{
     dead_letters, events, fleet, permissions, resources, stacks, streams, worker_requests,
@@ -53,6 +54,8 @@ pub(super) fn table() -> Table {
     api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/resume", "tfleet.rollout.resume", "Resume a rollout"));
     api.command::<OfRollout, RolloutRef>(("/rollouts/{rollout_id}/abandon", "tfleet.rollout.abandon", "Abandon a rollout"));
     api.command::<Nothing, Kept>(("/reviews", "tfleet.review.keep", "Keep a dry run as the review of a pull request"));
+    api.command::<OfAccount, AccountSummary>(("/accounts/{account}/retire", "tfleet.account.retire", "Let go of an account that is set aside"));
+    api.command::<OfAccount, AccountSummary>(("/accounts/{account}/approve", "tfleet.account.approve", "Approve an account's new labels"));
     api.command_with_results(("/reconcile", "tfleet.stack.reconcile", "Check for drift, or repair it"));
 
     api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), worker_requests::view);

@@ -5,8 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_ledger::{Pause, Phase, Placement, StackStatus, StopKind, StoredPlan};
 use tfleet_schemas::{
-    AccountId, AccountName, Kind, Labels, Moment, Region, ResourceKey, Scope, StackId, StackRef,
-    Status,
+    AccountName, AccountSummary, Kind, Moment, ResourceKey, Scope, StackId, StackRef, Status,
 };
 
 use super::caller::Call;
@@ -27,21 +26,13 @@ pub(super) struct Overview {
 
 #[derive(PartialEq, Serialize, JsonSchema)]
 pub(super) struct FleetInfo {
-    accounts: Vec<NamedAccount>,
+    accounts: Vec<AccountSummary>,
     pauses: Vec<Pause>,
     rollouts: Vec<RolloutSummary>,
     /// Each service that has refused its latest configuration, and why.
     warnings: Vec<String>,
     /// What keeps the whole fleet from working.
     outages: Vec<Outage>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct NamedAccount {
-    pub name: AccountName,
-    pub id: AccountId,
-    pub region: Region,
-    pub labels: Labels,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -134,20 +125,14 @@ pub(super) async fn fleet_info(call: &Call) -> Result<FleetInfo> {
     })
 }
 
-pub(super) async fn accounts(call: Call, paging: Paging) -> Result<Json<Page<NamedAccount>>> {
+pub(super) async fn accounts(call: Call, paging: Paging) -> Result<Json<Page<AccountSummary>>> {
     Ok(Json(paging.page(visible_accounts(&call), |account| account.name.to_string())))
 }
 
-fn visible_accounts(call: &Call) -> Vec<NamedAccount> {
+fn visible_accounts(call: &Call) -> Vec<AccountSummary> {
     let rules = call.dispatcher().rules();
     let accounts = rules.accounts.iter().filter(|(name, _)| call.who.sees_account(name));
-    let named = accounts.map(|(name, it)| NamedAccount {
-        name: name.clone(),
-        id: it.id.clone(),
-        region: it.region.clone(),
-        labels: it.labels.clone(),
-    });
-    named.collect()
+    accounts.map(AccountSummary::of).collect()
 }
 
 pub(super) async fn list(call: Call, filter: Filter) -> Result<Json<Page<StackStatus>>> {

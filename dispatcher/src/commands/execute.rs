@@ -102,6 +102,13 @@ impl Commands {
                 self.abandon_rollout(rollout_id, by(reason.as_deref())).await?;
                 json!(RolloutRef { rollout_id: rollout_id.clone() })
             }
+            Command::Accounts {} => json!(self.accounts_for(who).await?),
+            Command::RetireAccount { account, reason } => {
+                json!(self.retire_account(account, by(reason.as_deref())).await?)
+            }
+            Command::ApproveLabels { account, labels_id, reason } => {
+                json!(self.approve_labels(account, labels_id, by(reason.as_deref())).await?)
+            }
             Command::Reconcile { .. } | Command::Refresh { .. } | Command::Retry { .. } => {
                 return Err(CommandError::Refused(
                     "this command starts runs: send it as an event".into(),

@@ -1,6 +1,7 @@
 //! Operator commands. The command line calls them directly, and the queue and the API call them
 //! through the dispatcher, so all three behave alike.
 
+mod accounts;
 pub mod answers;
 mod changes;
 mod execute;
@@ -21,6 +22,7 @@ use tfleet_schemas::{
     Refusal, RolloutId, RunId, Scope, StackRef, Status,
 };
 
+pub use self::accounts::AccountList;
 pub use self::changes::{ChangeSummary, PlanGroup};
 pub use self::groups::Decided;
 use self::outages::BucketProbe;

@@ -2,7 +2,8 @@
 
 use tfleet_ledger::{LogPage, Pause, RunDetail};
 use tfleet_schemas::{
-    Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope, SearchQuery, StackRef,
+    AccountName, Command, LogQuery, LogSource, PlanId, RolloutId, RunId, Scope, SearchQuery,
+    StackRef,
 };
 
 use super::{CommandError, Commands, RolloutSummary};
@@ -14,6 +15,7 @@ enum Object<'a> {
     /// A list, from which the command leaves out what the caller has no right to.
     Listing(&'a Scope),
     Scope(&'a Scope),
+    Account(&'a AccountName),
     Plan(&'a PlanId),
     Rollout(&'a RolloutId),
     /// A run or its log, whose stack is known only once it has been read.
@@ -48,6 +50,10 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
             (Right::Operate, Object::Rollout(rollout_id))
         }
         Command::OverrideFreeze { scope, .. } => (Right::Administer, Object::Scope(scope)),
+        Command::Accounts {} => (Right::View, Object::Listing(&Scope::Fleet)),
+        Command::RetireAccount { account, .. } | Command::ApproveLabels { account, .. } => {
+            (Right::Administer, Object::Account(account))
+        }
     }
 }
 
@@ -81,6 +87,7 @@ impl Commands {
                     self.require_other_accounts(who, right, scope).await?;
                 }
             }
+            Object::Account(name) => who.require(right, &Scope::Account(name.clone()))?,
             Object::Run => {}
             Object::Plan(id) => {
                 let plan = self.plan(id).await?;
@@ -135,7 +142,7 @@ impl Commands {
         if !refusals.is_empty() && !who.sees_all_of(&Scope::Fleet) {
             refusals = vec!["a service has refused its latest configuration".to_owned()];
         }
-        Ok(refusals)
+        Ok([refusals, self.account_warnings_for(who).await?].concat())
     }
 
     pub(crate) async fn rollouts_for(

@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 impl Commands {
     /// Makes the ledger's stops and the bucket's the same. If this process cannot, as a command line
     /// with no AWS credentials cannot, it asks a worker.
-    pub(crate) async fn save_stops(&self) -> Result<(), String> {
+    pub async fn save_stops(&self) -> Result<(), String> {
         if let Some(bucket) = &self.bucket
             && let Ok(Ok(())) = tokio::time::timeout(PATIENCE, self.ledger.save_stops(bucket)).await
         {

@@ -42,7 +42,7 @@ pub(crate) enum Error {
 }
 
 /// The part of the configuration that can change while a dispatcher runs.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Rules {
     pub accounts: Accounts,
     pub staging: RolloutSettings,
@@ -109,6 +109,15 @@ impl Dispatcher {
             new_accounts.extend(added.map(|name| (name.clone(), Instant::now())));
         });
         self.rules.send_replace(rules.into());
+    }
+
+    /// Like [`Self::reconfigure`], for the accounts alone. It does nothing if they are the same.
+    pub fn set_accounts(&self, accounts: Accounts) {
+        let before = self.rules();
+        if before.accounts != accounts {
+            tracing::info!(accounts = accounts.len(), "the accounts have changed");
+            self.reconfigure(Rules { accounts, ..Rules::clone(&before) });
+        }
     }
 
     pub(crate) fn rules(&self) -> Arc<Rules> {

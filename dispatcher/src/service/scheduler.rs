@@ -60,8 +60,7 @@ impl Dispatcher {
     }
 
     async fn dispatch(&self) -> Result<(), Error> {
-        // Work for an account that is no longer configured still runs, so that it gets a failed
-        // result.
+        // Work for an account that is no longer configured is dispatched too, so that it gets a result.
         let rules = self.rules();
         let limit = |name: &AccountName| {
             rules.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())

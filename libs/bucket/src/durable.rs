@@ -27,10 +27,14 @@ struct Stored {
     copy: DurableCopy,
 }
 
+fn key_of(folder: &str, name: &str) -> String {
+    format!("{FOLDER}/{folder}/{}.json", Digest::of(name))
+}
+
 impl Bucket {
     /// Leaves a newer copy as it is.
     pub async fn save_durable(&self, copy: DurableCopy) -> Result<(), Error> {
-        let key = format!("{FOLDER}/{}/{}.json", copy.folder, Digest::of(&copy.name));
+        let key = key_of(&copy.folder, &copy.name);
         let (stamp, writer) = (copy.stamp, RunId::from(uuid::Uuid::new_v4()));
         let text = to_json(&Stored { format: FORMAT, copy });
         loop {
@@ -44,6 +48,14 @@ impl Bucket {
                 written => return written.map(drop),
             }
         }
+    }
+
+    pub async fn durable_copy(
+        &self,
+        folder: &str,
+        name: &str,
+    ) -> Result<Option<DurableCopy>, Error> {
+        Ok(self.read_durable(&key_of(folder, name)).await?.map(|it| it.value))
     }
 
     pub async fn durable_copies(&self) -> Result<Vec<DurableCopy>, Error> {

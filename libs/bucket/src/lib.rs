@@ -13,6 +13,7 @@
 //! history_index/<account>/<day>/…                       which of those files concern the account
 //! ledger/<folder>/<digest>.json                         what the ledger has that belongs to no stack
 //! logs/<run>.jsonl                                      what a run said
+//! organization.json                                     an organization's accounts, as last listed
 //! state-owners/<digest>.json                            the stack that has taken on an existing state
 //! stops.json                                            what people have paused, cancelled and rejected
 //! ```
@@ -30,7 +31,9 @@ mod lock_table;
 mod locking;
 mod logs;
 mod manifest;
+mod organization;
 mod releases;
+mod renamed;
 mod s3;
 mod stack;
 mod stops;

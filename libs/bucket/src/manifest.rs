@@ -181,7 +181,11 @@ impl StackFiles {
         let key = self.key(SUFFIX);
         let Some(Tagged { value, tag }) = self.bucket.read(&key).await? else { return Ok(None) };
         let unreadable = |cause| Error::Unreadable { path: self.bucket.url_of(&key), cause };
-        Ok(Some(Tagged { value: Manifest::decode(&value).map_err(unreadable)?, tag }))
+        let manifest = Manifest::decode(&value).and_then(|manifest| match &self.names {
+            Some(names) => names.apply(manifest, &value),
+            None => Ok(manifest),
+        });
+        Ok(Some(Tagged { value: manifest.map_err(unreadable)?, tag }))
     }
 
     pub async fn write_manifest(

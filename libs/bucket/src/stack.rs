@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use tfleet_schemas::{AccountId, RunId, StackId};
 
+use crate::renamed::Names;
 use crate::{Bucket, Error, ExistingState, Tag, Tagged};
 
 #[derive(Debug, Clone)]
@@ -13,6 +14,7 @@ pub struct StackFiles {
     pub(crate) existing: Option<Box<ExistingState>>,
     /// That state has been copied, and the stack's own is used from now on.
     is_copied: bool,
+    pub(crate) names: Option<Box<Names>>,
 }
 
 impl Bucket {
@@ -22,6 +24,7 @@ impl Bucket {
             stem: format!("{account}/{stack}"),
             existing: None,
             is_copied: false,
+            names: None,
         }
     }
 }

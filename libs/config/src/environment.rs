@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use toml::{Table, Value};
 
+use crate::defaults;
 use crate::keys::{ACCOUNT_KEYS, DRIFT_KEYS, LISTS, TABLES, WEBHOOK_KEYS};
 
 /// The variables, by the path of the key that each sets.
@@ -61,6 +62,10 @@ impl Overrides {
 
 fn key_of(variable: &str, file: &Table) -> Option<Vec<String>> {
     let name = variable.strip_prefix("TFLEET_")?.to_ascii_lowercase();
+    if let Some(key) = name.strip_prefix("account_defaults_") {
+        let keys = key.strip_prefix("drift_").map_or(vec![key], |key| vec!["drift", key]);
+        return Some([defaults::TABLE].into_iter().chain(keys).map(str::to_owned).collect());
+    }
     let (table, key) = name.split_once('_')?;
     if table == "accounts" {
         let before = |ending: &str| key.strip_suffix(ending)?.strip_suffix('_');

@@ -1,7 +1,8 @@
 //! The tables and keys that need special treatment.
 
 /// The tables whose keys are set by `TFLEET_<TABLE>_<KEY>`.
-pub(crate) const TABLES: [&str; 17] = [
+pub(crate) const TABLES: [&str; 18] = [
+    "organization",
     "access",
     "api",
     "telemetry",
@@ -22,11 +23,13 @@ pub(crate) const TABLES: [&str; 17] = [
 ];
 /// The account keys that have an underscore. Their first word could otherwise be read as the end of
 /// the account's name.
-pub(crate) const ACCOUNT_KEYS: [&str; 11] = [
+pub(crate) const ACCOUNT_KEYS: [&str; 13] = [
     "allow_waivers",
+    "allowed_states",
     "assume_role",
     "console_url",
     "disabled_kinds",
+    "external_id",
     "large_change_minimum",
     "large_change_percent",
     "mandatory_policies",
@@ -38,11 +41,12 @@ pub(crate) const ACCOUNT_KEYS: [&str; 11] = [
 /// The keys of an account's `drift` table.
 pub(crate) const DRIFT_KEYS: [&str; 4] = ["repair", "report", "spread", "time_zone"];
 /// The keys whose variables hold a list, separated by commas.
-pub(crate) const LISTS: [&str; 16] = [
+pub(crate) const LISTS: [&str; 20] = [
     "accounts",
     "allowed_paths",
     "allowed_senders",
     "allowed_sources",
+    "allowed_states",
     "binaries",
     "command",
     "denied_addresses",
@@ -50,10 +54,13 @@ pub(crate) const LISTS: [&str; 16] = [
     "fallback_urls",
     "from",
     "mandatory_policies",
+    "protected_labels",
     "read_paths",
+    "regions",
     "scopes",
     "sentinels",
     "statuses",
+    "units",
     "write_paths",
 ];
 

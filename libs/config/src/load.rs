@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use tfleet_schemas::Digest;
 use toml::{Table, Value};
 
+use crate::defaults::{self, AccountDefaults};
 use crate::environment::Overrides;
 use crate::errors::{Error, File, UNQUOTED, explain};
 use crate::keys::READ_AT_START;
@@ -47,6 +48,10 @@ pub fn parse<T: DeserializeOwned>(
     loop {
         let mut document = Value::Table(overrides.apply_to(table.clone()));
         normalise::dates_and_keywords("", &mut document);
+        let written = document.as_table().cloned().unwrap_or_default();
+        let account_defaults = AccountDefaults::spread(&mut document).map_err(|why| {
+            Error(format!("{}: {why}", file.locate(&[defaults::TABLE.into(), "id".into()])))
+        })?;
         let mut secrets = secrets::Reader {
             folder: &path.with_file_name(""),
             is_overridden: &|key| overrides.variable(key).is_some(),
@@ -56,12 +61,14 @@ pub fn parse<T: DeserializeOwned>(
         secrets.fill(&mut document).map_err(Error)?;
         let secrets::Reader { sources, unreadable, .. } = secrets;
         let digests = READ_AT_START.map(|table| Digest::of(&document.get(table))).into();
-        let metadata = Metadata { folder: path.with_file_name("."), sources, unreadable, digests };
+        let folder = path.with_file_name(".");
+        let metadata = Metadata { folder, account_defaults, sources, unreadable, digests };
         let error = match serde_path_to_error::deserialize(document) {
             Ok(tables) => return Ok((tables, metadata)),
             Err(error) => error,
         };
-        let key: Vec<_> = error.path().iter().map(ToString::to_string).collect();
+        let key = error.path().iter().map(ToString::to_string).collect();
+        let key = metadata.account_defaults.origin(key, &written);
         if !overrides.retype(&key) {
             let cause = explain(&key, error.inner().message());
             return Err(Error(match overrides.variable(&key) {

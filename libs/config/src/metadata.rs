@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use tfleet_schemas::Digest;
 
+use crate::defaults::AccountDefaults;
 use crate::errors::Error;
 use crate::keys::READ_AT_START;
 use crate::sources::Sources;
@@ -13,6 +14,7 @@ use crate::sources::Sources;
 pub struct Metadata {
     /// The folder of the configuration file, where relative paths start.
     pub folder: PathBuf,
+    pub account_defaults: AccountDefaults,
     pub(crate) sources: Sources,
     /// The tables with a secret whose file cannot be read, and the error.
     pub(crate) unreadable: BTreeMap<String, String>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tempfile::NamedTempFile;
-use tfleet_schemas::{Accounts, Drift, Freeze, Labels, Secret};
+use tfleet_schemas::{Account, Accounts, Drift, Freeze, Labels, Secret};
 
 use super::*;
 
@@ -22,6 +22,7 @@ struct Tables {
     rollout: BTreeMap<String, Vec<Labels>>,
     drift: Drift,
     freezes: Vec<Freeze>,
+    account_defaults: Option<Account>,
     accounts: Accounts,
     #[serde(skip)]
     metadata: Metadata,
@@ -93,6 +94,51 @@ fn a_wrong_value_is_located_and_not_quoted() {
     }
     let syntax = parse("[broker]\nurl = amqp://u:s3cret@h", &[]).unwrap_err();
     assert!(syntax.starts_with("etc/tfleet.toml:2: ") && !syntax.contains("s3cret"), "{syntax}");
+}
+
+const DEFAULTS: &str = r#"[account_defaults]
+region = "eu-west-2"
+assume_role = "arn:aws:iam::{id}:role/{name}"
+labels = {env = "dev", team = "core"}
+default_tags = {account = "{name}"}
+"#;
+
+#[test]
+fn an_account_s_own_key_wins_over_the_defaults_and_labels_merge() {
+    let own = "id = \"222222222222\"\nregion = \"us-east-1\"\nlabels = {env = \"prod\"}\ndefault_tags = {}";
+    let text = format!("{DEFAULTS}[accounts.a]\nid = \"111111111111\"\n[accounts.b]\n{own}");
+    let regions = [("TFLEET_ACCOUNT_DEFAULTS_REGIONS", "eu-west-1, us-west-2")];
+    let accounts = parse(&text, &regions).unwrap().accounts;
+    let shown = accounts.values().map(|it| {
+        let Account { region, assume_role, labels, default_tags, .. } = it;
+        format!(
+            "{region} {} {} {labels} {default_tags:?}",
+            it.regions().len(),
+            assume_role.as_ref().unwrap()
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(shown),
+        [
+            r#"eu-west-2 2 arn:aws:iam::111111111111:role/a env=dev, team=core {"account": "a"}"#,
+            "us-east-1 2 arn:aws:iam::222222222222:role/b env=prod, team=core {}",
+        ]
+    );
+}
+
+#[test]
+fn a_mistake_in_the_defaults_is_reported_there_whether_or_not_an_account_takes_it() {
+    for (line, expected) in [
+        ("id = \"111111111111\"", "account_defaults cannot have an id"),
+        ("deleton = \"allow\"", "unknown key `account_defaults.deleton`: did you mean `deletion`?"),
+        ("plan_role = \"arn:aws:iam::{ID}:role/x\"", "account_defaults.plan_role: "),
+        ("regions = [\"london\"]", "account_defaults.regions[0]: "),
+    ] {
+        for accounts in ["", PROD] {
+            let error = parse(&format!("{DEFAULTS}{line}\n{accounts}"), &[]).unwrap_err();
+            assert!(error.starts_with(&format!("etc/tfleet.toml:6: {expected}")), "{error}");
+        }
+    }
 }
 
 #[test]

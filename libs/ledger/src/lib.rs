@@ -4,6 +4,7 @@
 //! that timed out may have run. Decisions are made in Rust: the scripts store what they are given,
 //! unless the values that the decision read have changed. `lua/prelude.lua` lists the keys.
 
+mod accounts;
 mod active;
 mod changes;
 mod codec;
@@ -51,6 +52,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tfleet_schemas::Secret;
 
+pub use accounts::{Retirement, StoredAccounts};
 pub use active::{Placement, RawEntry, StackContents, StopKind};
 pub use changes::{EarlyDecision, Member, StoredChange};
 pub use complete::{Completion, Next, Timers};

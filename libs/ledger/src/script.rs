@@ -7,6 +7,7 @@ use redis::Script;
 use crate::keys::PREFIX;
 
 const PRELUDE: &str = include_str!("lua/prelude.lua");
+const ACCOUNTS: &str = include_str!("lua/shared/accounts.lua");
 const CHECKS: &str = include_str!("lua/shared/checks.lua");
 const DESIRED: &str = include_str!("lua/shared/desired.lua");
 const DURABLE: &str = include_str!("lua/shared/durable.lua");
@@ -44,12 +45,15 @@ scripts! {
     OVERRIDE_FREEZE = "lua/override_freeze.lua";
     READY = "lua/ready.lua" + CHECKS;
     RECLAIM = "lua/reclaim.lua" + ENDS;
+    RENAME_ACCOUNTS = "lua/rename_accounts.lua" + STOPS + DURABLE + ACCOUNTS;
     RENEW = "lua/renew.lua";
     REQUEST_CHECK = "lua/request_check.lua" + RESULTS + CHECKS;
     RESERVE = "lua/reserve.lua";
     REST_ROLLOUT = "lua/rest_rollout.lua";
     RESTORE = "lua/restore.lua" + STOPS + DESIRED;
     SETTLE = "lua/settle.lua" + STOPS;
+    RETIRE_ACCOUNT = "lua/retire_account.lua" + RESULTS + STOPS + DESIRED + ENDS + DURABLE + ACCOUNTS;
+    STORE_ACCOUNTS = "lua/store_accounts.lua" + DURABLE + ACCOUNTS;
     SET_PATTERNS = "lua/set_patterns.lua";
     TIMERS = "lua/timers.lua";
     WEBHOOK_LOCK = "lua/webhook_lock.lua";

@@ -11,7 +11,7 @@ use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
 use crate::{
-    ChangeId, Digest, GroupId, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId,
+AccountName,     ChangeId, Digest, GroupId, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId,
     Scope, SearchQuery, StackRef, ValidationContext,
 };
 
@@ -82,6 +82,14 @@ pub enum Command {
     },
     #[serde(rename = "tfleet.rollout.abandon")]
     AbandonRollout { rollout_id: RolloutId, reason: Option<String> },
+    #[serde(rename = "tfleet.account.list")]
+    Accounts {},
+    /// Lets go of an account that is set aside. Its states stay, and nothing changes in AWS.
+    #[serde(rename = "tfleet.account.retire")]
+    RetireAccount { account: AccountName, reason: Option<String> },
+    /// Puts an account's held labels in force.
+    #[serde(rename = "tfleet.account.approve")]
+    ApproveLabels { account: AccountName, labels_id: Digest, reason: Option<String> },
     /// How a run ended, and what it changed.
     #[serde(rename = "tfleet.run.show")]
     ShowRun { run_id: RunId },
@@ -140,7 +148,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 24] = [
+const TYPES: [(&str, &[&str], Reader); 27] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -209,6 +217,18 @@ const TYPES: [(&str, &[&str], Reader); 24] = [
         let reason = reason(it);
         Some(Command::AbandonRollout { rollout_id: it.required("rollout_id")?.parse()?, reason })
     }),
+    ("tfleet.account.list", &[], |_| Some(Command::Accounts {})),
+    ("tfleet.account.retire", &["account", "reason"], |it| {
+        Some(Command::RetireAccount {
+            reason: reason(it),
+            account: it.required("account")?.parse()?,
+        })
+    }),
+    ("tfleet.account.approve", &["account", "labels_id", "reason"], |it| {
+        let (reason, labels_id) = (reason(it), it.required("labels_id").and_then(|it| it.parse()));
+        let account = it.required("account")?.parse()?;
+        Some(Command::ApproveLabels { account, labels_id: labels_id?, reason })
+    }),
     ("tfleet.run.show", &["run_id"], |it| {
         Some(Command::ShowRun { run_id: it.required("run_id")?.parse()? })
     }),
@@ -242,7 +262,8 @@ const TYPES: [(&str, &[&str], Reader); 24] = [
 
 impl Command {
     /// The types of the commands that change nothing.
-    pub(super) const QUESTIONS: [&str; 9] = [
+    pub(super) const QUESTIONS: [&str; 10] = [
+        "tfleet.account.list",
         "tfleet.change.show",
         "tfleet.history.read",
         "tfleet.log.read",
@@ -264,6 +285,7 @@ impl Command {
                 | Self::Reject { .. }
                 | Self::RejectChange { .. }
                 | Self::RejectGroup { .. }
+                | Self::RetireAccount { .. }
                 | Self::ResumeRollout { .. }
                 | Self::AbandonRollout { .. }
         )
@@ -357,7 +379,7 @@ mod tests {
         let sample = json!({
             "plan_id": id, "run_id": id, "group_id": id, "change_id": id, "rollout_id": id, "reason": "why", "scope": "prod/iam", "repair": true,
             "skip_failed": true, "skip_wait": false, "wave": 2, "of": "a-run", "skip": 3, "limit": 5,
-            "q": "ann", "account": "prod", "kind": "iam_user", "name": "ann",
+            "labels_id": id, "q": "ann", "account": "prod", "kind": "iam_user", "name": "ann",
             "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
         });
         for (name, fields, _) in TYPES {

@@ -336,6 +336,7 @@ pub enum Reason {
     NotConverging,
     NewerVersionKnown,
     NoLongerWanted,
+    AccountSetAside,
     PlanRejected,
     PlanExpired,
     Interrupted,

@@ -209,6 +209,15 @@ impl Resource {
         stack.map(|stack| (stack, part)).into_iter().collect()
     }
 
+    /// For a user, the first of its accounts. A stack's part of a user has only one.
+    pub fn first_account(&self) -> Option<&AccountName> {
+        match self {
+            Self::IamUser(user) => user.spec.access.first().map(|access| &access.account),
+            Self::Template(template) => template.stacks.first().map(|stack| &stack.account),
+            _ => None,
+        }
+    }
+
     /// For a template of a zone or a record, the part that is known without its variables.
     /// Otherwise, the resource itself.
     pub fn with_placeholders(&self) -> &Self {

@@ -33,7 +33,7 @@ pub struct Template {
     pub(super) controls: Controls,
     spec: Value,
     #[serde(skip)]
-    stacks: Vec<StackRef>,
+    pub(super) stacks: Vec<StackRef>,
     /// The zone or record without the variables' values, if it can be read without them.
     #[serde(skip)]
     pub(super) partial: Option<Resource>,

@@ -5,6 +5,7 @@ mod credential_server;
 mod environment;
 mod label;
 mod lent;
+mod organization;
 mod rate_limit;
 mod route53;
 mod sdk;
@@ -16,6 +17,7 @@ pub use self::credential_server::{CREDENTIAL_PROCESS_COMMAND, credential_process
 pub(crate) use self::credential_server::{CredentialServer, Grant};
 pub use self::environment::Aws;
 pub(crate) use self::label::RunLabel;
+pub use self::organization::OrganizationQuery;
 pub(crate) use self::route53::{Route53, is_private, zone_id};
 pub(crate) use self::sdk::{failure, optional};
 pub(crate) use self::signed::Query;

@@ -41,7 +41,11 @@ impl Worker {
                 .dead_letter(delivery, "it is not a job that this release can read")
                 .await;
         };
-        if new_account && self.runner().workspace.account(&work.stack.account).is_err() {
+        let is_unknown = || self.runner().workspace.account(&work.stack.account).is_err();
+        if new_account && is_unknown() {
+            let _ = self.catch_up_with_accounts().await;
+        }
+        if new_account && is_unknown() {
             tracing::info!(account = %work.stack.account, "job left until the configuration has its account");
             return Ok(());
         }
@@ -157,14 +161,11 @@ impl Worker {
         log: &RunLog<'_>,
     ) -> RunOutcome {
         let Lease { work, run, .. } = lease_guard.lease();
+        let stops = stops.and(self.catch_up_with_accounts().await);
         let runner = self.runner();
-        if claim.state.is_none()
-            && work.dry_run.is_none()
-            && let Err(error) =
-                self.maintenance().reload_if_renamed(&work.stack, &claim.desired).await
-        {
-            tracing::warn!(%error, "cannot check whether the account was renamed");
-        }
+        // The manifest has these under the account's present name, and the ledger learns them from it.
+        let own = work.stack.account.as_str();
+        claim.desired.retain(|key, _| key.account().is_none_or(|name| name == own));
         // If the manifest cannot be read, the run fails on that too.
         if senders::need_manifest(claim)
             && let Ok(Some(manifest)) = runner.workspace.manifest(&work.stack).await

@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream};
 use tfleet_bucket::ManagedBy;
 use tfleet_ledger::{Ledger, Saved};
-use tfleet_schemas::{AuditAction, AuditEntry, Desired, Reason, RunId, Scope, StackRef};
+use tfleet_schemas::{AuditAction, AuditEntry, Reason, RunId, Scope, StackRef};
 use tfleet_terraform::State;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -104,23 +104,6 @@ impl Maintenance {
             }
         }
         outcome
-    }
-
-    /// Reloads a stack that the ledger may know under its account's former name. That has to be
-    /// done before the run, while the manifest's entries still have that name.
-    pub(super) async fn reload_if_renamed(
-        &self,
-        stack: &StackRef,
-        desired: &Desired,
-    ) -> Result<(), Failure> {
-        let known = self.ledger.look_up(&Vec::from_iter(desired.keys().cloned())).await?;
-        let mut stacks = known.resources.values().flat_map(|resource| &resource.stacks);
-        if stacks
-            .any(|it| it.stack == stack.stack && !self.workspace.accounts.contains_key(&it.account))
-        {
-            self.reload(stack.clone()).await?;
-        }
-        Ok(())
     }
 
     async fn reload(&self, stack: StackRef) -> Result<bool, Failure> {

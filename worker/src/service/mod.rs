@@ -1,5 +1,6 @@
 //! The worker service: slots that take jobs from the queue, and the background tasks beside them.
 
+mod accounts;
 mod background;
 mod completion;
 mod job;
@@ -21,7 +22,7 @@ use tfleet_broker::{Broker, Queue, Subscription};
 use tfleet_ledger::Ledger;
 use tfleet_schemas::Accounts;
 use tfleet_terraform::Policy;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -36,6 +37,9 @@ use crate::settings::Settings;
 pub struct Worker {
     /// Replaced when the configuration is. A run keeps the one that it began with.
     runner: watch::Sender<Arc<Runner>>,
+    /// The version of the ledger's list that the runner's accounts follow.
+    accounts_version: watch::Sender<Option<u64>>,
+    accounts_wanted: Notify,
     settings: Settings,
     broker: Broker,
     ledger: Ledger,
@@ -60,6 +64,8 @@ impl Worker {
             (runner.workspace.settings.clone(), watch::Sender::new(runner.into()));
         Self {
             runner,
+            accounts_version: watch::Sender::new(None),
+            accounts_wanted: Notify::new(),
             settings,
             broker,
             ledger,

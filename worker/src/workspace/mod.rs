@@ -56,7 +56,8 @@ impl Workspace {
     }
 
     pub fn files(&self, stack: &StackRef) -> Result<StackFiles, Failure> {
-        Ok(self.bucket.stack(&self.account(&stack.account)?.id, &stack.stack))
+        let files = self.bucket.stack(&self.account(&stack.account)?.id, &stack.stack);
+        Ok(files.named(&stack.account, &self.accounts))
     }
 
     /// A module or a cluster, as its last apply left it.

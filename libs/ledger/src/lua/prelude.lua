@@ -1,4 +1,5 @@
 -- Precedes every script. <work> is `account/stack`, with `#event` added for a dry run.
+-- A key that can hold an account's name is also listed in accounts/renaming.rs.
 --
 --   resource:<key>     string  the newest version of a resource, which may be a tombstone
 --   holders:<key>      set     the stacks that have the resource, or have yet to remove it
@@ -34,6 +35,9 @@
 --   drift:<work>       hash    resource key -> the resource's own drift schedules
 --   drift_timers       zset    stacks, by when their next scheduled check is due
 --   other_accounts     hash    stack -> the other accounts in which its module acts
+--   accounts_version   string  the stamp of the fleet's list of accounts, which is a durable value
+--   set_aside          hash    account -> the result that its events get
+--   account_warnings   hash    account, or `*` -> what an operator has to decide
 --   pauses             hash    scope -> who paused it, and the result that waiting events get
 --   stops:<scope>      hash    name -> a pause, a cancellation, a rejection or a halt: see stops.lua
 --   stopped            set     the scopes that have stops

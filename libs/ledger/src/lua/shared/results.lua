@@ -102,9 +102,32 @@ local function reply_if_paused(work, waiters)
   return true
 end
 
+-- Returns whether the work's account is set aside. If so, each event gets its final result, and what
+-- is stored waits like paused work for the account to come back.
+local function skip_if_set_aside(work)
+  local stored = call('HGET', key('set_aside'), account_of(work))
+  if not stored or call('HEXISTS', key('work', work), 'cancel') == 1 then
+    return false
+  end
+  local result = cjson.decode(stored)
+  for event in pairs(waiters_of(work)) do
+    finish_waiter(work, event, result)
+  end
+  if is_dry_run(work) then
+    call('DEL', key('work', work), key('desired', work))
+  else
+    call('HSET', key('work', work), 'note', result.verdict.message)
+    call('SADD', key('parked'), work)
+  end
+  return true
+end
+
 -- Marks the work as paused, if a pause covers it. A dry run changes nothing, and a cancelled run
 -- only has to be cleaned up after, so no pause stops those.
 local function set_paused(work)
+  if skip_if_set_aside(work) then
+    return true
+  end
   local is_exempt = is_dry_run(work) or call('HEXISTS', key('work', work), 'cancel') == 1
   if is_exempt or not reply_if_paused(work) then
     return false
