@@ -6,17 +6,23 @@ import { fleet } from "./lib/fleet.js";
 import { refreshTimes } from "./lib/format.js";
 import { listenToKeys } from "./lib/keys.js";
 import { Page } from "./lib/page.js";
+import { forgetPermissions } from "./lib/permissions.js";
+import { rememberScrolling, restoreScrolling } from "./lib/scroll.js";
 import { offerThemes } from "./lib/theme.js";
+import { changePage } from "./pages/change.js";
+import { changesPage } from "./pages/changes.js";
 import { historyPage } from "./pages/history.js";
+import { noRolePage } from "./pages/no-role.js";
 import { overviewPage } from "./pages/overview.js";
 import { planPage } from "./pages/plan.js";
-import { rolloutsPage } from "./pages/rollouts.js";
+import { resourcePage } from "./pages/resource.js";
 import { runPage } from "./pages/run.js";
 import { signInPage } from "./pages/sign-in.js";
 import { stackPage } from "./pages/stack.js";
 import { stacksPage } from "./pages/stacks.js";
 import { workersPage } from "./pages/workers.js";
-import { empty } from "./parts/basics.js";
+import { empty, notFound } from "./parts/basics.js";
+import { showAlarms } from "./parts/outages.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const RETRY_MS = 3000;
@@ -32,16 +38,21 @@ function contentOf(page) {
   if (section === "stacks" && first && rest.length > 0) {
     return stackPage(page, { account: first, stack: rest.join("/") });
   }
+  if (section === "resources" && first && rest.length > 0) return resourcePage(page, first, rest.join("/"));
+  if (section === "changes" && first) return changePage(page, first);
   if (section === "plans" && first) return planPage(page, first);
   if (section === "runs" && first) return runPage(page, first);
-  if (section === "rollouts") return rolloutsPage(page);
+  if (section === "changes" || section === "rollouts") return changesPage(page);
   if (section === "workers") return workersPage(page);
   if (section === "history") return historyPage(page);
-  return empty("There is no such page.");
+  return notFound("No such page", "Check the address.");
 }
 
 function show() {
   current?.leave();
+  // What a dialog asks about is no longer on the screen.
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  forgetPermissions();
   const page = new Page(location.hash);
   current = page;
   for (const link of document.querySelectorAll(".bar nav a")) {
@@ -49,7 +60,7 @@ function show() {
   }
   replace(main, contentOf(page));
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  restoreScrolling();
 }
 
 /** @param {Me} me */
@@ -64,9 +75,9 @@ function showUser(me) {
 
 function showLink() {
   const link = byId("link");
-  const text = fleet.isLive ? "Live" : "Reconnecting";
+  const text = fleet.lost ? "Reconnecting" : "Live";
   if (link.textContent !== text) link.textContent = text;
-  document.body.classList.toggle("stale", !fleet.isLive);
+  document.body.classList.toggle("stale", Boolean(fleet.lost));
 }
 
 /** Signs in with the token of the link that `tfleet dashboard` prints, and takes it out of the address. */
@@ -87,7 +98,9 @@ async function start() {
     return void setTimeout(start, RETRY_MS);
   }
   showUser(fleet.me);
+  if (fleet.me.grants.length === 0) return replace(main, noRolePage(fleet.me));
   replace(main, empty("Loading…"));
+  showAlarms(byId("alarms"));
   fleet.addEventListener("change", showLink);
   await fleet.follow();
   addEventListener("hashchange", show);
@@ -98,5 +111,6 @@ async function start() {
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 offerThemes(byId("theme"));
 listenToKeys();
+rememberScrolling();
 setInterval(refreshTimes, 1000);
 start();

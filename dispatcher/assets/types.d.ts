@@ -17,10 +17,31 @@ interface Summary extends StackRef {
   reason?: string;
   message?: string;
   run_id?: string;
+  has_more?: boolean;
   plans?: string[];
+  held?: HeldPlan[];
   paused?: boolean;
   frozen?: boolean;
   attention?: boolean;
+}
+
+interface HeldPlan {
+  plan_id: string;
+  change_id?: string;
+  summary: string;
+}
+
+type Allowed = Record<string, { allowed: boolean; why: string | null }>;
+
+interface ControlState {
+  isPaused: boolean;
+  hasWork: boolean;
+  hasFailed: boolean;
+}
+
+interface Outage {
+  of: string;
+  message: string;
 }
 
 interface Account {
@@ -53,6 +74,7 @@ interface FleetInfo {
   pauses: Pause[];
   rollouts: Rollout[];
   warnings: string[];
+  outages: Outage[];
 }
 
 interface Me {
@@ -68,6 +90,32 @@ interface Change {
   action: string;
 }
 
+interface MarkedLine {
+  mark: "same" | "removed" | "added" | "gap";
+  text: string;
+}
+
+interface AttributeChange {
+  name: string;
+  before?: string;
+  after?: string;
+  lines?: MarkedLine[];
+}
+
+interface ChangeDetail extends Change {
+  moved_from?: string;
+  reason?: string;
+  remark?: string;
+  held_because?: string;
+  attributes?: AttributeChange[];
+}
+
+interface PlanDetails {
+  notes?: string[];
+  changes: ChangeDetail[];
+  omitted: number;
+}
+
 interface RunReport {
   run_id: string;
   resources: Change[];
@@ -77,7 +125,8 @@ interface RunReport {
   duration_ms: number;
   timings: Record<string, number>;
   attempts: number;
-  diff?: string;
+  unconfirmed?: Change[];
+  details?: PlanDetails;
 }
 
 interface RunEnd extends StackRef {
@@ -104,7 +153,7 @@ interface StackDetail extends StackRef {
   note: string | null;
   health: Health;
   last_run: (RunEnd & { run_id: string }) | null;
-  result: RunReport | null;
+  result: (RunReport & { message: string }) | null;
   expiring: { resource: string; what: string; at: string }[];
   last_check: { at: string; run_id: string; status: string } | null;
   next_check: string | null;
@@ -119,6 +168,8 @@ interface Desired {
   stored?: string | null;
   sent_by: string[];
   resource: unknown;
+  pending: boolean;
+  stopped: string | null;
 }
 
 interface PlanTransition {
@@ -139,6 +190,8 @@ interface Plan extends StackRef {
   sent_by?: string[];
   resources: Change[];
   diff?: string | null;
+  details?: PlanDetails | null;
+  change_id?: string | null;
   approval?: PlanTransition | null;
   end?: PlanTransition | null;
 }
@@ -149,6 +202,8 @@ interface AuditEntry {
   action: string;
   scopes: string[];
   resources?: string[];
+  more_resources?: number;
+  change_id?: string;
   plan_id?: string;
   run_id?: string;
   status?: string;
@@ -187,4 +242,75 @@ interface Sample {
 interface Paged<T> {
   items: T[];
   next: string | null;
+}
+
+interface Hit extends StackRef {
+  kind: string;
+  name: string;
+  address: string | null;
+  matched: string;
+  record?: string;
+  set?: string | null;
+  changed_by: string | null;
+  changed_at: string | null;
+  change_id: string | null;
+}
+
+interface StackState extends StackRef {
+  state: string;
+  message: string | null;
+  plan_id: string | null;
+}
+
+interface VersionDetail {
+  change_id: string;
+  at: string;
+  actor: string;
+  action: string;
+  revision: number | null;
+  undoes: string | null;
+  reason: string | null;
+  decisions: { state: string; actor: string; reason: string | null }[];
+  lines: MarkedLine[];
+}
+
+interface ResourceDetail {
+  set?: string | null;
+  active: { spec: { records?: unknown[]; access?: unknown[] } } | null;
+  pending: { lines: MarkedLine[] } | null;
+  stacks: StackState[];
+  versions: VersionDetail[];
+}
+
+interface UndoPreview {
+  change_id: string;
+  actor: string;
+  resources: { kind: string; name: string; account?: string; action: string; lines: MarkedLine[] }[];
+  at: string;
+  total: number;
+  stacks: number;
+  warnings: string[];
+  refusal: string | null;
+}
+
+interface ChangeInStack extends StackRef {
+  wave: number | null;
+  status: string | null;
+  message: string | null;
+}
+
+interface PlanGroup {
+  group_id: string;
+  accounts: string[];
+  message: string;
+  diff: string;
+  details: PlanDetails | null;
+  plans: (StackRef & { plan_id: string | null; state: string | null })[];
+}
+
+interface ChangeSummary {
+  event_id: string;
+  stacks: ChangeInStack[];
+  groups: PlanGroup[];
+  rollout: Rollout | null;
 }

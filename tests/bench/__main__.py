@@ -25,6 +25,7 @@ from bench import (
     organization,
     sandbox,
     scaling,
+    search,
     sets,
     tag,
 )
@@ -48,6 +49,7 @@ EXPERIMENTS = {
         memory,
         scaling,
         dashboard,
+        search,
         dns,
         iam,
         sets,

@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools/env"
 BIN = TOOLS / "bin"
+AXE = ROOT / ".tools/checks/axe/node_modules/axe-core/axe.min.js"
 PROVIDER_MIRROR = TOOLS / "plugins"
 OLDEST_REDIS = ROOT / ".tools/checks/redis/bin/redis-server"
 GITEA = ROOT / ".tools/checks/gitea/bin/gitea"

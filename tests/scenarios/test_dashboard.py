@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from harness.api import Api
-from harness.browser import chromium, visitor
+from harness.browser import assert_accessible, confirm, visitor
 from harness.net import http
 from harness.paths import ROOT
 from harness.resources import group, record, user, zone
@@ -16,31 +16,6 @@ from harness.waiting import wait_until
 
 ASSETS = ROOT / "dispatcher/assets"
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser, enter, fleet):
-    """Opens a page in a new browser, which sends the dispatcher's own token if there is one."""
-
-    def visit(url, **options):
-        headers = fleet.own_token if (fleet.folder / "api-token").exists() else {}
-        return enter(visitor(browser, url, extra_http_headers=headers, **options))
-
-    return visit
-
-
-def confirm(page, label, reason=None):
-    page.get_by_role("main").get_by_role("button", name=label, exact=True).click()
-    if reason:
-        page.get_by_label("Reason").fill(reason)
-    page.get_by_role("dialog").get_by_role("button", name=label, exact=True).click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_an_event_is_followed_to_a_held_plan_approved_and_watched_to_applied(fleet, visit):
@@ -79,6 +54,8 @@ def test_an_event_is_followed_to_a_held_plan_approved_and_watched_to_applied(fle
     run = visit(f"{url}/#/runs/{sent.result(final=True)['run_id']}")
     expect(run.locator(".changes")).to_contain_text("aws_iam_user.ann")
     expect(run.get_by_role("log")).to_have_text(log.text_content())
+    expect(run.locator(".facts")).to_contain_text(sent.result(final=True)["run_id"])
+    assert_accessible(run)
     page.get_by_role("link", name="History").click()
     expect(page.get_by_role("row", name="as agreed")).to_contain_text("approve")
     fleet.assert_converged(user("ann", tags={"team": "platform"}))
@@ -133,7 +110,8 @@ def test_a_plan_is_found_and_rejected_by_keyboard_alone(fleet, visit):
     expect(page.get_by_role("link", name="dev/iam")).to_be_focused()
     # The row is drawn again as its stack runs, and keeps the focus.
     again = fleet.client.put(group("readers", "dev")).result()
-    expect(page.get_by_role("row", name="dev/iam")).to_contain_text(again["run_id"][-8:])
+    run = page.get_by_role("row", name="dev/iam").get_by_role("link", name="run")
+    expect(run).to_have_attribute("href", f"#/runs/{again['run_id']}")
     expect(page.get_by_role("link", name="dev/iam")).to_be_focused()
 
     keys.type("/staging\n\n")
@@ -210,16 +188,20 @@ def test_work_is_cancelled_and_a_halted_rollout_abandoned(fleet, visit):
     url = fleet.url(fleet.dispatcher())
     sent = fleet.client.put(user("ann", "dev", "staging", "prod"))
     sent.accepted()
-    page = visit(f"{url}/#/rollouts")
+    page = visit(f"{url}/#/changes")
+    page.get_by_role("row", name="wave 1 of 2").get_by_role("link", name="put iam_user/ann").click()
     expect(page.locator(".waves p")).to_have_text(["Wave 1 1 stack", "Wave 2 2 stacks"])
 
     page.get_by_title("dev/iam: queued").click()
     confirm(page, "Cancel work")
     page.get_by_role("link", name="Overview").click()
-    page.get_by_role("row", name="halted").get_by_role("link", name="Open").click()
+    page.locator("#alarms .notice", has_text="halted").get_by_role("link", name="Open").click()
+    expect(page.get_by_title("dev/iam: cancelled")).to_be_visible()
+    assert_accessible(page)
     confirm(page, "Abandon")
 
-    expect(page.get_by_text("No rollout has waves to go")).to_be_visible()
+    # The waves stay, each stack with its result for this change.
+    expect(page.get_by_title("prod/iam: cancelled")).to_be_visible()
     reasons = {stack: result["reason"] for stack, result in sent.results(final=True).items()}
     assert reasons == {
         "dev/iam": "cancelled_on_request",
@@ -244,7 +226,7 @@ def test_a_shared_link_leads_through_signing_in_and_offers_what_the_role_may_do(
     sign_in("a guess")
     expect(page.get_by_role("alert")).to_contain_text("token")
     sign_in("viewer")
-    expect(page.locator("summary")).to_contain_text("ann")
+    expect(page.locator("summary")).to_contain_text(re.compile("ann.*not applied yet"))
     expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
 
     page.get_by_role("button", name="Sign out").click()
@@ -268,7 +250,7 @@ def test_the_sign_in_link_opens_the_dashboard_and_signing_out_closes_every_tab(
     assert "token" not in page.url
     config = Path(dispatcher.env["TFLEET_CONFIG"])
     config.write_text("[accounts.prod]\nid = 7\n")
-    expect(page.get_by_role("row", name="Configuration")).to_contain_text("has refused")
+    expect(page.locator("#alarms")).to_contain_text("has refused")
 
     other = page.context.new_page()
     other.goto(fleet.url(dispatcher))

@@ -32,6 +32,8 @@ def test_a_cancelled_apply_saves_its_state_says_what_it_did_and_stays_cancelled(
     [created] = fleet.prod.users()
     assert (verdict(result), result["message"]) == (CANCELLED, "cancelled by sre: wrong file")
     assert actions(result) == {f"aws_iam_user.{created}": "create"}
+    others = {f"aws_iam_user.{name}" for name in {"ann", "bob", "cat"} - {created}}
+    assert {it["address"] for it in result["unconfirmed"]} == others
     assert (names_in(fleet.state(fleet.prod, "iam")), lock_of(fleet)) == ([created], None)
     assert verdict(fleet.status()["prod/iam"]["result"]) == CANCELLED
 

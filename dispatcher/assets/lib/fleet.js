@@ -1,6 +1,7 @@
 // The fleet's current state, kept up to date by one stream. It fires "change" at most once a frame.
 
-import { get, stream } from "./api.js";
+import { get } from "./api.js";
+import { followChanges } from "./live.js";
 
 /** @param {StackRef} stack */
 export const idOf = ({ account, stack }) => `${account}/${stack}`;
@@ -10,6 +11,8 @@ export function refOf(id) {
   const [account = "", ...rest] = id.split("/");
   return { account, stack: rest.join("/") };
 }
+
+const UNANSWERED = "No dispatcher answers, or Redis is down. What you see may be out of date.";
 
 class Fleet extends EventTarget {
   /** @type {Me} */
@@ -24,7 +27,14 @@ class Fleet extends EventTarget {
   rollouts = [];
   /** @type {string[]} */
   warnings = [];
-  isLive = false;
+  /** @type {Outage[]} */
+  outages = [];
+  /** Why what the page shows may be out of date, if it may. */
+  lost = "";
+  /** Counts the overviews. One comes with each new stream, and a stream ends when the user's grants change. */
+  overviews = 0;
+  /** Counts the times that something has changed. */
+  updates = 0;
 
   /** @type {Summary[] | undefined} */
   #inOrder;
@@ -36,71 +46,56 @@ class Fleet extends EventTarget {
     return this.#inOrder;
   }
 
-  /**
-   * Whether to offer an action. The dispatcher decides, and may still refuse it.
-   * @param {"approver" | "admin"} role
-   * @param {string} [account]
-   */
-  may(role, account) {
-    return this.me.grants.some(
-      (grant) =>
-        [role, "admin"].includes(grant.role) && (!account || grant.accounts.some((pattern) => fits(account, pattern))),
-    );
-  }
-
-  /**
-   * Resolves once the fleet is known. A hidden tab closes its stream, since a browser has only
-   * six connections to a server for all its tabs.
-   * @returns {Promise<unknown>}
-   */
+  /** @returns {Promise<unknown>} Resolves once the fleet is known. */
   follow() {
-    let listening = this.#listen();
-    document.addEventListener("visibilitychange", () => {
-      listening.abort();
-      if (!document.hidden) listening = this.#listen();
-    });
+    followChanges((name, data) => this.#handle(name, data));
     return new Promise((resolve) => this.addEventListener("overview", resolve, { once: true }));
   }
 
-  #listen() {
-    const listening = new AbortController();
-    const handlers = {
-      overview: (/** @type {FleetInfo & {stacks: Summary[]}} */ overview) => {
-        this.isLive = true;
-        this.stacks.clear();
-        this.#setStacks(overview.stacks);
-        this.#setFleetInfo(overview);
-        this.dispatchEvent(new Event("overview"));
-      },
-      stacks: (/** @type {Summary[]} */ stacks) => this.#setStacks(stacks),
-      fleet: (/** @type {FleetInfo} */ info) => this.#setFleetInfo(info),
-    };
-    stream("changes", {}, listening.signal, handlers, (wasRefused) => {
-      this.isLive = false;
-      this.#announce();
-      // If the session has ended, reloading shows the sign-in page.
-      if (wasRefused) get("me").catch((error) => error.status === 401 && location.reload());
-    });
-    return listening;
+  /** @param {string} name @param {any} data */
+  #handle(name, data) {
+    const lost = name === "broken" ? UNANSWERED : name === "outage" ? data.message : "";
+    if (lost !== this.lost) this.announce();
+    this.lost = lost;
+    if (name === "stacks") this.#setStacks(data);
+    else if (name === "fleet") this.#setFleetInfo(data);
+    else if (name === "overview") {
+      this.overviews += 1;
+      this.stacks.clear();
+      this.#setStacks(data.stacks);
+      this.#setFleetInfo(data);
+      this.dispatchEvent(new Event("overview"));
+    } else if (name === "broken" && data) this.#explainRefusal();
+  }
+
+  /** If the session or the last role has ended, reloading shows the page that says so. */
+  #explainRefusal() {
+    get("me").then(
+      (/** @type {Me} */ me) => me.grants.length === 0 && location.reload(),
+      (error) => error.status === 401 && location.reload(),
+    );
   }
 
   /** @param {Summary[]} stacks */
   #setStacks(stacks) {
     for (const stack of stacks) this.stacks.set(idOf(stack), stack);
     this.#inOrder = undefined;
-    this.#announce();
+    this.updates += 1;
+    this.announce();
   }
 
   /** @param {FleetInfo} info */
-  #setFleetInfo({ accounts, pauses, rollouts, warnings }) {
+  #setFleetInfo({ accounts, pauses, rollouts, warnings, outages }) {
     this.accounts = new Map(accounts.map((account) => [account.name, account]));
     this.pauses = pauses;
     this.rollouts = rollouts;
     this.warnings = warnings;
-    this.#announce();
+    this.outages = outages;
+    this.updates += 1;
+    this.announce();
   }
 
-  #announce() {
+  announce() {
     if (this.#isAnnouncing) return;
     this.#isAnnouncing = true;
     requestAnimationFrame(() => {
@@ -108,12 +103,6 @@ class Fleet extends EventTarget {
       this.dispatchEvent(new Event("change"));
     });
   }
-}
-
-/** @param {string} name @param {string} pattern In which `*` stands for anything. */
-function fits(name, pattern) {
-  const parts = pattern.split("*").map((part) => part.replace(/\W/g, "\\$&"));
-  return new RegExp(`^${parts.join(".*")}$`, "i").test(name);
 }
 
 export const fleet = new Fleet();

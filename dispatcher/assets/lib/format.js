@@ -8,9 +8,6 @@ export const words = (code) => code.replaceAll("_", " ");
 /** @param {number} number @param {string} noun */
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** @param {string} id Shortened to its end, since ids begin with a timestamp. */
-export const short = (id) => id.slice(-8);
-
 /** @param {number} ms */
 export function duration(ms) {
   if (ms === 0) return "0 s";

@@ -14,10 +14,10 @@ export function listenToKeys() {
       const leaves = target.matches("[type=search]") && ["Enter", "ArrowDown"].includes(key);
       if (key !== "Escape" && !leaves) return;
       target.blur();
-      if (leaves) step(1, find(".results") ?? document);
+      if (leaves) focusFirstResult();
     } else if (previous === "g") find(`.bar [data-key="${CSS.escape(key)}"]`)?.click();
     else if (key === "/") search();
-    else if (key === "j" || key === "k") step(key === "j" ? 1 : -1, document);
+    else if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
     else if (key === "?") help();
     else if (key !== "g") {
       const button = find(`main [data-key="${CSS.escape(key)}"]`);
@@ -39,9 +39,19 @@ function search() {
   location.hash = "#/stacks";
 }
 
-/** @param {1 | -1} by @param {ParentNode} within */
-function step(by, within) {
-  const rows = /** @type {HTMLElement[]} */ ([...within.querySelectorAll("[data-row]")]);
+/** Waits for a search that has not been answered yet, unless the user moves on. */
+function focusFirstResult() {
+  const first = find(".results [data-row]:not([aria-busy=true] *)");
+  if (document.activeElement !== document.body) return;
+  if (first) first.focus();
+  else if (find("[aria-busy=true]")) requestAnimationFrame(focusFirstResult);
+}
+
+/** @param {1 | -1} by */
+function step(by) {
+  const rows = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-row]")]).filter((it) =>
+    it.checkVisibility(),
+  );
   const here = rows.indexOf(/** @type {HTMLElement} */ (document.activeElement));
   rows[here < 0 ? 0 : here + by]?.focus();
 }

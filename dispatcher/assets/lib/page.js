@@ -22,6 +22,9 @@ export function decoded(segment) {
   }
 }
 
+/** @param {number} ms Waits this long, and then until the tab can be seen. */
+export const pause = (ms) => new Promise((resolve) => setTimeout(() => requestAnimationFrame(resolve), ms));
+
 export class Page {
   #leaving = new AbortController();
   #filtered = new EventTarget();
@@ -42,7 +45,7 @@ export class Page {
   /** @param {string} name @param {string} value Stored in the URL, with no new browser history entry. */
   filter(name, value) {
     this.query[name] = value;
-    history.replaceState(null, "", href(this.path.join("/"), this.query));
+    history.replaceState(history.state, "", href(this.path.join("/"), this.query));
     this.#filtered.dispatchEvent(new Event("change"));
   }
 
@@ -66,7 +69,7 @@ export class Page {
     let fetched;
     let isBusy = false;
     const catchUp = async () => {
-      const wanted = JSON.stringify([changeKey(), fleet.isLive]);
+      const wanted = JSON.stringify([changeKey(), fleet.lost]);
       if (isBusy || wanted === fetched || this.signal.aborted) return;
       [isBusy, fetched] = [true, wanted];
       await fetch().catch(fail);
@@ -85,8 +88,24 @@ export class Page {
   async poll(ms, fetch, fail) {
     while (!this.signal.aborted) {
       await fetch().catch(fail);
-      await new Promise((resolve) => setTimeout(() => requestAnimationFrame(resolve), ms));
+      await pause(ms);
     }
+  }
+
+  /**
+   * A value for `reload` that changes when the fleet does, but at most every `ms`.
+   * @param {number} ms
+   * @param {() => boolean} [isUnderway] While this is true, the value changes even if the fleet does not.
+   */
+  paced(ms, isUnderway) {
+    let [seen, ticks] = [fleet.updates, 0];
+    const look = async () => {
+      if (seen === fleet.updates && !isUnderway?.()) return;
+      [seen, ticks] = [fleet.updates, ticks + 1];
+      this.#filtered.dispatchEvent(new Event("change"));
+    };
+    this.poll(ms, look, reportError);
+    return () => ticks;
   }
 
   leave() {

@@ -12,6 +12,7 @@ const TONES = new Map(
     ["awaiting_approval", "held"],
     ["stalled", "held"],
     ["drifted", "drift"],
+    ["rejected", "held"],
     ["running", "busy"],
     ["queued", "queued"],
     ["paused", "still"],
@@ -50,6 +51,26 @@ export function stateOf(stack) {
   // The status stays `awaiting_approval` after a rejection, and after an approval until the run ends.
   return stack.status === "awaiting_approval" ? "idle" : (stack.status ?? "idle");
 }
+
+/**
+ * All that is true of a stack, side by side: one that has failed can also be queued and paused.
+ * @param {Summary} stack
+ */
+export function statesOf(stack) {
+  const { attention, health, phase, paused, frozen } = stack;
+  const all = [
+    stateOf(stack),
+    attention && attentionStateOf(stack),
+    (health === "failed" || health === "drifted") && health,
+    phase !== "idle" && (phase === "running" ? "running" : "queued"),
+    paused && "paused",
+    frozen && "frozen",
+  ];
+  return [...new Set(all.flatMap((state) => state || []))];
+}
+
+/** @param {string} word */
+export const isState = (word) => TONES.has(word);
 
 /** @param {Summary} stack A stack that needs attention. */
 export const attentionStateOf = (stack) => (stack.plans?.length ? "awaiting_approval" : (stack.status ?? "failed"));

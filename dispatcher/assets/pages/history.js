@@ -1,21 +1,31 @@
 // Who did what.
 
 import { h } from "../lib/dom.js";
-import { fleet, refOf } from "../lib/fleet.js";
+import { refOf } from "../lib/fleet.js";
 import { ago, words } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import { badge, headRow, muted, planLink, row, runLink, stackLink } from "../parts/basics.js";
+import {
+  badge,
+  changeLink,
+  headRow,
+  planLink,
+  resourceLink,
+  row,
+  runLink,
+  someOf,
+  stackLink,
+} from "../parts/basics.js";
 import { pager } from "../parts/pager.js";
 
 /** @typedef {import("../lib/page.js").Page} Page */
 
 /** A busy fleet changes all the time, and each fetch reads the bucket. */
-const REFRESH_MS = 5000;
+const REFRESH_MS = 2000;
 
 /** @param {Page} page */
 export function historyPage(page) {
   page.setTitle("History");
-  const changeKey = () => [Math.floor(Date.now() / REFRESH_MS), fleet.pauses];
+  const changeKey = page.paced(REFRESH_MS);
   return [
     h("header", { class: "title" }, h("h1", {}, "History")),
     historyCard(page, page.query.scope ?? "*", changeKey),
@@ -31,19 +41,18 @@ export function historyCard(page, scope, changeKey) {
 }
 
 /** @param {AuditEntry} entry */
-function entryRow({ at, actor, action, scopes, resources = [], status, outcome = status, detail, plan_id, run_id }) {
+function entryRow(entry) {
+  const { at, actor, action, scopes, resources = [], more_resources = 0, detail, change_id, plan_id, run_id } = entry;
+  const outcome = entry.outcome ?? entry.status;
   return row(
     ago(at),
     actor,
     outcome ? badge(outcome) : words(action),
-    firstOf(scopes.map(scopeLink)),
-    [detail && h("div", {}, detail), muted(firstOf(resources))],
-    [run_id && runLink(run_id), " ", plan_id && planLink(plan_id)],
+    someOf(scopes.map(scopeLink)),
+    [detail && h("div", {}, detail), someOf(resources.map(resourceLink), resources.length + more_resources)],
+    [change_id && changeLink(change_id), " ", run_id && runLink(run_id), " ", plan_id && planLink(plan_id)],
   );
 }
-
-/** @param {Child[]} items */
-const firstOf = ([first, ...rest]) => [first, rest.length > 0 && muted(" and ", rest.length, " more")];
 
 /** @param {string} scope */
 export function scopeLink(scope) {

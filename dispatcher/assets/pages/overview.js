@@ -2,12 +2,14 @@
 
 import { h, listRenderer, renderer } from "../lib/dom.js";
 import { fleet } from "../lib/fleet.js";
-import { ago, count, short, words } from "../lib/format.js";
+import { count } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
+import { permissions } from "../lib/permissions.js";
 import { attentionStateOf, familiesOf, familyName, familyOf, rankOf, stateOf } from "../lib/states.js";
-import { pauseButton, resumeButton } from "../parts/actions.js";
+import { controlState, controls, resumeButton } from "../parts/actions.js";
 import {
   badge,
+  badges,
   card,
   headRow,
   longTable,
@@ -20,7 +22,11 @@ import {
   tile,
 } from "../parts/basics.js";
 import { loadCharts } from "../parts/charts.js";
-import { filterBar, isFiltered } from "../parts/filters.js";
+import { filterBar, isFiltered, searchOf } from "../parts/filters.js";
+import { hitsCard } from "../parts/hits.js";
+import { stackMessage } from "../parts/message.js";
+import { alarms } from "../parts/outages.js";
+import { pausedBy } from "../parts/pauses.js";
 import { scopeLink } from "./history.js";
 
 /** @typedef {import("../lib/page.js").Page} Page */
@@ -35,57 +41,77 @@ const MAP_FROM = 16;
 /** @param {Page} page */
 export function overviewPage(page) {
   const title = h("header", { class: "title" });
-  const drawTitle = renderer(title, (/** @type {[number, number, boolean]} */ [accounts, stacks, isPaused]) => [
-    h("h1", {}, "Overview", muted(`${count(accounts, "account")}, ${count(stacks, "stack")}`)),
-    !isPaused && fleet.may("approver") && pauseButton("*"),
+  const drawTitle = renderer(title, (/** @type {[string, Allowed, ControlState]} */ [size, may, state]) => [
+    h("h1", {}, "Overview", muted(size)),
+    controls("*", may, state),
   ]);
-  page.watch(() => drawTitle([fleet.accounts.size, fleet.stacks.size, fleet.pauses.some((it) => it.scope === "*")]));
-  return [title, attention(page), loadCharts(page), matrix(page)];
+  // A search is about its results, so they come first.
+  const summary = h("div", { class: "stack" }, attention(page), loadCharts(page));
+  page.watch(() => {
+    const size = `${count(fleet.accounts.size, "account")}, ${count(fleet.stacks.size, "stack")}`;
+    drawTitle([size, permissions({}), controlState("*", fleet.all)]);
+    summary.hidden = isFiltered(page);
+  });
+  const { filters, accounts } = matrix(page);
+  return [title, filters, summary, accounts, hitsCard(page)];
 }
 
 /** @param {Page} page */
 function attention(page) {
   const number = h("span", { class: "count" });
-  const none = () => "Nothing. No plan is held, and no stack has failed or drifted.";
+  const none = () =>
+    alarms().length > 0
+      ? "See the top of the page. Apart from that, no plan is held, and no stack is known to have failed or drifted."
+      : "Nothing. No plan is held, and no stack has failed or drifted.";
   const list = longTable({ kind: "attention", noun: "item", step: 6, none }, attentionRow);
   page.watch(() => {
-    const rank = (/** @type {Summary} */ stack) => (stack.plans?.length ? -1 : rankOf(attentionStateOf(stack)));
-    const stacks = fleet.all.filter((stack) => stack.attention).sort((a, b) => rank(a) - rank(b));
-    const halted = fleet.rollouts.filter(({ state }) => state === "halted").map((it) => ({ ...it, waves: [] }));
-    const items = [...fleet.warnings.map((warning) => ({ warning })), ...fleet.pauses, ...halted, ...stacks];
+    const troubled = fleet.all.filter((stack) => stack.attention && stack.status !== "awaiting_approval");
+    const stacks = troubled.map((stack) => ({ ...stack, plans: [] }));
+    stacks.sort((a, b) => rankOf(attentionStateOf(a)) - rankOf(attentionStateOf(b)));
+    const pauses = fleet.pauses.map((it) => ({ ...it, mayResume: permissions({ scope: it.scope }).resume?.allowed }));
+    const items = [...pauses, ...heldChanges(), ...stacks];
     list.show(items);
-    number.textContent = items.length > 0 ? items.length.toLocaleString("en") : "";
-    page.setTitle(items.length > 0 ? `(${items.length}) Overview` : "Overview");
+    const total = items.length + alarms().length;
+    number.textContent = total > 0 ? total.toLocaleString("en") : "";
+    page.setTitle(total > 0 ? `(${total}) Overview` : "Overview");
   });
   return card(["Needs attention", number], list.node);
 }
 
-/** @param {Summary | Pause | Rollout | {warning: string}} item */
+/** @typedef {{first: Summary, plan: HeldPlan, plans: number, accounts: number}} HeldChange */
+
+/** The held plans, with those of one change as one item. @returns {HeldChange[]} */
+function heldChanges() {
+  const all = fleet.all.flatMap((stack) => (stack.held ?? []).map((plan) => ({ stack, plan })));
+  return [...Map.groupBy(all, ({ plan }) => plan.change_id ?? plan.plan_id).values()].flatMap((own) => {
+    const accounts = new Set(own.map(({ stack }) => stack.account)).size;
+    return own.slice(0, 1).map(({ stack, plan }) => ({ first: stack, plan, plans: own.length, accounts }));
+  });
+}
+
+/** @param {Summary | (Pause & {mayResume?: boolean}) | HeldChange} item */
 function attentionRow(item) {
   /** @param {string} address @param {Child} text */
   const name = (address, text) => h("a", { class: "name", href: address, "data-row": true }, text);
   /** @param {string} address @param {string} text */
   const button = (address, text) => h("a", { class: "button", href: address }, text);
 
-  if ("warning" in item) return row(badge("failed"), "Configuration", item.warning, "");
   if ("scope" in item) {
-    const text = [`by ${item.actor}, `, ago(item.since), item.reason && `: ${item.reason}`];
-    return row(badge("paused"), scopeLink(item.scope), muted(text), fleet.may("approver") && resumeButton(item.scope));
+    return row(
+      badge("paused"),
+      scopeLink(item.scope),
+      muted(pausedBy(item)),
+      item.mayResume && resumeButton(item.scope),
+    );
   }
-  if ("rollout_id" in item) {
-    const address = href("rollouts");
-    const title = name(address, `rollout ${short(item.rollout_id)}`);
-    return row(badge("halted"), title, muted(item.cause), button(address, "Open"));
+  if ("plan" in item) {
+    const { first, plan, plans, accounts } = item;
+    const address = href(plans > 1 ? `changes/${plan.change_id}` : `plans/${plan.plan_id}`);
+    const where = plans > 1 ? `${count(plans, "plan")} in ${count(accounts, "account")}` : stackName(first);
+    return row(badge("awaiting_approval"), name(address, where), muted(plan.summary), button(address, "Review"));
   }
-  const plan = item.plans?.[0];
-  const address = plan ? href(`plans/${plan}`) : stackHref(item);
-  const why = h("span", { class: "muted", title: item.message }, item.message ?? words(item.reason ?? ""));
-  return row(
-    badge(attentionStateOf(item)),
-    name(address, stackName(item)),
-    why,
-    button(address, plan ? "Review" : "Open"),
-  );
+  const address = stackHref(item);
+  return row(badges(item), name(address, stackName(item)), stackMessage(item), button(address, "Open"));
 }
 
 /** @param {Page} page */
@@ -98,7 +124,9 @@ function matrix(page) {
     square(worst, account, href("stacks", { account })),
   );
 
+  const accounts = h("section", { class: "card", "aria-label": "Accounts" }, map, list.node);
   const filters = filterBar(page, (stacks) => {
+    accounts.hidden = stacks.length === 0 && searchOf(page).text !== "";
     const families = page.query.kind ? [page.query.kind] : familiesOf(fleet.all);
     const groups = groupByAccount(stacks, isFiltered(page) ? [] : [...fleet.accounts.keys()]);
     map.hidden = groups.length < MAP_FROM;
@@ -109,7 +137,7 @@ function matrix(page) {
     const ranked = groups.map((it) => ({ ...it, needs: needs(it), families, account: fleet.accounts.get(it.name) }));
     list.show(ranked.sort((a, b) => b.needs - a.needs));
   });
-  return h("section", { class: "card", "aria-label": "Accounts" }, filters, map, list.node);
+  return { filters, accounts };
 }
 
 /**

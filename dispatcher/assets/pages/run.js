@@ -3,7 +3,8 @@
 import { get, Problem } from "../lib/api.js";
 import { h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
-import { ago, short } from "../lib/format.js";
+import { ago } from "../lib/format.js";
+import { permissions } from "../lib/permissions.js";
 import { cancelButton } from "../parts/actions.js";
 import { badge, card, facts, failIn, runLink, stackLink } from "../parts/basics.js";
 import { runLog } from "../parts/log.js";
@@ -11,36 +12,44 @@ import { reportCard } from "../parts/report.js";
 
 /** @param {import("../lib/page.js").Page} page @param {string} id */
 export function runPage(page, id) {
-  page.setTitle(`Run ${short(id)}`);
+  page.setTitle("Run");
   const [top, report] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
   const running = () => fleet.all.find(({ run_id, phase }) => run_id === id && phase === "running");
   /** @type {RunEnd | undefined} */
   let end;
 
-  const draw = renderer(top, (/** @type {[Summary | undefined, RunEnd | undefined]} */ [active, ended]) => {
-    const stack = ended ?? active;
-    return [
-      h(
-        "header",
-        { class: "title" },
-        h("h1", {}, `Run ${short(id)}`, stack && badge(ended?.outcome ?? "running")),
-        active && fleet.may("approver", active.account) && cancelButton(idOf(active)),
-      ),
-      facts([
-        ["Stack", stack && stackLink(stack, true)],
-        ["Ended", ended && [ago(ended.ended), `: ${ended.message}`]],
-        ["Took over from", ended?.after_lost_run && runLink(ended.after_lost_run)],
-        ["Id", h("code", {}, id)],
-      ]),
-    ];
-  });
-  page.watch(() => draw([running(), end]));
+  const draw = renderer(
+    top,
+    (/** @type {[Summary | undefined, RunEnd | undefined, Allowed]} */ [active, ended, may]) => {
+      const stack = ended ?? active;
+      return [
+        h(
+          "header",
+          { class: "title" },
+          h("h1", {}, stack ? `Run of ${idOf(stack)}` : "Run", stack && badge(ended?.outcome ?? "running")),
+          active && may.cancel?.allowed && cancelButton(idOf(active)),
+        ),
+        facts([
+          ["Stack", stack && stackLink(stack, true)],
+          ["Ended", ended && ago(ended.ended)],
+          ["Outcome", ended && h("span", { class: "text" }, ended.message)],
+          ["Took over from", ended?.after_lost_run && runLink(ended.after_lost_run, "a lost run")],
+          ["Id", h("code", {}, id)],
+        ]),
+      ];
+    },
+  );
+  const show = () => {
+    const active = running();
+    draw([active, end, active ? permissions({ scope: idOf(active) }) : {}]);
+  };
+  page.watch(show);
 
   const fetch = async () => {
     if (running()) return;
     const run = await get(`runs/${encodeURIComponent(id)}`);
     end = run.outcome && run;
-    draw([running(), end]);
+    show();
     // Nobody knows what a lost run has changed.
     replace(report, run.outcome !== "lost" && reportCard(run, "Changes"));
   };

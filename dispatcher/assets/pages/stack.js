@@ -3,22 +3,34 @@
 import { get } from "../lib/api.js";
 import { add, h, renderer, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
-import { ago, pretty, short, words } from "../lib/format.js";
+import { ago, pretty, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
-import { stateOf, toneOf } from "../lib/states.js";
+import { permissions } from "../lib/permissions.js";
+import { toneOf } from "../lib/states.js";
+import { controlState, controls, overrideButton, reconcileButton } from "../parts/actions.js";
 import {
-  cancelButton,
-  overrideButton,
-  pauseButton,
-  reconcileButton,
-  resumeButton,
-  retryButton,
-} from "../parts/actions.js";
-import { badge, card, empty, facts, failIn, muted, row, runLink, stackHref, table } from "../parts/basics.js";
+  badge,
+  badges,
+  card,
+  empty,
+  facts,
+  failIn,
+  muted,
+  notFound,
+  resourceHref,
+  resourceLink,
+  row,
+  runLink,
+  someOf,
+  stackHref,
+  table,
+} from "../parts/basics.js";
 import { changeList, tally } from "../parts/changes.js";
 import { dependencyGraph } from "../parts/graph.js";
 import { latestLog } from "../parts/log.js";
+import { stackMessage, stackRoute } from "../parts/message.js";
 import { pager } from "../parts/pager.js";
+import { pauseNotice, pausesOver } from "../parts/pauses.js";
 import { reportCard } from "../parts/report.js";
 import { historyCard } from "./history.js";
 
@@ -40,53 +52,66 @@ const summaryOf = (stack) => fleet.stacks.get(idOf(stack));
 export function stackPage(page, stack) {
   page.setTitle(decoded(idOf(stack)));
   const [chosen, , content = latestRun] = TABS.find(([tab]) => tab === (page.query.tab ?? "")) ?? [""];
+  if (!summaryOf(stack) && chosen !== "history") {
+    page.watch(() => summaryOf(stack) && dispatchEvent(new Event("hashchange")));
+    const history = h("a", { class: "link", href: stackHref(stack, "history") }, "history");
+    return notFound(
+      "No such stack",
+      `There is no stack ${decoded(idOf(stack))} that you may see. If it was deleted, it still has its `,
+      history,
+      ".",
+    );
+  }
   const tabs = TABS.map(([tab, label]) =>
     h("a", { href: stackHref(stack, tab), "aria-current": tab === chosen && "page" }, label),
   );
   const top = h("div", { class: "stack" });
-  const draw = renderer(top, (/** @type {[Summary | undefined, Pause[]]} */ [summary]) => heading(stack, summary));
-  page.watch(() => draw([summaryOf(stack), fleet.pauses]));
+  const draw = renderer(top, (/** @type {[Summary | undefined, Pause[], Allowed]} */ shown) =>
+    heading(stack, ...shown),
+  );
+  page.watch(() => draw([summaryOf(stack), pausesOver(idOf(stack)), permissions({ scope: idOf(stack) })]));
   return [top, h("nav", { class: "tabs", "aria-label": "About this stack" }, tabs), content(page, stack)];
 }
 
-/** @param {StackRef} stack @param {Summary | undefined} summary */
-function heading({ account, stack }, summary) {
+/** @param {StackRef} stack @param {Summary | undefined} summary @param {Pause[]} pauses @param {Allowed} may */
+function heading({ account, stack }, summary, pauses, may) {
   const owner = h("a", { class: "muted", href: href("stacks", { account }) }, account);
   const name = h("span", {}, owner, muted(" / "), decoded(stack));
   // A deleted stack has no summary, but still has its history.
   if (!summary) return h("header", { class: "title" }, h("h1", {}, name));
 
-  const { status = "", reason, message, plans = [] } = summary;
+  const { status = "", reason, message, held = [] } = summary;
   const isUneventful = toneOf(status) === "good" || status === "awaiting_approval";
   return [
-    h("header", { class: "title" }, h("h1", {}, name, badge(stateOf(summary))), actions(summary)),
-    plans.map((plan) =>
+    h("header", { class: "title" }, h("h1", {}, name, badges(summary)), actions(summary, may)),
+    pauses.map(pauseNotice),
+    held.map((plan) =>
       h(
         "div",
         { class: "notice held" },
-        h("p", {}, h("b", {}, `Plan ${short(plan)} awaits approval. `), status === "awaiting_approval" && message),
-        h("a", { class: "button", href: href(`plans/${plan}`), "data-row": true }, "Review"),
+        h("p", {}, h("b", {}, "A plan awaits approval: "), plan.summary),
+        h("a", { class: "button", href: href(`plans/${plan.plan_id}`), "data-row": true }, "Review"),
       ),
     ),
     message &&
       !isUneventful &&
-      h("div", { class: `notice ${toneOf(status)}` }, h("p", {}, h("b", {}, `${words(reason ?? status)}: `), message)),
+      h(
+        "div",
+        { class: `notice ${toneOf(status)}` },
+        h("div", {}, h("b", {}, `${words(reason ?? status)}: `), stackMessage(summary)),
+      ),
   ];
 }
 
-/** @param {Summary} summary */
-function actions(summary) {
+/** @param {Summary} summary @param {Allowed} may */
+function actions(summary, may) {
   const scope = idOf(summary);
-  const isApprover = fleet.may("approver", summary.account);
-  const isAdmin = fleet.may("admin", summary.account);
-  const hasWork = summary.phase !== "idle" || summary.status === "waiting";
+  const needsRepair = [summary.health, summary.status].some((it) => it === "drifted" || it === "failed");
   return [
-    isAdmin && summary.frozen && overrideButton(scope),
-    isApprover && summary.health === "failed" && retryButton(scope),
-    isApprover && [summary.health, summary.status].includes("drifted") && reconcileButton(scope, true),
-    isApprover && reconcileButton(scope, false),
-    isApprover && (fleet.pauses.some((it) => it.scope === scope) ? resumeButton(scope) : pauseButton(scope)),
-    isApprover && hasWork && cancelButton(scope),
+    may.override?.allowed && summary.frozen && overrideButton(scope),
+    may.repair?.allowed && needsRepair && reconcileButton(scope, true),
+    may.check?.allowed && reconcileButton(scope, false),
+    controls(scope, may, controlState(scope, [summary])),
   ];
 }
 
@@ -99,8 +124,7 @@ function actions(summary) {
  */
 function detailed(page, stack, draw, changeKey) {
   const part = h("div", { class: "stack" });
-  const route = `stacks/${encodeURIComponent(stack.account)}/${encodeURIComponent(stack.stack)}`;
-  const fetch = async () => replace(part, await draw(await get(route)));
+  const fetch = async () => replace(part, await draw(await get(stackRoute(stack))));
   page.reload(() => [summaryOf(stack), changeKey?.()], fetch, failIn(part));
   return part;
 }
@@ -117,7 +141,7 @@ function latestRun(page, stack) {
         "Expiring",
         table(
           ["When", "Resource", "What"],
-          detail.expiring.map((it) => row(ago(it.at), it.resource, it.what)),
+          detail.expiring.map((it) => row(ago(it.at), resourceLink(it.resource), it.what)),
         ),
       ),
   ]);
@@ -140,7 +164,13 @@ function statusFacts({ health, last_run, last_check, next_check, generation, not
 
 /** @param {Health} health */
 function failuresCard({ failures }) {
-  const rows = failures.map((it) => row(it.resources.join(", ") || "the whole stack", it.message, runLink(it.run_id)));
+  const rows = failures.map((it) =>
+    row(
+      it.resources.length > 0 ? someOf(it.resources.map(resourceLink)) : "the whole stack",
+      h("pre", {}, it.message),
+      runLink(it.run_id),
+    ),
+  );
   return rows.length > 0 && card("Failures", table(["Resources", "Error", ""], rows));
 }
 
@@ -152,7 +182,8 @@ async function driftCard({ health: { drift }, last_check }) {
   const repairs = drift.filter((it) => !it.undeclared_in);
   const undeclared = drift.filter((it) => it.undeclared_in).map((it) => h("li", {}, h("code", {}, it.address)));
   return [
-    repairs.length > 0 && card(["A repair would make", tally(repairs)], changeList(repairs, report?.diff)),
+    repairs.length > 0 &&
+      card(["A repair would make", tally(repairs)], changeList(repairs, report?.details, { limit: 8 })),
     undeclared.length > 0 && card(["Added by hand, and left by a repair"], h("ul", {}, undeclared)),
   ];
 }
@@ -190,7 +221,7 @@ function desiredState(page, stack) {
   const source = { route: "resources", query: { stack: idOf(stack) }, changeKey, none: "This stack has no resources." };
 
   /** @param {Desired} desired */
-  const draw = ({ kind, name, revision, stored, sent_by, resource }) => {
+  const draw = ({ kind, name, revision, stored, sent_by, resource, pending, stopped }) => {
     const origin = [
       revision != null && `revision ${revision}, `,
       sent_by.length > 0 && `sent by ${sent_by.join(", ")} `,
@@ -202,11 +233,19 @@ function desiredState(page, stack) {
       h("span", { class: "label" }, kind),
       h("b", {}, name),
       !resource && h("span", { class: "badge bad" }, "to be deleted"),
+      (stopped || pending) && badge(stopped ?? "not_applied_yet"),
       muted(origin),
     );
     // A zone can have 50,000 records, so its text is made only when it is opened.
-    const fill = () => details.childElementCount === 1 && add(details, h("pre", {}, pretty(resource)));
-    const details = h("details", { ontoggle: Boolean(resource) && fill }, summary);
+    const link = h(
+      "a",
+      { class: "link", href: resourceHref({ kind, name, account: stack.account }) },
+      "What is applied, and its versions",
+    );
+    const fill = () =>
+      details.childElementCount === 1 &&
+      add(details, [h("p", { class: "note" }, link), Boolean(resource) && h("pre", { tabindex: 0 }, pretty(resource))]);
+    const details = h("details", { ontoggle: fill }, summary);
     queueMicrotask(() => details.toggleAttribute("open", list.childElementCount <= 3));
     return details;
   };

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h, renderer } from "../lib/dom.js";
-import { ago, count, short } from "../lib/format.js";
+import { ago, count } from "../lib/format.js";
 import { badge, card, empty, muted, row, runLink, stackLink, table } from "../parts/basics.js";
 import { loadCharts } from "../parts/charts.js";
 
@@ -26,11 +26,7 @@ export function workersPage(page) {
 /** @param {WorkerList} list */
 function cards({ workers, leases }) {
   const held = Map.groupBy(leases, ({ worker }) => worker);
-  const nameOf = (/** @type {FleetWorker} */ it) => [
-    h("b", {}, it.host),
-    " ",
-    h("span", { class: "id" }, short(it.id)),
-  ];
+  const nameOf = (/** @type {FleetWorker} */ it) => [h("b", {}, it.host), " ", h("span", { class: "id" }, it.id)];
 
   const workerRows = workers.map((worker) => {
     const busy = held.get(worker.id)?.length ?? 0;

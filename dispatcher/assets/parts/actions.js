@@ -2,6 +2,8 @@
 
 import { address, post } from "../lib/api.js";
 import { byId, h } from "../lib/dom.js";
+import { fleet } from "../lib/fleet.js";
+import { count } from "../lib/format.js";
 
 const TOAST_MS = 4000;
 const WARNING_MS = 30_000;
@@ -17,7 +19,9 @@ const WARNING_MS = 30_000;
  * @property {"optional" | "required" | "none"} [reason]
  * @property {"primary" | "danger"} [style]
  * @property {string} [key] Its shortcut.
- * @property {() => void} [after]
+ * @property {Child} [content] What the action concerns, shown in the dialog.
+ * @property {string | null} [refusal] Why it cannot be done.
+ * @property {(answer: any) => unknown} [after]
  */
 
 /** @param {Action} action */
@@ -27,9 +31,10 @@ export function actionButton(action) {
 }
 
 /** @param {Action} action */
-function ask({ label, question, consequence, done, route, body, reason = "optional", style, after }) {
+export function ask(action) {
+  const { label, question, consequence, content, done, route, body, reason = "optional", style, after } = action;
   const why = h("input", { name: "reason", maxlength: 500, required: reason === "required", autocomplete: "off" });
-  const refusal = h("p", { class: "problem", role: "alert" });
+  const refusal = h("p", { class: "problem", role: "alert" }, action.refusal);
   const confirm = h("button", { class: style ?? "primary" }, label);
 
   /** @param {SubmitEvent} event */
@@ -39,9 +44,10 @@ function ask({ label, question, consequence, done, route, body, reason = "option
     try {
       const answer = await post(address(route), { ...body, reason: why.value.trim() || undefined });
       dialog.close();
-      if (answer?.warning) toast(`${done}: ${answer.warning}`, WARNING_MS);
-      else toast(done, TOAST_MS);
-      after?.();
+      const [first, ...others] = answer?.refused ?? [];
+      const warning = first ? `${count(others.length + 1, "plan")} still held. ${first.message}` : answer?.warning;
+      toast(warning ? `${done}: ${warning}` : done, Boolean(warning));
+      after?.(answer);
     } catch (error) {
       refusal.textContent = /** @type {Error} */ (error).message;
       confirm.disabled = false;
@@ -52,26 +58,45 @@ function ask({ label, question, consequence, done, route, body, reason = "option
     { onsubmit: carryOut },
     h("h2", {}, question),
     h("p", { class: "muted" }, consequence),
-    reason !== "none" && h("label", {}, reason === "required" ? "Reason" : "Reason (optional)", why),
+    content && h("div", { class: "content", tabindex: 0, role: "group", "aria-label": "What it concerns" }, content),
+    reason !== "none" && !action.refusal && h("label", {}, reason === "required" ? "Reason" : "Reason (optional)", why),
     refusal,
-    h("div", { class: "actions" }, h("button", { type: "button", onclick: () => dialog.close() }, "Back"), confirm),
+    h(
+      "div",
+      { class: "actions" },
+      h("button", { type: "button", onclick: () => dialog.close() }, "Back"),
+      !action.refusal && confirm,
+    ),
   );
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": question }, form);
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
+  why.focus();
 }
 
-/** @param {string} text @param {number} milliseconds */
-function toast(text, milliseconds) {
+/** @param {string} text @param {boolean} isWarning */
+export function toast(text, isWarning) {
   const note = h("p", {}, text);
   byId("toast").replaceChildren(note);
-  setTimeout(() => note.remove(), milliseconds);
+  setTimeout(() => note.remove(), isWarning ? WARNING_MS : TOAST_MS);
 }
 
 /** @param {string} scope */
 const nameOf = (scope) => (scope === "*" ? "the whole fleet" : scope);
+
+/** @param {string} outer @param {string} inner */
+export const covers = (outer, inner) =>
+  [outer === "*", outer === inner, inner.startsWith(`${outer}/`) && !outer.includes("/")].includes(true);
+
+/** @param {string} scope */
+function resumption(scope) {
+  const wider = fleet.pauses.find((it) => it.scope !== scope && covers(it.scope, scope));
+  if (wider) return `Its work still waits, because ${wider.actor} has paused ${nameOf(wider.scope)}.`;
+  const isPartly = fleet.pauses.some((it) => it.scope !== scope && covers(scope, it.scope));
+  return `The work that has been waiting goes ahead${isPartly ? ", except where a narrower pause remains" : ""}.`;
+}
 
 /** @param {string} scope */
 export const cancelButton = (scope) =>
@@ -99,9 +124,11 @@ export const pauseButton = (scope) =>
 /** @param {string} scope */
 export const resumeButton = (scope) =>
   actionButton({
-    label: "Resume",
+    label: scope === "*" ? "Resume fleet" : "Resume",
     question: `Resume ${nameOf(scope)}?`,
-    consequence: "The work that has been waiting goes ahead.",
+    get consequence() {
+      return resumption(scope);
+    },
     done: "Resumed",
     route: "resume",
     body: { scope },
@@ -144,3 +171,22 @@ export const reconcileButton = (scope, repair) =>
     body: { scope, repair },
     reason: "none",
   });
+
+/**
+ * The buttons for the fleet, an account or a stack.
+ * @param {string} scope
+ * @param {Allowed} may
+ * @param {ControlState} state
+ */
+export const controls = (scope, may, { isPaused, hasWork, hasFailed }) => [
+  may.retry?.allowed && hasFailed && retryButton(scope),
+  isPaused ? may.resume?.allowed && resumeButton(scope) : may.pause?.allowed && pauseButton(scope),
+  may.cancel?.allowed && hasWork && cancelButton(scope),
+];
+
+/** @param {string} scope @param {Summary[]} stacks Its stacks. */
+export const controlState = (scope, stacks) => ({
+  isPaused: fleet.pauses.some((it) => it.scope === scope),
+  hasWork: stacks.some((it) => it.phase !== "idle" || it.status === "waiting"),
+  hasFailed: stacks.some((it) => it.health === "failed"),
+});

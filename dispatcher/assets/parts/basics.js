@@ -1,13 +1,13 @@
 // The small pieces that every page is made of.
 
-import { h, listRenderer, replace } from "../lib/dom.js";
+import { add, h, listRenderer, replace } from "../lib/dom.js";
 import { idOf } from "../lib/fleet.js";
-import { count, short, words } from "../lib/format.js";
+import { count, words } from "../lib/format.js";
 import { decoded, href } from "../lib/page.js";
-import { stateOf, toneOf } from "../lib/states.js";
+import { stateOf, statesOf, toneOf } from "../lib/states.js";
 
 /** @param {string} state */
-export const badge = (state) => h("span", { class: `badge ${toneOf(state)}` }, words(state));
+export const badge = (state, text = words(state)) => h("span", { class: `badge ${toneOf(state)}` }, text);
 
 /** @param {Child[]} text */
 export const empty = (...text) => h("p", { class: "empty" }, text);
@@ -32,11 +32,66 @@ export const stackName = ({ account, stack }) => [muted(`${account}/`), decoded(
 export const stackLink = (stack, isRow = false) =>
   h("a", { class: "name", href: stackHref(stack), "data-row": isRow }, stackName(stack));
 
-/** @param {string} id */
-export const runLink = (id) => h("a", { class: "id", href: href(`runs/${id}`) }, `run ${short(id)}`);
+/** @param {Summary} stack */
+export const badges = (stack) =>
+  h(
+    "span",
+    { class: "badges" },
+    statesOf(stack).map((state) => badge(state)),
+  );
+
+// A link shows no part of an id, since a part could not be pasted anywhere. Its page has the whole id.
 
 /** @param {string} id */
-export const planLink = (id) => h("a", { class: "id", href: href(`plans/${id}`) }, `plan ${short(id)}`);
+export const runLink = (id, text = "run") => h("a", { class: "link", href: href(`runs/${id}`) }, text);
+
+/** @param {string} id */
+export const planLink = (id, text = "plan") => h("a", { class: "link", href: href(`plans/${id}`) }, text);
+
+/** @param {string} id */
+export const changeLink = (id, text = "change") => h("a", { class: "link", href: href(`changes/${id}`) }, text);
+
+/** @param {{kind: string, name: string, account?: string}} resource @param {Record<string, string | undefined>} [query] */
+export const resourceHref = ({ kind, name, account }, query) =>
+  href(`resources/${kind}/${name}`, { account: kind === "iam_user" ? undefined : account, ...query });
+
+/** @param {string} key As in `iam_user/ann` or `iam_role/prod/deploy`. */
+export function resourceLink(key) {
+  const [kind = "", ...rest] = key.split("/");
+  const account = kind === "iam_user" ? undefined : rest.shift();
+  return h("a", { class: "link", href: resourceHref({ kind, account, name: rest.join("/") }) }, key);
+}
+
+/**
+ * A part that is built only when it is opened.
+ * @param {Child} summary
+ * @param {() => Child | Promise<Child>} content
+ */
+export function fold(summary, content) {
+  const details = h("details", {}, h("summary", {}, summary));
+  const fill = async () => add(details, await Promise.resolve(content()).catch((error) => empty(error.message)));
+  details.addEventListener("toggle", fill, { once: true });
+  return details;
+}
+
+/** The first few of some items, and a button for the rest. @param {Child[]} items @param {number} [total] */
+export function someOf(items, total = items.length, shown = 1) {
+  const joined = (/** @type {Child[]} */ some) => some.map((item, index) => [index > 0 && ", ", item]);
+  const unnamed = total - items.length;
+  const showAll = () => {
+    replace(list, joined(items), unnamed > 0 && muted(" and ", unnamed, " more"));
+    list.querySelector("a")?.focus();
+  };
+  const more = h("button", { class: "quiet", onclick: showAll }, "and ", total - shown, " more");
+  const list = h("span", {}, joined(items.slice(0, shown)), items.length > shown && more);
+  return list;
+}
+
+/** @param {string} title @param {Child[]} advice */
+export const notFound = (title, ...advice) => [
+  h("h1", {}, title),
+  h("p", {}, advice, " ", h("a", { class: "link", href: href("stacks") }, "See all stacks"), "."),
+];
 
 /**
  * A stack as a small square. A symbol repeats the meaning of the colour.
@@ -47,7 +102,7 @@ export const tile = (stack) => square(stateOf(stack), idOf(stack), stackHref(sta
 /** @param {string} state @param {string} name @param {string} address */
 export function square(state, name, address) {
   const title = `${name}: ${words(state)}`;
-  return h("a", { class: `tile ${toneOf(state)}`, href: address, title, tabindex: -1 });
+  return h("a", { class: `tile ${toneOf(state)}`, href: address, title, "aria-label": title, tabindex: -1 });
 }
 
 /** @param {HTMLAnchorElement} square @param {string} name Shown beside the square, with the same link. */
@@ -57,6 +112,7 @@ export const named = (square, name) =>
 /** @param {[string, Child][]} pairs Those with no value are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value);
+  if (given.length === 0) return null;
   return h(
     "dl",
     { class: "facts" },
@@ -77,7 +133,7 @@ export const headRow = (headings) =>
   h(
     "tr",
     {},
-    headings.map((text) => h("th", { scope: "col" }, text)),
+    headings.map((text) => h("th", { scope: "col" }, text || h("span", { class: "unseen" }, "Links"))),
   );
 
 /** @param {string[]} headings @param {Child} rows @param {string} [kind] */

@@ -1,7 +1,8 @@
 // A plan, object by object and attribute by attribute.
 
-import { h } from "../lib/dom.js";
-import { empty } from "./basics.js";
+import { add, h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { empty, muted } from "./basics.js";
 
 const SIGNS = new Map([
   ["delete", "−"],
@@ -14,11 +15,6 @@ const SIGNS = new Map([
   ["invoke", "!"],
 ]);
 const ORDER = [...SIGNS.keys()];
-/** Splits `old → new`. Values are JSON or a remark in brackets, so an arrow inside a string is skipped. */
-const OLD_AND_NEW = /^((?:"(?:[^"\\]|\\.)*"|[^"→])*) → (.*)$/;
-
-/** Ends the first line of a change that was not made, as in `(held)`. */
-const REMARK = / \([a-z, ]+\)$/;
 
 /** @param {Change} change */
 const nameOf = ({ action, address }) => `${action} ${address}`;
@@ -38,54 +34,73 @@ export function tally(changes, held = []) {
 
 /**
  * @param {Change[]} changes
- * @param {string | null | undefined} diff It may be cut off, so `changes` says what is listed.
- * @param {Change[]} [held] Those that were not applied.
+ * @param {PlanDetails | null | undefined} details It may lack some changes, so `changes` says what is listed.
+ * @param {{held?: Change[], limit?: number}} [options] `limit` is how many are shown before a click.
  */
-export function changeList(changes, diff, held = []) {
-  if (changes.length === 0) return empty("No changes.");
-  const attributes = attributesIn(diff ?? "");
+export function changeList(changes, details, { held = [], limit = Infinity } = {}) {
+  const notes = details?.notes?.map((note) => h("p", { class: "note" }, note));
+  if (changes.length === 0) return [notes, empty("No changes.")];
+  const known = new Map(details?.changes.map((it) => [nameOf(it), it]));
   const heldNames = new Set(held.map(nameOf));
-  const items = inOrder(changes).map(({ address, action }) => {
-    const heading = h(
-      "h3",
-      {},
-      h("span", { class: `action ${action}` }, `${SIGNS.get(action) ?? ""} ${action}`),
-      h("code", {}, address),
-      heldNames.has(nameOf({ action, address })) && h("span", { class: "badge held" }, "held"),
-    );
-    const lines = attributes.get(nameOf({ action, address }))?.map(attribute);
-    return h("li", {}, heading, lines && h("dl", {}, lines));
-  });
-  const isCut = diff?.endsWith("… and more\n");
-  return [h("ul", { class: "changes" }, items), isCut && empty("The plan is too long to show every attribute.")];
+  /** @param {Change} change */
+  const item = (change) => changeItem(known.get(nameOf(change)) ?? change, heldNames.has(nameOf(change)));
+  const all = inOrder(changes);
+  const list = h("ul", { class: "changes" }, all.slice(0, limit).map(item));
+  const showRest = () => {
+    add(list, all.slice(limit).map(item));
+    foot.remove();
+  };
+  const foot = h(
+    "div",
+    { class: "foot" },
+    h("button", { type: "button", onclick: showRest }, `Show all ${all.length} changes`),
+  );
+  const cut = details?.omitted
+    ? `The plan is too large to show the attributes of ${count(details.omitted, "change")}.`
+    : "";
+  return [notes, list, all.length > limit && foot, cut && empty(cut)];
 }
 
-/** @param {Change[]} changes Sorted with destructive changes first. */
-const inOrder = (changes) => changes.toSorted((a, b) => ORDER.indexOf(a.action) - ORDER.indexOf(b.action));
+/** Why the changes of a plan are held, each reason once. @param {PlanDetails | null | undefined} details */
+export const whyHeld = (details) => [...new Set(details?.changes.flatMap((it) => it.held_because ?? []))].join("; ");
 
-/** @param {string} diff The indented lines, under the `<action> <address>` that they follow. */
-function attributesIn(diff) {
-  /** @type {Map<string, string[]>} */
-  const found = new Map();
-  let object = "";
-  for (const line of diff.split("\n")) {
-    if (!line.startsWith(" ")) object = nameIn(line);
-    else if (!found.get(object)?.push(line.trim())) found.set(object, [line.trim()]);
-  }
-  return found;
+/** @param {ChangeDetail} change @param {boolean} isHeld */
+function changeItem({ action, address, moved_from, reason, remark, attributes = [] }, isHeld) {
+  const state = isHeld ? "held" : remark;
+  const heading = h(
+    "h3",
+    {},
+    h("span", { class: `action ${action}` }, `${SIGNS.get(action) ?? ""} ${action}`),
+    h("code", {}, moved_from ? `${moved_from} → ${address}` : address),
+    state && h("span", { class: "badge held" }, state),
+  );
+  return h(
+    "li",
+    {},
+    heading,
+    reason && h("p", { class: "reason" }, `Because ${reason}.`),
+    attributes.length > 0 && h("dl", {}, attributes.map(attribute)),
+  );
 }
 
-/** @param {string} heading The first line of a change, as in `+ create the output url (held)`. */
-const nameIn = (heading) =>
-  heading
-    .slice(heading.indexOf(" ") + 1)
-    .replace(REMARK, "")
-    .replace(" the output ", " output.");
+/** Sorted with destructive changes first, and outputs last. @param {Change[]} changes */
+function inOrder(changes) {
+  const rank = (/** @type {Change} */ it) => ORDER.indexOf(it.action) + (it.address.startsWith("output.") ? 10 : 0);
+  return changes.toSorted((a, b) => rank(a) - rank(b));
+}
 
-/** @param {string} line */
-function attribute(line) {
-  const [name, ...rest] = line.split(": ");
-  const value = rest.join(": ");
-  const [, old, next] = OLD_AND_NEW.exec(value) ?? [];
-  return [h("dt", {}, name), h("dd", {}, old ? [h("del", {}, old), " → ", h("ins", {}, next)] : value)];
+/** @param {AttributeChange} change */
+function attribute({ name, before, after, lines }) {
+  const values = before && after ? [h("del", {}, before), " → ", h("ins", {}, after)] : (before ?? after);
+  return [h("dt", {}, name), h("dd", {}, lines ? markedLines(lines) : values)];
+}
+
+/** A document or a long text, with the changed lines marked. @param {MarkedLine[]} lines */
+export function markedLines(lines) {
+  /** @param {MarkedLine} line */
+  const draw = ({ mark, text }) => {
+    if (mark === "gap") return h("div", {}, muted(`… ${text}`));
+    return h(mark === "removed" ? "del" : mark === "added" ? "ins" : "div", {}, text);
+  };
+  return lines.length > 0 ? h("div", { class: "lines" }, lines.map(draw)) : empty("Only masked values differ.");
 }

@@ -4,7 +4,7 @@ import { h, renderer } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { words } from "../lib/format.js";
 import { decoded } from "../lib/page.js";
-import { familiesOf, familyName, familyOf, rankOf, stateOf, toneOf } from "../lib/states.js";
+import { familiesOf, familyName, familyOf, isState, rankOf, statesOf, toneOf } from "../lib/states.js";
 
 /** @typedef {import("../lib/page.js").Page} Page */
 
@@ -17,8 +17,8 @@ function textOf(item) {
   if (text === undefined) {
     const parts =
       "stack" in item
-        ? [decoded(idOf(item)), stateOf(item), item.reason, item.message, item.run_id, item.plans]
-        : [item.name, item.id, item.region, ...Object.entries(item.labels ?? {}).map((pair) => pair.join("="))];
+        ? [decoded(idOf(item)), item.reason, item.message, item.run_id, item.plans]
+        : [item.name, item.id, item.region, ...Object.values(item.labels ?? {})];
     text = parts.join(" ").toLowerCase();
     texts.set(item, text);
   }
@@ -28,11 +28,48 @@ function textOf(item) {
 /** @param {Page} page */
 export const isFiltered = ({ query }) => Boolean(query.q?.trim() || query.kind || query.status || query.account);
 
+/** @type {WeakMap<Map<string, Account>, Set<string>>} */
+const labelKeys = new WeakMap();
+
+/** @param {Account | undefined} account */
+const labelsOf = (account) => Object.entries(account?.labels ?? {}).map((pair) => pair.join("=").toLowerCase());
+
+/** @param {string} word */
+function isLabel(word) {
+  const keys =
+    labelKeys.get(fleet.accounts) ??
+    new Set([...fleet.accounts.values()].flatMap(labelsOf).map((label) => label.split("=", 1)[0] ?? ""));
+  labelKeys.set(fleet.accounts, keys);
+  return word.includes("=") && keys.has(word.split("=", 1)[0] ?? "");
+}
+
+/** The words of the search: labels and states, which match exactly, and the rest. @param {Page} page */
+export function searchOf({ query: { q = "" } }) {
+  const all = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const terms = all.filter((word) => !isLabel(word) && !isState(word));
+  return { labels: all.filter(isLabel), states: all.filter(isState), terms, text: terms.join(" ") };
+}
+
+/** @param {Page} page Whether a stack passes every filter but the search's text and the status. */
+function filterOf(page) {
+  const [{ kind, account }, { labels, states }] = [page.query, searchOf(page)];
+  return (/** @type {Summary} */ stack) =>
+    (!kind || familyOf(stack) === kind) &&
+    (!account || stack.account === account) &&
+    labels.every((label) => labelsOf(fleet.accounts.get(stack.account)).includes(label)) &&
+    states.every((state) => statesOf(stack).includes(state));
+}
+
+/** @param {Page} page @param {StackRef} ref */
+export function passesFilters(page, ref) {
+  const [stack, { status }] = [fleet.stacks.get(idOf(ref)), page.query];
+  return !stack || (filterOf(page)(stack) && (!status || statesOf(stack).includes(status)));
+}
+
 /** @param {Page} page The stacks that pass every filter but that of the status. */
-function candidates({ query: { q = "", kind, account } }) {
-  const terms = q.toLowerCase().split(/\s+/).filter(Boolean);
-  return fleet.all.filter((stack) => {
-    if ((kind && familyOf(stack) !== kind) || (account && stack.account !== account)) return false;
+function candidates(page) {
+  const { terms } = searchOf(page);
+  return fleet.all.filter(filterOf(page)).filter((stack) => {
     const owner = fleet.accounts.get(stack.account);
     return terms.every((term) => textOf(stack).includes(term) || (owner && textOf(owner).includes(term)));
   });
@@ -46,7 +83,7 @@ export function filterBar(page, show) {
   const search = h("input", {
     type: "search",
     value: page.query.q,
-    placeholder: "Search names, ids, labels, errors",
+    placeholder: "Find a name, address, ARN, id or label",
     "aria-label": "Search",
     "aria-keyshortcuts": "/",
   });
@@ -80,11 +117,11 @@ export function filterBar(page, show) {
     const { status } = page.query;
     const found = candidates(page);
     const numbers = new Map(status ? [[status, 0]] : []);
-    for (const state of found.map(stateOf)) numbers.set(state, (numbers.get(state) ?? 0) + 1);
+    for (const state of found.flatMap(statesOf)) numbers.set(state, (numbers.get(state) ?? 0) + 1);
     const inOrder = [...numbers].sort(([a], [b]) => rankOf(a) - rankOf(b));
     drawKinds(familiesOf(fleet.all));
     drawChips(inOrder.map(([state, number]) => [state, number, state === status]));
-    show(status ? found.filter((stack) => stateOf(stack) === status) : found);
+    show(status ? found.filter((stack) => statesOf(stack).includes(status)) : found);
   });
-  return h("div", { class: "filters", role: "search" }, search, kinds, chips);
+  return h("div", { class: "card filters", role: "search" }, search, kinds, chips);
 }

@@ -1,55 +1,54 @@
-// A run's log, line by line as it is written.
+// A run's log, line by line as it is written. It is polled, so that no tab keeps a connection for it.
 
-import { get, stream } from "../lib/api.js";
+import { get, Problem } from "../lib/api.js";
 import { add, h, replace } from "../lib/dom.js";
 import { fleet, idOf } from "../lib/fleet.js";
 import { clock } from "../lib/format.js";
+import { pause } from "../lib/page.js";
 import { card, empty, failIn, runLink } from "./basics.js";
 
 /** The browser lays out only the blocks that can be seen, of a log that may have 50,000 lines. */
 const LINES_IN_A_BLOCK = 200;
+const [POLL_MS, RETRY_MS] = [400, 2000];
 
 /** @param {string} run @param {AbortSignal} signal */
 export function runLog(run, signal) {
   const view = h("div", { class: "log live", role: "log", "aria-label": "Log", tabindex: 0 });
-  const ended = new AbortController();
-  /** @type {{at: string, text: string}[]} */
-  let waiting = [];
+  const trouble = h("div");
 
-  const flush = () => {
+  /** @param {{at: string, text: string}[]} lines */
+  const append = (lines) => {
     const isFollowing = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
-    for (const { at, text } of waiting) {
+    for (const { at, text } of lines) {
       const last = view.lastElementChild;
       const block = last && last.childElementCount < LINES_IN_A_BLOCK ? last : view.appendChild(h("div"));
       add(block, h("p", { class: /^error\b/i.test(text) && "problem" }, h("span", {}, clock(at)), text));
     }
-    waiting = [];
     if (isFollowing) view.scrollTop = view.scrollHeight;
   };
-  const end = () => {
-    ended.abort();
+  const follow = async () => {
+    for (let skip = 0; !signal.aborted; ) {
+      try {
+        const { lines, live } = await get("logs", { of: run, skip });
+        replace(trouble);
+        append(lines);
+        skip += lines.length;
+        if (!live) break;
+        await pause(POLL_MS);
+      } catch (error) {
+        const status = error instanceof Problem ? error.status : 0;
+        const isAboutToBegin = fleet.all.some((it) => it.run_id === run && it.phase === "running");
+        if (status !== 404) failIn(trouble)(/** @type {Error} */ (error));
+        else if (!isAboutToBegin) replace(trouble, empty("No log is kept. A run that found nothing to do has none."));
+        if ([400, 403, 404].includes(status) && !isAboutToBegin) break;
+        await pause(isAboutToBegin ? POLL_MS : RETRY_MS);
+      }
+    }
     view.classList.remove("live");
+    view.hidden = view.childElementCount === 0;
   };
-  const handlers = {
-    line: (/** @type {{at: string, text: string}} */ line) => {
-      if (waiting.push(line) === 1) requestAnimationFrame(flush);
-    },
-    end,
-  };
-  // EventSource hides the HTTP status, so an ordinary request fetches the error.
-  const explain = async (/** @type {boolean} */ wasRefused) => {
-    if (!wasRefused) return;
-    const error = await get("logs", { of: run }).then(
-      () => undefined,
-      (problem) => problem,
-    );
-    const isAboutToBegin = fleet.all.some((it) => it.run_id === run && it.phase === "running");
-    if (![400, 403, 404].includes(error?.status) || isAboutToBegin) return;
-    end();
-    failIn(view)(error);
-  };
-  stream("logs/stream", { of: run }, AbortSignal.any([signal, ended.signal]), handlers, explain);
-  return view;
+  follow();
+  return [trouble, view];
 }
 
 /**
