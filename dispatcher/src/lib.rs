@@ -30,8 +30,8 @@ mod webhook;
 pub use crate::access::{AccessSettings, Forbidden, Principal, Token};
 pub use crate::api::{Receipt, router, wire};
 pub use crate::commands::{
-    AccountList, Cancellation, ChangeSummary, CommandError, Commands, Decided, PlanGroup, RolloutSummary,
-    answers,
+    AccountList, Cancellation, ChangeSummary, CommandError, Commands, Decided, PlanGroup,
+    RolloutSummary, answers,
 };
 pub use crate::rollout::RolloutSettings;
 pub use crate::selectors::selectors_with_inputs;

@@ -17,6 +17,7 @@ from bench import (
     cold,
     dashboard,
     dns,
+    groups,
     iam,
     intake,
     limits,
@@ -27,6 +28,7 @@ from bench import (
     scaling,
     search,
     sets,
+    stored,
     tag,
 )
 from bench.common import Setup
@@ -52,6 +54,8 @@ EXPERIMENTS = {
         search,
         dns,
         iam,
+        groups,
+        stored,
         sets,
     )
 }

@@ -62,8 +62,17 @@ pub(crate) async fn execute(
     }
     let account = named.first().cloned();
     let fleet_names = Default::default();
-    let mut context =
-        Context { config, path, remote, account, fleet_names, actor, is_actor_named, json, markdown };
+    let mut context = Context {
+        config,
+        path,
+        remote,
+        account,
+        fleet_names,
+        actor,
+        is_actor_named,
+        json,
+        markdown,
+    };
     if let Command::Account(command) = command {
         return accounts::account(&mut context, command).await;
     }

@@ -13,6 +13,6 @@ mod tests;
 
 pub(crate) use self::follow::{Followed, follow};
 pub(crate) use self::sent::prepare;
-pub use self::standing::selectors_with_inputs;
 pub(crate) use self::sets::placed_by;
+pub use self::standing::selectors_with_inputs;
 pub(crate) use self::standing::{FOLDER, Proof, Standing};

@@ -61,7 +61,7 @@ pub(super) struct Placed {
 /// All that an account's copies depend on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Basis {
-    stamp: u64,
+    pub(super) stamp: u64,
     /// The index of the selector that the account matches.
     pub(super) entry: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]

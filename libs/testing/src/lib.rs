@@ -106,6 +106,7 @@ impl TestLedger {
             rollout: None,
             contents: None,
             durable: Vec::new(),
+            answer: Default::default(),
             audit: vec![audit("pat", AuditAction::Put)],
         }
     }

@@ -11,8 +11,8 @@ use crate::problem::unknown;
 use crate::resource::reader::{self, Fields, Node};
 use crate::text::as_text;
 use crate::{
-AccountName,     ChangeId, Digest, GroupId, InvalidText, Mode, Moment, PlanId, Problem, ResourceQuery, RunId,
-    Scope, SearchQuery, StackRef, ValidationContext,
+    AccountName, ChangeId, Digest, GroupId, InvalidText, Mode, Moment, PlanId, Problem,
+    ResourceQuery, RunId, Scope, SearchQuery, StackRef, ValidationContext,
 };
 
 const MAX_REASON_BYTES: usize = 1024;

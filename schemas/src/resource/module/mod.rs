@@ -148,7 +148,7 @@ impl Module {
 }
 
 impl ModuleSpec {
-    const FIELDS: [&str; 17] = [
+    const FIELDS: [&str; 18] = [
         "source",
         "upload",
         "version",
