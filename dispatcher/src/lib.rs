@@ -5,6 +5,7 @@
 
 mod access;
 mod api;
+mod caveats;
 mod clock;
 mod commands;
 mod conflicts;

@@ -49,6 +49,7 @@ pub struct AuditEntry {
 pub enum AuditAction {
     Put,
     Delete,
+    Undo,
     Approve,
     Reject,
     Expire,

@@ -49,7 +49,7 @@ impl Command {
     pub(crate) fn needs_no_bucket(&self) -> bool {
         matches!(
             self,
-            Self::Approve(_)
+            Self::Approve { .. }
                 | Self::Delete(_)
                 | Self::Find(_)
                 | Self::Get(_)
@@ -57,6 +57,7 @@ impl Command {
                 | Self::Reject(_)
                 | Self::Rollout(_)
                 | Self::Submit(_)
+                | Self::Undo(_)
         ) || self.target().is_some()
     }
 

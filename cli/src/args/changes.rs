@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime_serde::re::humantime::parse_duration;
-use tfleet_schemas::{AccessKeyId, Command, DnsName, Kind};
+use tfleet_schemas::{AccessKeyId, ChangeId, Command, DnsName, Kind};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Files {
@@ -87,7 +87,7 @@ pub(crate) struct Run {
     pub(crate) markdown: bool,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub(crate) struct SendOptions {
     /// Show the plan, and store and change nothing
     #[arg(long)]
@@ -102,7 +102,7 @@ pub(crate) struct SendOptions {
     pub(crate) waiting: WaitOptions,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, Copy, clap::Args)]
 pub(crate) struct WaitOptions {
     /// Return once RabbitMQ or the API has the event
     #[arg(long)]
@@ -140,6 +140,19 @@ pub(crate) struct Delete {
     /// Approve the deletion, unless the account denies it
     #[arg(long, visible_alias = "approve", requires = "local")]
     pub(crate) allow_deletion: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Undo {
+    pub(crate) change_id: ChangeId,
+    /// The reason, shown in the history and in the resources' versions
+    #[arg(long, value_name = "TEXT", value_parser = Command::check_reason)]
+    pub(crate) reason: Option<String>,
+    /// On a terminal, send it without asking
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    #[command(flatten)]
+    pub(crate) sending: SendOptions,
 }
 
 #[derive(Debug, clap::Args)]

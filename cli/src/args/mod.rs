@@ -104,6 +104,9 @@ pub(crate) enum Command {
         after_help = "Examples:\n  tfleet delete iam_user deploy-bot\n  tfleet delete route53_zone example.org --account prod --local --allow-deletion"
     )]
     Delete(Delete),
+    /// Send the versions from before a change, as a new change
+    #[command(after_help = "Example:\n  tfleet undo 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43 --dry-run")]
+    Undo(Undo),
     /// Deactivate an access key, and then delete it
     #[command(
         after_help = "Example:\n  tfleet retire-key AKIAIOSFODNN7EXAMPLE --account prod --grace 24h"
@@ -186,7 +189,13 @@ pub(crate) enum Command {
     },
     /// Approve held plans, or groups of them
     #[command(after_help = "Example:\n  tfleet approve 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
-    Approve(Decision),
+    Approve {
+        #[command(flatten)]
+        decision: Decision,
+        /// Wait until the plans have been applied, and exit with 1 if one has not
+        #[arg(long)]
+        wait: bool,
+    },
     /// Reject plans, groups or a change, until the resources are sent again
     #[command(after_help = "Example:\n  tfleet reject 3f2a9c0e7b1d4a6c8e5f0b2d9a7c1e43")]
     Reject(Decision),

@@ -53,7 +53,7 @@ fn print_group(group: &PlanGroup) {
 }
 
 /// Names each stack that has failed or is blocked, and counts the others.
-fn print_results(change: &ChangeSummary) {
+pub(super) fn print_results(change: &ChangeSummary) {
     output::line(style(format_args!("Change {}", change.change_id)).bold());
     for status in Status::ALL.map(Some).into_iter().chain([None]) {
         let stacks = Vec::from_iter(change.stacks.iter().filter(|it| it.status == status));

@@ -42,13 +42,14 @@ pub(super) async fn find(context: &Context, Find { text, limit }: Find) -> Resul
 
 fn row(hit: &Hit) -> [String; 5] {
     let address = hit.address.as_ref().map(ToString::to_string);
+    let set = hit.set.as_ref().map(|it| format!(" (set {it})")).unwrap_or_default();
     let changed = [
         hit.changed_at.map(|at| format!("{at:.0}")),
         hit.changed_by.as_ref().map(|actor| format!("by {actor}")),
     ];
     [
         hit.stack.account.to_string(),
-        format!("{} {}", hit.kind, hit.name),
+        format!("{} {}{set}", hit.kind, hit.name),
         hit.record.clone().or(address).unwrap_or_default(),
         hit.matched.clone(),
         Vec::from_iter(changed.into_iter().flatten()).join(" "),

@@ -9,6 +9,7 @@ mod control;
 mod convert;
 mod credentials;
 mod dead_letters;
+mod decided;
 mod delete;
 mod doctor;
 mod export;
@@ -30,6 +31,7 @@ mod status;
 mod submit;
 mod sync;
 mod token;
+mod undo;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -98,6 +100,7 @@ pub(crate) async fn execute(
         Command::Submit(args) => sync::submit(context, &args).await,
         Command::Ci(args) => ci::ci(context, &args).await,
         Command::Delete(args) => delete::delete(context, &args).await,
+        Command::Undo(args) => undo::undo(context, &args).await,
         Command::RetireKey(args) => credentials::retire_key(context, &args).await,
         Command::Credentials { user } => credentials::credentials(context, &user).await,
         Command::Output(args) => modules::output(context, &args).await,
@@ -119,8 +122,8 @@ pub(crate) async fn execute(
         Command::Find(args) => find::find(context, args).await,
         Command::Get(args) => get::get(context, args).await,
         Command::Plan { plan_id, .. } => plans::show(context, &plan_id).await,
-        Command::Approve(args) => plans::decide(context, &args, true).await,
-        Command::Reject(args) => plans::decide(context, &args, false).await,
+        Command::Approve { decision, wait } => plans::approve(context, &decision, wait).await,
+        Command::Reject(args) => plans::reject(context, &args).await,
         Command::Reconcile(args) => control::reconcile(context, &args).await,
         Command::Cancel(args) => control::cancel(context, &args).await,
         Command::Pause(args) => control::pause(context, &args).await,

@@ -7,7 +7,7 @@ use tfleet_ledger::{PlanTransition, StoredPlan};
 use tfleet_schemas::{Changes, Command, PlanId};
 
 use super::context::Context;
-use super::{changes, markdown};
+use super::{changes, decided, markdown};
 use crate::args::Decision;
 use crate::exit::Exit;
 use crate::{output, remote};
@@ -48,12 +48,41 @@ fn describe(transition: &PlanTransition) -> String {
     format!("{state} by {actor} at {at:.0}{details}")
 }
 
+pub(super) async fn approve(context: &Context, decision: &Decision, waits: bool) -> Result<Exit> {
+    let commands = commands(context, decision, true).await?;
+    let mut exit = send(context, &commands).await?;
+    for command in commands.iter().filter(|_| waits) {
+        match command {
+            Command::Approve { plan_id, .. } => {
+                let (plan, ended) = decided::plan(context, plan_id).await?;
+                let end = plan.end.as_ref().map(describe).unwrap_or_default();
+                context.report(&plan, format_args!("{}: {}", plan.stack, output::cell(&end)));
+                exit = exit.max(ended);
+            }
+            Command::ApproveGroup { group_id, .. } => {
+                let (change, ended) = decided::group(context, group_id).await?;
+                match context.json {
+                    true => output::json(&change),
+                    false => changes::print_results(&change),
+                }
+                exit = exit.max(ended);
+            }
+            _ => {}
+        }
+    }
+    Ok(exit)
+}
+
+pub(super) async fn reject(context: &Context, decision: &Decision) -> Result<Exit> {
+    send(context, &commands(context, decision, false).await?).await
+}
+
 /// Every id is looked up first, so that a mistyped one stops them all.
-pub(super) async fn decide(
+async fn commands(
     context: &Context,
     Decision { ids, why }: &Decision,
     approves: bool,
-) -> Result<Exit> {
+) -> Result<Vec<Command>> {
     let mut commands = Vec::new();
     for id in ids {
         let is_plan = find(context, id).await?.is_some();
@@ -68,8 +97,12 @@ pub(super) async fn decide(
             (false, false) => Command::RejectChange { change_id: id, reason },
         });
     }
+    Ok(commands)
+}
+
+async fn send(context: &Context, commands: &[Command]) -> Result<Exit> {
     let mut exit = Exit::Success;
-    for command in commands {
+    for command in commands.iter().cloned() {
         exit = exit.max(match command {
             Command::Approve { .. } | Command::Reject { .. } => {
                 print_decision(context, &context.ask(command).await?)?

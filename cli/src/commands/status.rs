@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use console::style;
 use tfleet_dispatcher::answers::{Rollouts, Statuses};
-use tfleet_dispatcher::wire::NamedAccount;
 use tfleet_ledger::{HealthStatus, LastCheck, Pause, Phase, StackStatus};
+use tfleet_schemas::AccountSummary;
 use tfleet_schemas::{AccountName, Command, Labels, Reason, RunId, Status, cause_first};
 
 use super::context::Context;
@@ -67,7 +67,7 @@ async fn filter(
     let labels: BTreeMap<AccountName, Labels> = match &context.remote {
         _ if args.label.is_empty() => BTreeMap::new(),
         Some(remote) => {
-            let accounts: Vec<NamedAccount> = remote.list("/accounts", &[]).await?;
+            let accounts: Vec<AccountSummary> = remote.list("/accounts", &[]).await?;
             accounts.into_iter().map(|it| (it.name, it.labels)).collect()
         }
         None => {

@@ -137,9 +137,8 @@ async fn send_over(
     reply_queue: Option<&str>,
 ) -> Result<()> {
     let access = &context.config.access;
-    let only_publishes = !matches!(event.request, Request::Command(_))
-        && !event.immediate
-        && event.overridefreeze.is_none();
+    let only_publishes =
+        event.request.is_change() && !event.immediate && event.overridefreeze.is_none();
     let needs_voucher =
         access.takes_vouchers() && !(only_publishes && access.lets_anyone_publish());
     let issue = async { anyhow::Ok(context.ledger().await?.issue_voucher(&event.key()).await?) };
@@ -282,7 +281,7 @@ impl Wait<'_> {
                     });
                 }
                 // Each stack's drift is its own, so a check's results are not summed up.
-                if !matches!(self.event.request, Request::Command(_)) {
+                if self.event.request.is_change() {
                     self.results.expect(accepted.stacks.iter());
                 }
                 self.replies.answer = accepted.answer.unwrap_or_default();

@@ -33,6 +33,8 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Receipt {
     #[serde(flatten)]
     pub accepted: Accepted,
+    /// Names the event, as its results do.
+    pub change_id: EventKey,
     /// The latest result of each stack that has one.
     pub results: Vec<StackResult>,
     /// Whether every stack has the result that `until` asks for.
@@ -195,7 +197,7 @@ async fn send(
         Transport { who: call.who.clone(), reply_to: None, traceparent, retries_storage: false };
     let replies = call.dispatcher().receive(&received, transport).await?;
     call.dispatcher().stored.notify_one();
-    let receipt = Receipt::of(replies, options.until)?.visible_to(call)?;
+    let receipt = Receipt::of(received.key(), replies, options.until)?.visible_to(call)?;
     await_results(call, &received.key(), receipt, options).await
 }
 
@@ -229,7 +231,9 @@ async fn read(call: &Call, event: &EventKey, until: Until) -> Result<Option<Rece
     {
         KnownEvent::New | KnownEvent::OtherContent => Ok(None),
         KnownEvent::OtherSender => Err(Problem::forbidden("the event is another sender's")),
-        KnownEvent::Replies(replies) => Receipt::of(replies, until)?.visible_to(call).map(Some),
+        KnownEvent::Replies(replies) => {
+            Receipt::of(event.clone(), replies, until)?.visible_to(call).map(Some)
+        }
     }
 }
 
@@ -252,7 +256,7 @@ fn command_event(call: &Call, name: &str, of_path: Value, body: &[u8]) -> Result
 }
 
 impl Receipt {
-    fn of(replies: Vec<Reply>, until: Until) -> Result<Self> {
+    fn of(change_id: EventKey, replies: Vec<Reply>, until: Until) -> Result<Self> {
         let (mut accepted, mut results) = (None, Vec::new());
         for reply in replies {
             match reply.body {
@@ -266,7 +270,7 @@ impl Receipt {
         let counts =
             |it: &&StackResult| until == Until::First || it.outcome.verdict.status.is_final();
         let done = results.iter().filter(counts).count() >= accepted.stacks.len();
-        Ok(Self { accepted, results, done })
+        Ok(Self { accepted, change_id, results, done })
     }
 
     /// Checks that the caller may see every stack. The sender check is not enough: an event from an

@@ -1,4 +1,4 @@
-//! Finding resources, and reading one.
+//! Finding resources, reading one, and reading what an undo would send.
 
 use axum::Json;
 use schemars::JsonSchema;
@@ -6,9 +6,11 @@ use serde::Deserialize;
 use tfleet_schemas::{AccountName, ResourceQuery, SearchQuery};
 
 use super::caller::Call;
+use super::events::OfChange;
 use super::page::Limit;
 use super::problem::{Problem, Result};
 use crate::commands::ResourceDetail;
+use crate::commands::answers::UndoPreview;
 use crate::search::Hits;
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,4 +33,11 @@ pub(super) async fn search(call: Call, query: OfText) -> Result<Json<Hits>> {
 
 pub(super) async fn show(call: Call, query: ResourceQuery) -> Result<Json<ResourceDetail>> {
     Ok(Json(call.dispatcher().commands.resource_for(&query, &call.who).await?))
+}
+
+pub(super) async fn undo(
+    call: Call,
+    OfChange { change_id }: OfChange,
+) -> Result<Json<UndoPreview>> {
+    Ok(Json(call.dispatcher().commands.undo_preview(&change_id, &call.who).await?))
 }

@@ -30,6 +30,7 @@ pub(super) fn table() -> Table {
     api.get(("/plans", "list_plans", "List the plans that await approval"), stacks::plans);
     api.get(("/plans/{plan_id}", "get_plan", "Read a plan, and how it ended"), fleet::plan);
     api.get(("/changes/{change_id}", "get_change", "Read a change's results, and each group of its plans"), fleet::change);
+    api.get(("/undo", "get_undo", "Read what an undo of a change would send"), resources::undo);
     api.get(("/runs/{run_id}", "get_run", "Read how a run ended, and what it changed"), fleet::run);
     api.get(("/logs", "get_log", "Read up to 5,000 lines of a run's log"), fleet::log);
     api.get(("/history", "list_history", "List who did what, newest first"), fleet::history);
@@ -56,6 +57,7 @@ pub(super) fn table() -> Table {
     api.command::<Nothing, Kept>(("/reviews", "tfleet.review.keep", "Keep a dry run as the review of a pull request"));
     api.command::<OfAccount, AccountSummary>(("/accounts/{account}/retire", "tfleet.account.retire", "Let go of an account that is set aside"));
     api.command::<OfAccount, AccountSummary>(("/accounts/{account}/approve", "tfleet.account.approve", "Approve an account's new labels"));
+    api.command_with_results(("/undo", "tfleet.change.undo", "Send the versions from before a change"));
     api.command_with_results(("/reconcile", "tfleet.stack.reconcile", "Check for drift, or repair it"));
 
     api.get(("/modules/view", "get_module", "Read a module's or a cluster's objects, graph and outputs"), worker_requests::view);

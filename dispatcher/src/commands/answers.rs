@@ -8,6 +8,7 @@ use tfleet_schemas::{HistoryEntry, RolloutId, StackRef};
 use super::RolloutSummary;
 pub use super::outages::Outage;
 pub use super::resources::{ResourceDetail, ResourceState, VersionDetail};
+pub use super::undo::{UndoPreview, UndoneResource};
 pub use crate::search::{Hit, Hits};
 
 #[derive(Debug, Serialize, Deserialize)]

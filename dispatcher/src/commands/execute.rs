@@ -33,6 +33,7 @@ impl Commands {
         Ok(match command {
             Command::ShowPlan { plan_id } => json!(self.plan(plan_id).await?),
             Command::ShowChange { change_id } => json!(self.change_for(change_id, who).await?),
+            Command::ShowUndo { change_id } => json!(self.undo_preview(change_id, who).await?),
             Command::ApproveGroup { group_id, reason } => {
                 json!(
                     self.decide_all(group_id, PlanState::Approved, (who, by(reason.as_deref())))
@@ -109,7 +110,10 @@ impl Commands {
             Command::ApproveLabels { account, labels_id, reason } => {
                 json!(self.approve_labels(account, labels_id, by(reason.as_deref())).await?)
             }
-            Command::Reconcile { .. } | Command::Refresh { .. } | Command::Retry { .. } => {
+            Command::Reconcile { .. }
+            | Command::Refresh { .. }
+            | Command::Retry { .. }
+            | Command::Undo { .. } => {
                 return Err(CommandError::Refused(
                     "this command starts runs: send it as an event".into(),
                 ));

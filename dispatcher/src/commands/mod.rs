@@ -12,6 +12,7 @@ mod reviews;
 mod rights;
 mod rollouts;
 mod stops;
+mod undo;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

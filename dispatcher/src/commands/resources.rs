@@ -23,6 +23,8 @@ const MAX_LINES: usize = 400;
 pub struct ResourceDetail {
     #[serde(flatten)]
     pub id: ResourceId,
+    /// The set that it is in.
+    pub set: Option<String>,
     /// The version that is applied, with secrets masked. It is null if none is.
     pub active: Option<Value>,
     /// Present if the newest version is not applied everywhere.
@@ -130,6 +132,7 @@ impl Commands {
         let active = active.map(|(it, plain)| document::masked(it, &plain));
         Ok(ResourceDetail {
             id,
+            set: self.ledger.sets_of(std::slice::from_ref(&key)).await?.remove(&key),
             active,
             pending,
             stacks: self.states(&key, &placements).await?,

@@ -29,7 +29,11 @@ fn requirement(command: &Command) -> (Right, Object<'_>) {
         Command::Rollouts {} | Command::Find(_) | Command::ShowResource(_) => {
             (Right::View, Object::Listing(&Scope::Fleet))
         }
-        Command::ShowChange { .. } => (Right::View, Object::Listing(&Scope::Fleet)),
+        Command::ShowChange { .. } | Command::ShowUndo { .. } => {
+            (Right::View, Object::Listing(&Scope::Fleet))
+        }
+        // Intake then checks each resource, as it does for a put.
+        Command::Undo { .. } => (Right::Plan, Object::Listing(&Scope::Fleet)),
         Command::ApproveGroup { .. }
         | Command::RejectGroup { .. }
         | Command::RejectChange { .. } => (Right::Operate, Object::Listing(&Scope::Fleet)),

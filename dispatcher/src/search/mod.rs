@@ -35,6 +35,8 @@ pub struct Hit {
     /// The resource that has it.
     pub kind: Kind,
     pub name: String,
+    /// The set that the resource is in.
+    pub set: Option<String>,
     /// The object. It is null if the resource itself has matched.
     pub address: Option<Address>,
     /// The text that has matched.
@@ -78,7 +80,11 @@ impl Search {
         found.truncate(query.limit);
         let keys = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|(key, _)| key.clone())));
         let versions = BTreeMap::from_iter(keys.iter().zip(ledger.versions(&keys).await?));
-        let items = found.into_iter().map(|(key, hit)| hit.with_last_change(&versions[&key]));
+        let sets = ledger.sets_of(&keys).await?;
+        let items = found.into_iter().map(|(key, hit)| Hit {
+            set: sets.get(&key).cloned(),
+            ..hit.with_last_change(&versions[&key])
+        });
         Ok(Hits { items: items.collect(), more })
     }
 }
@@ -149,6 +155,7 @@ impl Cached {
                             stack: stack.clone(),
                             kind: owner.key.kind(),
                             name: owner.name.clone(),
+                            set: None,
                             address: item.address.clone(),
                             matched: searchable.index.text_of(&found),
                             record: item.record.as_deref().map(str::to_owned),

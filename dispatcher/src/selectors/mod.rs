@@ -10,9 +10,11 @@ mod sets;
 mod standing;
 #[cfg(test)]
 mod tests;
+mod undo;
 
 pub(crate) use self::follow::{Followed, follow};
 pub(crate) use self::sent::prepare;
 pub(crate) use self::sets::placed_by;
 pub use self::standing::selectors_with_inputs;
 pub(crate) use self::standing::{FOLDER, Proof, Standing};
+pub(crate) use self::undo::{earlier, replaced_by, restore};

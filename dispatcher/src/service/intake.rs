@@ -5,29 +5,25 @@ use std::sync::atomic::Ordering;
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use tfleet_broker::{Delivery, Queue, VOUCHER_HEADER};
-use tfleet_ledger::{Debounce, EventOrigin, KnownEvent};
+use tfleet_ledger::{EventOrigin, KnownEvent};
 use tfleet_schemas::{
     Accepted, AuditAction, AuditEntry, Check, Command, Coverage, Event, MAX_REPLY_BYTES, Mode,
-    Problem, Received, Refusal, Rejected, Reply, ReplyBody, Request, ReturnAddress, Scope,
-    Unreadable, ValidationContext, to_json,
+    Received, Refusal, Reply, ReplyBody, Request, ReturnAddress, Scope, Unreadable,
+    ValidationContext, to_json,
 };
 use tfleet_telemetry::{Span, metrics};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
+use super::refusals::{refuse, reject};
 use super::{Dispatcher, Error};
 use crate::access::Principal;
 use crate::clock::now;
 use crate::commands::{Actor, CommandError, is_read_only};
-use crate::fan_out::{audit_entries, fan_out};
-use crate::reviews;
-use crate::sets::SetChange;
-use crate::{conflicts, rollout, selectors, versions};
 
 /// Events are stored one by one, in order. A batch shares the wait for RabbitMQ to confirm its
 /// replies.
 const BATCH: u16 = 64;
-const MAX_ERRORS: usize = 1001;
 const QUESTIONS_AT_ONCE: usize = 8;
 const QUESTIONS_WAITING: usize = 32;
 /// The rest of a reply is its envelope.
@@ -249,8 +245,8 @@ impl Dispatcher {
         let who = &who.clone().sending(&event);
         let reply = match &event.request {
             Request::Command(command) => {
-                match self.execute_command(&event, command, who, origin).await {
-                    Ok(accepted) => accepted.map(|it| Reply::new(&key, ReplyBody::Accepted(it))),
+                match self.execute_command(received, &event, command, who, origin).await {
+                    Ok(reply) => reply,
                     Err(CommandError::Ledger(error)) => return Err(error),
                     Err(error) => Some(refuse(received, error.refusal(), error.to_string())),
                 }
@@ -263,112 +259,24 @@ impl Dispatcher {
         Ok(reply.map(Stored::New))
     }
 
-    pub(super) async fn admit(
-        &self,
-        received: &Received<'_>,
-        event: &Event,
-        who: &Principal,
-        origin: &EventOrigin,
-    ) -> Result<Option<Reply>, tfleet_ledger::Error> {
-        let rules = self.rules();
-        let _lock = self.intake_lock.lock().await;
-        let set = match SetChange::of(&self.ledger, (event, who), &rules.accounts).await? {
-            Ok(set) => set,
-            Err((reason, problems)) => return Ok(Some(reject(received, reason, problems))),
-        };
-        let narrowed = set.narrow(event);
-        let event = narrowed.as_ref().unwrap_or(event);
-        let mut requests =
-            if event.dryrun { event.request.dry_run_requests() } else { event.request.requests() };
-        let key = received.key();
-        for request in &mut requests {
-            request.version.set_event(&key);
-            request.version.without_secrets = who.without_secrets(request);
-            request.version.conditions = who.conditions(request);
-        }
-        requests.extend(set.deletions());
-        let selectors = selectors::prepare(
-            &self.ledger,
-            (event, who),
-            &rules.accounts,
-            &mut requests,
-            &set.withdrawn,
-        )
-        .await?;
-        let narrowed = set.leave_unchanged(narrowed.as_ref(), &mut requests);
-        let event = narrowed.as_ref().unwrap_or(event);
-        // That may have added some.
-        requests.iter_mut().for_each(|request| request.version.set_event(&key));
-        let resources: Vec<_> = requests.iter().map(|request| request.id.key()).collect();
-        let known = self.ledger.look_up(&resources).await?;
-        let forbidden = who.authorize_event(event, &requests, &known);
-        if !forbidden.is_empty() {
-            return Ok(Some(reject(received, Refusal::Forbidden, forbidden)));
-        }
-
-        let mut accepted = match fan_out(event, &requests, &known, &who.authors(), &rules.accounts)
-        {
-            Ok(accepted) => accepted,
-            Err(conflicts) => {
-                let problems = conflicts.iter().map(|(index, conflict)| {
-                    let path = format!("{}/{}", event.pointer(*index), conflict.field());
-                    Problem::new(path, conflict.to_string())
-                });
-                return Ok(Some(reject(received, Refusal::Invalid, problems.collect())));
-            }
-        };
-
-        let conflicts = conflicts::find(&self.ledger, &requests, &known, &accepted).await?;
-        if !conflicts.is_empty() {
-            let problems = conflicts
-                .into_iter()
-                .map(|(index, message)| Problem::new(event.pointer(index), message));
-            return Ok(Some(reject(received, Refusal::Invalid, problems.collect())));
-        }
-
-        let actor = &who.actor();
-        let rollout = rules.staging.stage(&accepted, actor, &rules.accounts);
-        accepted.audit =
-            audit_entries(event, actor, &accepted, event.immediate && rollout.is_some());
-        set.add_to(&mut accepted, event);
-        reviews::bind(&self.ledger, (event, who), (&requests, &known), &mut accepted).await?;
-        accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
-        accepted.contents = accepted.rollout.as_ref().and_then(|_| rollout::contents(&accepted));
-
-        let sender = versions::Origin {
-            event,
-            actor,
-            undoes: None,
-            reason: event.overridefreeze.as_deref(),
-        };
-        let sent = if let Request::Put(resources) = &event.request { &resources[..] } else { &[] };
-        let versions = versions::prepare(&self.ledger, sender, sent, &known, &accepted).await?;
-
-        accepted.durable.extend(selectors.values().cloned());
-
-        let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
-        if !self.ledger.admit(&known, &accepted, origin, settle).await? {
-            return Ok(None);
-        }
-        if let Err(error) = self.ledger.add_versions(&versions).await {
-            tracing::warn!(%error, "this change is missing from its resources' versions");
-        }
-        self.note_selectors(selectors.into_keys());
-        tracing::info!(stacks = accepted.stacks.len(), dry_run = event.dryrun, "event accepted");
-        Ok(Some(Reply::new(&accepted.event, ReplyBody::Accepted(accepted.accepted()))))
-    }
-
     /// Returns `None` if another dispatcher has stored the same event meanwhile.
     async fn execute_command(
         &self,
+        received: &Received<'_>,
         event: &Event,
         command: &Command,
         who: &Principal,
         origin: &EventOrigin,
-    ) -> Result<Option<Accepted>, CommandError> {
+    ) -> Result<Option<Reply>, CommandError> {
+        let reply = |accepted| Reply::new(&event.key(), ReplyBody::Accepted(accepted));
         if let Some((scope, mode)) = command.check() {
             self.commands.authorize(command, who).await?;
-            return self.reconcile(event, scope, mode, who, origin).await;
+            return Ok(self.reconcile(event, scope, mode, who, origin).await?.map(reply));
+        } else if let Command::Undo { change_id, reason } = command {
+            self.commands.authorize(command, who).await?;
+            return self
+                .admit_undo(received, event, (change_id, reason.as_deref()), who, origin)
+                .await;
         }
         let answer = Some(self.commands.execute(command, who).await?);
         let accepted = Accepted { event_id: event.id.clone(), stacks: Vec::new(), answer };
@@ -379,7 +287,7 @@ impl Dispatcher {
         {
             tracing::warn!(%error, "a repeat of this command will not be recognised");
         }
-        Ok(Some(accepted))
+        Ok(Some(reply(accepted)))
     }
 
     async fn reconcile(
@@ -433,17 +341,4 @@ impl Stored {
 
 fn read(delivery: &Delivery) -> Result<Received<'_>, Unreadable> {
     Received::read_with(&delivery.attributes(), delivery.body())
-}
-
-pub(super) fn refuse(received: &Received<'_>, reason: Refusal, why: String) -> Reply {
-    reject(received, reason, vec![Problem::new("", why)])
-}
-
-pub(super) fn reject(received: &Received<'_>, reason: Refusal, mut errors: Vec<Problem>) -> Reply {
-    errors.truncate(MAX_ERRORS);
-    // The messages may quote the event, so only the path of the first error is logged.
-    let first = errors.first().map(|problem| problem.path.as_str());
-    tracing::warn!(?reason, errors = errors.len(), first, "event rejected");
-    let rejected = Rejected { event_id: received.id.clone(), reason, errors };
-    Reply::new(&received.key(), ReplyBody::Rejected(rejected))
 }

@@ -1,8 +1,10 @@
 //! The running dispatcher: what its tasks share, and the loop that runs them.
 
+mod admit;
 mod intake;
 mod load;
 mod parts;
+mod refusals;
 mod rollouts;
 mod scheduler;
 mod selectors;

@@ -8,7 +8,7 @@ use tfleet_schemas::{
 };
 
 use super::Dispatcher;
-use super::intake::{refuse, reject};
+use super::refusals::{refuse, reject};
 use crate::access::Principal;
 use crate::clock::now;
 use crate::sets;

@@ -44,6 +44,13 @@ impl<T: Serialize> Durable<T> {
     }
 }
 
+impl DurableWrite {
+    /// `None` if it removes the value.
+    pub fn value<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
+        decode(&self.json)
+    }
+}
+
 impl Ledger {
     /// The values with these names, in their order. A folder's name has no space or slash.
     pub async fn durable<T: DeserializeOwned>(

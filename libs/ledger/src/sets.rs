@@ -81,6 +81,21 @@ impl Ledger {
         self.durable(FOLDER, self.durable_names(FOLDER).await?).await
     }
 
+    /// The name of the set of each of these resources that is in one.
+    pub async fn sets_of(
+        &self,
+        resources: &[ResourceKey],
+    ) -> Result<BTreeMap<ResourceKey, String>, Error> {
+        let (wanted, mut found) = (BTreeSet::from_iter(resources), BTreeMap::new());
+        for stored in self.sets().await? {
+            let members = stored.value.iter().flat_map(|it| &it.members).map(ResourceId::key);
+            found.extend(
+                members.filter(|it| wanted.contains(it)).map(|it| (it, stored.name.clone())),
+            );
+        }
+        Ok(found)
+    }
+
     pub async fn unapplied(&self, stacks: &BTreeSet<&StackRef>) -> Result<Unapplied, Error> {
         let read = |stack: &&StackRef| Cmd::hmget(keys::of("work", stack), &["health", "verdict"]);
         let reads = Vec::from_iter(stacks.iter().map(read));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use redis::Cmd;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tfleet_schemas::{Digest, EventKey, Moment, ResourceKey, to_json};
@@ -95,6 +96,25 @@ impl Ledger {
         let (names,): (BTreeSet<String>,) =
             self.query(redis::pipe().smembers(keys::of("changed_by", change))).await?;
         names.iter().map(|name| parse(name)).collect()
+    }
+
+    /// Keeps the selectors from around a change for as long as its versions.
+    pub async fn note_replaced_selectors(
+        &self,
+        change: &EventKey,
+        replaced: &impl Serialize,
+    ) -> Result<(), Error> {
+        let (key, life) = (keys::of("replaced", change), millis(self.retention().versions));
+        self.query(redis::pipe().pset_ex(key, to_json(replaced), life).ignore()).await
+    }
+
+    pub async fn selectors_replaced_by<T: DeserializeOwned>(
+        &self,
+        change: &EventKey,
+    ) -> Result<Option<T>, Error> {
+        let (stored,): (Option<String>,) =
+            self.query(redis::pipe().get(keys::of("replaced", change))).await?;
+        stored.as_deref().map(decode).transpose()
     }
 
     /// Each document, if it is kept, with its variables that are known not to be sensitive.

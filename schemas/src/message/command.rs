@@ -36,6 +36,12 @@ pub enum Command {
     /// Rejects the plans that the change has and will have, and abandons its rollout.
     #[serde(rename = "tfleet.change.reject")]
     RejectChange { change_id: ChangeId, reason: Option<String> },
+    /// What an undo of the change would send, and what cannot come back.
+    #[serde(rename = "tfleet.change.show_undo")]
+    ShowUndo { change_id: ChangeId },
+    /// Sends the versions from before the change, as a new change. It can be a dry run.
+    #[serde(rename = "tfleet.change.undo")]
+    Undo { change_id: ChangeId, reason: Option<String> },
     /// Approves the group's plans, and one such plan in each stack of its change that has none yet.
     #[serde(rename = "tfleet.group.approve")]
     ApproveGroup { group_id: GroupId, reason: Option<String> },
@@ -148,7 +154,7 @@ impl HistoryQuery {
 type Reader = fn(&Fields) -> Option<Command>;
 
 /// Each type, with its fields and their reader.
-const TYPES: [(&str, &[&str], Reader); 27] = [
+const TYPES: [(&str, &[&str], Reader); 29] = [
     ("tfleet.plan.show", &["plan_id"], |it| {
         Some(Command::ShowPlan { plan_id: it.required("plan_id")?.parse()? })
     }),
@@ -166,6 +172,12 @@ const TYPES: [(&str, &[&str], Reader); 27] = [
             reason: reason(it),
             change_id: it.required("change_id")?.parse()?,
         })
+    }),
+    ("tfleet.change.show_undo", &["change_id"], |it| {
+        Some(Command::ShowUndo { change_id: it.required("change_id")?.parse()? })
+    }),
+    ("tfleet.change.undo", &["change_id", "reason"], |it| {
+        Some(Command::Undo { reason: reason(it), change_id: it.required("change_id")?.parse()? })
     }),
     ("tfleet.group.approve", &["group_id", "reason"], |it| {
         Some(Command::ApproveGroup {
@@ -262,9 +274,10 @@ const TYPES: [(&str, &[&str], Reader); 27] = [
 
 impl Command {
     /// The types of the commands that change nothing.
-    pub(super) const QUESTIONS: [&str; 10] = [
+    pub(super) const QUESTIONS: [&str; 11] = [
         "tfleet.account.list",
         "tfleet.change.show",
+        "tfleet.change.show_undo",
         "tfleet.history.read",
         "tfleet.log.read",
         "tfleet.plan.show",

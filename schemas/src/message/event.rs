@@ -77,6 +77,11 @@ enum PutData {
 }
 
 impl Request {
+    /// Whether it alters desired state.
+    pub fn is_change(&self) -> bool {
+        matches!(self, Self::Put(_) | Self::Delete(_) | Self::Command(Command::Undo { .. }))
+    }
+
     pub fn requests(&self) -> Vec<ChangeRequest> {
         match self {
             Self::Put(resources) => resources.iter().map(ChangeRequest::from).collect(),
@@ -174,7 +179,8 @@ impl Event {
         })
     }
 
-    fn with_request(&self, request: Request) -> Self {
+    /// Another request, under this event's id and attributes.
+    pub fn with_request(&self, request: Request) -> Self {
         Self {
             dryrun: self.dryrun,
             actor: self.actor.clone(),
@@ -294,7 +300,7 @@ impl<'a> Received<'a> {
 
     fn with_options(&self, event: Event) -> Result<Event, String> {
         let dryrun = self.flag("dryrun")?;
-        if dryrun && matches!(event.request, Request::Command(_)) {
+        if dryrun && !event.request.is_change() {
             return Err("a command has no dry run".into());
         }
         let (actor, overridefreeze) =

@@ -11,6 +11,7 @@
 --   documents:<key>    hash    digest -> the resource before or after one of those; expires
 --   decisions:<key>    zset    approvals and rejections of those, by time; expires
 --   changed_by:<event> set     the resources that the event has altered; expires
+--   replaced:<event>   string  JSON: the selectors before and after the event; expires
 --   waiters:<work>     hash    event key -> an event or a drift check that awaits a final result
 --   plans:<work>       hash    plan id -> held changes, while a run still has to know of the plan
 --   work:<work>        hash    the work's progress: see below

@@ -1,0 +1,93 @@
+//! Undoing a change puts back the selectors from before it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tfleet_ledger::{Durable, DurableWrite, Error, Ledger};
+use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Selection};
+
+use super::standing::{FOLDER, Standing};
+use crate::access::Principal;
+
+/// The selectors of one kind and name, around a change.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Replaced {
+    before: Standing,
+    after: Standing,
+}
+
+/// Reads what `writes` are about to replace.
+pub(crate) async fn replaced_by(
+    ledger: &Ledger,
+    writes: &BTreeMap<String, DurableWrite>,
+) -> Result<BTreeMap<String, Replaced>, Error> {
+    if writes.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let stored = ledger.durable::<Standing>(FOLDER, writes.keys().cloned().collect()).await?;
+    let replaced = stored.into_iter().zip(writes.values()).map(|(stored, write)| {
+        let (before, after) =
+            (stored.value.unwrap_or_default(), write.value()?.unwrap_or_default());
+        Ok((before != after).then_some((stored.name, Replaced { before, after })))
+    });
+    replaced.filter_map(Result::transpose).collect()
+}
+
+/// What a change has replaced, each with what is stored now. It is a refusal if that has changed since.
+pub(crate) async fn earlier(
+    ledger: &Ledger,
+    change: &ChangeId,
+) -> Result<Result<Vec<(Durable<Standing>, Replaced)>, String>, Error> {
+    let replaced: BTreeMap<String, Replaced> =
+        ledger.selectors_replaced_by(change).await?.unwrap_or_default();
+    let stored = ledger.durable::<Standing>(FOLDER, replaced.keys().cloned().collect()).await?;
+    let check = |(stored, replaced): (Durable<Standing>, Replaced)| {
+        let now = stored.value.iter().flat_map(|it| &it.selectors);
+        let [now, then] = [Vec::from_iter(now), Vec::from_iter(&replaced.after.selectors)]
+            .map(|all| Vec::from_iter(all.into_iter().map(|it| (&it.selectors, &it.original))));
+        if now != then {
+            return Err(format!(
+                "the selectors of {} have changed since: undo the later changes first",
+                stored.name
+            ));
+        }
+        Ok((stored, replaced))
+    };
+    Ok(stored.into_iter().zip(replaced.into_values()).map(check).collect())
+}
+
+/// The writes that put the earlier selectors back, under the rights of whoever undoes the change.
+pub(crate) fn restore(
+    earlier: Vec<(Durable<Standing>, Replaced)>,
+    (event, who): (&Event, &Principal),
+    accounts: &Accounts,
+    requests: &mut [ChangeRequest],
+) -> BTreeMap<String, DurableWrite> {
+    let mut restored = BTreeMap::new();
+    for (stored, Replaced { mut before, after }) in earlier {
+        let is_back = |stamp| after.selectors.iter().all(|it| it.stamp != stamp);
+        for selector in before.selectors.iter_mut().filter(|it| is_back(it.stamp)) {
+            (selector.sender, selector.change) = (who.sender(), event.key());
+        }
+        // An account that has come to match since is then compared with the earlier selectors.
+        let placed = stored.value.iter().flat_map(|it| it.placed.clone());
+        before.placed.extend(placed.filter(|(id, _)| !after.placed.contains_key(id)));
+        restored.insert(stored.name.clone(), (stored, before));
+    }
+    for request in requests {
+        let Some((_, standing)) = restored.get(&request.id.key().in_any_account()) else {
+            continue;
+        };
+        let mut ids =
+            request.placements.keys().filter_map(|it| Some(&accounts.get(&it.account)?.id));
+        if request.version.content.is_some() && ids.any(|id| standing.placed.contains_key(id)) {
+            request.version.selection = Some(Selection::Sent);
+        }
+    }
+    let writes =
+        restored.into_iter().filter(|_| !event.dryrun).map(|(name, (stored, standing))| {
+            let is_needed = !(standing.selectors.is_empty() && standing.placed.is_empty());
+            (name, stored.replace(Some(&standing).filter(|_| is_needed)))
+        });
+    writes.collect()
+}
