@@ -7,9 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, AccountName, AccountSource, Approval, Drift, Freeze, Frozen, HeldLabels, Kind,
-    Labels, ManagedPolicy, Moment, PolicyName, Reason, Region, ResourceKey, RoleArn,
-    StandingApproval, Status, StoredValue, Verdict,
+    AccountId, AccountName, Approval, Digest, Drift, Freeze, Frozen, Kind, Labels, ManagedPolicy,
+    Moment, PolicyName, Region, ResourceKey, RoleArn, StandingApproval, StoredValue,
 };
 
 /// The configured accounts, by the names that resources use for them.
@@ -146,11 +145,29 @@ impl SetAside {
     pub fn describe(self, name: &AccountName) -> String {
         format!("the account {name} is set aside, since {self}")
     }
+}
 
-    /// The result of an event for a stack in the account. It is final, and no failure.
-    pub fn verdict(self, name: &AccountName) -> Verdict {
-        Verdict::new(Status::Superseded, Reason::AccountSetAside, self.describe(name))
-    }
+/// Labels that the organization gives an account, and that await approval.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HeldLabels {
+    /// What an approval names. It covers the labels from before and these.
+    pub labels_id: Digest,
+    pub labels: Labels,
+    /// The protections that the change would lift.
+    pub causes: Vec<String>,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AccountSource {
+    #[default]
+    Configuration,
+    Organization,
+    /// The organization lists it, and it has a table in the configuration.
+    Both,
 }
 
 /// What happens to a plan that deletes or replaces something.

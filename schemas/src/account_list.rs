@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, AccountId, AccountName, Digest, Labels, Moment, Region, SetAside};
+use crate::{
+    Account, AccountId, AccountName, AccountSource, Digest, HeldLabels, Labels, Moment, Region,
+    SetAside,
+};
 
 /// One account, as AWS Organizations gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,29 +43,6 @@ pub struct Member {
     pub held_labels: Option<HeldLabels>,
     pub set_aside: Option<SetAside>,
     pub is_retired: bool,
-}
-
-/// Labels that the organization gives an account, and that await approval.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HeldLabels {
-    /// What an approval names. It covers the labels from before and these.
-    pub labels_id: Digest,
-    pub labels: Labels,
-    /// The protections that the change would lift.
-    pub causes: Vec<String>,
-}
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum AccountSource {
-    #[default]
-    Configuration,
-    Organization,
-    /// The organization lists it, and it has a table in the configuration.
-    Both,
 }
 
 /// The accounts, under the names that the ledger has them by.

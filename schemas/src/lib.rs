@@ -31,12 +31,9 @@ mod stack;
 mod store;
 mod text;
 
-pub use account::{Account, Accounts, DeletionPolicy, SetAside};
+pub use account::{Account, AccountSource, Accounts, DeletionPolicy, HeldLabels, SetAside};
 pub use account_id::{AccountId, AccountName, Region, RoleArn};
-pub use account_list::{
-    AccountSource, AccountSummary, FleetAccounts, HeldLabels, ListedAccount, Member,
-    OrganizationList,
-};
+pub use account_list::{AccountSummary, FleetAccounts, ListedAccount, Member, OrganizationList};
 pub use address::Address;
 pub use commit::CommitId;
 pub use conditions::{ChangeDigests, Conditions, Review};

@@ -1,4 +1,4 @@
-"""What a cancellation, an account's history and an idle fleet cost, with ten times as much stored."""
+"""What `cancel`, an account's history and an idle fleet cost, with ten times as much stored."""
 
 import json
 import time
@@ -9,9 +9,9 @@ import psutil
 
 from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, RatioAtMost, Series
-from harness.cloud import BUCKET
 from harness.fleet import Fleet
 from harness.resources import user
+from harness.services import BUCKET
 from harness.waiting import wait_until
 
 IDLE_SECONDS = 10

@@ -3,13 +3,8 @@
 use serde_json::json;
 use tfleet_schemas::{AccountName, Accounts, Renames};
 
+use crate::stack::Names;
 use crate::{Manifest, StackFiles};
-
-#[derive(Debug, Clone)]
-pub(crate) struct Names {
-    own: AccountName,
-    former: Renames,
-}
 
 impl StackFiles {
     /// `own` is the name of the stack's account among `accounts`.

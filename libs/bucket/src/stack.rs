@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use tfleet_schemas::{AccountId, RunId, StackId};
 
-use crate::renamed::Names;
 use crate::{Bucket, Error, ExistingState, Tag, Tagged};
+use tfleet_schemas::{AccountName, Renames};
 
 #[derive(Debug, Clone)]
 pub struct StackFiles {
@@ -15,6 +15,13 @@ pub struct StackFiles {
     /// That state has been copied, and the stack's own is used from now on.
     is_copied: bool,
     pub(crate) names: Option<Box<Names>>,
+}
+
+/// The name of a stack's account, and the names that accounts had before.
+#[derive(Debug, Clone)]
+pub(crate) struct Names {
+    pub(crate) own: AccountName,
+    pub(crate) former: Renames,
 }
 
 impl Bucket {

@@ -67,7 +67,7 @@ pub fn read(
 
 /// Names each of the `skipped` files that has been neither given nor included.
 fn warn_of_skipped(skipped: &[PathBuf], sources: &[Source], files: &[File<'_>]) -> Vec<Diagnostic> {
-    const WHY: &str = "this zone file is skipped, since of its name: rename it like example.org.zone, or give it on the command line";
+    const WHY: &str = "this zone file is skipped because of its name: rename it like example.org.zone, or give it on the command line";
     let included = files.iter().flat_map(|it| &it.report.included).map(PathBuf::as_path);
     let read = sources.iter().filter_map(Source::path).chain(included);
     let mut seen = BTreeSet::from_iter(read.filter(|_| !skipped.is_empty()).map(source::canonical));

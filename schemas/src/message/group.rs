@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, EventKey};
+use crate::Digest;
 
-/// Names an event, with all that follows from it.
-pub type ChangeId = EventKey;
+/// Names an event, with all that follows from it. It is the event's key.
+pub type ChangeId = Digest;
 /// Names those held or dry plans of one change that differ only in the account's id, name and region,
 /// and in the ids of objects at the same address.
 pub type GroupId = Digest;

@@ -68,6 +68,11 @@ pub enum Credential {
 }
 
 impl Verdict {
+    /// For a stack in an account that is set aside. It is final, and no failure.
+    pub fn set_aside(name: &crate::AccountName, why: crate::SetAside) -> Self {
+        Self::new(Status::Superseded, Reason::AccountSetAside, why.describe(name))
+    }
+
     pub fn new(status: Status, reason: Reason, message: impl Into<String>) -> Self {
         Self {
             status,

@@ -15,6 +15,7 @@ mod iam;
 mod module;
 mod names;
 mod original;
+mod placeholders;
 pub(crate) mod reader;
 mod route53;
 mod selector;

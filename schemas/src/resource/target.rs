@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Dependencies;
+use super::placeholders::{filled, placeholders, unused};
 use super::reader::{Node, read_set};
-use super::template::{filled, placeholders};
 use crate::problem::unknown;
 use crate::{Account, AccountName, Kind, Region};
 
@@ -80,7 +80,7 @@ impl Target<'_> {
         } else {
             let used = placeholders(&document["spec"]);
             for name in variables.keys().filter(|name| used.iter().all(|(_, it)| it != *name)) {
-                node.member("spec").report(super::template::unused(name));
+                node.member("spec").report(unused(name));
             }
             document["spec"] = filled(&document["spec"], &variables);
         }

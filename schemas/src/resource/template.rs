@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::header::{Header, selectable};
 use super::names::read_zone_name;
+use super::placeholders::{filled, placeholders, unused};
 use super::reader::{self, Node};
 use super::{Controls, Origin, Resource, is_default, storable};
 use crate::problem::unknown;
@@ -38,9 +39,6 @@ pub struct Template {
     #[serde(skip)]
     pub(super) partial: Option<Resource>,
 }
-
-/// A variable's path, as a JSON Pointer into `spec`, and its name.
-type Placeholder = (String, String);
 
 impl Template {
     /// The resource, with each variable replaced by its value. A list inside a list is flattened.
@@ -143,10 +141,6 @@ impl Template {
     }
 }
 
-pub(super) fn unused(name: &str) -> String {
-    format!("nothing uses {name}: write {{variable: {name}}} in place of a value")
-}
-
 /// The template's stacks, which must not depend on any variable.
 fn stacks(id: &ResourceId, spec: &Node) -> Option<Vec<StackRef>> {
     let fixed = |node: &Node| match node.value() {
@@ -172,46 +166,6 @@ fn stacks(id: &ResourceId, spec: &Node) -> Option<Vec<StackRef>> {
         }
         _ => Some(Vec::from_iter(id.stack())),
     }
-}
-
-fn variable(value: &Value) -> Option<&str> {
-    value.as_object().filter(|fields| fields.len() == 1)?.get("variable")?.as_str()
-}
-
-pub(super) fn placeholders(spec: &Value) -> Vec<Placeholder> {
-    let (mut found, mut pending) = (Vec::new(), vec![(String::new(), spec)]);
-    while let Some((path, value)) = pending.pop() {
-        let inside = |key: &str| reader::pointer(&path, key);
-        match (variable(value), value) {
-            (Some(name), _) => found.push((path, name.to_owned())),
-            (_, Value::Array(items)) => {
-                pending
-                    .extend(items.iter().enumerate().map(|(i, it)| (inside(&i.to_string()), it)));
-            }
-            (_, Value::Object(fields)) => {
-                pending.extend(fields.iter().map(|(key, it)| (inside(key), it)));
-            }
-            _ => {}
-        }
-    }
-    found
-}
-
-pub(super) fn filled(value: &Value, values: &BTreeMap<String, Value>) -> Value {
-    let known = |value: &Value| values.get(variable(value)?).cloned();
-    known(value).unwrap_or_else(|| match value {
-        Value::Array(items) => {
-            let spread = |item| match known(item) {
-                Some(Value::Array(several)) => several,
-                _ => vec![filled(item, values)],
-            };
-            items.iter().flat_map(spread).collect()
-        }
-        Value::Object(fields) => {
-            fields.iter().map(|(key, it)| (key.clone(), filled(it, values))).collect()
-        }
-        scalar => scalar.clone(),
-    })
 }
 
 /// Limits the schema to documents with dependency fields. `account` is optional, since a user has

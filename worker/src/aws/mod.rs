@@ -11,6 +11,7 @@ mod route53;
 mod sdk;
 mod signed;
 mod zone_listing;
+mod zone_lookup;
 
 pub(crate) use self::account::AccountClient;
 pub use self::credential_server::{CREDENTIAL_PROCESS_COMMAND, credential_process};

@@ -35,7 +35,13 @@ impl Runner {
     ) -> (Outcome, Option<PlanShape>) {
         if let Some(why) = self.workspace.account(&stack.account).ok().and_then(|it| it.set_aside) {
             let report = tfleet_schemas::Report::new(uuid::Uuid::now_v7().into());
-            return (Outcome { verdict: why.verdict(&stack.account), report }, None);
+            return (
+                Outcome {
+                    verdict: tfleet_schemas::Verdict::set_aside(&stack.account, why),
+                    report,
+                },
+                None,
+            );
         }
         let settings = &self.workspace.settings;
         let (started, mut attempts, mut earlier) = (Instant::now(), 1, BTreeSet::new());

@@ -115,7 +115,7 @@ impl Ledger {
             self.encode_result(&result).to_string()
         };
         let aside = list.accounts.iter().filter_map(|it| Some((&it.name, it.set_aside?)));
-        let aside = aside.map(|(name, why)| (name, result(SetAside::verdict(why, name))));
+        let aside = aside.map(|(name, why)| (name, result(Verdict::set_aside(name, why))));
         let retired = list.retired.iter().map(|name| {
             let message = format!("the account {name} is retired");
             (name, result(Verdict::new(Status::Superseded, Reason::AccountSetAside, message)))

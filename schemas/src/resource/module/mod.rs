@@ -221,7 +221,7 @@ impl ModuleSpec {
         let [has_source, has_upload] = ["source", "upload"].map(|it| fields.optional(it).is_some());
         if has_source && has_upload {
             node.report_at("upload", "give either source or upload");
-        } else if !(has_source || has_upload) && !spec.files.keys().any(has_code) {
+        } else if !(has_source || has_upload || spec.files.keys().any(has_code)) {
             node.report("a module needs a source, or files with one such as main.tf");
         }
         if spec.version.is_some() && !spec.source.as_ref().is_some_and(Source::is_registry) {
