@@ -106,7 +106,7 @@ impl Commands {
                 && rollout.unreached().any(|stack| scope.includes(stack))
         };
         let mut halted = Vec::new();
-        for id in self.ledger.moving_rollouts().await? {
+        for id in self.ledger.moving_rollouts(scope).await? {
             while let Some(stored) = self.ledger.rollout(&id).await?.filter(is_coming) {
                 let stop =
                     rollout::stop(&stored.rollout, actor.name, actor.describe("a cancellation"));

@@ -131,6 +131,7 @@ impl Ledger {
             "overtaken": overtaken,
             "parts": parts.collect::<Vec<_>>(),
             "rollout": rollout.as_ref().map(to_json),
+            "accounts": rollout.as_ref().map(Rollout::accounts),
             "waves": rollout.as_ref().map(|it| to_json(&it.waves)),
             "staged": staged,
             "durable": accepted.durable,

@@ -145,6 +145,13 @@ impl Rollout {
         later.filter(|stack| !self.started_early.contains(stack))
     }
 
+    /// Each of its accounts, with whether it has yet to reach a stack there.
+    pub(crate) fn accounts(&self) -> BTreeMap<&AccountName, bool> {
+        let mut accounts = BTreeMap::from_iter(self.reached().map(|it| (&it.account, false)));
+        accounts.extend(self.unreached().map(|it| (&it.account, true)));
+        accounts
+    }
+
     /// The key and the id of an event that stands for some of this one's resources. A stack's result
     /// for the event itself has to be about all of them.
     pub fn part(&self, number: usize) -> (EventKey, String) {

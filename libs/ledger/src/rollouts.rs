@@ -9,7 +9,8 @@ use std::time::Duration;
 use redis::Cmd;
 use serde_json::json;
 use tfleet_schemas::{
-    Accepted, AuditEntry, Desired, EventKey, Moment, RolloutId, StackRef, Status, Verdict, to_json,
+    Accepted, AuditEntry, Desired, EventKey, Moment, RolloutId, Scope, StackRef, Status, Verdict,
+    to_json,
 };
 
 use crate::codec::{decode, encode_each, millis, moment, parse};
@@ -56,12 +57,18 @@ impl Ledger {
         Ok(rollouts)
     }
 
-    /// The rollouts that may reach further stacks with nobody's help.
-    pub async fn moving_rollouts(&self) -> Result<Vec<RolloutId>, Error> {
+    /// The rollouts that may reach further stacks of the scope's account with nobody's help.
+    pub async fn moving_rollouts(&self, scope: &Scope) -> Result<Vec<RolloutId>, Error> {
+        let indexed = keys::single("indexed_rollouts");
+        let own = scope.account().map_or_else(|| indexed.clone(), |it| keys::of("rollouts_of", it));
         let mut read = redis::pipe();
         read.atomic().hkeys(keys::single("rollouts")).smembers(keys::single("still_rollouts"));
-        let (all, still): (BTreeSet<String>, BTreeSet<String>) = self.query(&read).await?;
-        all.difference(&still).map(|id| parse(id)).collect()
+        read.smembers(indexed).smembers(own);
+        type Ids = BTreeSet<String>;
+        let (all, still, indexed, own): (Ids, Ids, Ids, Ids) = self.query(&read).await?;
+        let moving =
+            all.difference(&still).filter(|id| own.contains(*id) || !indexed.contains(*id));
+        moving.map(|id| parse(id)).collect()
     }
 
     /// The rollouts in which something has happened or whose time has come, or with `all` every one.
@@ -181,7 +188,12 @@ impl Ledger {
             }
             _ => None,
         };
+        let parts = (1..=rollout.parts).map(|number| rollout.part(number).0);
+        let events = Vec::from_iter(parts.chain([rollout.id.clone()]));
         let args = json!({
+            "events": events,
+            "keep_event": millis(self.retention().events),
+            "accounts": step.next.as_ref().unwrap_or(rollout).accounts(),
             "halt": halt,
             "keep_halt": millis(self.retention().logs),
             "is_still": halt.is_some()

@@ -14,6 +14,7 @@ const DURABLE: &str = include_str!("lua/shared/durable.lua");
 const ENDS: &str = include_str!("lua/shared/ends.lua");
 const GROUPS: &str = include_str!("lua/shared/groups.lua");
 const PLANS: &str = include_str!("lua/shared/plans.lua");
+const ROLLOUTS: &str = include_str!("lua/shared/rollouts.lua");
 const STOPS: &str = include_str!("lua/shared/stops.lua");
 const RESULTS: &str = include_str!("lua/shared/results.lua");
 
@@ -28,7 +29,7 @@ scripts! {
     "";
     ACKNOWLEDGE = "lua/acknowledge.lua" + RESULTS;
     ADD_TO_HISTORY = "lua/add_to_history.lua";
-    ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED + DURABLE;
+    ADMIT = "lua/admit.lua" + RESULTS + STOPS + DESIRED + DURABLE + ROLLOUTS;
     ADD_VERSIONS = "lua/add_versions.lua";
     CLAIM = "lua/claim.lua" + RESULTS + STOPS + ENDS;
     COMPLETE = "lua/complete.lua" + RESULTS + STOPS + DESIRED + ENDS + PLANS + GROUPS;
@@ -65,7 +66,7 @@ scripts! {
 // People can sign in and stop things even when Redis is at `maxmemory`.
 scripts! {
     "#!lua flags=allow-oom\n";
-    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS;
+    ADVANCE_ROLLOUT = "lua/advance_rollout.lua" + RESULTS + STOPS + ROLLOUTS;
     CANCEL = "lua/cancel.lua" + RESULTS + STOPS + ENDS + PLANS;
     DECIDE_PLAN = "lua/decide_plan.lua" + STOPS + ENDS + PLANS;
     DELIVER = "lua/deliver.lua" + RESULTS + STOPS + DESIRED;

@@ -37,8 +37,7 @@ for family, staged in pairs(args.staged) do
   call('SADD', key('delivering'), args.event)
 end
 if args.rollout then
-  call('HSET', key('rollouts'), args.event, args.rollout)
-  call('ZADD', key('rollouts_due'), 0, args.event)
+  store_rollout(args.event, args.rollout, args.accounts)
   call('HSET', key('event', args.event), 'waves', args.waves)
 end
 add_to_history(args.audit)

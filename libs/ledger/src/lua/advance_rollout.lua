@@ -22,12 +22,9 @@ for _, stack in ipairs(args.told) do
   end
 end
 
-if args.rollout then
-  call('HSET', key('rollouts'), args.event, args.rollout)
-  call('ZADD', key('rollouts_due'), 0, args.event)
-else
-  call('HDEL', key('rollouts'), args.event)
-  call('ZREM', key('rollouts_due'), args.event)
+store_rollout(args.event, args.rollout, args.accounts)
+for _, own in ipairs(args.events) do
+  expire_if_ended(own, args.keep_event)
 end
 call(args.is_still and 'SADD' or 'SREM', key('still_rollouts'), args.event)
 call('SADD', key('delivering'), args.event)

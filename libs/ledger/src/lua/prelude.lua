@@ -20,7 +20,7 @@
 --                              the held changes; expires once it has left `plans:<work>`
 --   pending_plans      zset    plan id, by when it was held
 --   event:<key>        hash    the event's replies, return addresses, sender, trace and content
---                              digest; expires once every stack has given a final result
+--                              digest; expires once every stack has given a final result and its rollout has ended
 --   patterns:<change>  hash    a plan's digest -> what each group with that digest has in common; expires
 --   group:<id>         string  the group's change; expires
 --   run:<id>           string  the report that a run's results share; expires
@@ -50,6 +50,8 @@
 --   rollouts           hash    event key -> a rollout that has waves to go
 --   rollouts_due       zset    those rollouts, by when to look at them
 --   still_rollouts     set     those of them that go no further until someone resumes them
+--   rollouts_of:<account> set  those of them that have yet to reach one of the account's stacks
+--   indexed_rollouts   set     those of them that `rollouts_of` covers. Format 1 had neither
 --   staged:<event>     hash    stack -> the entries that a rollout or a large event is to store there
 --   undelivered:<event> hash   the stacks that are to get those entries now: see delivery.rs
 --   delivering         set     the events that have such stacks

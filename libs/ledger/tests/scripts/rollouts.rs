@@ -94,3 +94,39 @@ async fn a_large_event_is_accepted_in_one_step_and_its_deliveries_outlive_a_cras
         !fleet.persistent_keys().iter().any(|it| it.contains("staged") || it.contains("deliver"))
     );
 }
+
+#[tokio::test]
+async fn a_rollout_is_found_only_by_the_accounts_that_it_has_yet_to_reach() {
+    let (fleet, stored) = after_first_wave().await;
+    let found =
+        async |scope: &str| fleet.moving_rollouts(&scope.parse().unwrap()).await.unwrap().len();
+    assert_eq!([found("*").await, found("prod").await, found("prod/iam").await], [1; 3]);
+    assert_eq!([found("dev").await, found("lab").await], [0; 2]);
+
+    // As format 1 has stored it.
+    fleet.redis::<()>("DEL", "indexed_rollouts", &[]);
+    assert_eq!(found("lab").await, 1);
+
+    fleet.advance_rollout(&stored, &last_wave()).await.unwrap();
+    assert!(!fleet.persistent_keys().iter().any(|it| it.contains("rollouts")));
+}
+
+#[tokio::test]
+async fn an_event_and_its_parts_expire_only_once_their_rollout_has_ended() {
+    let (fleet, stored) = after_first_wave().await;
+    let (id, (part, _)) = (stored.rollout.id.clone(), stored.rollout.part(1));
+    let kept = || [&id, &part].map(|it| fleet.persistent_keys().contains(&format!("event:{it}")));
+    let started_early = [stack("prod/iam")].into();
+    let ahead = Transition {
+        next: Some(Rollout { parts: 1, started_early, ..stored.rollout.clone() }),
+        start_some: [(stack("prod/iam"), ["iam_user/ann".to_owned()].into())].into(),
+        ..last_wave()
+    };
+    fleet.advance_rollout(&stored, &ahead).await.unwrap();
+    fleet.finish(fleet.begin().await.answering(Status::Applied, Reason::Applied)).await;
+    assert_eq!(kept(), [true; 2]);
+
+    let stored = fleet.rollout(&id).await.unwrap().unwrap();
+    fleet.advance_rollout(&stored, &Transition::default()).await.unwrap();
+    assert_eq!(kept(), [false; 2]);
+}

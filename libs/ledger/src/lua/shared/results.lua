@@ -25,10 +25,21 @@ local function store_result(event, stack, text, tried, keep)
   call('ZADD', key('rollouts_due'), 'XX', 0, call('HGET', key('event', event), 'part_of') or event)
 end
 
+-- An event is kept while a stack owes it a result. A rollout also needs the results of its event and
+-- of that event's parts for as long as it exists.
+local function expire_if_ended(event, keep)
+  local open, whole = unpack(call('HMGET', key('event', event), 'open', 'part_of'))
+  if (tonumber(open) or 0) > 0 or call('HEXISTS', key('rollouts'), whole or event) == 1 then
+    call('PERSIST', key('event', event))
+  else
+    call('PEXPIRE', key('event', event), keep)
+  end
+end
+
 -- Notes that one more of the event's stacks has given its final result.
 local function count_final_result(event, keep)
   if call('HINCRBY', key('event', event), 'open', -1) <= 0 then
-    call('PEXPIRE', key('event', event), keep)
+    expire_if_ended(event, keep)
   end
 end
 
