@@ -145,7 +145,7 @@ impl Ledger {
     /// The group of a run's plan. Only the first few plans of a group have anything to write.
     pub(crate) async fn join_group(
         &self,
-        change: &ChangeId,
+        (change, event): (&ChangeId, &EventKey),
         shape: &PlanShape,
         Lease { run, .. }: &Lease,
     ) -> Result<GroupId, Error> {
@@ -154,8 +154,9 @@ impl Ledger {
             let (stored,): (Option<String>,) = self.query(redis::pipe().add_command(read)).await?;
             let before: Vec<GroupPattern> = decode(stored.as_deref().unwrap_or("[]"))?;
             let mut patterns = before.clone();
-            // The id is not made from the plan, so it says nothing of a secret in that.
-            let group = shape.join(&mut patterns, Digest::of(&(change, run, before.len())));
+            // The id is not made from the plan, so it says nothing of a secret in that. A run has
+            // one plan for each event.
+            let group = shape.join(&mut patterns, Digest::of(&(event, run)));
             let args = || {
                 let (patterns, keep) = (to_json(&patterns), self.keep_group());
                 json!({"change": change, "digest": shape.digest, "expected": stored, "patterns": patterns, "keep": keep})

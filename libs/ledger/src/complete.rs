@@ -106,8 +106,10 @@ impl Ledger {
         let (mut encoded, mut results) = (Vec::new(), BTreeMap::new());
         for (event, waiter, verdict) in &completion.results {
             let (change, mut verdict) = (waiter.part_of.as_ref().unwrap_or(event), verdict.clone());
-            if let Some(shape) = completion.shapes.get(event) {
-                verdict.group_id = Some(self.join_group(change, shape, lease).await?);
+            // A result that no event has asked for is of no change, and so of no group.
+            let can_wait = !waiter.resources.is_empty() || waiter.awaits_repair;
+            if let Some(shape) = completion.shapes.get(event).filter(|_| can_wait) {
+                verdict.group_id = Some(self.join_group((change, event), shape, lease).await?);
             }
             let member = verdict.group_id.clone().map(|group_id| Member {
                 change: change.clone(),
@@ -118,7 +120,6 @@ impl Ledger {
             });
             let own = completion.own_reports.get(event).cloned();
             let result = StoredResult::new(event, waiter, lease, (&verdict, own));
-            let can_wait = !waiter.resources.is_empty() || waiter.awaits_repair;
             let waiter = (!verdict.status.is_final() && can_wait).then(|| to_json(waiter));
             encoded.push(
                 json!({"event": event, "text": result.text(), "waiter": waiter, "member": member}),

@@ -1,6 +1,6 @@
 //! A change's groups, and decisions that are given before a stack has its plan.
 
-use tfleet_ledger::{EarlyDecision, HeldPlan, PlanState};
+use tfleet_ledger::{EarlyDecision, HeldPlan, PlanState, Waiter};
 use tfleet_schemas::{AuditAction, Digest, GroupId, PlanId, PlanShape, Reason, Status};
 use tfleet_testing::*;
 
@@ -96,4 +96,24 @@ async fn a_rejection_of_the_change_wins_over_an_approval_in_advance() {
     fleet.reject_in_advance(&Digest::of("1"), &audit("sre", AuditAction::Reject)).await.unwrap();
     let plan = hold(&fleet, prod, "same").await;
     assert_eq!(state(&fleet, &plan).await, PlanState::Rejected);
+}
+
+#[tokio::test]
+async fn different_plans_of_one_run_are_in_different_groups_and_an_unasked_one_is_in_none() {
+    let fleet = TestLedger::start().await;
+    fleet.send("1", user("ann", &["prod"])).await;
+    let mut run =
+        fleet.begin().await.answering(Status::AwaitingApproval, Reason::ChangeNeedsApproval);
+    let (change, waiter, verdict) = run.completion.results[0].clone();
+    let part = Waiter { part_of: Some(change.clone()), ..waiter };
+    run.completion.results.push((Digest::of("part"), part, verdict.clone()));
+    run.completion.results.push((Digest::of("timer"), Waiter::default(), verdict));
+    for (event, _, _) in &run.completion.results {
+        run.completion.shapes.insert(event.clone(), PlanShape::of([], event));
+    }
+    fleet.finish(run).await;
+
+    let groups: Vec<String> = fleet.redis("KEYS", "group:*", &[]);
+    let patterns: Vec<String> = fleet.redis("KEYS", "patterns:*", &[]);
+    assert_eq!((groups.len(), patterns), (2, vec![format!("tfleet:1:patterns:{change}")]));
 }
