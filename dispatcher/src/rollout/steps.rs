@@ -14,7 +14,7 @@ pub(super) type Verdicts = BTreeMap<StackRef, Verdict>;
 /// What an operator asks of a rollout that does not go on by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Resume {
-    /// Run the failed stacks again. If the wave has never halted, end its bake time.
+    /// Run the failed stacks again. If the rollout has never halted, end its bake time.
     Retry,
     SkipFailed,
     SkipWait,
@@ -132,7 +132,6 @@ fn start_next_wave(rollout: &Rollout, verdicts: &Verdicts) -> Transition {
         wave: rollout.wave + 1,
         state: RolloutState::Running,
         skipped: BTreeSet::new(),
-        was_resumed: false,
         tolerated: failed_accounts(rollout, verdicts),
         ..rollout.clone()
     };

@@ -133,6 +133,11 @@ fn a_second_retry_or_skip_does_not_end_the_bake_time() {
         let (step, action) = case.resume(Resume::SkipWait).unwrap();
         assert_eq!((step.start, action), (vec![stack("c")], AuditAction::SkipWait));
         assert!(case.resume(Resume::SkipWait).is_err());
+
+        case.verdicts = [(stack("c"), Verdict::new(Status::Applied, Reason::Applied, ""))].into();
+        case.step("11:00");
+        assert!(case.resume(asked).is_err());
+        assert_eq!(case.resume(Resume::SkipWait).unwrap().0.start, [stack("d")]);
     }
 }
 

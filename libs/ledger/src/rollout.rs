@@ -26,7 +26,7 @@ pub struct Rollout {
     pub state: RolloutState,
     /// Stacks of that wave whose failure no longer halts it.
     pub skipped: BTreeSet<StackRef>,
-    /// That wave has halted, and was resumed.
+    /// It has halted in some wave, and was resumed.
     #[serde(default)]
     pub was_resumed: bool,
     /// A person has halted it, so no resource goes ahead.
