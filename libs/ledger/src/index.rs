@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
 use tfleet_schemas::{
     Desired, DnsName, Entry, Kind, Resource, ResourceKey, ResourceRef, StackRef, ZoneRef, to_json,
 };
 
-use crate::codec::{decode, parse};
-use crate::{Error, Ledger, keys};
+use crate::codec::{Fields, decode, parse};
+use crate::{Error, Ledger, keys, script};
 
 /// The indexes that a stack with these entries belongs in. A stack stays in an index until the stack
 /// is removed: whoever uses an index reads the stack anyway.
@@ -35,7 +36,7 @@ pub(crate) fn followers_of(zone: &ZoneRef) -> String {
 impl Ledger {
     /// The resources that `wanted` picks, of `stacks` and of the stacks that have one of
     /// `conflict_keys`. With `names`, it gives only the resources that mention one of those names,
-    /// which spares parsing all of a large zone for one record.
+    /// which spares reading all of a large zone for one record.
     pub async fn related_resources(
         &self,
         mut stacks: BTreeSet<StackRef>,
@@ -47,21 +48,35 @@ impl Ledger {
         for stack in self.each::<Vec<String>>(sets).await?.iter().flatten() {
             stacks.insert(parse(stack)?);
         }
-        let mut reads = Vec::new();
-        for (stack, stored) in stacks.iter().zip(self.resource_keys(&stacks).await?) {
-            let stored = stored.into_iter().filter(&wanted);
-            reads.extend(
-                stored.map(|key| redis::Cmd::hget(keys::of("desired", stack), key.as_str())),
-            );
+        let mut entries = Vec::new();
+        if let Some(names) = names {
+            for stack in &stacks {
+                for (key, entry) in self.entries_mentioning(stack, names).await? {
+                    entries.extend(wanted(&parse(&key)?).then_some(entry));
+                }
+            }
+        } else {
+            let mut reads = Vec::new();
+            for (stack, stored) in stacks.iter().zip(self.resource_keys(&stacks).await?) {
+                let stored = stored.into_iter().filter(&wanted);
+                reads.extend(
+                    stored.map(|key| redis::Cmd::hget(keys::of("desired", stack), key.as_str())),
+                );
+            }
+            entries.extend(self.each::<Option<String>>(reads).await?.into_iter().flatten());
         }
-        let entries = self.each::<Option<String>>(reads).await?.into_iter().flatten();
-        let quoted: Option<Vec<_>> =
-            names.map(|names| names.iter().map(|name| to_json(&name.absolute())).collect());
-        let entries = entries.filter(|entry| {
-            quoted.as_ref().is_none_or(|names| names.iter().any(|name| entry.contains(name)))
-        });
         // An entry that cannot be read must not keep out the event that would replace it.
-        Ok(entries.filter_map(|entry| decode::<Entry>(&entry).ok()?.resource).collect())
+        Ok(entries.iter().filter_map(|entry| decode::<Entry>(entry).ok()?.resource).collect())
+    }
+
+    async fn entries_mentioning(
+        &self,
+        stack: &StackRef,
+        names: &[&DnsName],
+    ) -> Result<Fields, Error> {
+        let texts = Vec::from_iter(names.iter().map(|name| to_json(&name.absolute())));
+        self.invoke(&script::FIND_ENTRIES, json!({"stack": stack.to_string(), "texts": texts}))
+            .await
     }
 
     /// How many resources of a kind each stack has, if with `more` that could exceed `limit`.

@@ -10,11 +10,11 @@ use tfleet_schemas::{
 
 use crate::codec::{encode_each, millis};
 use crate::delivery::Delivery;
-use crate::known::Head;
+use crate::known::{Head, KnownResource};
 use crate::rollouts::CONTENTS;
 use crate::schedule::BATCH;
 use crate::waiter::EventPart;
-use crate::{Contents, DurableWrite, Error, EventOrigin, Known, Ledger, Rollout, script};
+use crate::{Contents, DurableWrite, Error, EventOrigin, Known, Ledger, Rollout, keys, script};
 
 /// All that an accepted event stores.
 #[derive(Debug, PartialEq)]
@@ -74,6 +74,31 @@ impl AcceptedEvent {
         Work { stack: stack.clone(), dry_run: self.dry_run.then(|| self.event.clone()) }
     }
 
+    /// What `admit.lua` checks and writes for some resources, as the arguments of a few commands.
+    fn encode_heads(&self, resources: &[(&ResourceKey, &KnownResource)]) -> Value {
+        let (mut heads, mut expected, mut writes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut unheld, mut held) = (Vec::new(), BTreeMap::new());
+        for &(key, resource) in resources {
+            heads.push(keys::of("resource", key));
+            expected.push(resource.stored.as_deref().unwrap_or_default());
+            if resource.stacks.is_empty() {
+                unheld.push(keys::of("holders", key));
+            } else {
+                held.insert(keys::of("holders", key), resource.stacks.len());
+            }
+            if let Some(version) = self.versions.get(key).filter(|_| !self.dry_run) {
+                let head = Head {
+                    never_managed: version.content.is_none() && resource.was_never_managed(),
+                    complete: self.rollout.is_none() && !self.is_partial,
+                    rollout: self.rollout.as_ref().map(|it| it.id.clone()),
+                    version: version.clone(),
+                };
+                writes.extend([keys::of("resource", key), to_json(&head)]);
+            }
+        }
+        json!({"heads": heads, "expected": expected, "writes": writes, "unheld": unheld, "held": held})
+    }
+
     fn actor(&self) -> &str {
         self.audit.first().map_or("", |entry| &entry.actor)
     }
@@ -96,22 +121,9 @@ impl Ledger {
         origin: &EventOrigin,
         settle: Debounce,
     ) -> Result<bool, Error> {
-        let AcceptedEvent { event, event_id, dry_run, overrides_freeze, rollout, .. } = accepted;
-        let resources = known.resources.iter().map(|(key, resource)| {
-            let version = accepted.versions.get(key).filter(|_| !dry_run).cloned();
-            let head = version.map(|version| Head {
-                never_managed: version.content.is_none() && resource.was_never_managed(),
-                complete: rollout.is_none() && !accepted.is_partial,
-                rollout: rollout.as_ref().map(|it| it.id.clone()),
-                version,
-            });
-            json!({
-                "key": key,
-                "expected": resource.stored,
-                "holders": resource.stacks.len(),
-                "head": head.as_ref().map(to_json),
-            })
-        });
+        let AcceptedEvent { event, event_id, overrides_freeze, rollout, .. } = accepted;
+        let resources = Vec::from_iter(&known.resources);
+        let resources = Vec::from_iter(resources.chunks(BATCH).map(|it| accepted.encode_heads(it)));
         let replaced =
             known.resources.iter().filter(|(key, _)| accepted.versions.contains_key(key));
         let overtaken = BTreeSet::from_iter(replaced.filter_map(|(_, it)| it.rollout.as_ref()));
@@ -127,7 +139,7 @@ impl Ledger {
         let args = json!({
             "event": event,
             "receipt": self.receipt(event, &accepted.accepted(), origin),
-            "resources": resources.collect::<Vec<_>>(),
+            "resources": resources,
             "overtaken": overtaken,
             "parts": parts.collect::<Vec<_>>(),
             "rollout": rollout.as_ref().map(to_json),

@@ -37,6 +37,7 @@ scripts! {
     DUE_ROLLOUTS = "lua/due_rollouts.lua";
     DRIFT_TIMER = "lua/drift_timer.lua" + STOPS + DESIRED;
     FAIL_WAITERS = "lua/fail_waiters.lua" + RESULTS;
+    FIND_ENTRIES = "lua/find_entries.lua";
     FIND_EVENT = "lua/find_event.lua";
     FLAG_UNSAVED = "lua/flag_unsaved.lua";
     LOAD = "lua/load.lua";

@@ -2,10 +2,19 @@
 if call('EXISTS', key('event', args.event)) == 1 then
   return false
 end
-for _, resource in ipairs(args.resources) do
-  if not unchanged(call('GET', key('resource', resource.key)), resource.expected)
-    or call('SCARD', key('holders', resource.key)) ~= resource.holders then
+for _, batch in ipairs(args.resources) do
+  for index, head in ipairs(call('MGET', unpack(batch.heads))) do
+    if (head or '') ~= batch.expected[index] then
+      return false
+    end
+  end
+  if #batch.unheld > 0 and call('EXISTS', unpack(batch.unheld)) > 0 then
     return false
+  end
+  for holders, count in pairs(batch.held) do
+    if call('SCARD', holders) ~= count then
+      return false
+    end
   end
 end
 -- Redis may have lost some of what was staged.
@@ -18,9 +27,9 @@ if not write_durable(args.durable) then
   return false
 end
 
-for _, resource in ipairs(args.resources) do
-  if resource.head then
-    call('SET', key('resource', resource.key), resource.head)
+for _, batch in ipairs(args.resources) do
+  if #batch.writes > 0 then
+    call('MSET', unpack(batch.writes))
   end
 end
 for _, rollout in ipairs(args.overtaken) do
