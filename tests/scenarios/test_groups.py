@@ -97,3 +97,25 @@ def test_rejecting_a_change_ends_its_rollout(fleet):
 
     assert {verdict(it)[0] for it in sent.results(final=True).values()} == {"cancelled"}
     assert fleet.client.ask("rollout.list") == {"rollouts": []}
+
+
+def test_rejecting_a_change_stops_it_wherever_the_caller_may_though_it_needs_no_approval(fleet):
+    fleet.configure(accounts={"dev": {"labels": {"ring": "canary"}}})
+    fleet.configure(rollout={"waves": [{"ring": "canary"}]}, dispatcher={"sweep": "100ms"})
+    grant(fleet, "token:ci", "admin")
+    grant(fleet, "token:sre", "approver", accounts=["dev", "staging"])
+    api = fleet.api(fleet.dispatcher())
+    fleet.worker()
+    ci, sre = api.signed("ci"), api.signed("sre")
+    assert fleet.tfleet("pause", "dev").code == 0
+    sent = ci.post("events", put_event(user("ann", EVERYWHERE)), wait=100, until="first")
+    change = sent.ok["results"][0]["change_id"]
+
+    rejected = sre.post(f"changes/{change}/reject", {}).ok
+
+    assert (rejected["in_advance"], rejected["halted_rollout"]) == (2, True)
+    assert ci.get(f"changes/{change}").ok["rollout"]["state"] == "halted"
+    assert fleet.tfleet("resume", "dev").code == 0
+    other = ci.post("events", put_event(user("bob", "dev")), wait=100)
+    assert [it["status"] for it in other.ok["results"]] == ["applied"]
+    assert (fleet.dev.users(), fleet.staging.users()) == ({"bob"}, set())

@@ -75,7 +75,7 @@ pub(super) fn print_results(change: &ChangeSummary) {
     }
 }
 
-/// Plans that stay held for want of a right make the exit status that of a held change.
+/// Stacks that are left out for want of a right make the exit status that of a held change.
 pub(super) async fn decide(context: &Context, command: Command) -> Result<Exit> {
     let decided: Decided = context.ask(command).await?;
     let Decided { change_id, state, stacks, in_advance, refused, .. } = &decided;
@@ -90,11 +90,15 @@ pub(super) async fn decide(context: &Context, command: Command) -> Result<Exit> 
             count(*in_advance, "stack")
         );
     }
+    if decided.halted_rollout {
+        text +=
+            "\nits rollout is halted: abandoning that takes the right to operate all of its stacks";
+    }
     context.report(&decided, format_args!("{text}\n`tfleet plan {change_id}` shows the results"));
     if let Some(first) = refused.first() {
         let stacks = accounts_of(refused.iter().map(|it| &it.stack));
         output::warning(format_args!(
-            "still held in {}: {}",
+            "not {state} in {}: {}",
             console::strip_ansi_codes(&stacks),
             first.message
         ));

@@ -45,7 +45,7 @@ export function ask(action) {
       const answer = await post(address(route), { ...body, reason: why.value.trim() || undefined });
       dialog.close();
       const [first, ...others] = answer?.refused ?? [];
-      const warning = first ? `${count(others.length + 1, "plan")} still held. ${first.message}` : answer?.warning;
+      const warning = first ? `${count(others.length + 1, "stack")} left out. ${first.message}` : answer?.warning;
       toast(warning ? `${done}: ${warning}` : done, Boolean(warning));
       after?.(answer);
     } catch (error) {

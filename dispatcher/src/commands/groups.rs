@@ -7,12 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tfleet_ledger::{EarlyDecision, Member, OtherAccounts, PlanState, StoredChange, StoredPlan};
 use tfleet_schemas::{
-    AuditAction, AuditEntry, ChangeId, GroupId, ResourceId, ResourceKey, Scope, StackRef,
+    AuditAction, AuditEntry, ChangeId, GroupId, Reason, ResourceId, ResourceKey, Scope, StackRef,
+    Status,
 };
 
 use super::changes::PLANS_AT_ONCE;
-use super::{Actor, Commands, Result, refuse};
+use super::{Actor, CommandError, Commands, Result, refuse};
 use crate::access::{Forbidden, Principal, Right};
+use crate::synthetic::synthetic_result;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
@@ -24,8 +26,12 @@ pub struct Decided {
     pub stacks: Vec<StackRef>,
     /// How many stacks have no plan yet. The decision covers each one's, if that is of the group.
     pub in_advance: usize,
-    /// The stacks whose plans stay held, since the caller may not decide them.
+    /// The stacks that the caller may not decide for. Their plans stay held, and a rejected change
+    /// goes on in those that have no plan.
     pub refused: Vec<Refused>,
+    /// The caller may not abandon the rejected change's rollout, and has halted it.
+    #[serde(default)]
+    pub halted_rollout: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -79,7 +85,7 @@ impl Commands {
             return Err(forbidden.into());
         }
 
-        let in_advance = decider.decide_in_advance(example).await?;
+        let mut in_advance = decider.decide_in_advance(example).await?;
         // A plan that was held meanwhile has not found the decision.
         let now = self.ledger.change(&change.id).await?.map(|it| it.members).unwrap_or_default();
         let known = BTreeSet::from_iter(plans.iter().map(|it| &it.plan_id));
@@ -93,8 +99,9 @@ impl Commands {
             group_id: group.clone(),
             state,
             stacks: Vec::new(),
-            in_advance,
+            in_advance: 0,
             refused: Vec::new(),
+            halted_rollout: false,
         };
         let pending = plans.into_iter().chain(late).filter(|it| it.state == PlanState::Pending);
         let mut outcomes = stream::iter(Vec::from_iter(pending))
@@ -106,17 +113,15 @@ impl Commands {
                 Err(why) => decided.refused.push(Refused { stack, message: why.to_string() }),
             }
         }
-        let may_abandon = || {
-            change
-                .stacks
-                .iter()
-                .all(|it| who.require(Right::Operate, &Scope::Stack(it.clone())).is_ok())
-        };
-        if group.is_none() && self.ledger.has_rollout(&change.id).await? && may_abandon() {
-            self.abandon_rollout(&change.id, actor).await?;
+        let mut has_stopped = false;
+        if group.is_none() {
+            has_stopped = decider.stop_rollout(&mut decided).await?;
+            in_advance.retain(|stack| decider.may_operate(stack).is_ok());
+            in_advance.extend(decider.withdraw(&mut decided).await?);
         }
+        decided.in_advance = in_advance.len();
         match decided.refused.first() {
-            _ if !decided.stacks.is_empty() || in_advance > 0 => Ok(decided),
+            _ if !decided.stacks.is_empty() || decided.in_advance > 0 || has_stopped => Ok(decided),
             Some(Refused { message, .. }) => Err(Forbidden(message.clone()).into()),
             None => refuse(format!("no plan of {id} awaits approval: see `tfleet plan {id}`")),
         }
@@ -165,10 +170,46 @@ impl Decider<'_> {
         Ok((plan.stack, Ok(before == Some(PlanState::Pending))))
     }
 
-    /// Covers each stack that has yet to make a plan, as far as the caller has the rights there.
-    /// `example` is a plan that the caller may decide.
-    async fn decide_in_advance(&self, example: Option<&StoredPlan>) -> Result<usize> {
-        let StoredChange { id, stacks, verdicts, members, .. } = self.change;
+    fn may_operate(&self, stack: &StackRef) -> std::result::Result<(), Forbidden> {
+        self.who.require(Right::Operate, &Scope::Stack(stack.clone()))
+    }
+
+    /// Abandons a rejected change's rollout, or halts it as far as `cancel` could. Gives whether it has.
+    async fn stop_rollout(&self, decided: &mut Decided) -> Result<bool> {
+        let (commands, id) = (self.commands, &self.change.id);
+        let is_own = |stack: &StackRef| self.may_operate(stack).is_ok();
+        if !self.change.stacks.iter().all(is_own) {
+            decided.halted_rollout =
+                commands.halt_rollout(id, &is_own, "a rejection", self.actor).await?;
+            return Ok(decided.halted_rollout);
+        }
+        match commands.abandon_rollout(id, self.actor).await {
+            Err(CommandError::NotFound(_)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// Takes a rejected change back from the stacks where it still waits, since they may need no
+    /// approval. Gives those stacks.
+    async fn withdraw(&self, decided: &mut Decided) -> Result<Vec<StackRef>> {
+        for stack in self.unplanned().into_iter().filter(|stack| self.who.sees(stack)) {
+            let is_listed = decided.stacks.contains(stack)
+                || decided.refused.iter().any(|it| it.stack == *stack);
+            if !is_listed && let Err(why) = self.may_operate(stack) {
+                decided.refused.push(Refused { stack: stack.clone(), message: why.to_string() });
+            }
+        }
+        let mut stacks = Vec::from_iter(self.change.stacks.iter().cloned());
+        stacks.retain(|stack| self.may_operate(stack).is_ok() && !decided.stacks.contains(stack));
+        let message = self.actor.describe("the change was rejected");
+        let result = synthetic_result(Status::Cancelled, Reason::PlanRejected, message);
+        let audit = self.audit(AuditEntry::new(self.actor.name, self.action(), []));
+        Ok(self.commands.ledger.withdraw_change(&self.change.id, &stacks, &result, &audit).await?)
+    }
+
+    /// The stacks that have yet to make a plan.
+    fn unplanned(&self) -> Vec<&StackRef> {
+        let StoredChange { stacks, verdicts, members, .. } = self.change;
         let planned = BTreeSet::from_iter(
             members
                 .iter()
@@ -181,8 +222,14 @@ impl Decider<'_> {
                 || is_held(*stack)
                 || verdicts.get(stack).is_some_and(|it| it.status.is_final()))
         });
+        open.collect()
+    }
+
+    /// Covers each of those stacks, as far as the caller has the rights there. `example` is a plan
+    /// that the caller may decide.
+    async fn decide_in_advance(&self, example: Option<&StoredPlan>) -> Result<BTreeSet<StackRef>> {
         let covered = |stack: &StackRef| {
-            if self.who.require(Right::Operate, &Scope::Stack(stack.clone())).is_ok() {
+            if self.may_operate(stack).is_ok() {
                 return Some((stack.clone(), None));
             }
             let requested_by =
@@ -200,10 +247,10 @@ impl Decider<'_> {
             } else {
                 Vec::new()
             },
-            stacks: open.filter_map(covered).collect(),
+            stacks: self.unplanned().into_iter().filter_map(covered).collect(),
         };
-        self.commands.ledger.decide_in_advance(id, &early).await?;
-        Ok(early.stacks.len())
+        self.commands.ledger.decide_in_advance(&self.change.id, &early).await?;
+        Ok(early.stacks.into_iter().map(|(stack, _)| stack).collect())
     }
 
     fn action(&self) -> AuditAction {

@@ -100,25 +100,37 @@ impl Commands {
         scope: &Scope,
         actor: Actor<'_>,
     ) -> Result<Vec<RolloutId>> {
-        let is_coming = |StoredRollout { rollout, contents, .. }: &StoredRollout| {
-            let is_halted = matches!(rollout.state, RolloutState::Halted { .. });
-            !(rollout.is_stopped || (is_halted && contents.is_none()))
-                && rollout.unreached().any(|stack| scope.includes(stack))
-        };
         let mut halted = Vec::new();
         for id in self.ledger.moving_rollouts(scope).await? {
-            while let Some(stored) = self.ledger.rollout(&id).await?.filter(is_coming) {
-                let stop =
-                    rollout::stop(&stored.rollout, actor.name, actor.describe("a cancellation"));
-                if self.ledger.advance_rollout(&stored, &stop).await? {
-                    halted.push(id);
-                    break;
-                }
+            if self.halt_rollout(&id, &|it| scope.includes(it), "a cancellation", actor).await? {
+                halted.push(id);
             }
         }
         // What is on its way to a stack has to be there before it can be cancelled.
         self.ledger.deliver_all().await?;
         Ok(halted)
+    }
+
+    /// Gives whether the rollout would have gone on to reach a stack that `is_spared` picks.
+    pub(super) async fn halt_rollout(
+        &self,
+        id: &RolloutId,
+        is_spared: &(dyn Fn(&StackRef) -> bool + Sync),
+        cause: &str,
+        actor: Actor<'_>,
+    ) -> Result<bool> {
+        let is_coming = |StoredRollout { rollout, contents, .. }: &StoredRollout| {
+            let is_halted = matches!(rollout.state, RolloutState::Halted { .. });
+            !(rollout.is_stopped || (is_halted && contents.is_none()))
+                && rollout.unreached().any(is_spared)
+        };
+        while let Some(stored) = self.ledger.rollout(id).await?.filter(is_coming) {
+            let stop = rollout::stop(&stored.rollout, actor.name, actor.describe(cause));
+            if self.ledger.advance_rollout(&stored, &stop).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn rollout(&self, id: &RolloutId) -> Result<StoredRollout> {

@@ -41,7 +41,7 @@ impl Ledger {
                 "result": self.encode_result(result).to_string(),
                 "report": to_json(&Report::new(result.run.clone())),
                 "plan_end": to_json(&PlanTransition::by(PlanState::Cancelled, audit)),
-            "audit": encode_each(cancelled.is_empty().then_some(audit)),
+                "audit": encode_each(cancelled.is_empty().then_some(audit)),
             });
             let found: Vec<(String, bool)> = self.invoke(&script::CANCEL, args).await?;
             for (stack, running) in found {

@@ -9,8 +9,8 @@ use std::time::Duration;
 use redis::Cmd;
 use serde_json::json;
 use tfleet_schemas::{
-    Accepted, AuditEntry, Desired, EventKey, Moment, RolloutId, Scope, StackRef, Status, Verdict,
-    to_json,
+    Accepted, AuditEntry, Desired, EventKey, Moment, Reason, ResourceKey, RolloutId, Scope,
+    StackRef, Status, Verdict, to_json,
 };
 
 use crate::codec::{decode, encode_each, millis, moment, parse};
@@ -231,7 +231,9 @@ impl Ledger {
         }
         for (event, stacks) in &reached {
             let verdicts = self.verdicts(event, stacks).await?;
-            let open = stacks.iter().filter(|it| !verdicts.get(it).is_some_and(Verdict::is_done));
+            // A stack that is set aside keeps its versions for when its account is back.
+            let is_over = |it: &Verdict| it.is_done() && it.reason != Reason::AccountSetAside;
+            let open = stacks.iter().filter(|it| !verdicts.get(it).is_some_and(is_over));
             for batch in Vec::from_iter(open).chunks(STACKS_AT_ONCE) {
                 let versions = |(stack, entries): (&&StackRef, Desired)| {
                     let is_open = |key: &_| verdicts.get(stack).is_none_or(|it| it.is_about(key));
@@ -240,17 +242,46 @@ impl Ledger {
                     (stack.to_string(), BTreeMap::from_iter(stamps))
                 };
                 let staged = self.staged(&rollout.id, batch).await?;
-                let args = json!({
-                    "event": event,
-                    "stacks": BTreeMap::from_iter(batch.iter().zip(staged).map(versions)),
-                    "result": self.encode_result(result),
-                    "rejection": PlanTransition::by(PlanState::Rejected, audit).encode(),
-                    "plan_end": to_json(&PlanTransition::by(PlanState::Cancelled, audit)),
-                });
-                self.invoke::<()>(&script::WITHDRAW, args).await?;
+                let versions = BTreeMap::from_iter(batch.iter().zip(staged).map(versions));
+                self.withdraw_versions(event, versions, result, audit).await?;
             }
         }
         Ok(())
+    }
+
+    /// The same for any change, in those of `stacks` where it still waits. Gives those.
+    pub async fn withdraw_change(
+        &self,
+        change: &EventKey,
+        stacks: &[StackRef],
+        result: &SyntheticResult,
+        audit: &AuditEntry,
+    ) -> Result<Vec<StackRef>, Error> {
+        self.deliver(change).await?;
+        let mut withdrawn = Vec::new();
+        for batch in stacks.chunks(STACKS_AT_ONCE) {
+            let all = BTreeMap::from_iter(batch.iter().map(|it| (it.to_string(), BTreeMap::new())));
+            withdrawn.extend(self.withdraw_versions(change, all, result, audit).await?);
+        }
+        Ok(withdrawn)
+    }
+
+    async fn withdraw_versions(
+        &self,
+        event: &EventKey,
+        stamps: BTreeMap<String, BTreeMap<ResourceKey, String>>,
+        result: &SyntheticResult,
+        audit: &AuditEntry,
+    ) -> Result<Vec<StackRef>, Error> {
+        let args = json!({
+            "event": event,
+            "stacks": stamps,
+            "result": self.encode_result(result),
+            "rejection": PlanTransition::by(PlanState::Rejected, audit).encode(),
+            "plan_end": to_json(&PlanTransition::by(PlanState::Cancelled, audit)),
+        });
+        let withdrawn: Vec<String> = self.invoke(&script::WITHDRAW, args).await?;
+        withdrawn.iter().map(|stack| parse(stack)).collect()
     }
 
     /// An event's latest verdict from each of these stacks that has given one.

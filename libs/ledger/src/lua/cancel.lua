@@ -4,21 +4,19 @@ local cancelled = {}
 -- Withholds the resources of the events to be cancelled. Returns those events, and whether any of
 -- them is more than a drift check. An event whose plan is pending belongs to no job, and stays.
 local function withhold_events(work)
-  local events, events_of, has_changes = {}, {}, false
+  local events, events_of, has_changes = {}, {}, withhold_skipped(work)
   for event, waiter in pairs(waiters_of(work)) do
-    if not (waiter.plan and call('HGET', key('plan', waiter.plan), 'state') == 'pending') then
+    if not awaits_approval(waiter) then
       events[#events + 1] = event
       has_changes = has_changes or not waiter.check
       for _, resource in ipairs(waiter.resources) do
-        call('SADD', key('withheld', work), resource)
         events_of[resource] = events_of[resource] or {}
         events_of[resource][event] = true
       end
     end
   end
   for resource, own in pairs(events_of) do
-    local stamp = stamp_of(call('HGET', key('desired', work), resource))
-    set_stop(work, resource, cjson.encode({stamp = stamp or '0', events = own}))
+    withhold(work, resource, own)
   end
   return events, has_changes
 end
@@ -26,7 +24,7 @@ end
 for _, work in ipairs(args.stacks) do
   local state, events, has_changes = key('work', work), withhold_events(work)
   local has_job = call('SREM', key('parked'), work) == 1 or not is_idle(work)
-  if #events > 0 or has_job then
+  if #events > 0 or has_changes or has_job then
     local running = call('ZSCORE', key('leased'), work)
     local generation, checking, made, last_run =
       unpack(call('HMGET', state, 'generation', 'checking', 'made', 'last_run'))

@@ -135,6 +135,9 @@ elseif is_dry_run(work) then
   call('DEL', state, key('desired', work), key('waiters', work))
 else
   call('HDEL', state, 'attempts', 'made', 'checking')
+  if not args.is_drift_report then
+    call('HDEL', state, 'skipped')
+  end
   local generation, ran, settled_at = unpack(call('HMGET', state, 'generation', 'run_generation', 'settled_at'))
   if generation ~= ran then
     schedule(work, settled_at or now)

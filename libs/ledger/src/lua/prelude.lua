@@ -99,6 +99,8 @@
 --   changing_since        when the current burst of events began
 --   settled_at            when work that changed during a run may start again
 --   nudged                set when a dependency has changed, until a run has succeeded
+--   skipped               JSON: stamp -> change, for the versions whose events were answered because
+--                         the account was set aside, until a run has dealt with them
 --   drift_at              when the next scheduled check is due
 --   drift_edition         counts changes to the drift schedules and their timer
 -- The current run
@@ -158,6 +160,11 @@ end
 
 local function is_dry_run(work)
   return work:find('#') ~= nil
+end
+
+-- As text, since Lua would print so large a number with an exponent.
+local function stamp_of(entry)
+  return entry and entry:match('"stamp":(%d+)')
 end
 
 local function has_lease(work, run)

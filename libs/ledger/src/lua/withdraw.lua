@@ -1,28 +1,45 @@
--- Takes back from some stacks what an event has not applied there, and leaves their other work alone.
-local function withhold(work, versions)
-  for resource, stamp in pairs(versions) do
-    if stamp_of(call('HGET', key('desired', work), resource)) == stamp then
-      call('SADD', key('withheld', work), resource)
-      set_stop(work, resource, cjson.encode({stamp = stamp, events = {[args.event] = true}}))
-    end
+-- Takes back from some stacks what an event and its parts have not applied there, and leaves their
+-- other work alone. A stack that is given no versions loses all that wait there. Returns the stacks
+-- in which something waited.
+local function withdraw_waiter(work, event, waiter)
+  if waiter.plan and is_pending(work, waiter.plan) then
+    decide_plan(work, waiter.plan, args.rejection)
+  elseif waiter.plan then
+    cancel_if_approved(work, waiter.plan, args.plan_end)
+  end
+  -- A run that is under way gives its own result. If that is not final, the next claim finds the stops.
+  if call('ZSCORE', key('leased'), work) then
+    enqueue(work)
+  else
+    finish_waiter(work, event, args.result)
   end
 end
 
+local withdrawn = {}
 for work, versions in pairs(args.stacks) do
-  local stored = call('HGET', key('waiters', work), args.event)
-  local plan = stored and read_waiter(args.event, stored).plan
-  if plan and is_pending(work, plan) then
-    decide_plan(work, plan, args.rejection)
-  elseif plan then
-    cancel_if_approved(work, plan, args.plan_end)
+  local has_waited, is_given = withhold_skipped(work, args.event), next(versions) ~= nil
+  local events = {[args.event] = true}
+  for event, waiter in pairs(waiters_of(work)) do
+    if event == args.event or waiter.part_of == args.event then
+      withdraw_waiter(work, event, waiter)
+      has_waited, events[event] = true, true
+      for _, resource in ipairs(is_given and {} or waiter.resources) do
+        local stamp = stamp_of(call('HGET', key('desired', work), resource))
+        if stamp and is_own_stamp(waiter, stamp) then
+          versions[resource] = stamp
+        end
+      end
+    end
   end
-  withhold(work, versions)
-  touch(work)
-  -- A run that is under way gives its own result. If that is not final, the next claim finds the stops.
-  if stored and call('ZSCORE', key('leased'), work) then
-    enqueue(work)
-  else
-    finish_waiter(work, args.event, args.result)
+  for resource, stamp in pairs(versions) do
+    if stamp_of(call('HGET', key('desired', work), resource)) == stamp then
+      withhold(work, resource, events)
+      touch(work)
+    end
+  end
+  if has_waited then
+    touch(work)
+    withdrawn[#withdrawn + 1] = work
   end
 end
-return true
+return withdrawn

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tfleet_ledger::Phase;
-use tfleet_schemas::{AuditAction, Reason, Status};
+use tfleet_ledger::{EventOrigin, Phase, Rollout};
+use tfleet_schemas::{AccountSummary, AuditAction, Digest, FleetAccounts, Reason, Status};
 
 use tfleet_testing::*;
 
@@ -102,4 +102,63 @@ async fn a_cancelled_check_leaves_the_stacks_last_result() {
 
     assert_eq!([fleet.reasons("queued").await, fleet.reasons("running").await], [CANCELLED; 2]);
     assert_eq!(last_result(&fleet).await, Status::Failed);
+}
+
+async fn withdraw_from_prod(fleet: &TestLedger, change: &str) -> usize {
+    let (result, audit) =
+        (synthetic(Status::Cancelled, Reason::PlanRejected), audit("sre", AuditAction::Reject));
+    let (change, stacks) = (Digest::of(change), [stack("prod/iam")]);
+    fleet.withdraw_change(&change, &stacks, &result, &audit).await.unwrap().len()
+}
+
+#[tokio::test]
+async fn withdrawing_a_queued_change_leaves_other_changes_and_newer_versions() {
+    let fleet = TestLedger::start().await;
+    for (id, name) in [("1", "ann"), ("2", "bob"), ("3", "bob")] {
+        fleet.send(id, user(name, &["prod"])).await;
+    }
+    for (change, stacks) in [("1", 1), ("2", 1), ("1", 0)] {
+        assert_eq!(withdraw_from_prod(&fleet, change).await, stacks);
+    }
+
+    assert_eq!(fleet.reasons("1").await, [Reason::PlanRejected]);
+    let claim = fleet.begin().await.claim;
+    assert_eq!((claim.cancelled_versions, claim.waiters.len()), ([key("ann")].into(), 1));
+}
+
+#[tokio::test]
+async fn what_is_stopped_while_an_account_is_set_aside_is_not_applied_when_it_is_back() {
+    for way in ["cancel", "reject", "abandon"] {
+        let fleet = TestLedger::start().await;
+        let set_aside = async |accounts: Vec<AccountSummary>| {
+            let (before, list) = (
+                fleet.accounts().await.unwrap(),
+                FleetAccounts { accounts, ..FleetAccounts::default() },
+            );
+            assert!(fleet.store_accounts(&before, &list, &[]).await.unwrap());
+        };
+        fleet.apply("0", user("cat", &["prod"])).await;
+        set_aside(vec![AccountSummary::unknown("prod".parse().unwrap())]).await;
+        let mut event = fleet.accept("1", &user("ann", &["dev", "prod"])).await;
+        let stamps = event.versions.iter().map(|(key, version)| (key.clone(), version.stamp));
+        let waves = vec![vec![stack("prod/iam")], vec![stack("dev/iam")]];
+        let rollout = Rollout::new((&event.event, "1"), stamps.collect(), waves);
+        event.rollout = Some(rollout.clone());
+        fleet.store(&event, &EventOrigin::default()).await;
+        assert_eq!(fleet.offer().await, []);
+
+        match way {
+            "cancel" => assert_eq!(fleet.cancel_prod().await, [false]),
+            "reject" => assert_eq!(withdraw_from_prod(&fleet, "1").await, 1),
+            _ => {
+                let result = synthetic(Status::Cancelled, Reason::RolloutAbandoned);
+                let audit = audit("sre", AuditAction::AbandonRollout);
+                fleet.withdraw(&rollout, &result, &audit).await.unwrap();
+            }
+        }
+
+        set_aside(Vec::new()).await;
+        fleet.send("2", user("bob", &["prod"])).await;
+        assert_eq!(fleet.begin().await.claim.cancelled_versions, [key("ann")].into(), "{way}");
+    }
 }

@@ -113,6 +113,15 @@ local function reply_if_paused(work, waiters)
   return true
 end
 
+-- Whether a version is no newer than those of the waiter's event. Format 1 gave a waiter no stamp.
+local function is_own_stamp(waiter, stamp)
+  return (waiter.stamp or 0) == 0 or tonumber(stamp) <= waiter.stamp
+end
+
+local function awaits_approval(waiter)
+  return waiter.plan and call('HGET', key('plan', waiter.plan), 'state') == 'pending'
+end
+
 -- Returns whether the work's account is set aside. If so, each event gets its final result, and what
 -- is stored waits like paused work for the account to come back.
 local function skip_if_set_aside(work)
@@ -121,8 +130,18 @@ local function skip_if_set_aside(work)
     return false
   end
   local result = cjson.decode(stored)
-  for event in pairs(waiters_of(work)) do
+  local skipped = cjson.decode(call('HGET', key('work', work), 'skipped') or '{}')
+  for event, waiter in pairs(waiters_of(work)) do
+    for _, resource in ipairs(awaits_approval(waiter) and {} or waiter.resources) do
+      local stamp = stamp_of(call('HGET', key('desired', work), resource))
+      if stamp and is_own_stamp(waiter, stamp) then
+        skipped[stamp] = waiter.part_of or event
+      end
+    end
     finish_waiter(work, event, result)
+  end
+  if next(skipped) then
+    call('HSET', key('work', work), 'skipped', cjson.encode(skipped))
   end
   if is_dry_run(work) then
     call('DEL', key('work', work), key('desired', work))

@@ -40,9 +40,29 @@ local function stopped_versions(stack)
   return versions
 end
 
--- As text, since Lua would print so large a number with an exponent.
-local function stamp_of(entry)
-  return entry and entry:match('"stamp":(%d+)')
+-- Keeps runs from applying the stored version of a resource, until that is sent again.
+local function withhold(stack, resource, events)
+  local stamp = stamp_of(call('HGET', key('desired', stack), resource))
+  call('SADD', key('withheld', stack), resource)
+  set_stop(stack, resource, cjson.encode({stamp = stamp or '0', events = events}))
+end
+
+-- Withholds the versions that were stored while the account was set aside: all, or one change's.
+-- Returns whether there were any.
+local function withhold_skipped(stack, only)
+  local stored, found = call('HGET', key('work', stack), 'skipped'), false
+  if not stored then
+    return false
+  end
+  local skipped, entries = cjson.decode(stored), call('HGETALL', key('desired', stack))
+  for index = 1, #entries, 2 do
+    local change = skipped[stamp_of(entries[index + 1]) or '']
+    if change and change == (only or change) and call('SISMEMBER', key('withheld', stack), entries[index]) == 0 then
+      withhold(stack, entries[index], {[change] = true})
+      found = true
+    end
+  end
+  return found
 end
 
 -- Work that another pause still covers is paused again when it is due.
