@@ -1,7 +1,7 @@
 //! Events that reach their stacks in waves.
 
 use tfleet_ledger::{Debounce, EventOrigin, Rollout, StoredRollout, Transition};
-use tfleet_schemas::{Reason, Status};
+use tfleet_schemas::{FleetAccounts, Reason, Renames, Status};
 
 use tfleet_testing::*;
 
@@ -129,4 +129,14 @@ async fn an_event_and_its_parts_expire_only_once_their_rollout_has_ended() {
     let stored = fleet.rollout(&id).await.unwrap().unwrap();
     fleet.advance_rollout(&stored, &Transition::default()).await.unwrap();
     assert_eq!(kept(), [false; 2]);
+}
+
+#[tokio::test]
+async fn a_rollout_is_found_by_an_accounts_new_name() {
+    let (fleet, stored) = after_first_wave().await;
+    let renames = Renames([("prod".parse().unwrap(), "live".parse().unwrap())].into());
+    let lists = (&fleet.accounts().await.unwrap(), &FleetAccounts::default());
+    assert!(fleet.rename_accounts(&renames, lists, &[]).await.unwrap());
+    let found = fleet.moving_rollouts(&"live".parse().unwrap()).await.unwrap();
+    assert_eq!(found, [stored.rollout.id]);
 }
