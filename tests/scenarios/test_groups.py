@@ -116,6 +116,6 @@ def test_rejecting_a_change_stops_it_wherever_the_caller_may_though_it_needs_no_
     assert (rejected["in_advance"], rejected["halted_rollout"]) == (2, True)
     assert ci.get(f"changes/{change}").ok["rollout"]["state"] == "halted"
     assert fleet.tfleet("resume", "dev").code == 0
-    other = ci.post("events", put_event(user("bob", "dev")), wait=100)
+    other = ci.post("events", put_event(user("bob", "dev")), wait=100, until="final")
     assert [it["status"] for it in other.ok["results"]] == ["applied"]
     assert (fleet.dev.users(), fleet.staging.users()) == ({"bob"}, set())
