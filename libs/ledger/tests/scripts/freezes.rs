@@ -68,7 +68,7 @@ async fn an_override_with_no_list_of_versions_covers_those_that_were_stored_befo
 #[tokio::test]
 async fn an_override_ends_when_a_dependency_changes_before_the_run() {
     let fleet = frozen().await;
-    fleet.follow(&stack("prod/iam"), &[user_in("prod", "cat")]).await.unwrap();
+    fleet.follow(&stack("prod/iam"), &[user_in("dev", "cat")]).await.unwrap();
     fleet.send("dependency", user("cat", &["dev"])).await;
     let mut dependency = fleet.begin().await.answering(Status::Applied, Reason::Applied);
     dependency.completion.changed.insert(key("cat"));
