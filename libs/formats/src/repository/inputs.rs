@@ -30,7 +30,7 @@ impl Unit {
                     "its input {name} is worked out from a dependency's output: pass the output as it is, and work the value out in the code"
                 )
             };
-            if self.computed.contains(name) {
+            if self.computed.contains(&Some(name.clone())) {
                 return Err(computed());
             } else if !self.is_derived(|unit| &unit["inputs"][name]) {
                 match (sensitive.contains(name) && !value.is_null())

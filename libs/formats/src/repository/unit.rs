@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use tfleet_schemas::Source;
 
 use super::code::{Code, account_of, files_in, is_code, name_of, text_of};
-use super::computed::computed_inputs;
+use super::computed::{Computed, computed_inputs};
 use super::draft::{Backend, Draft};
 use super::markers::{Markers, Outputs, has_marker};
 use super::secrets::Secrets;
@@ -25,14 +25,13 @@ pub(super) struct Unit {
     pub(super) rendered: Rendered,
     /// With other markers, if it has dependencies.
     pub(super) again: Option<Rendered>,
-    /// The inputs that pass an output to a function or to a condition.
-    pub(super) computed: BTreeSet<String>,
+    pub(super) computed: Computed,
 }
 
 /// The `.hcl` files that any unit may include.
 pub(super) struct Shared {
     pub(super) text: String,
-    pub(super) computed: BTreeSet<String>,
+    pub(super) computed: Computed,
 }
 
 impl Unit {
@@ -126,6 +125,10 @@ impl Unit {
         }
         if !unit["remote_state"]["encryption"].is_null() {
             return Err("its state is encrypted by OpenTofu, and tfleet has to read it".to_owned());
+        }
+        if self.computed.contains(&None) {
+            let why = "it or a shared file works out its inputs or settings from a dependency's output: pass the output as it is, and work the rest out in the code";
+            return Err(why.to_owned());
         }
         let derived = ["generate", "remote_state", "terraform", "iam_role"]
             .into_iter()
