@@ -27,6 +27,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tgw;
+mod variable_templates;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -55,6 +56,7 @@ pub(crate) use self::size::check_size;
 use self::target::Target;
 pub use self::template::Template;
 pub use self::tgw::*;
+pub use self::variable_templates::{fill_template, names_in_template};
 use crate::{AccountName, Digest, Kind, Problem, Region, ResourceId, StackId, StackRef};
 
 const MAX_RESOURCES: usize = 20_000;

@@ -1,13 +1,14 @@
 //! What a document takes from the account and the region that a copy of it is for: `regions`,
 //! `{target: …}` and `region: same`. They are filled in as the copies are made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::Dependencies;
 use super::placeholders::{filled, placeholders, unused};
 use super::reader::{Node, read_set};
+use super::variable_templates::{fill_known, names_in_template};
 use crate::problem::unknown;
 use crate::{Account, AccountName, Kind, Region};
 
@@ -76,6 +77,7 @@ impl Target<'_> {
         let environment = self.take(node, &mut document, "environment_from")?;
         set_values(node, &mut document, "environment", environment)?;
         if document["kind"] == Kind::Module.as_str() {
+            let variables = set_in_templates(node, &mut document, variables);
             set_values(node, &mut document, "variables", variables)?;
         } else {
             let used = placeholders(&document["spec"]);
@@ -144,6 +146,27 @@ fn name_region(dependencies: &mut Value, region: &Region) {
     for dependency in each.into_iter().filter(|it| it["region"] == SAME_REGION) {
         dependency["region"] = json!(region);
     }
+}
+
+/// Puts the values into a module's `variable_templates`, and gives back those that none of them uses.
+fn set_in_templates(
+    node: &Node,
+    document: &mut Value,
+    mut values: BTreeMap<String, Value>,
+) -> BTreeMap<String, Value> {
+    let templates = document.pointer_mut("/spec/variable_templates").and_then(Value::as_object_mut);
+    let mut used = BTreeSet::<String>::new();
+    for (name, template) in templates.into_iter().flatten() {
+        // The module's own reader reports a malformed one.
+        let Ok(names) = names_in_template(template) else { continue };
+        used.extend(names.into_iter().map(str::to_owned));
+        match fill_known(template, &values) {
+            Ok(value) => *template = value,
+            Err(why) => node.member("spec").member("variable_templates").report_at(name, why),
+        }
+    }
+    values.retain(|name, _| !used.contains(name));
+    values
 }
 
 fn set_values(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::resource::names::read_identifier;
+use super::names::read_identifier;
 
 const FORM: &str = "write ${name}, ${name[0]} or ${name.key}, and $${ for the text ${";
 
@@ -70,6 +70,41 @@ pub fn fill_template(template: &Value, values: &BTreeMap<&str, &Value>) -> Resul
     }
 }
 
+/// Puts in the texts that are known as the document is read, and leaves the other references.
+pub(super) fn fill_known(
+    template: &Value,
+    known: &BTreeMap<String, Value>,
+) -> Result<Value, String> {
+    let fill = |inner| fill_known(inner, known);
+    match template {
+        Value::String(text) => {
+            let (mut filled, mut plain) = (String::new(), String::new());
+            for piece in pieces(text)? {
+                match piece {
+                    Piece::Text(text) => plain += text,
+                    Piece::Reference(reference, name) if known.contains_key(name) => {
+                        let value = known.get(reference).and_then(Value::as_str);
+                        plain += value.ok_or_else(|| format!("there is nothing at {reference}"))?;
+                    }
+                    Piece::Reference(reference, _) if plain.ends_with('$') => {
+                        return Err(format!("the value just before {reference} cannot end in $"));
+                    }
+                    Piece::Reference(reference, _) => {
+                        filled += &std::mem::take(&mut plain).replace("${", "$${");
+                        filled.extend(["${", reference, "}"]);
+                    }
+                }
+            }
+            Ok(Value::String(filled + &plain.replace("${", "$${")))
+        }
+        Value::Array(items) => items.iter().map(fill).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| fill(it).map(|it| (key.clone(), it))).collect()
+        }
+        other => Ok(other.clone()),
+    }
+}
+
 fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
@@ -108,7 +143,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{ValidationContext, parse_resources};
+    use crate::{Resource, ValidationContext, parse_resources};
 
     fn filled(template: Value) -> Result<Value, String> {
         let (net, port, odd) = (json!({"ids": ["a", "b"]}), json!(80), json!("${port}"));
@@ -159,5 +194,29 @@ mod tests {
                 parse_resources(&module, ValidationContext::default()).unwrap_err()[0].to_string();
             assert!(problem.contains(said) && problem.contains("variable_templates"), "{problem}");
         }
+    }
+
+    #[test]
+    fn a_value_of_the_target_is_put_in_and_is_then_no_variable() {
+        let target = json!({"target": "name"});
+        let spec = json!({
+            "source": "/m",
+            "variables_from": {"env": target, "own": target, "net": {"module": "net", "output": "all"}},
+            "variable_templates": {"a": ["${env}-${net.id}-$${env}"]},
+        });
+        let module = json!({"kind": "module", "name": "m", "account": "prod", "spec": spec});
+        let all = parse_resources(&module, ValidationContext::default()).unwrap();
+        let Resource::Module(module) = &all[0] else { panic!("{all:?}") };
+        assert_eq!(json!(module.spec.variables), json!({"own": "prod"}));
+        assert_eq!(module.spec.variable_templates["a"], json!(["prod-${net.id}-$${env}"]));
+    }
+
+    #[test]
+    fn a_known_text_never_becomes_a_reference() {
+        let known = [("odd", "${net}"), ("sign", "$")];
+        let known = BTreeMap::from(known.map(|(name, it)| (name.to_owned(), json!(it))));
+        let fill = |template: &str| fill_known(&json!(template), &known);
+        assert_eq!(fill("${odd} ${sign}{net}"), Ok(json!("$${net} $${net}")));
+        assert!(fill("${sign}${net}").is_err() && fill("${odd.key}").is_err());
     }
 }
