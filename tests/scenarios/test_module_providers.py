@@ -1,5 +1,7 @@
 """A module's providers come from the mirror, the worker's own mirrors, or their registries."""
 
+import shutil
+
 import pytest
 
 from harness.modules import allow_modules, module, write_files
@@ -51,7 +53,12 @@ def test_what_the_mirror_lacks_is_downloaded_once_with_the_host_s_token(sandbox,
     assert (verdict(failed), failed["attempts"]) == (("failed", "source_unavailable"), 2), failed
 
     registry.is_down = False
-    from_a_laptop = f"""provider "{SOURCE}" {{
+    [mirrored] = sandbox.provider_mirror.glob("*/hashicorp/random/*")
+    from_a_laptop = f"""provider "registry.opentofu.org/hashicorp/random" {{
+      version = "{mirrored.name}"
+      hashes  = ["h1:AAAA"]
+    }}
+    provider "{SOURCE}" {{
       version = "1.0.0"
       hashes  = ["h1:AAAA", "zh:{registry.checksum}"]
     }}"""
@@ -63,6 +70,19 @@ def test_what_the_mirror_lacks_is_downloaded_once_with_the_host_s_token(sandbox,
     assert versions == ["2.0.0", "2.0.0", "1.0.0"]
     assert [it.path for it in registry.server.asked].count("/random.zip") == len(set(versions))
     assert TOKEN not in run.stdout + run.stderr
+
+
+def test_a_provider_is_downloaded_if_no_version_in_the_mirror_fits(sandbox, registry):
+    mirror = shutil.copytree(sandbox.provider_mirror, sandbox.folder / "own-mirror", symlinks=True)
+    old = mirror / SOURCE / "0.1.0" / registry.platform / "terraform-provider-random"
+    write_files(old.parent, {old.name: registry.launcher})
+    old.chmod(0o755)
+    sandbox.configure(terraform={"provider_mirror": str(mirror)})
+
+    run = sandbox.run(module("a", CODE.replace(f'"{SOURCE}"', f'"{SOURCE}", version = ">= 1"')))
+
+    assert run.code == 0, run
+    assert providers(sandbox, "a")[SOURCE] == "2.0.0"
 
 
 def test_the_mirrors_in_the_worker_s_own_settings_are_used(sandbox, registry):

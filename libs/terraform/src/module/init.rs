@@ -1,8 +1,9 @@
 //! Installs a module's providers: from the mirror if it has them, and otherwise from their registries.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -103,22 +104,16 @@ impl Session<'_> {
         mirror: Option<&Launchers>,
         confinement: Option<&Confinement>,
     ) -> Result<(), Error> {
-        let file = self.root.join(LOCK_FILE);
-        let own = fs::read_to_string(&file).ok();
+        let own = fs::read_to_string(self.root.join(LOCK_FILE)).ok();
         let pinned = own.as_deref().map_or_else(|| inputs.providers.clone(), lock_file::read);
         let pinned = lock_file::write(&pinned, self.cli.registries()[0]);
         let unpinned =
             (own.is_none() && inputs.may_change_providers && !pinned.is_empty()).then_some("");
-        let lock = |text: &str| {
-            // It may be read-only, or a link.
-            let _ = fs::remove_file(&file);
-            fs::write(&file, text).at("write", &file)
-        };
 
         let mut from_mirror = None;
         if let Some(mirror) = mirror {
             for text in [&*pinned].into_iter().chain(unpinned) {
-                lock(text)?;
+                self.write_lock_file(text)?;
                 match self.init(&[], &mirror.environment).await {
                     Err(Error::Module(why)) if !text.is_empty() || says(&why, &NOT_THERE) => {
                         from_mirror = Some(why)
@@ -130,14 +125,14 @@ impl Session<'_> {
                 return Err(Error::Module(why));
             }
         }
-        // What the mirror had is installed again, and checked against the lock file.
+        // What the mirror had is installed again, from its real files.
         let _ = fs::remove_dir_all(self.root.join(PROVIDERS));
-        lock(own.as_deref().unwrap_or(&pinned))?;
+        self.write_lock_file(own.as_deref().unwrap_or(&pinned))?;
         let mut outcome = self.init_from_registries(inputs, confinement).await;
         if let (Err(Error::Module(why)), Some(text)) = (&outcome, unpinned)
             && !says(why, &OUTAGES)
         {
-            lock(text)?;
+            self.write_lock_file(text)?;
             outcome = self.init_from_registries(inputs, confinement).await;
         }
         match (outcome, from_mirror) {
@@ -150,20 +145,49 @@ impl Session<'_> {
         }
     }
 
-    /// Every module runs the providers in the cache. So only an `init` that runs nothing of the module
-    /// may write there: one with no backend, and with no providers of the module's own to copy.
+    fn write_lock_file(&self, text: &str) -> Result<(), Error> {
+        let file = self.root.join(LOCK_FILE);
+        // It may be read-only, or a link.
+        let _ = fs::remove_file(&file);
+        fs::write(&file, text).at("write", &file)
+    }
+
+    /// Takes from the mirror each provider of which it has a version that fits, and checks only the
+    /// others against the lock file's hashes, which may be another platform's.
     async fn init_from_registries(
         &self,
         inputs: &Inputs,
         confinement: Option<&Confinement>,
     ) -> Result<(), Error> {
+        let locked = fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default();
+        let providers = &self.terraform.module_runtime.providers;
+        let (mirror, mut mirrored) =
+            providers.mirrored(self.folder.path(), &lock_file::read(&locked))?;
+        loop {
+            self.write_lock_file(&lock_file::without_hashes(&locked, &mirrored))?;
+            let outcome = self.init_with_downloads(&mirror, &mirrored, inputs, confinement).await;
+            let before = mirrored.len();
+            if let Err(Error::Module(why)) = &outcome {
+                mirrored.retain(|provider| !says_no_version_fits(why, provider));
+            }
+            if mirrored.len() == before {
+                return outcome;
+            }
+        }
+    }
+
+    /// Every module runs the providers in the cache. So only an `init` that runs nothing of the module
+    /// may write there: one with no backend, and with no providers of the module's own to copy.
+    async fn init_with_downloads(
+        &self,
+        mirror: &Path,
+        mirrored: &BTreeSet<String>,
+        inputs: &Inputs,
+        confinement: Option<&Confinement>,
+    ) -> Result<(), Error> {
         let (cache, scratch) =
             (self.terraform.module_runtime.providers.download_cache()?, self.folder.path());
-        let wanted =
-            lock_file::read(&fs::read_to_string(self.root.join(LOCK_FILE)).unwrap_or_default());
-        let (mirror, mirrored) =
-            self.terraform.module_runtime.providers.mirrored(scratch, &wanted)?;
-        let mut text = with_mirror(own_settings(), &mirror, &mirrored);
+        let mut text = with_mirror(own_settings(), mirror, mirrored);
         for (host, token) in &inputs.tokens {
             self.options.redactor.learn_text(token);
             text += &format!("\ncredentials {} {{\n  token = {}\n}}", json!(host), json!(token));
@@ -195,6 +219,12 @@ impl Session<'_> {
             outcome => outcome,
         }
     }
+}
+
+/// `provider` has its host, which terraform may leave out.
+fn says_no_version_fits(message: &str, provider: &str) -> bool {
+    let name = provider.split_once('/').map_or(provider, |(_, name)| name);
+    says(message, &[format!("{name}: no available releases match").as_str()])
 }
 
 /// Terraform wraps its messages.

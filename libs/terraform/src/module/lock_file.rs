@@ -1,6 +1,6 @@
 //! The versions in a `.terraform.lock.hcl`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -36,6 +36,21 @@ pub(super) fn write(versions: &ProviderVersions, registry: &str) -> String {
     versions.iter().map(block).collect()
 }
 
+/// Leaves only the version of each of `providers`, whose addresses have their hosts.
+pub(super) fn without_hashes(text: &str, providers: &BTreeSet<String>) -> String {
+    let (mut kept, mut is_listed) = (String::new(), false);
+    for line in text.trim_start_matches('\u{feff}').split_inclusive('\n') {
+        let starts = |word: &str| line.trim_start().starts_with(word);
+        if starts("provider") {
+            is_listed = line.split('"').nth(1).is_some_and(|it| providers.contains(it));
+        }
+        if !is_listed || starts("provider") || starts("version") || starts("}") {
+            kept += line;
+        }
+    }
+    kept
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -47,5 +62,16 @@ mod tests {
         for registry in REGISTRIES {
             assert_eq!(read(&write(&versions, registry).replace('\n', "\r\n")), versions);
         }
+    }
+
+    #[test]
+    fn only_the_listed_providers_lose_their_hashes() {
+        let block = |name: &str, more: &str| {
+            format!("provider \"h/a/{name}\" {{\n  version = \"1.0.0\"\n{more}}}\n")
+        };
+        let hashes = "  hashes = [\n    \"h1:AAAA\",\n  ]\n";
+        let text = [block("x", hashes), block("y", hashes)].concat();
+        let expected = [block("x", ""), block("y", hashes)].concat();
+        assert_eq!(without_hashes(&text, &BTreeSet::from(["h/a/x".to_owned()])), expected);
     }
 }

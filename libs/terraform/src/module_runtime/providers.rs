@@ -65,8 +65,8 @@ impl Providers {
         mirror.map(|mirror| Launchers::write(mirror, scratch).at("read", mirror)).transpose()
     }
 
-    /// The mirror with its real files, which a lock file's hashes are for, and each provider that it has,
-    /// in the `wanted` version if there is one.
+    /// The mirror with its real files, and each provider that it has, in the `wanted` version if there
+    /// is one.
     pub(crate) fn mirrored(
         &self,
         scratch: &Path,
