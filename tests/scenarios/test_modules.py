@@ -43,7 +43,10 @@ def test_variables_keep_their_values_and_types_and_files_come_first(sandbox):
 def test_instances_of_one_source_have_separate_states_whatever_backend_it_names(sandbox):
     code = 'terraform {\n backend "s3" { bucket = "elsewhere" }\n}\n' + ECHO
     write_files(allow_modules(sandbox) / "echo", {"main.tf": code})
-    instances = [module(it, source="./sources/echo", variables={"value": it}) for it in "ab"]
+    refused = sandbox.run(module("a", source="./sources/echo")).result
+    assert (refused["reason"], "may have a state" in refused["message"]) == ("already_exists", True)
+    anew = {"source": "./sources/echo", "state": {"new": True}}
+    instances = [module(it, **anew, variables={"value": it}) for it in "ab"]
 
     results = sandbox.run(*instances).lines
 

@@ -1,6 +1,7 @@
 //! A module's files, in a scratch folder or packed for the bucket.
 
 pub(crate) mod archive;
+mod called;
 mod files;
 mod moved;
 mod outline;
@@ -17,7 +18,6 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use serde::Deserialize;
 use tempfile::TempDir;
 use tfleet_schemas::Digest;
 
@@ -31,7 +31,6 @@ pub use self::upload::read_upload;
 use self::workspace::with_workspace;
 pub(crate) use self::written::Baseline;
 use self::written::Stamps;
-use crate::cli::REGISTRIES;
 use crate::error::IoContext;
 use crate::{DataDir, Error};
 
@@ -56,14 +55,6 @@ pub struct Package {
     _claim: Option<File>,
 }
 
-/// An entry of `modules.json`.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Installed {
-    #[serde(default)]
-    source: String,
-}
-
 impl Package {
     pub fn empty(data: &DataDir) -> Result<Self, Error> {
         let package = Self { folder: data.working_folder()?, _claim: None };
@@ -85,9 +76,7 @@ impl Package {
         reach: &Reach,
     ) -> Result<Self, Error> {
         let folder = folder.canonicalize().at("read", folder)?;
-        let paths = || reach.folders.iter().chain(&reach.named).chain(&reach.written_in);
-        let has_all = |top: &&Path| paths().all(|it| it.starts_with(top));
-        let top = folder.ancestors().find(has_all).unwrap_or(&folder);
+        let top = reach.top(&folder);
         let inner = folder.strip_prefix(top).unwrap_or(&folder);
         tokio::task::block_in_place(|| Self::copy_part(data, top, inner, |it| reach.touches(it)))
     }
@@ -179,9 +168,9 @@ impl Package {
         Ok(Self { folder, _claim: Some(claim) })
     }
 
-    /// The settings of its own S3 backend that are plain text.
-    pub fn s3_backend(&self) -> BTreeMap<String, String> {
-        Outline::of(&self.root(), true).s3_backend
+    /// The type of its own backend, or `cloud`, with the settings that are plain text.
+    pub fn backend(&self) -> Option<(String, BTreeMap<String, String>)> {
+        Outline::of(&self.root(), true).backend
     }
 
     /// Every regular file but the providers, with its size and its time.
@@ -195,31 +184,6 @@ impl Package {
             Some((path, (found.len(), found.modified().ok()?)))
         };
         Ok(files.filter_map(stamp).collect())
-    }
-
-    /// The digest of the modules that it calls from other sources, if there are any.
-    pub fn digest_of_called(&self) -> Result<Option<Digest>, Error> {
-        (!self.calls()?.is_empty())
-            .then(|| digest(&self.root().join(DOWNLOADS), |_| true))
-            .transpose()
-    }
-
-    /// The source of each module that it calls and that is not a part of it.
-    pub fn calls(&self) -> Result<Vec<String>, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct ModulesJson {
-            modules: Vec<Installed>,
-        }
-        let root = self.root();
-        let Ok(listed) = fs::read(root.join(MODULES_JSON)) else { return Ok(Vec::new()) };
-        let listed: ModulesJson = serde_json::from_slice(&listed)
-            .map_err(std::io::Error::from)
-            .doing("read modules.json")?;
-        let others =
-            listed.modules.iter().filter(|it| !it.source.is_empty() && !it.source.starts_with('.'));
-        // Terraform writes its own registry's name in front of an address that has none.
-        Ok(others.map(|it| without_registry(&it.source).to_owned()).collect())
     }
 
     /// Fails unless the folder that `source` leads to, from the module's own, is in the package.
@@ -353,11 +317,4 @@ impl Package {
     fn link_root(&self, inner: &Path) -> io::Result<()> {
         symlink(Path::new(FILES).join(inner), self.folder.path().join(ROOT))
     }
-}
-
-fn without_registry(source: &str) -> &str {
-    REGISTRIES
-        .iter()
-        .find_map(|host| source.strip_prefix(host)?.strip_prefix('/'))
-        .unwrap_or(source)
 }

@@ -18,8 +18,8 @@ pub(crate) struct Outline {
     pub(crate) calls: BTreeMap<String, Call>,
     pub(crate) has_encryption: bool,
     pub(crate) variables: BTreeSet<String>,
-    /// The settings of an S3 backend that are plain text.
-    pub(crate) s3_backend: BTreeMap<String, String>,
+    /// The backend's type, or `cloud`, with the settings that are plain text.
+    pub(crate) backend: Option<(String, BTreeMap<String, String>)>,
 }
 
 /// Each is absent unless it is plain text.
@@ -69,16 +69,17 @@ impl Outline {
             for (name, inner) in members(body) {
                 self.has_encryption |= block == "terraform" && name == "encryption";
                 self.variables.extend((block == "variable").then(|| name.clone()));
-                let backends = if block == "terraform" && name == "backend" {
-                    members(inner)
-                } else {
-                    Vec::new()
+                let backends = match (block.as_str(), name.as_str()) {
+                    ("terraform", "backend") => members(inner),
+                    ("terraform", "cloud") => vec![(name.clone(), inner)],
+                    _ => Vec::new(),
                 };
-                for (_, settings) in backends.into_iter().filter(|(kind, _)| kind == "s3") {
+                for (kind, settings) in backends.into_iter().filter(|(kind, _)| kind != "//") {
                     let text = |(key, it): (String, &RawValue)| {
-                        Some((key, serde_json::from_str(it.get()).ok()?))
+                        Some((key, serde_json::from_str::<String>(it.get()).ok()?))
                     };
-                    self.s3_backend = members(settings).into_iter().filter_map(text).collect();
+                    let settings = members(settings).into_iter().filter_map(text).collect();
+                    self.backend = Some((kind, settings));
                 }
                 let is_call = block == "module" && name != "//";
                 for (argument, value) in if is_call { members(inner) } else { Default::default() } {
@@ -121,13 +122,23 @@ impl Outline {
                     self.set(name, argument, text);
                 }
                 ([Word("backend"), kind, Sign(b'{'), ..], 1, ("terraform", _)) => {
-                    is_in_backend = *kind == Text("s3".into()) || *kind == Word("s3");
-                    self.s3_backend.clear();
+                    let kind = match kind {
+                        Text(kind) => kind.clone(),
+                        Word(kind) => (*kind).to_owned(),
+                        Sign(_) => continue,
+                    };
+                    is_in_backend = true;
+                    self.backend = Some((kind, BTreeMap::new()));
+                }
+                ([Word("cloud"), Sign(b'{'), ..], 1, ("terraform", _)) => {
+                    self.backend = Some(("cloud".to_owned(), BTreeMap::new()));
                 }
                 ([Word(key), Sign(b'='), Text(text), Sign(b'\n' | b'}'), ..], 2, _)
                     if is_in_backend =>
                 {
-                    self.s3_backend.insert((*key).to_owned(), text.clone());
+                    if let Some((_, settings)) = &mut self.backend {
+                        settings.insert((*key).to_owned(), text.clone());
+                    }
                 }
                 ([Word("encryption"), Sign(b'{'), ..], 1, ("terraform", _)) => {
                     self.has_encryption = true
@@ -222,6 +233,21 @@ mod tests {
         assert!(has("a.tf.json", r#"{"terraform": {"encryption": {}}}"#));
         assert!(has("a.tf.json", r#"{"terraform": {"encryption": {}}, "terraform": {}}"#));
         assert!(!has("a.tf", "resource \"t\" \"n\" {\n  encryption {\n  }\n}"));
+    }
+
+    #[test]
+    fn a_backend_of_any_type_is_found_with_its_plain_settings() {
+        let partial = "terraform {\n backend \"s3\" {\n key = \"k\"\n bucket = var.b\n }\n}";
+        let settings = BTreeMap::from([("key".to_owned(), "k".to_owned())]);
+        assert_eq!(outline(&[("a.tf", partial)]).backend, Some(("s3".to_owned(), settings)));
+        for (name, code, kind) in [
+            ("b.tf", "terraform {\n backend gcs {}\n}", "gcs"),
+            ("b.tf", "terraform {\n cloud {\n }\n}", "cloud"),
+            ("b.tf.json", r#"{"terraform": {"backend": {"remote": {}}}}"#, "remote"),
+            ("b.tf.json", r#"{"terraform": {"cloud": {}}}"#, "cloud"),
+        ] {
+            assert_eq!(outline(&[(name, code)]).backend.unwrap().0, kind);
+        }
     }
 
     #[test]

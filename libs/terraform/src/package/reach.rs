@@ -26,7 +26,8 @@ pub(crate) struct Reach {
     pub(crate) written_in: BTreeSet<PathBuf>,
     /// What the code surely uses as a file or a folder, and is not allowed.
     pub(crate) refused: BTreeSet<PathBuf>,
-    code: String,
+    /// The text of the folders' code.
+    pub(super) code: String,
 }
 
 impl Reach {
@@ -84,9 +85,17 @@ impl Reach {
         }
     }
 
-    /// Whether a file or a folder is, has, or lies in something that is reached.
+    /// The nearest folder, from the module's own upwards, that has all that is reached.
+    pub(super) fn top<'p>(&self, folder: &'p Path) -> &'p Path {
+        let paths = || self.folders.iter().chain(&self.named).chain(&self.written_in);
+        folder.ancestors().find(|top| paths().all(|it| it.starts_with(top))).unwrap_or(folder)
+    }
+
+    /// Whether a file or a folder is, has, or lies in something that is reached. A folder that is
+    /// written in counts without its contents.
     pub(crate) fn touches(&self, path: &Path) -> bool {
         self.leads_to_any(path)
+            || self.written_in.iter().any(|it| it.starts_with(path))
             || path.ancestors().any(|it| self.folders.contains(it) || self.named.contains(it))
     }
 
@@ -229,6 +238,13 @@ mod tests {
         let (reach, top) =
             reach_of(r#"a = ["${path.module}/../build/a.zip", "${path.module}/../../b"]"#);
         assert_eq!(Vec::from_iter(reach.written_in), [top.join("allowed")]);
+    }
+
+    #[test]
+    fn a_folder_that_is_written_in_is_copied_without_its_contents() {
+        let (reach, top) = reach_of(r#"a = "${path.module}/../shared/a.zip""#);
+        let touches = |path: &str| reach.touches(&top.join(path));
+        assert_eq!((touches("allowed/shared"), touches("allowed/shared/a.json")), (true, false));
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::{DataDir, Error};
 
 /// A spec has at most 1 MiB.
 const MAX_BYTES: usize = 900 << 10;
+/// An upload has only files, so this one stands for a folder that the module writes in.
+const PLACEHOLDER: (&str, &str) = (".tfleet-folder", "The module writes in this folder.");
 
 /// The files that terraform can use for the module in `folder`, all of which have to be in `checkout`.
 pub fn read_upload(folder: &Path, checkout: &Path) -> Result<Upload, Error> {
@@ -25,9 +27,10 @@ pub fn read_upload(folder: &Path, checkout: &Path) -> Result<Upload, Error> {
     if let Some(other) = reach.folders.iter().find(|it| !is_inside(it)) {
         return refuse(other, "is part of the module, and is outside the checkout");
     }
-    let has_all =
-        |top: &&Path| reach.folders.iter().chain(&reach.named).all(|it| it.starts_with(top));
-    let top = folder.ancestors().find(has_all).unwrap_or(&folder);
+    if let Some(other) = reach.refused.first() {
+        return refuse(other, "is used by the module, and is outside the checkout");
+    }
+    let top = reach.top(&folder);
     let is_wanted = |path: &Path| {
         let is_state = path.extension().is_some_and(|it| it == "tfstate");
         !(is_state || IGNORED.iter().any(|it| path.ends_with(it))) && reach.uses(&top.join(path))
@@ -55,6 +58,10 @@ pub fn read_upload(folder: &Path, checkout: &Path) -> Result<Upload, Error> {
             );
         }
         upload.add(path.to_string_lossy().into_owned(), content);
+    }
+    for written_in in reach.written_in.iter().filter(|it| !folder.starts_with(it)) {
+        let path = written_in.strip_prefix(top).unwrap_or(written_in).join(PLACEHOLDER.0);
+        upload.add(path.to_string_lossy().into_owned(), PLACEHOLDER.1.into());
     }
     Ok(upload)
 }
@@ -109,5 +116,28 @@ mod tests {
 
         symlink("../../.git/config", top.join("repo/m/app/a.txt")).unwrap();
         assert!(read().unwrap_err().to_string().contains("is a link"));
+    }
+
+    #[test]
+    fn an_upload_has_the_folder_that_is_written_in_and_refuses_a_read_outside_the_checkout() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        for folder in ["repo/app", "repo/builds", "private"] {
+            fs::create_dir_all(top.join(folder)).unwrap();
+        }
+        let read = |code: &str| {
+            fs::write(top.join("repo/app/main.tf"), code).unwrap();
+            read_upload(&top.join("repo/app"), &top.join("repo"))
+        };
+
+        let upload = read(r#"a = "${path.module}/../builds/a.zip""#).unwrap();
+        assert_eq!(
+            Vec::from_iter(upload.files.into_keys()),
+            ["app/main.tf", "builds/.tfleet-folder"]
+        );
+        let upload = read(r#"a = "${path.module}/../new/a.zip""#).unwrap();
+        assert_eq!(upload.folder.as_deref(), Some("app"));
+        let refused = read(r#"a = fileset("../../private", "*")"#).unwrap_err();
+        assert!(refused.to_string().contains("outside the checkout"), "{refused}");
     }
 }

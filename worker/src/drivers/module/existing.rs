@@ -81,7 +81,7 @@ pub(super) fn note_other_applies(stack: &mut LockedStack<'_>) {
     }
 }
 
-/// Fails if a new module's own backend has a state, since the plan would make everything again.
+/// Fails if a new module's own backend may have a state, since the plan would make everything again.
 pub(super) async fn check_backend(
     cx: &RunContext<'_>,
     stack: &LockedStack<'_>,
@@ -94,13 +94,21 @@ pub(super) async fn check_backend(
     {
         return Ok(());
     }
-    let backend = package.s3_backend();
-    let (Some(bucket), Some(key)) = (backend.get("bucket"), backend.get("key")) else {
+    let Some((kind, settings)) = package.backend().filter(|(kind, _)| kind != "local") else {
         return Ok(());
     };
-    let prefix = backend.get("workspace_key_prefix").map_or("env:", String::as_str);
-    let folder = spec.workspace.as_ref().map(|it| format!("{prefix}/{it}/")).unwrap_or_default();
-    let Ok(url) = format!("s3://{bucket}/{folder}{key}").parse::<StateUrl>() else { return Ok(()) };
+    let url = settings.get("bucket").zip(settings.get("key")).and_then(|(bucket, key)| {
+        let prefix = settings.get("workspace_key_prefix").map_or("env:", String::as_str);
+        let folder =
+            spec.workspace.as_ref().map(|it| format!("{prefix}/{it}/")).unwrap_or_default();
+        format!("s3://{bucket}/{folder}{key}").parse::<StateUrl>().ok()
+    });
+    let Some(url) = url.filter(|_| kind == "s3") else {
+        let why = format!(
+            "the module's own backend ({kind}) may have a state, and tfleet cannot look there. Once that state is in S3, use it where it is with spec.state.url, or move it into tfleet's bucket with spec.state.copy_from. To make everything anew, set spec.state.new"
+        );
+        return Err(Failure::permanent(Reason::AlreadyExists, why));
+    };
 
     let mut finding = "may have a state, and tfleet is not allowed to look,";
     for credentials in [StateCredentials::Worker, StateCredentials::Account] {
