@@ -28,6 +28,12 @@ resource "terraform_data" "build" {
   triggers_replace = local.archive
   provisioner "local-exec" { command = "mkdir -p ../builds; date +%N > ${local.archive}" }
 }
+resource "terraform_data" "built" {
+  input      = local.archive
+  depends_on = [terraform_data.build]
+}
+resource "terraform_data" "function" { input = try(filesha256(terraform_data.built.output), "") }
+output "hash" { value = terraform_data.function.output }
 output "builds" { value = length(fileset("${path.module}/../builds", "*")) }
 """
 WHO = """
@@ -37,6 +43,20 @@ resource "terraform_data" "admin" { triggers_replace = data.aws_iam_session_cont
 resource "terraform_data" "build" {
   input = plantimestamp()
   lifecycle { ignore_changes = [input] }
+}
+"""
+WHO_AND_UNKNOWN = """
+data "aws_caller_identity" "me" {}
+resource "terraform_data" "bucket" {}
+resource "terraform_data" "policy" {
+  input = "${data.aws_caller_identity.me.arn} ${terraform_data.bucket.id}"
+}
+output "policy" { value = terraform_data.policy.output }
+"""
+TEST_WITH_HELPER = """
+provider "absent" {}
+run "setup" {
+  module { source = "./tests/setup" }
 }
 """
 QUEUES = """
@@ -105,6 +125,29 @@ def test_a_plan_that_has_the_identity_of_the_plan_role_is_made_again_and_held_ag
     )
     assert admin["instances"][0]["attributes"]["triggers_replace"]["value"] == fleet.prod.role
     assert fleet.client.command("stack.reconcile", scope="prod").result()["status"] == "unchanged"
+    asked = fleet.tfleet("replace", "m", "terraform_data.admin", "--dry-run", "--json").result
+    assert actions(asked) == {"terraform_data.admin": "replace"}
+
+
+def test_the_plan_role_is_not_applied_into_a_value_that_the_plan_does_not_know(sandbox):
+    allow_modules(sandbox)
+    sandbox.configure(accounts={"prod": {"plan_role": f"{sandbox.prod.role}-read"}})
+
+    result = sandbox.run(module("m", WHO_AND_UNKNOWN)).result
+
+    assert ":assumed-role/tfleet/" in result["outputs"]["policy"], result
+
+
+@pytest.mark.parametrize("binary", ["tofu", "terraform"])
+def test_a_module_s_tests_do_not_decide_whether_it_runs(sandbox, binary):
+    tests = dict.fromkeys(["a.tftest.hcl", "tests/b.tftest.hcl"], TEST_WITH_HELPER)
+    files = tests | {"main.tf": ECHO, "tests/setup/main.tf": 'resource "absent_thing" "it" {}'}
+    declared = module("m", source=write_files(allow_modules(sandbox) / "m", files))
+    sandbox.configure(terraform={"binary": binary})
+
+    assert sandbox.run(declared).result["status"] == "applied"
+
+    sandbox.assert_converged(declared)
 
 
 def test_a_rejected_plan_is_not_kept(fleet):
@@ -124,13 +167,17 @@ def test_a_rejected_plan_is_not_kept(fleet):
 def test_what_an_apply_has_built_is_there_in_later_runs_until_it_is_replaced(sandbox):
     source = write_files(allow_modules(sandbox) / "app", {"main.tf": PACKAGED})
 
-    def builds_found(release):
+    def outputs(release):
         run = sandbox.run(
             module("m", source=source, variables={"release": release}), flags=["--approve"]
         )
-        return run.result["outputs"]["builds"]
+        return run.result["outputs"]
 
-    assert [builds_found(it) for it in (1, 1, 2, 2)] == [0, 1, 1, 1]
+    runs = [outputs(it) for it in (1, 1, 2, 2)]
+
+    assert [it["builds"] for it in runs] == [0, 1, 1, 1]
+    first, first_again, second, second_again = (it["hash"] for it in runs)
+    assert "" != first == first_again != second == second_again != ""
     assert len([key for key in sandbox.stored_keys() if ".packages/" in key]) == 2
 
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tfleet_schemas::Address;
 
 use crate::shallow::shallow;
-use crate::{OUTPUT, PlanDetail};
+use crate::{Error, OUTPUT, PlanDetail, Session};
 
 /// How the id of a role's session starts in the values of `aws_caller_identity`.
 const SESSION_ID: &str = "\"user_id\":\"AROA";
@@ -36,6 +36,26 @@ struct Values {
     after: Value,
     #[serde(deserialize_with = "shallow")]
     after_unknown: Value,
+}
+
+impl Session<'_> {
+    /// Whether the module's code reads who it runs as. A plan need not show where that goes: it may be
+    /// part of a value that is known only after the apply, or of a provisioner's command.
+    pub fn reads_own_role(&self) -> Result<bool, Error> {
+        Ok(reads_role(&tokio::task::block_in_place(|| self.own_package().code())?))
+    }
+}
+
+/// Any use of `aws_caller_identity` counts, except one of only the account's id.
+fn reads_role(code: &str) -> bool {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    code.split("data.aws_caller_identity.").skip(1).any(|reference| {
+        let rest = reference.trim_start_matches(is_word);
+        let after_index = rest.strip_prefix('[').and_then(|it| Some(it.split_once(']')?.1));
+        let rest = after_index.unwrap_or(rest);
+        let rest = rest.trim_start_matches(|c: char| c == '.' || c == '*' || c.is_ascii_digit());
+        !matches!(rest.split(|c: char| !is_word(c)).next(), Some("account_id" | "id"))
+    })
 }
 
 impl PlanDetail {
@@ -133,5 +153,17 @@ mod tests {
             )
         };
         assert_eq!((with(1), with(2)), (Some(true), Some(false)));
+    }
+
+    #[test]
+    fn code_reads_its_role_unless_it_takes_only_the_account_s_id() {
+        let reads = |rest: &str| reads_role(&format!("a = f(data.aws_caller_identity.me{rest})"));
+        for rest in [".arn", "[0].user_id", ".*.arn", "", "[0]", r#"["arn"]"#] {
+            assert!(reads(rest), "{rest}");
+        }
+        for rest in [".account_id", "[0].id", "[*].account_id", ".*.account_id", ".0.id"] {
+            assert!(!reads(rest), "{rest}");
+        }
+        assert!(!reads_role(r#"data "aws_caller_identity" "me" {}"#));
     }
 }

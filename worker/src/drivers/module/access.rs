@@ -1,11 +1,11 @@
 //! What a module's code may reach: its sandbox, its accounts and its credentials.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tfleet_bucket::Manifest;
 use tfleet_sandbox::Endpoint;
-use tfleet_schemas::{Account, AccountId, Address, ModuleSpec, Reason, Scope};
-use tfleet_terraform::{Confinement, PlanDetail, Session, Terraform};
+use tfleet_schemas::{Account, AccountId, ModuleSpec, Reason, Scope};
+use tfleet_terraform::{Confinement, Session, Terraform};
 
 use super::action::latest_release;
 use crate::aws::Grant;
@@ -54,19 +54,15 @@ impl Credentials {
     }
 }
 
-/// For a plan that was made with `plan_role`: what would store that role where the code means whoever
-/// applies it, each with whether nothing else about it would change.
-pub(super) fn storing_plan_role(cx: &RunContext<'_>, plan: &PlanDetail) -> BTreeMap<Address, bool> {
+/// The ARNs of the role that plans and of the one that applies, if they differ. The second is empty
+/// for the worker's own credentials.
+pub(super) fn differing_roles(cx: &RunContext<'_>) -> Option<(String, String)> {
     // A dry run's own account has the `plan_role` in both places.
-    let Ok(Account { assume_role, plan_role: Some(planner), .. }) =
-        cx.workspace.account(&cx.request.stack.account)
-    else {
-        return BTreeMap::new();
-    };
-    match assume_role.as_ref() {
-        Some(applier) if applier == planner => BTreeMap::new(),
-        applier => plan.storing_role(planner.as_str(), applier.map_or("", |it| it.as_str())),
-    }
+    let Account { assume_role, plan_role, .. } =
+        cx.workspace.account(&cx.request.stack.account).ok()?;
+    let planner = plan_role.as_ref()?.as_str();
+    let applier = assume_role.as_ref().map_or("", |it| it.as_str());
+    (planner != applier).then(|| (planner.to_owned(), applier.to_owned()))
 }
 
 /// The ids of the stack's account, and of the others that it names.

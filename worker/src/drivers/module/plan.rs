@@ -43,7 +43,7 @@ pub(crate) struct PlannedRelease {
     pub(super) changes_state: bool,
     /// All that the plan was made from, unless it is one that has been kept already.
     pub(super) basis: Option<Digest>,
-    /// It has the identity of `plan_role` in it, and so must never be applied.
+    /// It may have the identity of `plan_role` in it, and so must never be applied.
     pub(super) is_provisional: bool,
 }
 
@@ -90,15 +90,18 @@ pub(super) async fn release(
         saved = SavedPlan::read(cx, &*session).await?;
         detail = saved.detail(cx, &*session).await?;
     }
-    let storing = match is_second || restored == Some(&bases[1]) {
-        true => BTreeMap::new(),
-        false => access::storing_plan_role(cx, &detail),
+    let roles = access::differing_roles(cx).filter(|_| !is_second && restored != Some(&bases[1]));
+    let storing = match &roles {
+        Some((planner, applier)) => detail.storing_role(planner, applier),
+        None => BTreeMap::new(),
     };
     // The same code and values have been applied, so only the role that plans can be what differs.
-    if mode == PlanMode::Apply && is_as_applied(stack, &release) {
+    if mode == PlanMode::Apply && resolved.operation.is_none() && is_as_applied(stack, &release) {
         saved = saved.without(|address| storing.get(address) == Some(&true));
     }
-    let is_provisional = !(storing.is_empty() || saved.changes().is_empty());
+    let is_provisional = roles.is_some()
+        && !saved.changes().is_empty()
+        && (!storing.is_empty() || (mode == PlanMode::Apply && session.reads_own_role()?));
     match mode {
         PlanMode::Apply if resolved.is_import() => {}
         PlanMode::Apply => {
