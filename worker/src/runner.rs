@@ -53,7 +53,10 @@ impl Runner {
     ) -> Result<Self, Failure> {
         let terraform =
             Terraform::prepare(&terraform_settings, PROVIDER, workspace.data.clone()).await?;
-        let credential_servers = CredentialServers::open(aws, &workspace, ledger).await?;
+        let Workspace { accounts, settings, data, .. } = &workspace;
+        let full = CredentialServer::open(aws, accounts, settings, data, ledger).await?;
+        let credential_servers =
+            CredentialServers { full, planning: None }.serving(aws, &workspace, ledger)?;
         Ok(Self {
             workspace,
             terraform_settings,
@@ -63,7 +66,7 @@ impl Runner {
         })
     }
 
-    /// A runner that shares this one's terraform. Of `settings` it takes what modules may use.
+    /// A runner that shares this one's terraform and sessions. Of `settings` it takes what modules may use.
     pub(crate) async fn reconfigured(
         &self,
         (accounts, settings, policy): (Accounts, &Settings, Policy),
@@ -73,7 +76,7 @@ impl Runner {
         let (modules, stores) = (settings.modules.clone(), settings.stores.clone());
         let settings = Settings { modules, stores, ..self.workspace.settings.clone() };
         let workspace = Workspace { accounts, settings, ..self.workspace.clone() };
-        let credential_servers = CredentialServers::open(aws, &workspace, Some(ledger)).await?;
+        let credential_servers = self.credential_servers.serving(aws, &workspace, Some(ledger))?;
         let (terraform_settings, terraform) =
             (self.terraform_settings.clone(), self.terraform.clone());
         Ok(Self { workspace, terraform_settings, terraform, policy, credential_servers })
@@ -154,7 +157,8 @@ impl Runner {
 }
 
 impl CredentialServers {
-    async fn open(
+    fn serving(
+        &self,
         aws: &Aws,
         workspace: &Workspace,
         ledger: Option<&Ledger>,
@@ -164,13 +168,12 @@ impl CredentialServers {
         for account in for_plans.values_mut() {
             account.assume_role = account.plan_role.clone().or(account.assume_role.take());
         }
+        let full = self.full.with_accounts(aws, accounts, settings, data, ledger)?;
+        let before = self.planning.as_ref().unwrap_or(&full);
         let planning = match for_plans == *accounts {
             true => None,
-            false => Some(CredentialServer::open(aws, &for_plans, settings, data, ledger).await?),
+            false => Some(before.with_accounts(aws, &for_plans, settings, data, ledger)?),
         };
-        Ok(Self {
-            full: CredentialServer::open(aws, accounts, settings, data, ledger).await?,
-            planning,
-        })
+        Ok(Self { full, planning })
     }
 }

@@ -80,6 +80,12 @@ impl AccountClient {
         }
     }
 
+    /// Whether a new client for these would be the same. Of `settings`, only the stores are reloaded.
+    pub(super) fn is_for(&self, account: &Account, settings: &Settings) -> bool {
+        self.account == *account
+            && (account.credentials_from.is_none() || Arc::ptr_eq(&self.stores, &settings.stores))
+    }
+
     /// A client for one run of a module's code. Its sessions of `role` are named after the run, are as
     /// short as STS allows, and can assume further roles only in `accounts`.
     pub(crate) fn for_module(

@@ -8,15 +8,18 @@
 //! credentials that are already due, so they keep none. A module's code has a [`Grant`], whose token
 //! ends with its run.
 //!
+//! The address stays for the life of the process, and an account's token for as long as its settings.
+//! So a change to the accounts costs the others neither their providers nor their sessions.
+//!
 //! An environment can name only one such address. The provider of a stack's second account has an
 //! AWS profile instead, whose `credential_process` is this program, asking on its behalf.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
-use axum::extract::{Path as Segment, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -40,24 +43,32 @@ pub const CREDENTIAL_PROCESS_COMMAND: &str = "redeem";
 const TOKENS: &str = "tokens.json";
 const PROFILES: &str = "profiles";
 
-/// Each account has a token of its own, so one account's provider cannot ask for another's keys.
-type Clients = Arc<BTreeMap<AccountName, (Secret, AccountClient)>>;
 /// By the digest of the token.
 type Grants = watch::Sender<BTreeMap<Digest, Arc<AccountClient>>>;
 
-/// One run's token. It gives nothing until [`Self::give`], and ends when this is dropped.
+/// A token. It gives nothing until [`Self::give`], and ends when this is dropped.
 pub(crate) struct Grant {
     token: Token,
     grants: Grants,
 }
 
-#[derive(Debug)]
+/// Serves one list of accounts, until it is dropped.
 pub(crate) struct CredentialServer {
+    listener: Arc<Listener>,
+    accounts: BTreeMap<AccountName, Arc<Served>>,
+    folder: Arc<TempDir>,
+}
+
+struct Listener {
     url: String,
-    clients: Clients,
     grants: Grants,
-    folder: TempDir,
-    _server: AbortOnDropHandle<io::Result<()>>,
+    _task: AbortOnDropHandle<io::Result<()>>,
+}
+
+/// Each account has a token of its own, so one account's provider cannot ask for another's keys.
+struct Served {
+    grant: Grant,
+    client: Arc<AccountClient>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,48 +85,77 @@ impl CredentialServer {
         data: &DataDir,
         ledger: Option<&Ledger>,
     ) -> Result<Self, Failure> {
-        let client = |account| {
-            (Secret::random(), AccountClient::new(aws, account, settings, ledger.cloned()))
-        };
-        let clients: Clients = Arc::new(
-            accounts.iter().map(|(name, account)| (name.clone(), client(account))).collect(),
-        );
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}/credentials", listener.local_addr()?);
+        let socket = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}/credentials", socket.local_addr()?);
         let grants = Grants::default();
         let router = Router::new()
-            .route("/credentials/{account}", get(serve_account).with_state(clients.clone()))
-            .route("/credentials/pooled/now", get(serve_pooled).with_state(clients.clone()))
-            .route("/credentials", get(serve_grant).with_state(grants.clone()));
-        let server =
-            AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
+            .route("/credentials", get(serve))
+            .route("/credentials/pooled", get(serve_pooled))
+            .with_state(grants.clone());
+        let task = AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, router).into_future()));
+        let empty = Self {
+            listener: Arc::new(Listener { url, grants, _task: task }),
+            accounts: BTreeMap::new(),
+            folder: Arc::new(data.working_folder()?),
+        };
+        empty.with_accounts(aws, accounts, settings, data, ledger)
+    }
 
-        let this = Self { url, clients, grants, folder: data.working_folder()?, _server: server };
-        this.write_profiles()?;
-        Ok(this)
+    /// A server at the same address. An account that has not changed keeps its token and its client.
+    pub(crate) fn with_accounts(
+        &self,
+        aws: &Aws,
+        accounts: &Accounts,
+        settings: &Settings,
+        data: &DataDir,
+        ledger: Option<&Ledger>,
+    ) -> Result<Self, Failure> {
+        let (mut all, mut kept) = (BTreeMap::new(), 0);
+        for (name, account) in accounts {
+            let same = self.accounts.get(name).filter(|it| it.client.is_for(account, settings));
+            kept += usize::from(same.is_some());
+            let served = same.cloned().unwrap_or_else(|| {
+                let client = Arc::new(AccountClient::new(aws, account, settings, ledger.cloned()));
+                let grant = self.grant();
+                grant.give(Arc::clone(&client));
+                Arc::new(Served { grant, client })
+            });
+            all.insert(name.clone(), served);
+        }
+        // A running provider goes back to its profile, so a folder's profiles are only ever added to.
+        let folder = match kept == self.accounts.len() {
+            true => self.folder.clone(),
+            false => Arc::new(data.working_folder()?),
+        };
+        let next = Self { listener: self.listener.clone(), accounts: all, folder };
+        next.write_profiles()?;
+        Ok(next)
     }
 
     pub(crate) fn client(&self, name: &AccountName) -> Option<&AccountClient> {
-        self.clients.get(name).map(|(_, client)| client)
+        self.accounts.get(name).map(|it| &*it.client)
     }
 
     pub(crate) fn grant(&self) -> Grant {
-        let token = Token { url: self.url.clone(), token: Secret::random().expose().to_owned() };
-        Grant { token, grants: self.grants.clone() }
+        let Listener { url, grants, .. } = &*self.listener;
+        let token = Token { url: url.clone(), token: Secret::random().expose().to_owned() };
+        Grant { token, grants: grants.clone() }
     }
 
     /// The same for all the accounts of a region, but for its token.
     pub(crate) fn pooled_environment(&self, name: &AccountName) -> Environment {
-        let Some((secret, client)) = self.clients.get(name) else { return Environment::default() };
+        let Some(served) = self.accounts.get(name) else { return Environment::default() };
+        let Token { url, token } = &served.grant.token;
         Environment::default()
-            .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{}/pooled/now", self.url))
-            .with("AWS_REGION", &client.account.region)
-            .with_exchangeable_token(Secret::new(format!("{}/{name}", secret.expose())))
+            .with("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{url}/pooled"))
+            .with("AWS_REGION", &served.client.account.region)
+            .with_exchangeable_token(Secret::new(token.clone()))
     }
 
     /// What gives a provider the account's credentials and, with `profiles`, any other's by name.
     pub(crate) fn environment(&self, name: &AccountName, profiles: bool) -> Environment {
-        let environment = self.token(name).as_ref().map(Token::environment).unwrap_or_default();
+        let environment =
+            self.accounts.get(name).map(|it| it.grant.environment()).unwrap_or_default();
         match profiles {
             // With no profile named, the stack's own provider would take that of an account `default`.
             true => environment
@@ -125,16 +165,11 @@ impl CredentialServer {
         }
     }
 
-    fn token(&self, name: &AccountName) -> Option<Token> {
-        let (token, _) = self.clients.get(name)?;
-        Some(Token { url: format!("{}/{name}", self.url), token: token.expose().to_owned() })
-    }
-
     fn write_profiles(&self) -> io::Result<()> {
         let tokens: BTreeMap<_, _> =
-            self.clients.keys().map(|name| (name, self.token(name))).collect();
+            self.accounts.iter().map(|(name, it)| (name, &it.grant.token)).collect();
         let path = self.folder.path().join(TOKENS);
-        std::fs::write(&path, to_json(&tokens))?;
+        replace_file(&path, &to_json(&tokens))?;
 
         // On Linux this stays the running program when an upgrade replaces its file.
         let running = Some(PathBuf::from(format!("/proc/{}/exe", std::process::id())))
@@ -146,11 +181,22 @@ impl CredentialServer {
                 "[profile {name}]\ncredential_process = {program} {CREDENTIAL_PROCESS_COMMAND} {path} -- {name}\n"
             )
         };
-        std::fs::write(
-            self.folder.path().join(PROFILES),
-            tokens.keys().map(profile).collect::<String>(),
-        )
+        let profiles: String = tokens.keys().map(profile).collect();
+        replace_file(&self.folder.path().join(PROFILES), &profiles)
     }
+}
+
+impl fmt::Debug for CredentialServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CredentialServer").field(&self.listener.url).finish()
+    }
+}
+
+/// A provider may be reading the file.
+fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    std::fs::write(&draft, text)?;
+    std::fs::rename(draft, path)
 }
 
 impl Token {
@@ -167,7 +213,7 @@ impl Grant {
     }
 
     /// Has the token give this client's credentials from now on.
-    pub(crate) fn give(&self, client: AccountClient) {
+    pub(crate) fn give(&self, client: impl Into<Arc<AccountClient>>) {
         self.grants.send_modify(|all| _ = all.insert(Digest::of(&self.token.token), client.into()));
     }
 }
@@ -202,35 +248,18 @@ pub async fn credential_process(tokens: &Path, account: &AccountName) -> io::Res
 
 type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
 
-async fn serve_account(
-    State(clients): State<Clients>,
-    Segment(account): Segment<AccountName>,
-    headers: HeaderMap,
-) -> Answer {
-    let found = clients.get(&account).filter(|(token, _)| token.matches(offered(&headers)));
-    serve(found.map(|(_, client)| client)).await
-}
-
-/// The token names the account.
-async fn serve_pooled(State(clients): State<Clients>, headers: HeaderMap) -> Answer {
-    let found = offered(&headers).split_once('/').and_then(|(secret, account)| {
-        clients.get(&account.parse::<AccountName>().ok()?).filter(|(own, _)| own.matches(secret))
-    });
-    let mut answer = serve(found.map(|(_, client)| client)).await?;
+async fn serve_pooled(grants: State<Grants>, headers: HeaderMap) -> Answer {
+    let mut answer = serve(grants, headers).await?;
     answer["Expiration"] = json!(crate::clock::now().0);
     Ok(answer)
-}
-
-async fn serve_grant(State(grants): State<Grants>, headers: HeaderMap) -> Answer {
-    let client = grants.borrow().get(&Digest::of(offered(&headers))).cloned();
-    serve(client.as_deref()).await
 }
 
 fn offered(headers: &HeaderMap) -> &str {
     headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-async fn serve(client: Option<&AccountClient>) -> Answer {
+async fn serve(State(grants): State<Grants>, headers: HeaderMap) -> Answer {
+    let client = grants.borrow().get(&Digest::of(offered(&headers))).cloned();
     let refuse = |status, code: &str, message: &str| {
         (status, Json(json!({"code": code, "message": message})))
     };
@@ -252,4 +281,39 @@ async fn serve(client: Option<&AccountClient>) -> Answer {
         "Token": credentials.session_token(),
         "Expiration": jiff::Timestamp::try_from(expiry).ok(),
     })))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_change_to_the_accounts_replaces_only_the_tokens_of_those_that_have_changed() {
+        let root = TempDir::new().unwrap();
+        let data = DataDir::open(root.path()).unwrap();
+        let (aws, settings) = (Aws::unconfigured(), Settings::default());
+        let mut accounts = tfleet_testing::accounts(&["dev", "prod"]);
+        let [dev, prod] = ["dev", "prod"].map(|it| it.parse::<AccountName>().unwrap());
+        let first = CredentialServer::open(&aws, &accounts, &settings, &data, None).await.unwrap();
+        let next = |from: &CredentialServer, accounts: &Accounts| {
+            from.with_accounts(&aws, accounts, &settings, &data, None).unwrap()
+        };
+
+        accounts.insert("lab".parse().unwrap(), accounts[&dev].clone());
+        let added = next(&first, &accounts);
+        assert_eq!(added.folder.path(), first.folder.path());
+
+        accounts.get_mut(&dev).unwrap().external_id = Some("other".to_owned());
+        let changed = next(&added, &accounts);
+        assert_eq!(changed.listener.url, first.listener.url);
+        assert_ne!(changed.folder.path(), first.folder.path());
+        assert!(Arc::ptr_eq(&changed.accounts[&prod], &first.accounts[&prod]));
+
+        // Runs that began earlier keep the old token until they end.
+        let old = Digest::of(&first.accounts[&dev].grant.token.token);
+        let is_served = || changed.listener.grants.borrow().contains_key(&old);
+        assert!(is_served());
+        drop((first, added));
+        assert!(!is_served());
+    }
 }
