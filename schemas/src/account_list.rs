@@ -49,8 +49,8 @@ pub struct Member {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FleetAccounts {
     pub accounts: Vec<AccountSummary>,
-    /// Names that a rollout or a set may still bring work for.
-    pub retired: BTreeSet<AccountName>,
+    /// Names that a rollout or a set may still bring work for, each with its account's id if that is known.
+    pub retired: BTreeMap<AccountName, Option<AccountId>>,
     /// Why the organization's list is out of date, if it is.
     pub listing_error: Option<String>,
 }

@@ -75,7 +75,7 @@ impl Renames {
         let has_account = fields.contains_key("account");
         for (name, value) in fields.iter_mut() {
             match name.as_str() {
-                "account" | "accounts" | "other_accounts" => self.in_names(value),
+                "account" | "accounts" | "other_accounts" | "tolerated" => self.in_names(value),
                 "spec" if is_resource => self.in_spec(value),
                 // It is the stack within that account.
                 "stack" if has_account => {}
@@ -179,6 +179,7 @@ mod tests {
             "failed": [format!("iam_group/{name}/ops"), "iam_user/prod"],
             "stacks": [{"account": "dev", "stack": "module/prod/eu-west-2"}, {"account": name, "stack": "iam"}],
             "work": format!("{name}/iam#1"),
+            "tolerated": [name],
             "outputs": {"account": "prod"},
         })
     }

@@ -12,17 +12,19 @@ use tfleet_schemas::{
 /// The configured accounts under the fleet's names, and the fleet's set-aside accounts that the
 /// configuration lacks. A new account is left out while another still has its name.
 pub fn follow_fleet(configured: &Accounts, fleet: &FleetAccounts) -> Accounts {
-    let known = by_id(fleet);
-    let taken: BTreeSet<_> = known.values().map(|it| &it.name).collect();
+    let known = names_by_id(fleet);
+    let taken: BTreeSet<_> = known.values().copied().collect();
+    let former: BTreeMap<_, _> =
+        fleet.accounts.iter().map(|it| (&it.name, &it.former_names)).collect();
     let aside = fleet.accounts.iter().filter(|it| it.set_aside.is_some());
     let mut accounts: Accounts =
         aside.filter_map(|it| Some((it.name.clone(), it.account()?))).collect();
     for (name, account) in configured {
         let mut account = account.clone();
         match known.get(&account.id) {
-            Some(known) => {
-                account.former_names.clone_from(&known.former_names);
-                accounts.insert(known.name.clone(), account);
+            Some(&known) => {
+                account.former_names = former.get(known).copied().cloned().unwrap_or_default();
+                accounts.insert(known.clone(), account);
             }
             None if taken.contains(name) => {}
             None => _ = accounts.insert(name.clone(), account),
@@ -31,11 +33,11 @@ pub fn follow_fleet(configured: &Accounts, fleet: &FleetAccounts) -> Accounts {
     accounts
 }
 
-/// What the ledger has to rename. An account that has left the configuration gives way to one that is
-/// configured with its name, and goes by its id from then on.
+/// What the ledger has to rename. An account that has left the configuration, retired or not, gives way to
+/// one that is configured with its name, and goes by its id from then on.
 pub fn renames(configured: &Accounts, fleet: &FleetAccounts) -> Renames {
     let wanted: BTreeMap<_, _> = configured.iter().map(|(name, it)| (&it.id, name)).collect();
-    let renamed = by_id(fleet).into_iter().filter_map(|(id, AccountSummary { name, .. })| {
+    let renamed = names_by_id(fleet).into_iter().filter_map(|(id, name)| {
         let displaced = || configured.contains_key(name).then(|| id.into());
         let new = wanted.get(id).map(|it| (*it).clone()).or_else(displaced)?;
         (new != *name).then(|| (name.clone(), new))
@@ -50,11 +52,14 @@ pub fn renamed(fleet: &FleetAccounts, Renames(renames): &Renames) -> FleetAccoun
             account.former_names.insert(std::mem::replace(&mut account.name, new.clone()));
         }
     }
+    let retired = std::mem::take(&mut fleet.retired).into_iter();
+    fleet.retired =
+        retired.map(|(name, id)| (renames.get(&name).cloned().unwrap_or(name), id)).collect();
     fleet
 }
 
-/// The fleet's next list. An account that is no longer configured stays, set aside, for as long as it
-/// is among `in_use`, the names that have stacks or pauses.
+/// The fleet's next list. An account that is no longer configured is set aside if it is among `in_use`,
+/// the names that may have work. It then stays until it is retired, whatever Redis loses.
 pub fn next_list(
     configured: &Accounts,
     fleet: &FleetAccounts,
@@ -65,7 +70,8 @@ pub fn next_list(
     accounts.retain(|_, account| ids.contains(&account.id));
     let mut all: BTreeMap<_, _> =
         accounts.iter().map(|it| (it.0.clone(), AccountSummary::of(it))).collect();
-    for name in in_use.iter().filter(|name| !fleet.retired.contains(name)) {
+    let aside = fleet.accounts.iter().filter(|it| it.set_aside.is_some()).map(|it| &it.name);
+    for name in in_use.iter().chain(aside).filter(|name| !fleet.retired.contains_key(*name)) {
         all.entry(name.clone()).or_insert_with(|| {
             let known = fleet.get(name).cloned();
             let known = known.unwrap_or_else(|| AccountSummary::unknown(name.clone()));
@@ -75,12 +81,15 @@ pub fn next_list(
     }
     let names: BTreeSet<_> = all.keys().cloned().collect();
     all.values_mut().for_each(|it| it.former_names.retain(|name| !names.contains(name)));
-    let retired = &fleet.retired - &names;
+    let mut retired = fleet.retired.clone();
+    retired.retain(|name, _| !names.contains(name));
     FleetAccounts { accounts: all.into_values().collect(), retired, listing_error: None }
 }
 
-fn by_id(fleet: &FleetAccounts) -> BTreeMap<&AccountId, &AccountSummary> {
-    fleet.accounts.iter().filter_map(|it| Some((it.id.as_ref()?, it))).collect()
+/// A retired account is among them, since work may still be filed under its name.
+fn names_by_id(fleet: &FleetAccounts) -> BTreeMap<&AccountId, &AccountName> {
+    let listed = fleet.accounts.iter().map(|it| (&it.name, &it.id));
+    fleet.retired.iter().chain(listed).filter_map(|(name, id)| Some((id.as_ref()?, name))).collect()
 }
 
 #[cfg(test)]
@@ -128,7 +137,23 @@ mod tests {
     }
 
     #[test]
-    fn an_account_that_has_left_is_set_aside_while_it_has_stacks_and_can_come_back() {
+    fn a_retired_account_s_work_goes_to_no_other_that_takes_its_name() {
+        let retired = |name: &str| BTreeMap::from([(name.parse().unwrap(), A.parse().ok())]);
+        let before = FleetAccounts { retired: retired("prod"), ..FleetAccounts::default() };
+        let wanted = configured(&[("prod", B)]);
+        assert_eq!(shown(&follow_fleet(&wanted, &before)), []);
+
+        let moved = renamed(&before, &renames(&wanted, &before));
+        let next = next_list(&wanted, &moved, &[A.parse().unwrap()].into());
+        assert_eq!(next, FleetAccounts { retired: retired(A), ..fleet(&[("prod", B)]) });
+
+        let back = configured(&[("old", A), ("prod", B)]);
+        let moved = renamed(&next, &renames(&back, &next));
+        assert_eq!(next_list(&back, &moved, &BTreeSet::new()), fleet(&[("old", A), ("prod", B)]));
+    }
+
+    #[test]
+    fn an_account_that_has_left_with_stacks_stays_set_aside_and_can_come_back() {
         let (both, one) = (configured(&[("dev", B), ("prod", A)]), configured(&[("prod", A)]));
         let before = fleet(&[("dev", B), ("prod", A)]);
         assert_eq!(next_list(&one, &before, &BTreeSet::new()), fleet(&[("prod", A)]));
@@ -136,6 +161,7 @@ mod tests {
         let in_use = ["dev".parse().unwrap()].into();
         let left = next_list(&one, &before, &in_use);
         assert_eq!(left.accounts[0].set_aside, Some(SetAside::Missing));
+        assert_eq!(next_list(&one, &left, &BTreeSet::new()), left);
         assert_eq!(next_list(&both, &left, &in_use), before);
     }
 }

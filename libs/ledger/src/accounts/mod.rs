@@ -58,11 +58,12 @@ impl Ledger {
         copy.map_or(Ok(None), |copy| decode(&copy.json))
     }
 
-    /// The names that have a stack or a pause.
+    /// The names that have a stack, a pause or a part in a rollout.
     pub async fn accounts_in_use(&self) -> Result<BTreeSet<AccountName>, Error> {
         let (stacks, pauses) = (self.stacks(&Scope::Fleet).await?, self.pauses().await?);
         let paused = pauses.iter().filter_map(|pause| pause.scope.account().cloned());
-        Ok(stacks.into_iter().map(|stack| stack.account).chain(paused).collect())
+        let staged = self.rollouts().await?.into_iter().flat_map(|it| it.waves).flatten();
+        Ok(stacks.into_iter().chain(staged).map(|stack| stack.account).chain(paused).collect())
     }
 
     /// What operators have to decide about accounts. The key `*` is for the list as a whole.
@@ -90,8 +91,9 @@ impl Ledger {
         audit: &AuditEntry,
     ) -> Result<Retirement, Error> {
         let mut list = before.list().cloned().unwrap_or_default();
+        let id = list.get(name).and_then(|account| account.id.clone());
         list.accounts.retain(|account| account.name != *name);
-        list.retired.insert(name.clone());
+        list.retired.entry(name.clone()).or_insert(id);
         let mut args = self.encode_accounts(before, &list, std::slice::from_ref(audit));
         args["account"] = json!(name);
         args["keep_plan"] = json!(millis(self.retention().plans));
@@ -116,7 +118,7 @@ impl Ledger {
         };
         let aside = list.accounts.iter().filter_map(|it| Some((&it.name, it.set_aside?)));
         let aside = aside.map(|(name, why)| (name, result(Verdict::set_aside(name, why))));
-        let retired = list.retired.iter().map(|name| {
+        let retired = list.retired.keys().map(|name| {
             let message = format!("the account {name} is retired");
             (name, result(Verdict::new(Status::Superseded, Reason::AccountSetAside, message)))
         });

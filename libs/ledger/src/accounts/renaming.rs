@@ -15,7 +15,7 @@ use tfleet_schemas::{AuditEntry, Entry, FleetAccounts, Renames, Scope, to_json};
 use super::StoredAccounts;
 use crate::codec::{Fields, decode, millis};
 use crate::schedule::BATCH;
-use crate::{DurableWrite, Error, Ledger, keys, script};
+use crate::{DurableWrite, Error, Ledger, PastVersion, Rollout, keys, script};
 
 /// How long no new run starts in an account that waits to be renamed.
 const HOLD: Duration = Duration::from_secs(10);
@@ -25,15 +25,17 @@ const HOLD: Duration = Duration::from_secs(10);
 enum Type {
     String,
     Hash,
+    List,
     Set,
     Zset,
 }
-use Type::{Hash, Set, Zset};
+use Type::{Hash, List, Set, Zset};
 
 /// The keys that can hold an account's name, as `lua/prelude.lua` describes them.
 const OF_FLEET: &[(&str, Type)] = &[
     ("accounts", Zset),
     ("checks", Zset),
+    ("delivering", Set),
     ("drift_timers", Zset),
     ("offered", Zset),
     ("other_accounts", Hash),
@@ -42,8 +44,10 @@ const OF_FLEET: &[(&str, Type)] = &[
     ("stacks", Set),
     ("timers", Zset),
     ("touched", Zset),
+    ("versioned", Zset),
 ];
-const OF_ACCOUNT: &[(&str, Type)] = &[("busy", Set), ("due", Zset), ("yielded", Set)];
+const OF_ACCOUNT: &[(&str, Type)] =
+    &[("busy", Set), ("due", Zset), ("rollouts_of", Set), ("yielded", Set)];
 const OF_WORK: &[(&str, Type)] = &[
     ("active", Hash),
     ("desired", Hash),
@@ -56,7 +60,15 @@ const OF_WORK: &[(&str, Type)] = &[
     ("withheld", Set),
     ("work", Hash),
 ];
-const OF_RESOURCE: &[(&str, Type)] = &[("holders", Set), ("resource", Type::String)];
+const OF_RESOURCE: &[(&str, Type)] = &[
+    ("decisions", Zset),
+    ("documents", Hash),
+    ("holders", Set),
+    ("resource", Type::String),
+    ("versions", List),
+];
+const OF_DELIVERY: &[(&str, Type)] = &[("event", Hash), ("staged", Hash), ("undelivered", Hash)];
+const OF_CHANGE: &[(&str, Type)] = &[("changed_by", Set), ("replaced", Type::String)];
 const DURABLE_FOLDERS: &[&str] = &["selectors", "sets"];
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,7 +136,9 @@ impl Ledger {
                 self.each::<redis::Value>(batch.iter().map(|(key, of)| key.read(*of))).await?;
             for ((key, of), reply) in batch.into_iter().zip(replies) {
                 let content = content(of, reply).map_err(redis::RedisError::from)?;
-                unread.extend(content.iter().flat_map(|(name, _)| key.leads_to(name, renames)));
+                unread.extend(
+                    content.iter().flat_map(|(name, value)| key.leads_to(name, value, renames)),
+                );
                 edits.extend(key.edit(of, content, renames));
             }
         }
@@ -187,21 +201,33 @@ impl Key {
         match of {
             Type::String => Cmd::get(name),
             Hash => Cmd::hgetall(name),
+            List => Cmd::lrange(name, 0, -1),
             Set => Cmd::smembers(name),
             Zset => Cmd::zrange(name, 0, -1),
         }
     }
 
     /// The keys that one of this key's members or fields names.
-    fn leads_to(&self, name: &str, renames: &Renames) -> Vec<(Key, Type)> {
+    fn leads_to(&self, name: &str, value: &str, renames: &Renames) -> Vec<(Key, Type)> {
         let is_renamed = || self.member.as_ref().and_then(|it| renames.path(it)).is_some();
         match self.family {
             "stacks" | "due" | "busy" => each_of(OF_WORK, name),
-            "desired" => each_of(OF_RESOURCE, name),
+            "desired" | "versioned" => each_of(OF_RESOURCE, name),
+            "versions" => decode::<PastVersion>(name)
+                .map(|it| each_of(OF_CHANGE, it.change_id.as_str()))
+                .unwrap_or_default(),
             "indexed" => each_of(&[("index", Set)], name),
             "plans" if is_renamed() => each_of(&[("plan", Hash)], name),
-            "waiters" if is_renamed() => each_of(&[("event", Hash)], name),
-            "rollouts" => each_of(&[("event", Hash), ("staged", Hash)], name),
+            "waiters" => each_of(&[("event", Hash)], name),
+            "plan" if name == "change" => each_of(&[("event", Hash)], value),
+            "event" if name == "part_of" => each_of(&[("event", Hash)], value),
+            "delivering" => each_of(OF_DELIVERY, name),
+            "rollouts" => {
+                let ahead = decode::<Rollout>(value).map(|it| it.ahead).unwrap_or_default();
+                let parts =
+                    ahead.values().flat_map(|it| each_of(&[("event", Hash)], it.event.as_str()));
+                parts.chain(each_of(OF_DELIVERY, name)).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -217,6 +243,8 @@ impl Key {
         let item = |(name, expected): (String, String)| {
             let to = match self.family {
                 "accounts" => renames.account(&name),
+                // Only their keys name an account.
+                "decisions" | "versions" => None,
                 _ => renamed_name(&name, renames),
             };
             let value = self.renamed_value(&expected, renames);
@@ -255,7 +283,7 @@ fn each_of(families: &[(&'static str, Type)], member: &str) -> Vec<(Key, Type)> 
     families.iter().map(key).collect()
 }
 
-/// Names and values. A string has no name, and a set's members have no values.
+/// Names and values. A string has no name, and the members of a set or a list have no values.
 fn content(of: Type, reply: redis::Value) -> Result<Vec<(String, String)>, redis::ParsingError> {
     Ok(match of {
         Type::String => {
@@ -263,7 +291,7 @@ fn content(of: Type, reply: redis::Value) -> Result<Vec<(String, String)>, redis
             Vec::from_iter(value.map(|value| (String::new(), value)))
         }
         Hash => Vec::from_iter(redis::from_redis_value::<BTreeMap<_, _>>(reply)?),
-        Set | Zset => {
+        List | Set | Zset => {
             let members: Vec<String> = redis::from_redis_value(reply)?;
             members.into_iter().map(|member| (member, String::new())).collect()
         }
@@ -281,9 +309,20 @@ fn renamed_name(name: &str, renames: &Renames) -> Option<String> {
         let (domain, account) = name.strip_prefix("the public zone ")?.rsplit_once(" of ")?;
         Some(format!("the public zone {domain} of {}", renames.account(account)?))
     };
+    let of_user = || {
+        let (user, account) = name.strip_prefix("dependants of ")?.rsplit_once(" in ")?;
+        Some(format!("dependants of {user} in {}", renames.account(account)?))
+    };
+    // A decision, a group's member or a delivery.
+    let after_id = || {
+        let (id, stack) = name.split_once(' ')?;
+        Some(format!("{id} {}", renames.path(stack)?))
+    };
     ["", "answer:", "dependants of "]
         .into_iter()
         .find_map(after)
+        .or_else(of_user)
+        .or_else(after_id)
         .or_else(of_followers)
         .or_else(of_zone)
 }

@@ -1,9 +1,12 @@
 //! Renaming accounts, setting them aside, and retiring them.
 
 use serde_json::json;
-use tfleet_ledger::{Pause, PlanState, Retirement};
+use tfleet_ledger::{
+    EarlyDecision, EventOrigin, NewVersion, Pause, PlanState, Retirement, Rollout,
+};
 use tfleet_schemas::{
-    AccountSummary, AuditAction, ChangeRequest, FleetAccounts, Reason, Renames, Resource, Status,
+    AccountSummary, AuditAction, ChangeRequest, Digest, FleetAccounts, Reason, Renames, Resource,
+    ResourceKey, Status,
 };
 use tfleet_testing::*;
 
@@ -73,6 +76,77 @@ async fn after_a_rename_nothing_that_lasts_has_the_old_name() {
     assert!(run.claim.desired.contains_key(&"iam_group/live/ops".parse().unwrap()));
     fleet.finish(run.answering(Status::Applied, Reason::Applied)).await;
     assert_eq!(Vec::from_iter(fleet.outcomes("3").await.into_keys()), ["live/iam"]);
+}
+
+#[tokio::test]
+async fn a_rollout_its_decisions_and_a_user_s_dependants_follow_a_rename() {
+    let fleet = TestLedger::start().await;
+    let needing = json!({
+        "kind": "iam_group", "name": "ops", "account": "prod", "depends_on": [{"iam_user": "ann"}],
+    });
+    let needing = serde_json::from_value::<Resource>(needing).unwrap();
+    fleet.apply("1", ChangeRequest::from(&needing)).await;
+    let mut event = fleet.accept("2", &user("ann", &["dev", "prod"])).await;
+    let stamps = event.versions.iter().map(|(key, version)| (key.clone(), version.stamp));
+    let waves = vec![vec![stack("dev/iam")], vec![stack("prod/iam")]];
+    let mut rollout = Rollout::new((&event.event, "2"), stamps.collect(), waves);
+    rollout.tolerated.insert("prod".parse().unwrap());
+    event.rollout = Some(rollout);
+    assert!(fleet.store(&event, &EventOrigin::default()).await);
+    let early = EarlyDecision {
+        group: None,
+        state: PlanState::Approved,
+        audit: &audit("sre", AuditAction::Approve),
+        barred: Vec::new(),
+        stacks: vec![(stack("prod/iam"), None)],
+    };
+    fleet.decide_in_advance(&event.event, &early).await.unwrap();
+
+    assert!(rename(&fleet, &[("prod", "live")]).await);
+
+    assert_eq!(mentioning(&fleet, "prod"), [""; 0]);
+    assert_eq!(mentioning(&fleet, "decision:* live/iam"), [format!("event:{}", event.event)]);
+}
+
+#[tokio::test]
+async fn a_resource_s_earlier_versions_follow_a_rename() {
+    let fleet = TestLedger::start().await;
+    let change = fleet.apply("1", group("prod", "dev")).await.event;
+    let [old, new] =
+        ["prod", "live"].map(|it| format!("iam_group/{it}/ops").parse::<ResourceKey>().unwrap());
+    let document =
+        |it: &str| json!({"kind": "iam_group", "name": "ops", "account": it, "spec": {}});
+    let digest = Digest::of("document");
+    let version = json!({
+        "change_id": change, "event_id": "1", "source": "tests", "actor": "pat",
+        "at": "2027-01-01T00:00:00Z", "after": digest,
+    });
+    let version = NewVersion {
+        key: old,
+        version: serde_json::from_value(version).unwrap(),
+        documents: [(digest.clone(), document("prod").to_string())].into(),
+    };
+    fleet.add_versions(&[version]).await.unwrap();
+
+    assert!(rename(&fleet, &[("prod", "live")]).await);
+
+    let changed = fleet.changed_by(&change).await.unwrap();
+    assert_eq!(changed, std::slice::from_ref(&new));
+    assert_eq!(fleet.versions(&changed).await.unwrap()[0].len(), 1);
+    let documents = fleet.documents(&[(&new, &digest)]).await.unwrap();
+    assert_eq!(documents, [Some((document("live"), Vec::new()))]);
+}
+
+#[tokio::test]
+async fn a_pause_keeps_no_event_of_an_account_that_is_set_aside_from_its_final_result() {
+    let fleet = TestLedger::start().await;
+    pause(&fleet, "prod").await;
+    set_aside(&fleet, &["prod"]).await;
+    for (id, name) in [("1", "ann"), ("2", "bob")] {
+        fleet.send(id, user(name, &["prod"])).await;
+        assert_eq!(fleet.offer().await, []);
+        assert_eq!(fleet.reasons(id).await, [Reason::AccountSetAside]);
+    }
 }
 
 #[tokio::test]

@@ -76,8 +76,10 @@ local function store_part(event, part, settle, is_resumed)
     add_stack(part.work, part.indexes)
   end
   call('HSET', key('waiters', part.work), event, part.waiter)
-  -- The other events of a paused stack have been told already.
+  -- The other events of a paused stack have been told already. In an account that is set aside, the
+  -- event gets its final result when the stack is due.
   if call('SISMEMBER', key('parked'), part.work) == 1
+    and call('HEXISTS', key('set_aside'), account_of(part.work)) == 0
     and reply_if_paused(part.work, {[event] = read_waiter(event, part.waiter)}) then
     call('HINCRBY', key('work', part.work), 'generation', 1)
     touch(part.work)
