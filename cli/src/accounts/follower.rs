@@ -80,12 +80,17 @@ impl Follower {
 
     /// Takes new settings, or none of them.
     pub(crate) async fn configure(&mut self, settings: AccountSettings) -> Result<()> {
-        if settings.organization.is_some() && self.organization_tag.is_none() {
+        if self.lacks_listing_for(&settings) {
             self.read_organization().await?;
         }
         self.configured = settings.resolve(&self.organization).map_err(|why| anyhow!(why))?;
         self.settings = settings;
         Ok(())
+    }
+
+    /// Whether the organization's list at hand was made for other units or tables, or not at all.
+    pub(super) fn lacks_listing_for(&self, settings: &AccountSettings) -> bool {
+        settings.organization.is_some() && self.organization.selection != Some(settings.selection())
     }
 
     /// Reads the fleet's list if that has changed, and says whether it had. Whoever changes the

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use tfleet_bucket::Bucket;
 use tfleet_config::{AccountSettings, Lister};
-use tfleet_schemas::{ListedAccount, OrganizationList};
+use tfleet_schemas::{ListedAccount, Moment, OrganizationList};
 use tfleet_worker::{Aws, OrganizationQuery, now};
 
 use crate::output;
@@ -28,22 +28,24 @@ pub(crate) async fn list_organization(
     Ok(Box::pin(aws.list_organization(&query)).await?)
 }
 
-/// Lists the organization, and stores the listing unless one that began later is there already.
+/// Lists the organization, and stores the listing if `lister` may, unless one that began later is there
+/// already. `settings` were current at `began`.
 pub(super) async fn refresh(
-    settings: &AccountSettings,
+    (settings, began): (&AccountSettings, Moment),
     (aws, bucket): (&Aws, &Bucket),
     lister: Lister<'_>,
 ) -> Result<OrganizationList> {
-    let began = now();
     let listing = list_organization(settings, aws).await?;
     let taken = bucket.update_organization(|list| {
+        let (may_store, mut next) = (settings.may_store(list, lister), list.clone());
         // A time in the future is a wrong clock's.
-        if list.listed_at.is_none_or(|at| at <= began || at > now()) {
-            let mut next = list.clone();
+        if !may_store || list.listed_at.is_none_or(|at| at <= began || at > now()) {
             settings.take_listing(&mut next, (&listing, began), lister)?;
-            *list = next;
         }
-        Ok::<_, String>(list.clone())
+        if may_store {
+            list.clone_from(&next);
+        }
+        Ok::<_, String>(next)
     });
     taken.await?.map_err(|why| anyhow!(why))
 }
@@ -67,13 +69,15 @@ pub(crate) async fn for_command(
     };
     match bucket.read_organization().await?.map(|stored| stored.value) {
         Some(list) if is_fresh(&list) && !is_forced => Ok(list),
-        stored => match (refresh(settings, (aws, bucket), Lister::CommandLine).await, stored) {
-            (Err(error), Some(list)) if !is_forced => {
-                let at = list.listed_at.map(|at| format!("{at:.0}")).unwrap_or_default();
-                output::warning(format_args!("{error}; the accounts are those of {at}"));
-                Ok(list)
+        stored => {
+            match (refresh((settings, now()), (aws, bucket), Lister::CommandLine).await, stored) {
+                (Err(error), Some(list)) if !is_forced => {
+                    let at = list.listed_at.map(|at| format!("{at:.0}")).unwrap_or_default();
+                    output::warning(format_args!("{error}; the accounts are those of {at}"));
+                    Ok(list)
+                }
+                (listed, _) => listed,
             }
-            (listed, _) => listed,
-        },
+        }
     }
 }

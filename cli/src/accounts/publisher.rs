@@ -7,13 +7,15 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use tfleet_bucket::Bucket;
 use tfleet_config::{AccountSettings, Lister};
 use tfleet_dispatcher::Commands;
-use tfleet_ledger::Ledger;
-use tfleet_schemas::{Accounts, AuditAction, AuditEntry, FleetAccounts, Renames, Scope};
-use tfleet_worker::Aws;
+use tfleet_ledger::{Ledger, SingletonTask};
+use tfleet_schemas::{
+    Accounts, AuditAction, AuditEntry, FleetAccounts, Moment, OrganizationList, Renames, Scope,
+};
+use tfleet_worker::{Aws, now};
 use tokio::sync::{Mutex, MutexGuard, Notify};
 use tokio::time::{Instant, timeout};
 
@@ -41,7 +43,7 @@ pub(crate) struct State {
 }
 
 impl Publisher {
-    /// Fails if there is an organization, and neither a listing of it nor a stored list can be had.
+    /// Fails if there is an organization, and neither a listing nor a list for these settings can be had.
     pub(crate) async fn start(
         settings: AccountSettings,
         ledger: Ledger,
@@ -74,15 +76,10 @@ impl Publisher {
     ) -> Result<MutexGuard<'_, State>> {
         let mut state = self.state.lock().await;
         let follower = &mut state.follower;
-        // With no list yet, the organization's accounts would all seem to have left.
-        let is_first = settings.organization.is_some()
-            && follower.organization.listed_at.is_none()
-            && follower.bucket()?.organization_tag().await?.is_none();
-        if is_first {
-            self.refresh(&settings, follower.bucket()?).await?;
-        }
+        let is_listed = follower.lacks_listing_for(&settings)
+            && self.list_for(&settings, follower.bucket()?).await?;
         follower.configure(settings).await?;
-        state.is_listing_due = !is_first;
+        state.is_listing_due = !is_listed;
         self.reconfigured.notify_one();
         if let Err(error) = self.publish(&mut state).await {
             tracing::warn!(%error, "cannot store the list of accounts; trying again");
@@ -117,16 +114,16 @@ impl Publisher {
         let mut wait = Duration::ZERO;
         loop {
             let _ = timeout(wait, self.reconfigured.notified()).await;
-            let (settings, bucket, is_due) = {
+            let (settings, read_at, bucket, is_due) = {
                 let State { follower, is_listing_due, listing_error, .. } =
                     &mut *self.state.lock().await;
                 let is_due = std::mem::take(is_listing_due) || listing_error.is_some();
-                (follower.settings.clone(), follower.bucket.clone(), is_due)
+                (follower.settings.clone(), now(), follower.bucket.clone(), is_due)
             };
             let period = settings.organization.as_ref().map(|it| it.refresh);
             let listed = match period.zip(bucket) {
                 Some((period, bucket)) => {
-                    let listed = self.list_if_due(&settings, &bucket, is_due).await;
+                    let listed = self.list_if_due((&settings, read_at), &bucket, is_due).await;
                     listed.inspect_err(|_| wait = period.min(RETRY_LISTING))
                 }
                 None => Ok(Duration::MAX),
@@ -143,7 +140,7 @@ impl Publisher {
     /// Gives the time until the next listing is due. Another dispatcher may have made this one.
     async fn list_if_due(
         &self,
-        settings: &AccountSettings,
+        (settings, read_at): (&AccountSettings, Moment),
         bucket: &Bucket,
         is_forced: bool,
     ) -> Result<Duration> {
@@ -157,16 +154,38 @@ impl Publisher {
             return Ok(period - age);
         }
         let began = Instant::now();
-        self.refresh(settings, bucket).await?;
+        self.refresh((settings, read_at), bucket).await?;
         self.state.lock().await.follower.follow_organization().await?;
         // A listing that takes longer than the period is still followed by a rest.
         Ok(period.saturating_sub(began.elapsed()).max(period / 2))
     }
 
-    async fn refresh(&self, settings: &AccountSettings, bucket: &Bucket) -> Result<()> {
+    /// Lists the organization unless the bucket's list is for these settings, and says whether it has.
+    /// By any other list, accounts would seem to have left, or would lack their labels and freezes.
+    async fn list_for(&self, settings: &AccountSettings, bucket: &Bucket) -> Result<bool> {
+        let mut list = bucket.read_organization().await?.map(|it| it.value).unwrap_or_default();
+        let mut is_listed = false;
+        // Another dispatcher's listing can overtake this one.
+        while list.selection != Some(settings.selection()) {
+            list = self.refresh((settings, now()), bucket).await.map_err(|error| {
+                anyhow!("these settings need a new listing of the organization: {error}")
+            })?;
+            is_listed = true;
+        }
+        Ok(is_listed)
+    }
+
+    async fn refresh(
+        &self,
+        asked: (&AccountSettings, Moment),
+        bucket: &Bucket,
+    ) -> Result<OrganizationList> {
         let secrets_for = self.commands.secrets_by_labels().await?;
-        let lister = Lister::Dispatcher(&secrets_for);
-        organization::refresh(settings, (&Aws::load().await, bucket), lister).await.map(drop)
+        let lister = match &secrets_for {
+            Some(secrets_for) => Lister::Dispatcher(Some(secrets_for)),
+            None => Lister::Dispatcher(None),
+        };
+        organization::refresh(asked, (&Aws::load().await, bucket), lister).await
     }
 
     /// Says whether the accounts may have changed.
@@ -182,7 +201,12 @@ impl Publisher {
         let renames = tfleet_config::renames(&follower.configured, &follower.fleet);
         let is_renamed = renames.0.is_empty() || self.rename(follower, &renames).await?;
 
-        let (stored, in_use) = (ledger.accounts().await?, ledger.accounts_in_use().await?);
+        let is_rebuilt = ledger.is_singleton_task_done(SingletonTask::Rebuild).await?;
+        let (stored, mut in_use) = (ledger.accounts().await?, ledger.accounts_in_use().await?);
+        // Any account may have stacks that the ledger has yet to get back.
+        if !is_rebuilt {
+            in_use.extend(follower.fleet.accounts.iter().map(|it| it.name.clone()));
+        }
         if stored.version != follower.version {
             return Ok(true);
         }

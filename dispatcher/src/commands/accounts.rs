@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{Retirement, StoredAccounts};
+use tfleet_ledger::{Retirement, SingletonTask, StoredAccounts};
 use tfleet_schemas::{
     AccountName, AccountSource, AccountSummary, AuditAction, AuditEntry, Digest, Labels, Scope,
     suggest,
@@ -24,11 +24,15 @@ pub struct AccountList {
 }
 
 impl Commands {
-    /// Gives the resources with secrets that an account with some labels gets unasked.
+    /// Gives the resources with secrets that an account with some labels gets unasked. It is `None`
+    /// until the ledger has been rebuilt, since that may lack selectors until then.
     pub async fn secrets_by_labels(
         &self,
-    ) -> Result<impl Fn(&Labels) -> BTreeSet<String> + Sync + use<>> {
-        Ok(|_: &Labels| BTreeSet::new())
+    ) -> Result<Option<impl Fn(&Labels) -> BTreeSet<String> + Send + Sync + use<>>> {
+        if !self.ledger.is_singleton_task_done(SingletonTask::Rebuild).await? {
+            return Ok(None);
+        }
+        Ok(Some(crate::selectors::inputs_by_labels(&self.ledger).await?))
     }
 
     pub(super) async fn accounts_for(&self, who: &Principal) -> Result<AccountList> {

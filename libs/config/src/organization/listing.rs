@@ -17,12 +17,20 @@ pub type SecretsFor<'a> = &'a (dyn Fn(&Labels) -> BTreeSet<String> + Sync);
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations, reason = "it holds a closure")]
 pub enum Lister<'a> {
-    Dispatcher(SecretsFor<'a>),
+    /// With `None`, the fleet's selectors are not known yet.
+    Dispatcher(Option<SecretsFor<'a>>),
     /// It knows nothing of a fleet's selectors, and its configuration may lack the fleet's freezes.
     CommandLine,
 }
 
 impl AccountSettings {
+    /// A command line that chooses other accounts than a fleet does keeps its listing to itself.
+    pub fn may_store(&self, list: &OrganizationList, lister: Lister<'_>) -> bool {
+        matches!(lister, Lister::Dispatcher(_))
+            || !list.has_fleet
+            || list.selection == Some(self.selection())
+    }
+
     /// `listing` has the oldest account first, and was begun at `at`.
     pub fn take_listing(
         &self,
@@ -57,7 +65,7 @@ impl AccountSettings {
                 continue;
             }
             let mut causes = self.lifted((id, &member.name), [&member.labels, labels], lister)?;
-            if causes.is_empty() && has_fleet && matches!(lister, Lister::CommandLine) {
+            if causes.is_empty() && has_fleet && !matches!(lister, Lister::Dispatcher(Some(_))) {
                 causes.push("take effect before a dispatcher has checked them".to_owned());
             }
             if causes.is_empty() {
@@ -94,7 +102,7 @@ impl AccountSettings {
         let mut causes =
             Vec::from_iter(lifted.map(|it| format!("lift the freeze {:?}", it.name())));
 
-        if let Lister::Dispatcher(secrets_for) = lister {
+        if let Lister::Dispatcher(Some(secrets_for)) = lister {
             let new = &secrets_for(&after) - &secrets_for(&before);
             causes.extend(new.iter().map(|resource| format!("bring the secrets of {resource}")));
         }

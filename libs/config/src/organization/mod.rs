@@ -79,8 +79,9 @@ impl AccountSettings {
 
     /// The digest of the settings that a listing depends on.
     pub fn selection(&self) -> Digest {
-        let units = self.organization.as_ref().map(|it| &it.units);
-        Digest::of(&(units, self.table_names()))
+        let asked = self.organization.as_ref().map(|it| (&it.assume_role, &it.units));
+        let asked = asked.map(|(role, units)| (role.as_ref().map(RoleArn::as_str), units));
+        Digest::of(&(asked, self.table_names()))
     }
 
     /// The accounts. `list` counts only with an `[organization]` table.

@@ -58,7 +58,7 @@ impl Stage {
     /// As a dispatcher, where the label `db` brings a module with a secret.
     fn take(&mut self, listing: &[ListedAccount]) -> Accounts {
         let secrets = |labels: &Labels| BTreeSet::from_iter(labels.0.get("db").cloned());
-        self.take_as(listing, Lister::Dispatcher(&secrets))
+        self.take_as(listing, Lister::Dispatcher(Some(&secrets)))
     }
 
     fn take_as(&mut self, listing: &[ListedAccount], lister: Lister<'_>) -> Accounts {
@@ -191,6 +191,32 @@ fn a_command_line_takes_no_new_labels_into_a_fleet_s_list() {
     let accounts = stage.take_as(&[listed(1, "app", &[])], Lister::CommandLine);
     assert_eq!(accounts.into_values().next().unwrap().labels.to_string(), "env=prod");
     assert_eq!(stage.relabel(&[]).labels, Labels::default());
+}
+
+#[test]
+fn new_labels_wait_while_the_fleet_s_selectors_are_not_known() {
+    let mut stage = Stage::new("");
+    stage.relabel(&[]);
+    let accounts = stage.take_as(&[listed(1, "app", &[("env", "dev")])], Lister::Dispatcher(None));
+    assert_eq!(accounts.into_values().next().unwrap().labels, Labels::default());
+    assert_eq!(stage.relabel(&[("env", "dev")]).labels.to_string(), "env=dev");
+}
+
+#[test]
+fn a_command_line_stores_a_fleet_s_list_only_if_it_chooses_the_same_accounts() {
+    let mut stage = Stage::new("");
+    stage.relabel(&[]);
+    assert!(stage.settings.may_store(&stage.list, Lister::CommandLine));
+    for text in [
+        BASE.replace("ion]", "ion]\nunits = [\"/Prod\"]"),
+        BASE.replace("ion]", "ion]\nassume_role = \"arn:aws:iam::000000000009:role/other\""),
+        format!("{BASE}[accounts.hub]\nid = \"000000000009\""),
+    ] {
+        let other = settings(&text);
+        assert!(!other.may_store(&stage.list, Lister::CommandLine), "{text}");
+        assert!(other.may_store(&stage.list, Lister::Dispatcher(None)));
+        assert!(other.may_store(&OrganizationList::default(), Lister::CommandLine));
+    }
 }
 
 #[test]
