@@ -72,6 +72,9 @@ class Account:
     def users(self) -> set[str]:
         return {user["UserName"] for user in _pages(self.iam, "list_users", "Users")}
 
+    def groups(self) -> set[str]:
+        return {group["GroupName"] for group in _pages(self.iam, "list_groups", "Groups")}
+
     def tags(self, user: str) -> dict[str, str]:
         return {tag["Key"]: tag["Value"] for tag in self.iam.list_user_tags(UserName=user)["Tags"]}
 

@@ -20,11 +20,11 @@ class Hub:
 
     @classmethod
     def create(cls, sandbox: Sandbox) -> Self:
-        """Adds the account `network`, so it must come before tfleet starts.
+        """Adds the account `network` if there is none, so it must come before tfleet starts.
 
         `staging` is in its AWS Organization, and `prod` is not.
         """
-        [network] = sandbox.add_accounts("network")
+        network = sandbox.accounts.get("network") or sandbox.add_accounts("network")[0]
         sandbox.cloud.organize(network.id, sandbox.staging.id)
         gateway = Gateway.create(network, {"role": "hub"})
         services = Vpc.create(network, "10.0.0.0/16")

@@ -34,10 +34,23 @@ def test_the_demo_applies_the_examples_can_be_explored_and_ends_on_ctrl_c(sandbo
     demo = start_demo(sandbox, "--stay")
     demo.wait_until(lambda: "Ctrl-C" in demo.stdout, "it came up", timeout=300)
     assert "applied" in demo.stdout
+    assert re.search(r"shop +group auditors", demo.stdout)
     settings = Path(re.search(r"source (\S+)", demo.stdout)[1])
 
-    explore = ["sh", "-c", f". {settings} && tfleet submit examples/ --json"]
-    again = finish(sandbox.spawn("explore", explore, cwd=ROOT))
+    def explore(command):
+        return finish(
+            sandbox.spawn("explore", ["sh", "-c", f". {settings} && {command}"], cwd=ROOT)
+        )
+
+    again = explore("tfleet submit examples/ --json")
+    assert explore("add-account lab env=dev").code == 0
+
+    def results_in_lab():
+        stacks = explore("tfleet status --json").lines
+        return [it["result"] for it in stacks if it["account"] == "lab" and it.get("result")]
+
+    [baseline] = wait_until(results_in_lab, "the new account to get its baseline")
+    assert baseline["status"] == "applied"
 
     dashboard, token = re.search(r"dashboard is at (\S+)#token=(\S+)", demo.stdout).groups()
     signed = {"Authorization": f"Bearer {token}"}
