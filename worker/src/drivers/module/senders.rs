@@ -28,6 +28,8 @@ pub(super) fn admit(
     if cx.account().plan_role.is_none() {
         let account = &cx.request.stack.account;
         refuse(Reason::NotConfined, format!("{because} under a plan_role, and {account} has none"))
+    } else if !module.spec.other_accounts.is_empty() {
+        refuse(Reason::NotConfined, format!("{because} if it has no other_accounts"))
     } else if modules.sandbox().is_none() {
         refuse(Reason::NotConfined, format!("{because} in the sandbox, which is off"))
     } else if module.controls.needs.origins().any(|it| matches!(it, Origin::Stored(_))) {
