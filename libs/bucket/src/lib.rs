@@ -49,7 +49,7 @@ pub use durable::DurableCopy;
 pub use existing::{ExistingState, StateOwner};
 pub use lock::{Lock, Locker};
 pub use locking::Holder;
-pub use manifest::{ManagedBy, Manifest, RejectedPlan, Tracked};
+pub use manifest::{ManagedBy, Manifest, RejectedPlan, Safeguards, Tracked};
 pub use releases::{Release, Releases};
 pub use s3::AwsAccess;
 pub use stack::StackFiles;

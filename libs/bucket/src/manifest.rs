@@ -84,6 +84,9 @@ pub struct Manifest {
     /// The stamps of the versions that came with a review and have been applied.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub used_reviews: BTreeMap<ResourceKey, u64>,
+    /// What stays in force for a resource while the version that weakens it is held or rejected.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub safeguards: BTreeMap<ResourceKey, Safeguards>,
     /// Resources whose last try has failed, and whose dependants therefore wait.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub failed: BTreeSet<ResourceKey>,
@@ -98,6 +101,13 @@ pub enum ManagedBy {
     #[default]
     Local,
     Fleet,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Safeguards {
+    pub protect: bool,
+    /// No other time approves the deletion of one of the resource's objects.
+    pub expiries: BTreeMap<Address, Moment>,
 }
 
 /// It binds each of its resources until that resource is sent again.

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tfleet_bucket::Manifest;
 use tfleet_schemas::{
-    AccountName, Address, Change, Coverage, Credential, Desired, Digest, ResourceKey, Version,
+    AccountName, Address, Change, Coverage, Credential, Desired, Digest, Moment, ResourceKey,
+    Version,
 };
 use tfleet_terraform::{Diagnostic, PlanDetail, State};
 
@@ -40,6 +41,15 @@ pub(crate) trait Driver: Send + Sync {
     /// The accounts whose rules count besides the stack's own.
     fn other_accounts<'r>(&self, _: &'r Self::Resolved) -> &'r [AccountName] {
         &[]
+    }
+
+    /// When the manifest's version of a resource has each of its existing objects expire.
+    fn expiries(
+        &self,
+        _: &LockedStack<'_>,
+        _: &ResourceKey,
+    ) -> Result<BTreeMap<Address, Moment>, RunError> {
+        Ok(BTreeMap::new())
     }
 
     /// Puts the resolved versions in the manifest. Gives the resources that cannot be planned.

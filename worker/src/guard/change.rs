@@ -8,6 +8,9 @@ use tfleet_terraform::OUTPUT;
 
 /// The type in the address of a module's step.
 pub(crate) const STEP: &str = "step";
+/// The types in the addresses of the changes that weaken a resource's safeguards.
+pub(crate) const PROTECT: &str = "protect";
+pub(crate) const EXPIRES: &str = "expires";
 
 /// The resource that a change belongs to. `None` owns the objects that no resource ever declared.
 pub(crate) type Owner = Option<ResourceKey>;
@@ -132,14 +135,20 @@ impl PlannedChange {
         Cause::REVIEWED.contains(&self.cause)
     }
 
+    /// Whether it lifts `protect` or brings an expiry forward. `declared` then has its attributes.
+    pub(crate) fn is_safeguard(&self) -> bool {
+        [PROTECT, EXPIRES].contains(&self.address().resource_type())
+    }
+
     pub(crate) fn is_state_only(&self) -> bool {
         is_state_only(&self.change)
     }
 }
 
-/// Whether a change only moves an object, changes an output or adds a step.
+/// Whether a change only moves an object, changes an output, adds a step or weakens a safeguard.
 pub(crate) fn is_state_only(change: &Change) -> bool {
-    change.action == Action::Move || [OUTPUT, STEP].contains(&change.address.resource_type())
+    change.action == Action::Move
+        || [OUTPUT, STEP, PROTECT, EXPIRES].contains(&change.address.resource_type())
 }
 
 /// What [`PlannedChange::state_write`] changes.

@@ -107,6 +107,18 @@ pub(crate) fn evaluate(
     Decision { permitted: free.map(|(it, _)| it.change.clone()).collect(), changes, freeze }
 }
 
+/// The holds that a dry run's own changes would meet in an apply, but for the account's routine approvals.
+pub(crate) fn warnings(facts: &Facts<'_>, changes: &[PlannedChange]) -> Vec<(Owner, Hold, Change)> {
+    let Some(asked) = facts.dry_run else { return Vec::new() };
+    let holds = rules::apply(&Facts { dry_run: None, ..*facts }, changes);
+    let warning = |(planned, hold): (&PlannedChange, Option<Hold>)| {
+        let hold = hold.filter(|it| it.is_proposed() && !it.is_routine())?;
+        (planned.is_shown() && asked.includes(planned.owner.as_ref()))
+            .then(|| (planned.owner.clone(), hold, planned.change.clone()))
+    };
+    changes.iter().zip(holds).filter_map(warning).collect()
+}
+
 /// Permits an operator's `tfleet state restore`, which no rule of the table names. It marks the
 /// state as changed elsewhere, so the rules apply to whatever follows from it.
 pub(crate) fn permit_restore() -> Permitted {
@@ -164,6 +176,12 @@ impl Decision {
 
     pub(crate) fn held(&self) -> impl Iterator<Item = &PlannedChange> {
         self.changes().filter(|(_, held)| held.is_some()).map(|(planned, _)| planned)
+    }
+
+    /// For a driver that takes each change for that of an object.
+    pub(crate) fn without_safeguards(&self) -> Self {
+        let changes = self.changes.iter().filter(|(it, _)| !it.is_safeguard()).cloned().collect();
+        Self { changes, permitted: self.permitted.clone(), freeze: self.freeze.clone() }
     }
 
     /// The freeze that the account is under.

@@ -17,9 +17,11 @@ mod rules;
 mod tests;
 
 pub(crate) use self::approvals::{Approvals, ChangeDigest, Digests, FreezeOverride, ShownPlan};
-pub(crate) use self::change::{Cause, ConflictKey, Owner, PlannedChange, STEP, is_state_only};
+pub(crate) use self::change::{
+    Cause, ConflictKey, EXPIRES, Owner, PROTECT, PlannedChange, STEP, is_state_only,
+};
 pub(crate) use self::decision::{
-    Answers, Decision, NotPermitted, Permitted, evaluate, permit_restore, questions,
+    Answers, Decision, NotPermitted, Permitted, evaluate, permit_restore, questions, warnings,
 };
 pub(crate) use self::dependent::Grouping;
 pub(crate) use self::hold::{Held, Hold};

@@ -247,3 +247,20 @@ fn no_permission_is_given_for_what_is_held_or_unplanned_or_in_a_dry_run() {
     case.dry_run = Some(Coverage::ALL);
     assert!(case.decide(changes, &Answers::default()).permit(&[new]).is_err());
 }
+
+#[test]
+fn a_dry_run_warns_of_what_would_hold_its_changes_but_not_of_a_routine_approval() {
+    let warned = |rules, planned: PlannedChange| {
+        let (case, asked) = (Case::under(rules), Coverage::ALL);
+        let facts = Facts {
+            dry_run: Some(&asked),
+            ..facts(&case.account, &case.approvals, &case.manifest)
+        };
+        Vec::from_iter(warnings(&facts, &[planned]).into_iter().map(|(_, hold, _)| hold))
+    };
+    let deletion = || planned(ANN, Action::Delete, "t.n");
+    let trust = PlannedChange { widens_trust: true, ..planned(ANN, Action::Update, "t.n") };
+    assert_eq!(warned(json!({"deletion": "deny"}), deletion()), [Hold::DeletionDenied]);
+    assert_eq!(warned(json!({}), trust), [Hold::TrustNeedsApproval]);
+    assert!(warned(json!({}), deletion()).is_empty());
+}

@@ -18,10 +18,12 @@ pub(super) async fn apply<D: Driver>(
     plan: Plan<D::Saved>,
     decision: &Decision,
 ) -> Applied {
-    match cx.request.operation.is_dry_run() {
-        true => Applied::default(),
-        false => driver.apply(stack, &mut resolved.inputs, plan.saved, decision).await,
+    if cx.request.operation.is_dry_run() {
+        return Applied::default();
     }
+    let mut applied = driver.apply(stack, &mut resolved.inputs, plan.saved, decision).await;
+    super::safeguards::apply(&mut stack.manifest, decision, &mut applied);
+    applied
 }
 
 /// Takes the versions that were not let through out of the manifest again. A fleet keeps them pending,

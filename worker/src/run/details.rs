@@ -15,6 +15,9 @@ pub(super) fn explained(
         tfleet_schemas::Reason::Frozen => "the account is in a freeze".to_owned(),
         _ => why.to_owned(),
     });
+    if let Some(attributes) = planned.declared.as_deref().filter(|_| planned.is_safeguard()) {
+        detail.attributes = serde_json::from_value(attributes.clone()).unwrap_or_default();
+    }
     let action = planned.change.action;
     if (action.destroys() || action == Action::Forget) && !planned.is_state_only() {
         detail.reason = detail.reason.or_else(|| Some(reason(planned)));

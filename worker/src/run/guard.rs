@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_schemas::{Action, Coverage, Digest, Drifted};
+use tfleet_schemas::{Action, Change, Coverage, Digest, Drifted};
 use tfleet_terraform::PlanDetail;
 
 use super::details::explained;
@@ -14,7 +14,8 @@ use crate::context::RunContext;
 use crate::drivers::{Driver, Plan};
 use crate::error::RunError;
 use crate::guard::{
-    self, Answers, Cause, ChangeDigest, Decision, Digests, Facts, Grouping, PlannedChange,
+    self, Answers, Cause, ChangeDigest, Decision, Digests, Facts, Grouping, Hold, Owner,
+    PlannedChange,
 };
 use crate::request::Operation;
 use crate::store::LockedStack;
@@ -25,6 +26,7 @@ pub(super) struct Review {
     pub(super) answers: Answers,
     pub(super) changes: Vec<ReviewedChange>,
     pub(super) drift: Vec<Drifted>,
+    pub(super) warnings: Vec<(Owner, Hold, Change)>,
     /// Whether the result is to show the plan's values.
     pub(super) shows_diff: bool,
 }
@@ -90,6 +92,10 @@ pub(super) async fn guard<D: Driver>(
         answers.policy = policy::check_policy(cx, detail, &changes, &questions.for_policy).await?;
     }
 
+    let warnings = match operation {
+        Operation::DryRun => guard::warnings(&facts, &changes),
+        _ => Vec::new(),
+    };
     let decision = guard::evaluate(&facts, changes, &answers);
 
     let (region, is_compared) =
@@ -109,6 +115,7 @@ pub(super) async fn guard<D: Driver>(
         decision,
         answers,
         changes,
+        warnings,
     };
     Ok((plan, review))
 }

@@ -19,6 +19,7 @@ mod policy;
 mod record;
 mod resolve;
 mod review;
+mod safeguards;
 mod scope;
 mod shape;
 mod verdict;
@@ -84,7 +85,10 @@ async fn pass<D: Driver>(
     outcome: &mut RunOutcome,
 ) -> Result<(), RunError> {
     let judged = async {
-        while let Some(plan) = driver.plan(stack, &resolved.inputs, phase).await? {
+        while let Some(mut plan) = driver.plan(stack, &resolved.inputs, phase).await? {
+            if matches!(phase, Phase::Changes(_)) && resolved.active_version.is_none() {
+                safeguards::add(&mut plan.changes, &resolved.safeguards);
+            }
             let (plan, review) = guard::guard(cx, driver, stack, resolved, plan).await?;
             if !driver.plans_again(&resolved.inputs, &plan.saved, &review.decision).await? {
                 return Ok(Some((plan, review)));

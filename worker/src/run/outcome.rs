@@ -46,6 +46,8 @@ pub(crate) struct RunOutcome {
     pub(crate) shows_diff: bool,
     /// What the policy said of each resource that it did not allow.
     pub(crate) policy: BTreeMap<Owner, String>,
+    /// In a dry run: what would hold its changes in an apply.
+    pub(crate) warnings: Vec<(Owner, Hold, Change)>,
     /// The freeze that the account was under.
     pub(crate) freeze: Option<Frozen>,
 
@@ -106,6 +108,7 @@ impl RunOutcome {
             notes: Vec::new(),
             shows_diff: false,
             policy: BTreeMap::new(),
+            warnings: Vec::new(),
             freeze: None,
             done: BTreeSet::new(),
             summary: None,

@@ -42,6 +42,7 @@ pub(super) fn reviewed<T>(
     outcome.policy.extend(
         review.answers.policy.iter().map(|(owner, (_, said))| (owner.clone(), said.clone())),
     );
+    outcome.warnings.extend(review.warnings.iter().cloned());
     outcome.freeze = review.decision.freeze().cloned();
     outcome.shows_diff |= review.shows_diff;
     if let Phase::Changes(_) = phase {

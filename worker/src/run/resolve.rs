@@ -7,9 +7,11 @@ use tfleet_schemas::{Desired, Entry, Reason, ResourceKey, Version};
 
 use super::merge::{self, Merged};
 use super::open::Opened;
+use super::safeguards;
 use crate::context::RunContext;
 use crate::drivers::{Driver, Resolution};
 use crate::error::{Failure, ResourceErrors, RunError};
+use crate::guard::PlannedChange;
 use crate::request::{Operation, RunRequest};
 use crate::store::LockedStack;
 use crate::store::manifest::is_same_version;
@@ -22,6 +24,8 @@ pub(super) struct Resolved<D: Driver> {
     /// The resources that the run's events and flags name.
     pub(super) named: BTreeSet<ResourceKey>,
     pub(super) active_version: Option<Version>,
+    /// The changes by which the accepted versions weaken their resources' safeguards.
+    pub(super) safeguards: Vec<PlannedChange>,
     /// The resources whose new versions are left for a later run.
     deferred: BTreeSet<ResourceKey>,
 }
@@ -53,7 +57,9 @@ pub(super) async fn resolve<D: Driver>(
 ) -> Result<(Option<Resolved<D>>, Findings), RunError> {
     let (request, manifest) = (cx.request, &mut stack.manifest);
     store_rejections(request, manifest);
-    let void = store_cancellations(request, &driver.unfinished(manifest), manifest);
+    let mut unfinished = driver.unfinished(manifest);
+    unfinished.extend(manifest.safeguards.keys().cloned());
+    let void = store_cancellations(request, &unfinished, manifest);
     let Merged { desired, outdated, pruned } = match request.mode.is_fleet() {
         true => {
             let versions = request.desired.iter().filter(|(key, _)| !void.contains(key));
@@ -84,6 +90,7 @@ pub(super) async fn resolve<D: Driver>(
         saved,
         named: request.sent().into_iter().cloned().chain(pruned).collect(),
         active_version: active_version.clone(),
+        safeguards: Vec::new(),
         deferred: errors.keys().filter(|key| errors.is_deferred(key)).cloned().collect(),
     });
     Ok((resolved, Findings { outdated, never_managed, errors, active_version }))
@@ -99,7 +106,9 @@ pub(super) fn accept<D: Driver>(
     if cx.request.mode.is_fleet() {
         stack.manifest.owner = ManagedBy::Fleet;
     }
+    safeguards::note(cx, driver, stack)?;
     let errors = driver.set_desired(stack, &mut resolved.inputs)?;
+    resolved.safeguards = safeguards::plan(cx, driver, stack)?;
 
     let (saved, desired) = (&resolved.saved, &stack.manifest.resources);
     let is_new = |(key, entry): &(&ResourceKey, &Entry)| {

@@ -1,8 +1,8 @@
 //! What a run's outcome means for each event's own resources, and for the stack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_schemas::{Action, Changes, Frozen, Reason, ResourceKey, Status, Verdict};
+use tfleet_schemas::{Action, Change, Changes, Frozen, Reason, ResourceKey, Status, Verdict};
 use tfleet_terraform::Diagnostic;
 
 use super::outcome::{ReviewedChange, RunOutcome};
@@ -14,15 +14,34 @@ const CHANGES_NAMED: usize = 10;
 impl RunOutcome {
     /// The verdict on some resources: the worst that happened to any of them.
     pub(crate) fn verdict_on(&self, resources: &BTreeSet<&ResourceKey>) -> Verdict {
-        self.verdict(resources, resources.iter().flat_map(|key| self.changes_of(key)).collect())
+        let changes = resources.iter().flat_map(|key| self.changes_of(key)).collect();
+        let warnings = self.warnings_on(|key| resources.contains(key));
+        Verdict { warnings, ..self.verdict(resources, changes) }
     }
 
     /// The verdict on the whole stack.
     pub(crate) fn overall(&self) -> Verdict {
         let resources = self.errors.keys().chain(&self.never_managed).collect();
-        self.error
+        let verdict = self
+            .error
             .as_ref()
-            .map_or_else(|| self.verdict(&resources, self.changes().collect()), RunError::verdict)
+            .map_or_else(|| self.verdict(&resources, self.changes().collect()), RunError::verdict);
+        Verdict { warnings: self.warnings_on(|_| true), ..verdict }
+    }
+
+    fn warnings_on(&self, is_own: impl Fn(&ResourceKey) -> bool) -> Vec<String> {
+        let mut by_hold = BTreeMap::<Hold, Vec<String>>::new();
+        for (owner, hold, Change { address, action }) in &self.warnings {
+            if owner.as_ref().is_some_and(&is_own) {
+                by_hold.entry(*hold).or_default().push(format!("{action} {address}"));
+            }
+        }
+        let warning = |(hold, changes): (Hold, Vec<String>)| {
+            let (status, _, why) = hold.meaning();
+            let start = if status == Status::Blocked { "an apply will be blocked: " } else { "" };
+            format!("{start}{why}: {}", name_some(changes.into_iter()))
+        };
+        by_hold.into_iter().map(warning).collect()
     }
 
     /// The verdict of a check that only reports.

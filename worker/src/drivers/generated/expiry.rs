@@ -1,6 +1,6 @@
 //! Which objects have expired.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_bucket::Manifest;
 use tfleet_render::{Configuration, Target, render};
@@ -17,6 +17,11 @@ pub(super) fn due(
     manifest: &Manifest,
 ) -> BTreeSet<Address> {
     let mut due = &expired(now, target, manifest, |_| true) - &manifest.backdated;
+    due.retain(|address| {
+        let owner = manifest.objects.get(address).map(|it| &it.resource);
+        let in_force = owner.and_then(|it| manifest.safeguards.get(it));
+        in_force.is_none_or(|it| it.expiries.get(address).is_some_and(|at| *at <= now))
+    });
     due.extend(manifest.expiring.iter().filter(|(_, at)| **at <= now).map(|(it, _)| it.clone()));
     // A resource that has expired takes all of its objects with it.
     let objects = || manifest.objects.iter().map(|(address, it)| (address, &it.resource));
@@ -38,6 +43,26 @@ pub(super) fn times(manifest: &Manifest) -> impl Iterator<Item = Moment> {
         .chain(manifest.expiring.values().copied())
 }
 
+pub(super) fn times_of(manifest: &Manifest, owner: &ResourceKey) -> BTreeSet<Moment> {
+    let resource = manifest.resources.get(owner).and_then(|entry| entry.resource.as_ref());
+    resource.into_iter().flat_map(Resource::expiries).map(|expiry| expiry.at).collect()
+}
+
+/// When each object of a resource expires, or has.
+pub(super) fn by_object(
+    target: &Target,
+    manifest: &Manifest,
+    owner: &ResourceKey,
+) -> BTreeMap<Address, Moment> {
+    let mut times = BTreeMap::new();
+    for at in times_of(manifest, owner) {
+        for address in expired(at, target, manifest, |it| it == owner) {
+            times.entry(address).or_insert(at);
+        }
+    }
+    times
+}
+
 /// Notes when each object would have expired that `desired` no longer declares.
 pub(super) fn keep_for_undeclared(
     now: Moment,
@@ -55,13 +80,10 @@ pub(super) fn keep_for_undeclared(
 
     let mut expiring = manifest.expiring.clone();
     for owner in owners {
-        let resource = manifest.resources.get(owner).and_then(|entry| entry.resource.as_ref());
-        let times = resource.into_iter().flat_map(Resource::expiries).map(|expiry| expiry.at);
-        let before = expired(now, target, manifest, |it| it == owner);
-        for at in BTreeSet::from_iter(times.filter(|at| now < *at)) {
-            for address in &expired(at, target, manifest, |it| it == owner) - &before {
-                expiring.entry(address).or_insert(at);
-            }
+        let in_force = manifest.safeguards.get(owner).map(|it| it.expiries.clone());
+        let times = in_force.unwrap_or_else(|| by_object(target, manifest, owner));
+        for (address, at) in times.into_iter().filter(|(_, at)| now < *at) {
+            expiring.entry(address).or_insert(at);
         }
     }
     expiring.retain(|it, _| {

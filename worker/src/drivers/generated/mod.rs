@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tfleet_bucket::Manifest;
-use tfleet_schemas::{Desired, ResourceKey};
+use tfleet_schemas::{Address, Desired, Moment, ResourceKey};
 use tfleet_terraform::{PlanDetail, State};
 
 use self::plan::Saved;
@@ -77,6 +77,21 @@ impl Driver for GeneratedDriver<'_> {
         Ok(Resolution { resolved: Some(rendered), errors, active_version: None })
     }
 
+    fn expiries(
+        &self,
+        stack: &LockedStack<'_>,
+        key: &ResourceKey,
+    ) -> Result<BTreeMap<Address, Moment>, RunError> {
+        let (manifest, state) = (&stack.manifest, stack.state());
+        if expiry::times_of(manifest, key).is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let target = resolve::target(self.tools.cx, &manifest.lookups, state)?;
+        let mut expiries = expiry::by_object(&target, manifest, key);
+        expiries.retain(|address, _| state.contains(address));
+        Ok(expiries)
+    }
+
     fn set_desired(
         &self,
         stack: &mut LockedStack<'_>,
@@ -124,7 +139,7 @@ impl Driver for GeneratedDriver<'_> {
         decision: &Decision,
     ) -> Applied {
         self.concerned.extend(decision.not_held().filter_map(|it| it.owner.clone()));
-        apply::apply(&mut self.tools, stack, rendered, saved, decision).await
+        apply::apply(&mut self.tools, stack, rendered, saved, &decision.without_safeguards()).await
     }
 
     /// A stack can have thousands of resources, so a result has the own outputs of only a few.

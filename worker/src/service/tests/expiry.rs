@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tfleet_ledger::PlanState;
-use tfleet_schemas::{ChangeRequest, Mode, Reason, Status};
+use tfleet_schemas::{ChangeRequest, Mode, Reason, Review, Status};
 use tfleet_testing::{deletion, stack};
 
 use super::fleet::{Fleet, STACK, in_team, plan_of, put};
@@ -89,4 +89,49 @@ async fn a_user_that_expires_takes_with_it_a_grant_whose_own_expiry_was_backdate
     fleet.now = moment("2031-01-01");
     fleet.check(Mode::Repair).await;
     assert!(fleet.cloud.lock().objects.is_empty());
+}
+
+fn under(review: Review, mut request: ChangeRequest) -> ChangeRequest {
+    request.version.conditions.review = Some(review);
+    request
+}
+
+#[tokio::test]
+async fn an_expiry_that_no_review_has_shown_deletes_nothing_until_it_is_approved() {
+    for (state, left) in [(PlanState::Rejected, vec!["ann"]), (PlanState::Approved, vec![])] {
+        let mut fleet = Fleet::under(json!({"deletion": "allow"})).await;
+        fleet.run(put("ann", json!({}))).await;
+        let held = fleet.run(under(Review::default(), until("2031-01-01", false))).await;
+        fleet.decide(&plan_of(&held, Reason::DiffersFromReview), state).await;
+        fleet.work().await;
+        fleet.now = moment("2031-01-01");
+        fleet.check(Mode::Repair).await;
+        assert_eq!(fleet.users(), left);
+    }
+}
+
+#[tokio::test]
+async fn a_dry_run_shows_a_new_expiry_and_its_review_lets_that_through() {
+    let mut fleet = Fleet::under(json!({})).await;
+    fleet.run(put("ann", json!({}))).await;
+    let mut shown = fleet.dry_run(until("2031-01-01", false)).await;
+    assert_eq!(shown.verdict.message, "update expires.iam_user/ann");
+    let review = Review { changes: shown.verdict.digests.pop_first().unwrap().1, approves: false };
+    let applied = fleet.run(under(review, until("2031-01-01", false))).await;
+    assert_eq!(applied.verdict.status, Status::Applied);
+    fleet.now = moment("2031-01-01");
+    fleet.check(Mode::Repair).await;
+    assert_eq!(fleet.users(), [""; 0]);
+}
+
+#[tokio::test]
+async fn protection_lasts_while_its_lifting_is_held() {
+    let mut fleet = Fleet::under(json!({"deletion": "allow"})).await;
+    fleet.run(until("2031-01-01", true)).await;
+    let held = fleet.run(under(Review::default(), until("2031-01-01", false))).await;
+    plan_of(&held, Reason::DiffersFromReview);
+    fleet.now = moment("2031-01-01");
+    fleet.check(Mode::Repair).await;
+    let deleted = fleet.run(super::fleet::forget("ann")).await;
+    assert_eq!((deleted.verdict.reason, fleet.users()), (Reason::Protected, vec!["ann".into()]));
 }
