@@ -10,6 +10,9 @@ use tfleet_schemas::{
 
 use crate::access::Principal;
 
+/// In the `answer` of a pull request's dry run: the one review that it can be kept as.
+pub(crate) const REVIEW_ID: &str = "review_id";
+
 /// Names the review of one head of one pull request. A job's token says which repository that is
 /// in, and any other sender names it.
 pub(crate) fn review_id(
@@ -36,6 +39,13 @@ pub(crate) async fn bind(
 ) -> Result<(), Error> {
     let approval = bind_versions(ledger, (event, who), changes, accepted).await?;
     accepted.audit.extend(approval);
+    let planned = event.set.git.as_deref().filter(|_| event.dryrun).and_then(|git| {
+        let of = (event.set.sync.as_ref()?, git.pull_request?, &git.commit);
+        Some(review_id(who, git.repository.as_deref(), of))
+    });
+    if let Some(id) = planned {
+        accepted.answer.insert(REVIEW_ID.into(), id.as_str().into());
+    }
     event.set.git.iter().for_each(|git| name_origin(git, &mut accepted.audit));
     Ok(())
 }

@@ -32,6 +32,8 @@ pub(super) struct Job {
     branch: Option<String>,
     environment: Option<String>,
     event: String,
+    /// GitLab's tokens do not say which merge request they are for.
+    pull_request: Option<u64>,
 }
 
 /// The limits of a grant that only a job's token can meet.
@@ -73,6 +75,10 @@ impl Job {
     pub(super) fn of(claims: &Value) -> Self {
         let text = |names: &[&str]| names.iter().find_map(|name| as_text(&claims[name]));
         let reference = text(&["ref"]).unwrap_or_default();
+        // GitLab's `ref` is a branch's bare name, which could look the same.
+        let pull =
+            reference.strip_prefix("refs/pull/").filter(|_| claims.get("project_id").is_none());
+        let pull_request = pull.and_then(|it| it.split('/').next()?.parse().ok());
         let branch = match claims.get("project_id") {
             Some(_) => (claims["ref_type"] == "branch").then_some(reference),
             None => reference.strip_prefix("refs/heads/").map(str::to_owned),
@@ -87,7 +93,13 @@ impl Job {
             branch,
             environment: text(&["environment"]).filter(|it| !it.is_empty()),
             event: text(&["event_name", "pipeline_source"]).unwrap_or_default(),
+            pull_request,
         }
+    }
+
+    /// Whether the job is that of this pull request, as far as its token says.
+    pub(super) fn is_for(&self, pull_request: u64) -> bool {
+        self.pull_request == Some(pull_request) || self.event == "merge_request_event"
     }
 
     /// Names the repository for good, whatever it or its table is called later.
@@ -188,6 +200,20 @@ mod tests {
         ] {
             let found = may_publish(json!({"branches": ["main"]}), claims.clone());
             assert_eq!(found, Ok(expected), "{claims}");
+        }
+    }
+
+    #[test]
+    fn only_the_job_of_a_pull_request_is_for_it() {
+        for (claims, expected) in [
+            (github("pull_request", "refs/pull/7/merge"), true),
+            (github("pull_request", "refs/pull/7/head"), true),
+            (github("pull_request", "refs/pull/70/merge"), false),
+            (github("push", "refs/heads/refs/pull/7/merge"), false),
+            (gitlab("merge_request_event", "branch"), true),
+            (gitlab("push", "branch"), false),
+        ] {
+            assert_eq!(Job::of(&claims).is_for(7), expected, "{claims}");
         }
     }
 

@@ -5,7 +5,7 @@ use tfleet_schemas::{ChangeRequest, Conditions, Event, Resource};
 
 use super::authorize::accounts;
 use super::grant::Right;
-use super::principal::{Principal, Via};
+use super::principal::{Forbidden, Principal, Via};
 use super::sender::Identity;
 
 impl Principal {
@@ -24,6 +24,16 @@ impl Principal {
     /// The repository whose job this is, as its token says.
     pub(crate) fn repository(&self) -> Option<String> {
         if let Identity::Job(job) = &self.identity { Some(job.repository()) } else { None }
+    }
+
+    /// A job that has signed in may keep the review of its own pull request alone.
+    pub(crate) fn require_reviewer_of(&self, pull_request: u64) -> Result<(), Forbidden> {
+        match &self.identity {
+            Identity::Job(job) if !job.is_for(pull_request) => Err(Forbidden(format!(
+                "only a job of the pull request {pull_request} may keep its review, and this one has {job}"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn as_owner(&self, event: &Event) -> SetOwner {

@@ -394,6 +394,7 @@ mod tests {
             "skip_failed": true, "skip_wait": false, "wave": 2, "of": "a-run", "skip": 3, "limit": 5,
             "labels_id": id, "q": "ann", "account": "prod", "kind": "iam_user", "name": "ann",
             "since": "2027-01-01T00:00:00Z", "before": "2027-01-02T00:00:00Z",
+            "source": "s", "event_id": "1", "sync": "infra", "repository": "acme/infra", "pull_request": 7, "head": "a".repeat(40),
         });
         for (name, fields, _) in TYPES {
             let data =
