@@ -1,11 +1,14 @@
 # Needs the project's variables TFLEET_API_URL, TFLEET_DOWNLOAD and TFLEET_SHA256, and GITLAB_TOKEN to
 # comment with: a masked access token of the project, with the scope `api` and the role Developer.
+workflow:
+  auto_cancel:
+    on_new_commit: none    # Each merge needs its own job.
+
 tfleet:
   image: alpine:3.22
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
-  resource_group: tfleet-$CI_COMMIT_REF_SLUG
+    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   timeout: 45 minutes
   variables:
     GIT_DEPTH: "0"

@@ -115,6 +115,7 @@ class GitHub(StandIn):
     def _pull(self) -> Json:
         return {
             "number": 7,
+            "state": "closed" if self.pull.merged_as else "open",
             "user": {"login": "pat"},
             "head": {"sha": self.pull.head, "repo": {"id": REPOSITORY_ID + self.pull.is_from_fork}},
             "base": {"ref": "main", "repo": {"id": REPOSITORY_ID}},
@@ -126,13 +127,16 @@ class GitHub(StandIn):
         is_denied = self.pull.is_from_fork and not route.startswith("GET")
         if route == "GET /user" or is_denied:
             return 403, {"message": "Resource not accessible by integration"}
+        pull = self._pull()
+        if self.received[-1].headers["X-GitHub-Api-Version"] != "2022-11-28":
+            del pull["merge_commit_sha"]  # As from the version 2026-03-10.
         match route.replace(" /repos/acme/infra/", "/").split("/"):
             case ["GET ", "id-token"] if query["api-version"]:
                 return 200, {"value": self.sign(self._claims | {"aud": query["audience"]})}
             case ["GET", "pulls", "7"]:
-                return 200, self._pull()
+                return 200, pull
             case ["GET", "commits", commit, "pulls"]:
-                return 200, [self._pull()] if commit == self.pull.merged_as else []
+                return 200, [pull] if commit == self.pull.merged_as else []
             case ["GET", "commits"]:
                 return 200, [{"sha": it} for it in self._history(query["sha"])]
             case ["GET", "issues", "7", "comments"]:
@@ -206,6 +210,8 @@ class GitLab(StandIn):
                 return 201, self.add_comment(body["body"], is_own=True)
             case ["PUT", "merge_requests", "7", "notes", comment]:
                 return self._edit(comment, body)
+            case ["POST", "statuses", commit] if commit in self.main:
+                return 403, {"message": "403 Forbidden"}  # A Developer, on a protected branch.
             case ["POST", "statuses", commit] if body["name"]:
                 assert re.fullmatch("pending|running|success|failed|canceled", body["state"])
                 self.statuses[commit] = body["state"]

@@ -97,6 +97,10 @@ def test_a_repository_in_gitea_drives_the_fleet(fleet, enter):
     assert users() == [set()] * 3
     assert "3 stacks applied" in gitea.comments(leave)[0]
     apply(gitea.merge(text, "rebase"))
+    apply(left)
+    [comment] = gitea.comments(leave)
+    assert "Everything in the set is applied" in comment
+    assert "3 stacks applied" in comment
     assert "newer commit" in apply(started).stderr
     assert (users(), served(fleet)) == ([set()] * 3, "three")
     entries = fleet.tfleet("history", "--json").lines
@@ -119,6 +123,17 @@ def test_a_repository_in_gitea_drives_the_fleet(fleet, enter):
     apply(gitea.merge(again, "squash"), code=3)
     [comment] = gitea.comments(again)
     assert ("differs_from_review" in comment, users()) == (True, [{"bob"}] * 3)
+
+    # The jobs of two merges run out of order, so the newer one has the older one's change held.
+    gitea.push("older", {"fleet/dns.yaml": dns("four")})
+    gitea.push("newer", {"README.md": "Nothing of the fleet"})
+    review(older := gitea.open("older"))
+    review(newer := gitea.open("newer"))
+    overtaken = gitea.merge(older, "squash")
+    apply(gitea.merge(newer, "squash"), code=3)
+    apply(overtaken, code=3)
+    assert (gitea.status(overtaken), served(fleet)) == ("pending", "three")
+    assert "Not yet applied everywhere" in gitea.comments(older)[0]
 
 
 @pytest.mark.parametrize("kind", [GitHub, GitLab])
@@ -147,13 +162,28 @@ def test_a_job_signs_in_with_its_forge_s_token_and_only_its_merge_applies(fleet,
     refused = fleet.tfleet("submit", checkout / "fleet", env=env)
     assert "ci:infra would need the role publisher" in refused.stderr
 
+    # A dry run can be kept only as the review that it was made for, and by that pull request's job.
+    def keep(claims, head):
+        token = forge.sign({"repository_id": "42"} | claims)
+        api = Api(url, {"Authorization": f"Bearer {token}"})
+        event = {"specversion": "1.0", "source": "s", "id": "plan", "type": "tfleet.resource.put"}
+        event |= {"dryrun": True, "sync": "infra", "git": {"commit": "e" * 40, "pull_request": 8}}
+        api.post("events", event | {"data": [yaml.safe_load(dns("other"))]})
+        review = {"source": "s", "event_id": "plan", "sync": "infra", "pull_request": 8}
+        return api.post("reviews", review | {"head": head}).status
+
+    own, other = ({"event_name": "pull_request", "ref": f"refs/pull/{it}/merge"} for it in (8, 9))
+    assert (keep(other, "e" * 40), keep(own, "f" * 40)) == (403, 409)
+    assert keep(own, "e" * 40) < 300
+
     def merge(commit, code=0):
         forge.pull.merged_as = commit
         forge.main.append(commit)
         run(forge.job(commit), code)
 
     merge("b" * 40)
-    assert (served(fleet), forge.statuses["b" * 40]) == ("one", "success")
+    status = "success" if kind is GitHub else None
+    assert (served(fleet), forge.statuses.get("b" * 40)) == ("one", status)
     assert ("pat via ci:infra", "approve") in fleet.history()
 
     # The review is of one head, and a fork's job can make none.
@@ -162,6 +192,9 @@ def test_a_job_signs_in_with_its_forge_s_token_and_only_its_merge_applies(fleet,
     assert "comes from a fork" in run(forge.job(), code=2).stderr
     forge.pull.is_from_fork = False
     merge("d" * 40, code=3)
+    # Nor can a job that ends after the merge.
+    run(forge.job())
+    run(forge.job("d" * 40), code=3)
     assert ("no review" in forge.comments[2]["body"], served(fleet)) == (True, "one")
 
     claims = {"repository_id": "42", "event_name": "push", "ref": "refs/heads/main"}

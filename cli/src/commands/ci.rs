@@ -7,6 +7,7 @@ use tfleet_forge::{Job, PullRequest, Repository, State, Trigger};
 use tfleet_formats::InputErrors;
 use tfleet_schemas::{
     Command, CommitId, Event, GitOrigin, KeptReview, Reason, ReviewedPlans, StackResult, Status,
+    SyncSummary,
 };
 use tokio::time::{Instant, sleep};
 
@@ -17,7 +18,7 @@ use crate::args::{Ci, WaitOptions};
 use crate::bad_input::BadInput;
 use crate::checkout;
 use crate::exit::Exit;
-use crate::output::markdown::{Comment, code};
+use crate::output::markdown::{Comment, code, with_update};
 use crate::output::{self, Results};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -65,7 +66,7 @@ impl CiRun<'_> {
                 "pull_request_target checks out the target, so its plan would be wrong: use the event pull_request".into()
             )),
             _ => {
-                output::note(format_args!("this is neither {branch} nor a pull request into it, so it is only planned"));
+                output::note(format_args!("this is neither a push to {branch} nor a pull request into it, so it is only planned"));
                 Ok(exit_of(&self.send(|event| event.dryrun = true).await?.1))
             }
         }
@@ -85,13 +86,14 @@ impl CiRun<'_> {
             ));
         }
 
-        let now = forge.pull_request(*number).await.map_err(|why| self.forge_error(why))?;
-        if now.is_some_and(|it| it.head != *head) {
-            output::note("the pull request has a newer commit, whose job writes the comment");
+        // Only what was posted before the merge counts as reviewed, and posting can take minutes.
+        if !self.is_current(forge, pull_request).await? {
             return Ok(exit_of(&sent?.1));
         }
-        // Only a plan that people can see counts as reviewed.
-        self.put_comment(forge, *number, &comment).await?;
+        self.put_comment(forge, *number, |_| self.render(&comment)).await?;
+        if !self.is_current(forge, pull_request).await? {
+            return Ok(exit_of(&sent?.1));
+        }
         if let Ok((event, _)) = &sent {
             let review = KeptReview {
                 source: event.source.clone(),
@@ -105,7 +107,18 @@ impl CiRun<'_> {
         }
         let exit = sent.map(|(_, replies)| exit_of(&replies));
         let state = if matches!(exit, Ok(Exit::Success)) { State::Success } else { State::Failure };
-        self.set_status(forge, head, state, &comment, exit).await
+        self.set_status(forge, head, state, &comment.summary(), exit).await
+    }
+
+    async fn is_current(&self, forge: &Repository<'_>, own: &PullRequest) -> Result<bool> {
+        let now = forge.pull_request(own.number).await.map_err(|why| self.forge_error(why))?;
+        let is_current = now.is_some_and(|it| it.is_open && it.head == own.head);
+        if !is_current {
+            output::note(
+                "the pull request is closed or has a newer commit, so this plan is not kept as its review",
+            );
+        }
+        Ok(is_current)
     }
 
     async fn apply(&self, forge: &Repository<'_>, branch: &str) -> Result<Exit> {
@@ -130,8 +143,11 @@ impl CiRun<'_> {
         });
         let sent = sent.await;
 
-        let mut comment = self.comment(format!("merged as {}", commit.short()), &sent);
         let replies = sent.as_ref().ok().map(|(_, replies)| replies);
+        if let Some(summary) = replies.filter(|it| it.results.is_empty()).and_then(sync::summary) {
+            return self.report_no_run(forge, merged.as_ref(), &summary).await;
+        }
+        let mut comment = self.comment(format!("merged as {}", commit.short()), &sent);
         let differs = |it: &StackResult| it.outcome.verdict.reason == Reason::DiffersFromReview;
         if let Some(replies) = replies.filter(|it| it.results.iter().any(differs)) {
             comment.notes.push(match replies.answer["has_review"] == true {
@@ -140,10 +156,15 @@ impl CiRun<'_> {
             });
         }
         let commented = match &merged {
-            Some(it) => self.put_comment(forge, it.number, &comment).await,
+            Some(it) => self.put_comment(forge, it.number, |_| self.render(&comment)).await,
             None => Ok(()),
         };
-        let state = match replies.map(|it| (exit_of(it), it)) {
+        // A job that runs again sends only what has failed, and the rest of its change may still wait.
+        let summary = replies.and_then(sync::summary);
+        let waits =
+            summary.is_some_and(|it| it.outstanding > 0 && it.commit.as_ref() == Some(commit));
+        let least = if waits { Exit::Held } else { Exit::Success };
+        let state = match replies.map(|it| (exit_of(it).max(least), it)) {
             Some((Exit::Success, _)) => State::Success,
             Some((Exit::Held, it))
                 if !it.results.iter().any(|it| it.outcome.verdict.status == Status::Blocked) =>
@@ -152,14 +173,38 @@ impl CiRun<'_> {
             }
             _ => State::Failure,
         };
-        let exit = sent.and_then(|(_, replies)| commented.map(|()| exit_of(&replies)));
-        self.set_status(forge, commit, state, &comment, exit).await
+        let exit = sent.and_then(|(_, replies)| commented.map(|()| exit_of(&replies).max(least)));
+        self.set_status(forge, commit, state, &comment.summary(), exit).await
+    }
+
+    /// The job has changed nothing, has run before or has come late. The comment stays, under one
+    /// line that says where the set stands.
+    async fn report_no_run(
+        &self,
+        forge: &Repository<'_>,
+        merged: Option<&PullRequest>,
+        summary: &SyncSummary,
+    ) -> Result<Exit> {
+        let (commit, progress) = (&self.job.commit, sync::progress(summary));
+        let (state, exit) = match summary.outstanding {
+            0 => (State::Success, Exit::Success),
+            _ => (State::Pending, Exit::Held),
+        };
+        let mut update = format!("Merged as {}. **{progress}.**", commit.short());
+        if let Some(newer) = &summary.superseded_by {
+            update += &format!(" The set is at the newer commit {}.", newer.short());
+        }
+        let commented = match merged {
+            Some(it) => self.put_comment(forge, it.number, |text| with_update(text, &update)).await,
+            None => Ok(()),
+        };
+        self.set_status(forge, commit, state, &progress, commented.map(|()| exit)).await
     }
 
     /// Waits for later waves and for dependencies too, unless they depend on a person.
     async fn send(&self, complete: impl FnOnce(&mut Event)) -> Result<(Event, Replies)> {
         let Self { context, args, .. } = *self;
-        let mut event = submit::event(context, sync::put(context, &args.files, true).await?);
+        let mut event = submit::event(context, sync::put(context, &args.files, true, true).await?);
         (event.set.sync, event.set.takeover) = (Some(args.sync.clone()), args.take_over);
         complete(&mut event);
         if let Some(author) = event.set.git.as_ref().and_then(|it| it.author.clone()) {
@@ -200,15 +245,18 @@ impl CiRun<'_> {
         comment
     }
 
+    fn render(&self, comment: &Comment) -> String {
+        comment.render(self.job.forge.comment_limit())
+    }
+
     async fn put_comment(
         &self,
         forge: &Repository<'_>,
         number: u64,
-        comment: &Comment,
+        write: impl FnOnce(&str) -> String,
     ) -> Result<()> {
         let marker = format!("<!-- tfleet {} -->", self.args.sync);
-        let text = comment.render(self.job.forge.comment_limit());
-        forge.put_comment(number, &marker, &text).await.map_err(|why| self.forge_error(why))
+        forge.put_comment(number, &marker, write).await.map_err(|why| self.forge_error(why))
     }
 
     /// Returns `exit`, or else the failure to set the status.
@@ -217,11 +265,11 @@ impl CiRun<'_> {
         forge: &Repository<'_>,
         commit: &CommitId,
         state: State,
-        comment: &Comment,
+        description: &str,
         exit: Result<Exit>,
     ) -> Result<Exit> {
         let name = format!("tfleet/{}", self.args.sync);
-        let set = forge.set_status(commit, &name, state, &comment.summary()).await;
+        let set = forge.set_status(commit, &name, state, description).await;
         exit.and_then(|exit| set.map(|()| exit).map_err(|why| self.forge_error(why)))
     }
 

@@ -36,7 +36,7 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn read(&self, files: &Files) -> Result<Vec<Resource>> {
-        self.read_for(files, self.validation(), None)
+        self.read_for(files, self.validation(), None, false)
     }
 
     pub(super) fn read_for(
@@ -44,6 +44,7 @@ impl Context {
         files: &Files,
         validation: ValidationContext<'_>,
         checkout: Option<Checkout>,
+        is_whole_set: bool,
     ) -> Result<Vec<Resource>> {
         let options = Options {
             account: self.account.clone(),
@@ -52,6 +53,7 @@ impl Context {
             default_ttl: files.default_ttl,
             octodns_config: files.octodns_config.clone(),
             checkout,
+            is_whole_set,
         };
         let input = tfleet_formats::read(&files.paths, &options, validation)?;
         input.warnings.iter().for_each(output::warning);

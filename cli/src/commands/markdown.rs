@@ -6,7 +6,7 @@ use tfleet_schemas::{StackResult, Status};
 
 use super::context::Context;
 use crate::output;
-use crate::output::markdown::{Comment, Group, LIMIT};
+use crate::output::markdown::{Comment, Group, LIMIT, Warnings};
 
 pub(super) fn print(comment: &Comment) {
     output::bytes(comment.render(LIMIT).as_bytes());
@@ -14,13 +14,15 @@ pub(super) fn print(comment: &Comment) {
 
 pub(super) fn of_results(context: &Context, title: String, results: &[StackResult]) -> Comment {
     let change_id = results.iter().find_map(|it| Some(it.change_id.as_ref()?.to_string()));
-    Comment { change_id, ..comment(context, title, Group::of_results(results)) }
+    let warnings = Warnings::of_results(results);
+    Comment { change_id, warnings, ..comment(context, title, Group::of_results(results)) }
 }
 
 /// With no fleet, there is nothing to link to or to approve.
 pub(super) fn of_local_results(results: &[StackResult]) -> Comment {
     let groups = Group::of_results(results).into_iter().map(|it| Group { approve: None, ..it });
-    Comment { title: "tfleet run".into(), groups: groups.collect(), ..Comment::default() }
+    let warnings = Warnings::of_results(results);
+    Comment { title: "tfleet run".into(), groups: groups.collect(), warnings, ..Comment::default() }
 }
 
 pub(super) fn of_plan(context: &Context, plan: StoredPlan) -> Comment {

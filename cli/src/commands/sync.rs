@@ -29,7 +29,7 @@ pub(super) async fn submit(
     Submit { files, sending, set }: &Submit,
 ) -> Result<Exit> {
     let reviewed = set.reviewed.as_deref().map(review_file::read).transpose()?;
-    let request = put(context, files, set.sync.is_some() || set.send_modules).await?;
+    let request = put(context, files, set.sync.is_some(), set.send_modules).await?;
     let mut event = submit::change(context, request, sending);
     (event.set.sync, event.set.takeover, event.set.reviewed) =
         (set.sync.clone(), set.take_over, reviewed);
@@ -48,19 +48,27 @@ pub(super) async fn submit(
     Ok(Exit::of_set(&replies.results))
 }
 
-/// With `sends_modules`, a module whose source is a folder of the checkout has its files.
-pub(super) async fn put(context: &Context, files: &Files, sends_modules: bool) -> Result<Request> {
-    let checkout = checkout::top_of(files).filter(|_| sends_modules).map(|top| Checkout {
-        top,
-        read: |folder, top| tfleet_terraform::read_upload(folder, top).map_err(|it| it.to_string()),
-    });
+/// In a set or with `sends_modules`, a module whose source is a folder of the checkout has its files.
+pub(super) async fn put(
+    context: &Context,
+    files: &Files,
+    is_set: bool,
+    sends_modules: bool,
+) -> Result<Request> {
+    let checkout =
+        checkout::top_of(files).filter(|_| is_set || sends_modules).map(|top| Checkout {
+            top,
+            read: |folder, top| {
+                tfleet_terraform::read_upload(folder, top).map_err(|it| it.to_string())
+            },
+        });
     let visible = match &context.remote {
         Some(remote) => Some(submit::accounts_of(remote).await?),
         None => None,
     };
     let own = context.validation();
     let validation = ValidationContext { accounts: visible.as_ref().or(own.accounts), ..own };
-    Ok(Request::Put(context.read_for(files, validation, checkout)?))
+    Ok(Request::Put(context.read_for(files, validation, checkout, is_set)?))
 }
 
 pub(super) fn comment(context: &Context, title: String, replies: &Replies) -> Comment {
@@ -99,20 +107,29 @@ pub(super) fn summary(replies: &Replies) -> Option<SyncSummary> {
     serde_json::from_value(replies.answer.get("set")?.clone()).ok()
 }
 
+pub(super) fn progress(summary: &SyncSummary) -> String {
+    match summary.outstanding {
+        0 => "Everything in the set is applied".to_owned(),
+        left => format!("Not yet applied everywhere: {} of the set", count(left, "resource")),
+    }
+}
+
 /// Sentences that have no text of a user's.
 pub(super) fn notes(replies: &Replies) -> Vec<String> {
     let Some(summary) = summary(replies) else { return Vec::new() };
     let SyncSummary { had, put, deleted, unchanged, .. } = summary;
-    if let Some(newer) = &summary.superseded_by {
-        return vec![format!(
-            "Nothing was done: the set is at the newer commit {}.",
-            newer.short()
-        )];
+    let mut notes = vec![match &summary.superseded_by {
+        Some(newer) => {
+            format!("Nothing was done: the set is at the newer commit {}.", newer.short())
+        }
+        None => format!(
+            "{} to put, {deleted} to delete and {unchanged} unchanged.",
+            count(put, "resource")
+        ),
+    }];
+    if summary.outstanding > 0 {
+        notes.push(format!("{}: see `tfleet status`.", progress(&summary)));
     }
-    let mut notes = vec![format!(
-        "{} to put, {deleted} to delete and {unchanged} unchanged.",
-        count(put, "resource")
-    )];
     if summary.is_large_loss {
         notes.push(format!(
             "The set loses 30% or more of its {had} resources, which always needs approval."

@@ -113,6 +113,9 @@ impl Results {
             }
             Some(_) => {}
         }
+        for warning in verdict.warnings.iter().filter(|_| !(self.is_silent || self.as_json)) {
+            line(format_args!("  Warning for {}: {}", result.stack, plain(warning)));
+        }
     }
 
     fn print_alike(&self, first: &StackResult, stacks: &[StackRef]) {

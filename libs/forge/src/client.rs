@@ -11,6 +11,8 @@ use tfleet_schemas::Secret;
 use crate::error::Error;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// Later versions of GitHub's API have no `merge_commit_sha`. Other forges ignore the header.
+const API_VERSION: (&str, &str) = ("x-github-api-version", "2022-11-28");
 const MAX_TRIES: u32 = 5;
 const MAX_PAGES: usize = 200;
 /// A job that waited longer would cost more than running it again.
@@ -133,6 +135,7 @@ impl Client {
         let mut request = (self.http.request(method.clone(), url.clone()))
             .header(AUTHORIZATION, format!("Bearer {}", self.token.expose().trim()))
             .header(ACCEPT, "application/json")
+            .header(API_VERSION.0, API_VERSION.1)
             .header(USER_AGENT, concat!("tfleet/", env!("CARGO_PKG_VERSION")));
         if let Some(body) = body {
             request = request.json(body);

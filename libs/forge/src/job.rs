@@ -35,7 +35,7 @@ pub struct Job {
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
     PullRequest(PullRequest),
-    /// A push, or a run of the branch by hand or by a schedule.
+    /// A push to it.
     Branch(String),
     /// Any other event, by its name.
     Other(String),
@@ -48,6 +48,7 @@ pub struct PullRequest {
     pub target: Option<String>,
     pub author: Option<String>,
     pub is_from_fork: bool,
+    pub is_open: bool,
 }
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -96,7 +97,7 @@ impl Job {
                     Error::Environment("the event in GITHUB_EVENT_PATH has no pull request".into())
                 })?,
             ),
-            ("push" | "workflow_dispatch" | "schedule", Some(branch)) => Trigger::Branch(branch),
+            ("push", Some(branch)) => Trigger::Branch(branch),
             _ => Trigger::Other(name),
         };
         let api_url = match (get("GITHUB_API_URL"), forge, server) {
@@ -133,9 +134,10 @@ impl Job {
                 author: None,
                 is_from_fork: get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID")
                     .is_some_and(|it| it != project),
+                is_open: true,
             }),
-            (None, Some(branch)) => Trigger::Branch(branch),
-            (None, None) => Trigger::Other(source),
+            (None, Some(branch)) if source == "push" => Trigger::Branch(branch),
+            (None, _) => Trigger::Other(source),
         };
         Ok(Self {
             forge: Forge::GitLab,
@@ -207,6 +209,7 @@ impl Forge {
             target: text(target),
             author: text(author),
             is_from_fork: source_repository != target_repository,
+            is_open: matches!(it["state"].as_str(), Some("open" | "opened")),
         })
     }
 }
@@ -258,8 +261,12 @@ mod tests {
         };
         assert_eq!(github("push", "refs/heads/main"), Trigger::Branch("main".into()));
         assert_eq!(github("push", "refs/tags/main"), Trigger::Other("push".into()));
-        let target = "pull_request_target";
-        assert_eq!(github(target, "refs/heads/main"), Trigger::Other(target.into()));
+        for event in ["pull_request_target", "workflow_dispatch", "schedule"] {
+            assert_eq!(github(event, "refs/heads/main"), Trigger::Other(event.into()));
+        }
+        let by_hand =
+            [("GITLAB_CI", "true"), ("CI_PIPELINE_SOURCE", "web"), ("CI_COMMIT_BRANCH", "main")];
+        assert_eq!(trigger(&by_hand), Trigger::Other("web".into()));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tfleet_schemas::{CommitId, Moment};
 
 use crate::client::Client;
 use crate::error::Error;
-use crate::job::{Forge, Job, PullRequest, text};
+use crate::job::{Forge, Job, PullRequest, Trigger, text};
 
 /// A forge starts the job of a merge before it has marked the pull request as merged.
 const PAUSES_FOR_MERGE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
@@ -116,8 +116,14 @@ impl<'a> Repository<'a> {
     }
 
     /// Replaces this token's own comment that starts with `marker`, or adds one. Anyone can write a
-    /// comment with the marker, and could then edit what tfleet had put there.
-    pub async fn put_comment(&self, number: u64, marker: &str, text: &str) -> Result<(), Error> {
+    /// comment with the marker, and could then edit what tfleet had put there. `write` is given the
+    /// text that the comment has, which is empty if there is none.
+    pub async fn put_comment(
+        &self,
+        number: u64,
+        marker: &str,
+        write: impl FnOnce(&str) -> String,
+    ) -> Result<(), Error> {
         let own_id = match self.client.get("/user", &[]).await {
             // The token of a job of GitHub Actions is no user's.
             Err(error) if error.is_denial() => None,
@@ -136,8 +142,11 @@ impl<'a> Repository<'a> {
             format!("/issues/{number}/comments"),
             format!("/merge_requests/{number}/notes"),
         ));
-        let body = json!({"body": format!("{marker}\n{text}")});
-        match self.client.find(&list, is_own).await?.and_then(|it| it["id"].as_u64()) {
+        let own = self.client.find(&list, is_own).await?.unwrap_or_default();
+        let earlier =
+            own["body"].as_str().and_then(|it| it.strip_prefix(marker)).unwrap_or_default();
+        let body = json!({"body": format!("{marker}\n{}", write(earlier.trim_start()))});
+        match own["id"].as_u64() {
             Some(id) => {
                 let (method, path) = self.either(
                     (Method::PATCH, self.path(&format!("/issues/comments/{id}"))),
@@ -166,7 +175,18 @@ impl<'a> Repository<'a> {
         let mut body = json!({"state": state, "description": description});
         body[self.either("context", "name")] = name.into();
         self.job.url.iter().for_each(|url| body["target_url"] = url.as_str().into());
-        self.client.send(Method::POST, &self.path(&format!("/statuses/{commit}")), &body).await
+        // On a protected branch, GitLab takes a status only from whoever may merge. A token that every
+        // merge request's job can read must not have that right, and the job's own result says the same.
+        let is_optional =
+            self.job.forge == Forge::GitLab && matches!(self.job.trigger, Trigger::Branch(_));
+        match self
+            .client
+            .send(Method::POST, &self.path(&format!("/statuses/{commit}")), &body)
+            .await
+        {
+            Err(error) if is_optional && error.status() == Some(403) => Ok(()),
+            sent => sent,
+        }
     }
 
     fn path(&self, rest: &str) -> String {

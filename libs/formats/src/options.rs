@@ -18,6 +18,8 @@ pub struct Options {
     pub octodns_config: Option<PathBuf>,
     /// A module whose relative source is a folder of this checkout gets its files in place of that.
     pub checkout: Option<Checkout>,
+    /// What is not read will be deleted, so a file that is skipped is an error.
+    pub is_whole_set: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -58,7 +58,7 @@ pub fn read(
         errors.add(paths.join(", "), "no resources found");
     }
     // With nothing read, they are the likely cause.
-    if input.resources.is_empty() {
+    if options.is_whole_set || input.resources.is_empty() {
         errors.0.append(&mut skipped);
     }
     input.warnings.append(&mut skipped);

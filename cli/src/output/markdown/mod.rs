@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_schemas::{Action, Change, Changes, Outcome, Reason, StackRef, StackResult, Status};
 
-use self::text::block;
 pub(crate) use self::text::code;
+use self::text::{CUT_OFF, block};
 use super::print::count;
 
 /// GitHub's limit on a comment, which is the lowest.
 pub(crate) const LIMIT: usize = 65_536;
 const MAX_MESSAGE_BYTES: usize = 4096;
-/// For the end of the comment, and for the marker that `tfleet ci` puts before it.
+/// For what says where the whole plans are, and for the marker and the update that `tfleet ci` adds.
 const RESERVE: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -21,12 +21,36 @@ pub(crate) struct Comment {
     /// Like `notes`, it is Markdown in which users' text has gone through [`code`].
     pub(crate) title: String,
     pub(crate) notes: Vec<String>,
+    pub(crate) warnings: Warnings,
     pub(crate) groups: Vec<Group>,
     /// The notes have an error, and there are no results.
     pub(crate) is_error: bool,
     pub(crate) change_id: Option<String>,
     /// The dashboard's address.
     pub(crate) dashboard: Option<String>,
+}
+
+/// Each warning of a dry run, with the stacks that have it.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings(BTreeMap<String, BTreeSet<StackRef>>);
+
+impl Warnings {
+    pub(crate) fn of_results(results: &[StackResult]) -> Self {
+        let mut all = BTreeMap::<String, BTreeSet<StackRef>>::new();
+        for StackResult { stack, outcome, .. } in results {
+            for warning in &outcome.verdict.warnings {
+                all.entry(warning.clone()).or_default().insert(stack.clone());
+            }
+        }
+        Self(all)
+    }
+
+    fn render(&self, detail: usize, limit: usize) -> String {
+        let line = |(warning, stacks): (&String, &BTreeSet<StackRef>)| {
+            format!("- {} in {}\n", code(warning), names(stacks.iter(), detail.min(1000)))
+        };
+        list("Warnings", self.0.iter().map(line), limit)
+    }
 }
 
 /// Stacks with the same plan and the same result.
@@ -108,11 +132,15 @@ impl Comment {
         });
         let (statuses, accounts) =
             (Vec::from_iter(statuses).join(", "), count(accounts, "account"));
-        match (statuses.is_empty(), changes == Changes::default()) {
+        let summary = match (statuses.is_empty(), changes == Changes::default()) {
             _ if self.is_error => "Stopped by an error".to_owned(),
             (true, _) => "No changes".to_owned(),
             (false, true) => format!("In {accounts}: {statuses}"),
             (false, false) => format!("{changes} in {accounts}: {statuses}"),
+        };
+        match self.warnings.0.len() {
+            0 => summary,
+            number => format!("{summary}, with {}", count(number, "warning")),
         }
     }
 
@@ -123,18 +151,24 @@ impl Comment {
         let (room, mut detail) = (limit.saturating_sub(RESERVE), limit);
         loop {
             let mut text = format!("### {}\n\n**{}**\n\n", self.title, self.summary());
+            let after_summary = text.len();
             text.extend(self.notes.iter().map(|note| format!("{note}\n\n")));
+            text += &self.warnings.render(detail, room / 6);
             text += &removals(&groups, detail, room / 3);
-            let mut shown = 0;
+            let (mut shown, mut cut_off) = (0, 0);
             for (index, group) in groups.iter().enumerate() {
                 let section = self.section(index + 1, group, detail);
                 if text.len() + section.len() > room {
                     break;
                 }
+                // A run cuts off a long plan too.
+                cut_off +=
+                    usize::from(section.contains(CUT_OFF) || group.diff.ends_with("… and more\n"));
                 (text, shown) = (text + &section, shown + 1);
             }
             if shown == groups.len() || detail < 400 {
-                return text + &self.end(groups.len() - shown);
+                text.insert_str(after_summary, &self.omissions(cut_off, groups.len() - shown));
+                return text.trim_end().to_owned() + "\n";
             }
             detail = detail * 3 / 4;
         }
@@ -171,16 +205,29 @@ impl Comment {
         if last.is_empty() { text } else { text + &last + "\n\n" }
     }
 
-    fn end(&self, left_out: usize) -> String {
-        let mut text = match left_out {
+    /// What the comment lacks, and where to read it.
+    fn omissions(&self, cut_off: usize, left_out: usize) -> String {
+        let mut text = match cut_off + left_out {
             0 => String::new(),
-            _ => format!("**There is no room for {}.**\n\n", count(left_out, "more plan")),
+            _ => format!(
+                "**Not everything fits here: {} cut off, and {left_out} left out. A review covers them in full all the same.**\n\n",
+                count(cut_off, "plan")
+            ),
         };
         let has_plans = self.groups.iter().any(|it| !it.diff.is_empty());
         let id = self.change_id.as_ref().filter(|_| has_plans);
-        text.extend(id.map(|id| format!("`tfleet plan {id}` shows every plan.\n")));
-        text.trim_end().to_owned() + "\n"
+        text.extend(id.map(|id| format!("`tfleet plan {id}` shows every plan.\n\n")));
+        text
     }
+}
+
+/// A comment's text under one line, which replaces any earlier such line.
+pub(crate) fn with_update(text: &str, update: &str) -> String {
+    let rest = match text.starts_with("> ") {
+        true => text.split_once('\n').map_or("", |(_, rest)| rest.trim_start()),
+        false => text,
+    };
+    format!("> {update}\n\n{rest}")
 }
 
 /// Each object once, however many accounts lose it.
@@ -191,20 +238,23 @@ fn removals(groups: &[&Group], detail: usize, limit: usize) -> String {
             all.entry(change).or_default().extend(&group.stacks);
         }
     }
-    let mut text = String::new();
-    for (index, (Change { action, address }, stacks)) in all.iter().enumerate() {
-        let line = format!(
-            "- **{action}** {} in {}\n",
-            code(address),
-            names(stacks.iter().copied(), detail.min(1000))
-        );
+    let lines = all.iter().map(|(Change { action, address }, stacks)| {
+        let stacks = names(stacks.iter().copied(), detail.min(1000));
+        format!("- **{action}** {} in {stacks}\n", code(address))
+    });
+    list("Deletions and replacements", lines, limit)
+}
+
+fn list(heading: &str, lines: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
+    let (total, mut text) = (lines.len(), String::new());
+    for (index, line) in lines.enumerate() {
         if text.len() + line.len() > limit {
-            text += &format!("- **and {} more**\n", all.len() - index);
+            text += &format!("- **and {} more**\n", total - index);
             break;
         }
         text += &line;
     }
-    if all.is_empty() { text } else { format!("#### Deletions and replacements\n\n{text}\n") }
+    if total == 0 { text } else { format!("#### {heading}\n\n{text}\n") }
 }
 
 fn names<'a>(stacks: impl ExactSizeIterator<Item = &'a StackRef>, detail: usize) -> String {
@@ -261,8 +311,26 @@ mod tests {
     }
 
     #[test]
+    fn a_warning_is_in_the_summary_and_comes_before_the_plans() {
+        let groups = vec![group(1, Action::Delete, "bob", "- delete aws_iam_user.bob".into())];
+        let stacks = BTreeSet::from_iter(groups[0].stacks.clone());
+        let warnings = Warnings([("it is protected".to_owned(), stacks)].into());
+        let text = Comment { groups, warnings, ..Comment::default() }.render(LIMIT);
+        let expected =
+            ["planned, with 1 warning**", "- `it is protected` in `a0/iam`", "#### Plan 1"];
+        assert!(expected.map(|it| text.find(it).expect(it)).is_sorted(), "{text}");
+    }
+
+    #[test]
+    fn an_update_keeps_the_comment_and_replaces_the_update_before() {
+        assert_eq!(with_update(&with_update("### A\n", "held"), "applied"), "> applied\n\n### A\n");
+    }
+
+    #[test]
     fn a_comment_fits_its_limit_and_keeps_its_deletion_and_says_what_it_lacks() {
-        for (number, last) in [(20, "… (cut off)"), (2000, "There is no room for")] {
+        for (number, last) in
+            [(20, "20 plans cut off, and 0 left out"), (2000, "Not everything fits")]
+        {
             let large = |n| group(300, Action::Create, &format!("u{n}"), "+ ä`\n".repeat(2000));
             let mut groups = Vec::from_iter((0..number).map(large));
             groups.push(group(1, Action::Delete, "bob", "- delete aws_iam_user.bob".into()));

@@ -2,6 +2,7 @@
 //! image or markup.
 
 const MAX_INLINE_CHARS: usize = 200;
+pub(super) const CUT_OFF: &str = "… (cut off)\n";
 
 /// One line of code within a sentence.
 pub(crate) fn code(text: impl ToString) -> String {
@@ -27,7 +28,7 @@ pub(super) fn block(language: &str, text: &str, limit: usize) -> String {
         block.extend([if is_risky { "· " } else { "" }, line, "\n"]);
     }
     if kept.len() < text.len() {
-        block += "… (cut off)\n";
+        block += CUT_OFF;
     }
     block + &fence + "\n\n"
 }

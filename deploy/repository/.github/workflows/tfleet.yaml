@@ -12,8 +12,9 @@ permissions:
   pull-requests: write
   statuses: write
 
+# Each merge has a group of its own, since a group keeps only its newest waiting job.
 concurrency:
-  group: tfleet-${{ github.ref }}
+  group: tfleet-${{ github.event.pull_request.number || github.sha }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:

@@ -214,6 +214,8 @@ fn a_folder_s_zone_file_with_no_extension_is_read_or_else_named() {
     let (zones, skipped) = read(&["example.net"]);
     assert_eq!((zones.as_str(), skipped.len()), ("example.org example.net", 3));
     assert!(errors("internal", soa)[1].starts_with("internal: this zone file is skipped"));
+    let as_set = read_folder(&folder, &Options { is_whole_set: true, ..options() });
+    assert!(as_set.unwrap_err().contains("example.net: this zone file is skipped"));
 }
 
 #[test]
