@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Not;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tfleet_ledger::{Error, HealthStatus, Ledger, Phase, StackStatus};
-use tfleet_schemas::{PlanId, Reason, RunId, RunStatus, Scope, StackRef, Status, cause_first};
+use tfleet_schemas::{
+    ChangeId, Changes, PlanId, Reason, RunId, RunStatus, Scope, StackRef, Status, cause_first,
+};
 use tokio::sync::Mutex;
 
 const STACKS_AT_ONCE: usize = 500;
+const PLANS_AT_ONCE: usize = 32;
 const MESSAGE_CHARS: usize = 200;
 const MAX_NODES: usize = 500;
 
@@ -49,6 +53,9 @@ pub(crate) struct Summary {
     /// The plans that await approval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) plans: Vec<PlanId>,
+    /// What each of them would do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    held: Vec<HeldSummary>,
     #[serde(default, skip_serializing_if = "Not::not")]
     paused: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -60,6 +67,15 @@ pub(crate) struct Summary {
     pub(crate) has_drifted: bool,
     #[serde(skip)]
     needs: Vec<StackRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+struct HeldSummary {
+    plan_id: PlanId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change_id: Option<ChangeId>,
+    /// Such as `1 delete`.
+    summary: String,
 }
 
 /// A stack, with its dependencies and dependants, direct and indirect.
@@ -127,9 +143,22 @@ impl StatusCache {
         let mut summaries = Summaries::new();
         for batch in stacks.chunks(STACKS_AT_ONCE) {
             let statuses = self.ledger.statuses_of(batch).await?.into_iter();
-            summaries.extend(statuses.map(|it| (it.stack.clone(), Arc::new(it.into()))));
+            let read = stream::iter(statuses).map(|it| self.summary(it)).buffered(PLANS_AT_ONCE);
+            summaries.extend(read.try_collect::<Vec<_>>().await?);
         }
         Ok(summaries)
+    }
+
+    async fn summary(&self, status: StackStatus) -> Result<(StackRef, Arc<Summary>), Error> {
+        let mut summary = Summary::from(status);
+        for plan_id in summary.plans.clone() {
+            summary.held.extend(self.ledger.plan(&plan_id).await?.map(|plan| HeldSummary {
+                summary: Changes::from_iter(&plan.resources).to_string(),
+                change_id: plan.change_id,
+                plan_id,
+            }));
+        }
+        Ok((summary.stack.clone(), Arc::new(summary)))
     }
 }
 
@@ -161,6 +190,7 @@ impl From<StackStatus> for Summary {
             phase: it.phase,
             generation: it.generation,
             plans: it.plans,
+            held: Vec::new(),
             needs: it.needs,
             stack: it.stack,
         }

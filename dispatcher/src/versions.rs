@@ -38,13 +38,11 @@ pub(crate) async fn prepare(
     let mut versions = Vec::new();
     for (key, version) in &accepted.versions {
         let (before, old) = earlier.remove(key).flatten().unzip();
-        // A change to a module's state is no version of the module.
-        if before == version.content
-            || sent.get(key).is_some_and(|it| it.state_operation().is_some())
-        {
+        if before == version.content {
             continue;
         }
-        let (old, new) = (old.flatten(), sent.get(key).map(|it| without_revision(json!(it))));
+        let (old, new) =
+            (old.flatten(), sent.get(key).map(|it| document::to_send_again(json!(it))));
         let records =
             old.as_ref().zip(new.as_ref()).and_then(|(old, new)| changed_records(old, new));
         let documents = [before.clone().zip(old), version.content.clone().zip(new)];
@@ -117,11 +115,6 @@ async fn earlier(
 fn digest_of(document: &Value) -> Digest {
     let resource = serde_json::from_value::<Resource>(document.clone());
     resource.map_or_else(|_| Digest::of(document), |it| it.digest())
-}
-
-fn without_revision(mut document: Value) -> Value {
-    document.as_object_mut().map(|fields| fields.remove("revision"));
-    document
 }
 
 fn changed_records(old: &Value, new: &Value) -> Option<BTreeSet<String>> {

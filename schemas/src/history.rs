@@ -18,6 +18,9 @@ pub struct AuditEntry {
     pub scopes: Vec<Scope>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceKey>,
+    /// How many more there are than `resources` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more_resources: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -86,6 +89,7 @@ impl AuditEntry {
             action,
             scopes: scopes.into_iter().collect(),
             resources: Vec::new(),
+            more_resources: None,
             event_id: None,
             change_id: None,
             plan_id: None,
@@ -100,7 +104,9 @@ impl AuditEntry {
     }
 
     pub fn about(self, resources: impl IntoIterator<Item = ResourceKey>) -> Self {
-        Self { resources: resources.into_iter().take(RESOURCES_NAMED).collect(), ..self }
+        let mut rest = resources.into_iter();
+        let resources = rest.by_ref().take(RESOURCES_NAMED).collect();
+        Self { resources, more_resources: Some(rest.count()).filter(|it| *it > 0), ..self }
     }
 }
 

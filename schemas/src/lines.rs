@@ -34,7 +34,7 @@ pub enum Mark {
 impl MarkedLine {
     /// The lines that differ between two values, each with a few lines around it. Null has no lines.
     pub fn between(before: &Value, after: &Value) -> Vec<Self> {
-        let (old, new) = (lay_out(before), lay_out(after));
+        let (old, new) = (lay_out(before, after), lay_out(after, before));
         let [old, new] = [&old, &new].map(|it| Vec::from_iter(it.iter().map(String::as_str)));
         let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
         let (mut lines, mut shown) = (Vec::new(), 0);
@@ -97,23 +97,29 @@ pub(crate) fn needs_lines(value: &Value) -> bool {
     }
 }
 
-fn lay_out(value: &Value) -> Vec<String> {
+/// `other` is the value that it is compared with.
+fn lay_out(value: &Value, other: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     if !value.is_null() {
-        write(&mut lines, 0, "", value);
+        write(&mut lines, 0, "", (value, other));
     }
     lines
 }
 
-/// Writes no commas between lines, so that adding a member marks only that member.
-fn write(lines: &mut Vec<String>, depth: usize, label: &str, value: &Value) {
+/// Writes no commas between lines, so that adding a member marks only that member. A mapping that
+/// fits one line is laid out all the same if it has only now become short enough, or will not stay so.
+fn write(lines: &mut Vec<String>, depth: usize, label: &str, (value, other): (&Value, &Value)) {
     let indent = "  ".repeat(depth);
+    let is_like_other = value.is_object() && other.is_object() && needs_lines(other);
     match value {
-        _ if !needs_lines(value) && (depth > 0 || !value.is_object()) => {
+        _ if !needs_lines(value) && !is_like_other && (depth > 0 || !value.is_object()) => {
             lines.push(format!("{indent}{label}{value}"));
         }
         Value::String(text) => match document_in(text) {
-            Some(document) => write(lines, depth, label, &document),
+            Some(document) => {
+                let other = other.as_str().and_then(document_in).unwrap_or_default();
+                write(lines, depth, label, (&document, &other));
+            }
             None if depth == 0 => lines.extend(text.lines().map(str::to_owned)),
             None => {
                 lines.push(format!("{indent}{label}|"));
@@ -122,13 +128,18 @@ fn write(lines: &mut Vec<String>, depth: usize, label: &str, value: &Value) {
         },
         Value::Array(items) => {
             lines.push(format!("{indent}{label}["));
-            items.iter().for_each(|item| write(lines, depth + 1, "", item));
+            // Items are paired by their places, which is only right if none was added or removed.
+            let others = other.as_array().filter(|it| it.len() == items.len());
+            for (index, item) in items.iter().enumerate() {
+                write(lines, depth + 1, "", (item, others.map_or(&Value::Null, |it| &it[index])));
+            }
             lines.push(format!("{indent}]"));
         }
         _ => {
             lines.push(format!("{indent}{label}{{"));
             for (name, member) in value.as_object().into_iter().flatten() {
-                write(lines, depth + 1, &format!("{}: ", Value::from(name.as_str())), member);
+                let label = format!("{}: ", Value::from(name.as_str()));
+                write(lines, depth + 1, &label, (member, &other[name]));
             }
             lines.push(format!("{indent}}}"));
         }
@@ -152,13 +163,13 @@ mod tests {
             let statement = |name: &str| json!({"Effect": "Allow", "Action": ["iam:PassRole"], "Resource": format!("arn:aws:iam::*:role/{name}")});
             json!(json!({"Statement": (["a", "b", role, "d", "e"].map(statement))}).to_string())
         };
+        let mut lines = marked(policy("shop-task"), policy("*"));
+        assert_eq!(lines.extract_if(.., |it| it.ends_with("unchanged lines")).count(), 2);
         assert_eq!(
-            marked(policy("shop-task"), policy("*")),
+            lines,
             [
-                "… 11 unchanged lines",
                 r#"-       "Resource": "arn:aws:iam::*:role/shop-task""#,
                 r#"+       "Resource": "arn:aws:iam::*:role/*""#,
-                "… 9 unchanged lines",
             ]
         );
     }

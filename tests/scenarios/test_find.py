@@ -3,6 +3,7 @@
 import json
 
 from harness.api import Api, grant
+from harness.pgp import Keyring
 from harness.reloading import Reloading
 from harness.resources import group, put_event, record, user, zone
 from harness.results import applies
@@ -187,3 +188,23 @@ def test_undoing_a_change_puts_the_earlier_selector_back(fleet):
     fleet.client.wait_until(new.zones, "the new account to get the zone")
     fleet.client.wait_until(lambda: ("www.example.org.", "A") in new.values("example.org"), "www")
     assert new.values("example.org")["www.example.org.", "A"] == ["192.0.2.1"]
+
+
+def test_an_undo_keeps_a_users_keys_and_is_refused_after_a_forget(fleet, enter):
+    fleet.up()
+    pgp_key = enter(Keyring(fleet.folder / "gnupg")).curve25519("ann").base64
+
+    def ann(team):
+        keyed = {"account": "dev", "access_keys": ["cli"]}
+        plain = user("ann", keyed, "prod", tags={"team": team})
+        return plain | {"spec": plain["spec"] | {"pgp_key": pgp_key}}
+
+    fleet.client.put(ann("a")).results()
+    [moved, _] = fleet.client.put(ann("b")).results().values()
+    undone = fleet.client.command("change.undo", change_id=moved["change_id"]).results()
+    assert [(it["status"], it["held"]) for it in undone.values()] == [("applied", [])] * 2
+    assert "pgp_key" in fleet.tfleet("get", "iam_user", "ann").stdout
+
+    held = fleet.tfleet("delete", "iam_user", "ann", "--json").lines[0]
+    assert fleet.tfleet("delete", "iam_user", "ann", "--forget").code == 0
+    assert_one_sentence(fleet.tfleet("undo", held["change_id"]), 2, "has changed since")

@@ -9,6 +9,8 @@ ROLES = ["viewer", "publisher", "approver", "admin"]
 VIEW, CHECK, PUBLISH = ROLES, ROLES[1:], ["publisher", "admin"]
 OPERATE, ADMINISTER = ["approver", "admin"], ["admin"]
 NOTHING, PROD, IAM = "0" * 32, {"scope": "prod"}, {"stack": "prod/iam"}
+REVIEW = {"source": "tests", "event_id": NOTHING, "sync": "infra", "repository": "a/b"}
+REVIEW |= {"pull_request": 1, "head": "0" * 40}
 
 
 def routes(run, plan, event):
@@ -19,6 +21,14 @@ def routes(run, plan, event):
         ("GET me", {}, VIEW, 200),
         ("GET overview", {}, VIEW, 200),
         ("GET accounts", {}, VIEW, 200),
+        ("POST accounts/prod/retire", {}, ADMINISTER, 409),
+        ("POST accounts/prod/approve", {"labels_id": NOTHING}, ADMINISTER, 409),
+        ("GET permissions", {}, VIEW, 200),
+        ("GET search", {"q": "an"}, VIEW, 200),
+        ("GET resources/iam_group/none", {}, VIEW, 404),
+        ("GET undo", {"change_id": NOTHING}, VIEW, 404),
+        ("POST undo", {"change_id": NOTHING}, PUBLISH, 404),
+        ("POST reviews", REVIEW, PUBLISH, 404),
         ("GET stacks", {}, VIEW, 200),
         ("GET stacks/prod/iam", {}, VIEW, 200),
         ("GET resources", IAM, VIEW, 200),
@@ -73,6 +83,14 @@ def commands(run, plan):
         ("plan.reject", {"plan_id": NOTHING}, OPERATE, 404),
         ("change.show", {"change_id": NOTHING}, VIEW, 404),
         ("change.reject", {"change_id": NOTHING}, OPERATE, 404),
+        ("change.show_undo", {"change_id": NOTHING}, VIEW, 404),
+        ("change.undo", {"change_id": NOTHING}, PUBLISH, 404),
+        ("resource.find", {"q": "an"}, VIEW, 200),
+        ("resource.show", {"kind": "iam_group", "name": "none"}, VIEW, 404),
+        ("review.keep", REVIEW, PUBLISH, 404),
+        ("account.list", {}, VIEW, 200),
+        ("account.retire", {"account": "prod"}, ADMINISTER, 409),
+        ("account.approve", {"account": "prod", "labels_id": NOTHING}, ADMINISTER, 409),
         ("group.approve", {"group_id": NOTHING}, OPERATE, 404),
         ("group.reject", {"group_id": NOTHING}, OPERATE, 404),
         ("stack.list", {"scope": "*"}, VIEW, 200),
@@ -107,7 +125,9 @@ def test_every_route_and_command_is_open_to_its_roles_and_within_their_scope_alo
 
     table = routes(run, plan, event["id"])
     for name, data, roles, status in commands(run, plan):
-        table.append(("POST events", lambda n=name, d=data: command_event(n, **d), roles, status))
+        table.append(
+            ("POST events", lambda n=name, d=data: command_event(n) | {"data": d}, roles, status)
+        )
 
     def ask(caller, route, data):
         method, path = route.split()

@@ -20,8 +20,9 @@ pub(super) async fn undo(context: &Context, args: &Undo) -> Result<Exit> {
     let Undo { change_id, reason, yes, sending } = args;
     let preview: UndoPreview =
         context.ask(Command::ShowUndo { change_id: change_id.clone() }).await?;
-    if let Some(refusal) = preview.refusal {
-        bail!(BadInput(refusal));
+    // Someone who may not send it may still be allowed to plan it.
+    if let Some(refusal) = preview.refusal.as_ref().filter(|_| !sending.dry_run) {
+        bail!(BadInput(refusal.clone()));
     }
     if !context.json {
         print(&preview);

@@ -186,7 +186,7 @@ impl Principal {
         if !audit.scopes.iter().all(|scope| self.sees_some_of(scope)) {
             audit.scopes.retain(|scope| self.sees_some_of(scope));
             // An entry does not record which resource went to which stack, so hide all resources.
-            audit.resources.clear();
+            (audit.resources, audit.more_resources) = (Vec::new(), None);
         }
         (!audit.scopes.is_empty()).then_some(entry)
     }

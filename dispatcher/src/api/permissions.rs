@@ -7,18 +7,20 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tfleet_schemas::{PlanId, Received, Request, RolloutId, Scope, ValidationContext};
+use tfleet_ledger::PlanState;
+use tfleet_schemas::{GroupId, PlanId, Received, Request, RolloutId, Scope, ValidationContext};
 
 use super::caller::Call;
 use super::problem::{Problem, Result};
 use crate::commands::CommandError;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Target {
     /// The whole fleet, if nothing is named.
     scope: Option<Scope>,
     plan_id: Option<PlanId>,
+    group_id: Option<GroupId>,
     rollout_id: Option<RolloutId>,
 }
 
@@ -33,6 +35,33 @@ pub(super) struct Permission {
 pub(super) type Permissions = BTreeMap<&'static str, Permission>;
 
 pub(super) async fn show(call: Call, target: Target) -> Result<Json<Permissions>> {
+    Ok(Json(match &target.group_id {
+        Some(group_id) => of_group(&call, group_id).await?,
+        None => of(&call, target).await?,
+    }))
+}
+
+/// An action is allowed if it is for one of the group's pending plans.
+async fn of_group(call: &Call, group_id: &GroupId) -> Result<Permissions> {
+    let change = call.dispatcher().commands.change_for(group_id, &call.who).await?;
+    let plans = change.groups.into_iter().flat_map(|it| it.plans);
+    let pending = Vec::from_iter(plans.filter(|it| it.state == Some(PlanState::Pending)));
+    let mut permissions = Permissions::new();
+    for plan in pending {
+        for (action, own) in of(call, Target { plan_id: plan.plan_id, ..Target::default() }).await?
+        {
+            if own.allowed || !permissions.contains_key(action) {
+                permissions.insert(action, own);
+            }
+        }
+        if permissions.values().all(|it| it.allowed) {
+            break;
+        }
+    }
+    Ok(permissions)
+}
+
+async fn of(call: &Call, target: Target) -> Result<Permissions> {
     let mut permissions = Permissions::new();
     for (action, name, data) in commands(target) {
         let event = json!({"specversion": "1.0", "source": "tfleet-api", "id": "1", "type": name, "data": data});
@@ -47,7 +76,7 @@ pub(super) async fn show(call: Call, target: Target) -> Result<Json<Permissions>
         };
         permissions.insert(action, Permission { allowed: why.is_none(), why });
     }
-    Ok(Json(permissions))
+    Ok(permissions)
 }
 
 /// Each action, with its command's type and data.

@@ -31,6 +31,14 @@ impl From<Rollout> for RolloutSummary {
 impl RolloutSummary {
     /// With only the stacks that `who` may see, if there are any.
     pub(super) fn seen_by(mut self, who: &Principal) -> Option<Self> {
+        if let RolloutState::Halted { cause, .. } | RolloutState::Stalled { cause } =
+            &mut self.state
+        {
+            let stack = cause.split_once(": ").and_then(|(stack, _)| stack.parse().ok());
+            if stack.is_some_and(|it| !who.sees(&it)) {
+                *cause = "a stack that you may not see".to_owned();
+            }
+        }
         self.waves.iter_mut().for_each(|wave| wave.retain(|stack| who.sees(stack)));
         self.waves.iter().any(|wave| !wave.is_empty()).then_some(self)
     }

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tfleet_ledger::{Known, PastVersion};
 use tfleet_schemas::{
-    ChangeId, ChangeRequest, Deletion, Event, Kind, MarkedLine, Moment, Request, Resource,
-    ResourceId, ResourceKey,
+    ChangeId, ChangeRequest, Deletion, Digest, Event, Kind, MarkedLine, Moment, Request, Resource,
+    ResourceId, ResourceKey, Scope,
 };
 
 use super::resources::{Stored, VersionAction, difference, visible};
 use super::{CommandError, Commands, Result};
 use crate::access::{Forbidden, Principal};
-use crate::{caveats, selectors};
+use crate::{caveats, document, selectors};
 
 const RESOURCES_SHOWN: usize = 100;
 const WARNINGS_SHOWN: usize = 20;
@@ -64,6 +64,8 @@ enum Obstacle {
 struct Step {
     id: ResourceId,
     version: PastVersion,
+    /// The digest of the newest version, if the resource has not changed since.
+    content: Option<Digest>,
     before: Option<Stored>,
     after: Option<Stored>,
 }
@@ -72,32 +74,44 @@ impl Commands {
     pub(crate) async fn undo_of(&self, change_id: &ChangeId, who: &Principal) -> Result<Undo> {
         let keys = self.ledger.changed_by(change_id).await?;
         let (mut own, mut obstacle) = (BTreeMap::new(), None);
+        let not_kept = |key: &ResourceKey| {
+            let account = key.account().and_then(|it| it.parse().ok());
+            let is_seen = who.sees_all_of(&Scope::Fleet)
+                || account.is_some_and(|it| document::sees_kind(who, it, key.kind()));
+            Some(if is_seen { Obstacle::NotKept(key.clone()) } else { Obstacle::Hidden })
+        };
         for (key, versions) in keys.iter().zip(self.ledger.versions(&keys).await?) {
-            match versions.into_iter().find(|it| it.change_id == *change_id) {
-                Some(version) => _ = own.insert(key, version),
-                None => obstacle = Some(Obstacle::NotKept(key.clone())),
+            match versions.iter().find(|it| it.change_id == *change_id) {
+                Some(version) => _ = own.insert(key, [version.clone(), versions[0].clone()]),
+                None => obstacle = not_kept(key),
             }
         }
-        let mut documents = self.documents_of(own.iter().map(|(key, it)| (*key, it))).await?;
+        let wanted = own.iter().flat_map(|(key, both)| both.iter().map(move |it| (*key, it)));
+        let documents = self.documents_of(wanted).await?;
         let (mut steps, mut is_hidden) = (Vec::new(), false);
-        for (key, version) in own {
-            let whole = [&version.before, &version.after].map(|digest| {
-                digest.clone().map(|digest| documents.remove(&(key.clone(), digest)))
-            });
-            if whole.iter().any(|it| matches!(it, Some(None))) {
-                obstacle = Some(Obstacle::NotKept(key.clone()));
+        for (key, [version, newest]) in own {
+            let [before, after, now] = [&version.before, &version.after, &newest.after]
+                .map(|digest| digest.clone().map(|digest| documents.get(&(key.clone(), digest))));
+            if [before, after].iter().any(|it| matches!(it, Some(None))) {
+                obstacle = not_kept(key);
                 continue;
             }
-            let whole = whole.map(Option::flatten);
-            let [before, after] = whole.each_ref().map(|it| visible(it.as_ref()?, who));
-            is_hidden |= [&before, &after] != whole.each_ref();
+            let [before, after, now] = [before, after, now].map(Option::flatten);
+            // An operation on a module's state leaves the same document under another digest.
+            let is_same = now.zip(after).is_some_and(|(now, after)| now.0 == after.0);
+            let content = if is_same { newest.after } else { version.after.clone() };
+            let whole = [before, after];
+            let [before, after] = whole.map(|it| visible(it?, who));
+            is_hidden |= [before.as_ref(), after.as_ref()] != whole;
             let id = before
                 .as_ref()
                 .or(after.as_ref())
                 .and_then(|(it, _)| ResourceId::deserialize(it).ok());
-            steps.extend(id.filter(|_| before != after).map(|id| Step {
+            let is_altered = before.as_ref().map(|it| &it.0) != after.as_ref().map(|it| &it.0);
+            steps.extend(id.filter(|_| is_altered).map(|id| Step {
                 id,
                 version,
+                content,
                 before,
                 after,
             }));
@@ -208,9 +222,11 @@ impl Undo {
 
     /// Refuses if a resource is no longer as the change left it.
     pub(crate) fn check(&self, known: &Known) -> Result<()> {
-        for Step { id, version, before, .. } in &self.steps {
+        for Step { id, version, content, before, .. } in &self.steps {
             let newest = known.resources.get(&id.key()).and_then(|it| it.version.as_ref());
-            if newest.and_then(|it| it.content.as_ref()) != version.after.as_ref() {
+            if newest.map_or((&None, false), |it| (&it.content, it.forget))
+                != (content, version.forget)
+            {
                 return Err(CommandError::Refused(format!(
                     "{id} has changed since: undo the later changes first, or send the version that you want"
                 )));
@@ -227,7 +243,10 @@ impl Undo {
 impl Step {
     fn action(&self) -> VersionAction {
         // What the change only adopted was there before it, and stays.
-        let was_adopted = |spec: &Value| spec["adopt"] == true || spec["state"].is_object();
+        let was_adopted = |spec: &Value| {
+            spec["adopt"] == true
+                || ["url", "copy_from"].iter().any(|it| spec["state"][it].is_string())
+        };
         match (&self.before, &self.after) {
             (Some(_), Some(_)) => VersionAction::Update,
             (Some(_), None) => VersionAction::Create,

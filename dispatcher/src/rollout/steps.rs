@@ -28,8 +28,11 @@ pub(super) fn step(
     baked_at: Option<Moment>,
     now: Moment,
 ) -> Option<Transition> {
-    let cause =
-        |(stack, it): (&StackRef, &Verdict)| format!("{stack}: {}, {}", it.status, it.reason);
+    let cause = |(stack, it): (&StackRef, &Verdict)| {
+        let why = tfleet_schemas::cause_first(it.message.lines().next().unwrap_or_default());
+        let why = if why.is_empty() { why } else { format!(": {why:.200}") };
+        format!("{stack}: {}, {}{why}", it.status, it.reason)
+    };
     if let RolloutState::Halted { .. } = rollout.state {
         return None;
     } else if let Some(failure) = intolerable(rollout, verdicts) {

@@ -10,7 +10,8 @@ use super::index::{Builder, Index};
 use crate::document;
 
 /// Code and keys are long, and nobody searches for them. The rest is in every resource of a stack.
-const SKIPPED: [&str; 6] = ["files", "user_data", "pgp_key", "records", "kind", "account"];
+const SKIPPED: [&str; 7] =
+    ["files", "binary_files", "user_data", "pgp_key", "records", "kind", "account"];
 
 #[derive(Debug)]
 pub(super) struct Searchable {

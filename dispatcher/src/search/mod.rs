@@ -74,12 +74,19 @@ impl Search {
         let mut found = {
             let mut cached = self.0.lock().await;
             cached.refresh(ledger).await?;
-            cached.find(query, sees)
+            cached.find(query, &sees)
         };
         let more = found.len() > query.limit;
         found.truncate(query.limit);
         let keys = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|(key, _)| key.clone())));
-        let versions = BTreeMap::from_iter(keys.iter().zip(ledger.versions(&keys).await?));
+        let mut versions = BTreeMap::from_iter(keys.iter().zip(ledger.versions(&keys).await?));
+        // A user's newest version may concern only accounts that the caller may not see.
+        let users = Vec::from_iter(keys.iter().filter(|it| !it.kind().has_account()).cloned());
+        for (key, user) in ledger.look_up(&users).await?.resources {
+            if let Some(all) = versions.get_mut(&key).filter(|_| !user.stacks.iter().all(&sees)) {
+                all.clear();
+            }
+        }
         let sets = ledger.sets_of(&keys).await?;
         let items = found.into_iter().map(|(key, hit)| Hit {
             set: sets.get(&key).cloned(),

@@ -54,6 +54,9 @@ pub struct Verdict {
     /// In a dry run: what identifies each change of the event's resources, for `reviewed`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub digests: BTreeMap<ResourceKey, ChangeDigests>,
+    /// In a dry run: what would block or hold the changes in an apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The passwords and access keys of the event's users.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Credential>,
@@ -80,6 +83,7 @@ impl Verdict {
             message: message.into(),
             plan_id: None,
             group_id: None,
+            warnings: Vec::new(),
             unfinished: Vec::new(),
             digests: BTreeMap::new(),
             credentials: Vec::new(),

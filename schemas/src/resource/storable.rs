@@ -26,14 +26,17 @@ pub(super) fn check_keys(document: &Node) {
 
 /// Refuses a value that `tfleet get` has masked, which would replace the secret that it stands for.
 pub(super) fn check_masks(document: &Node) {
-    for field in ["variables", "environment"] {
-        let values = document.value()["spec"][field].as_object().into_iter().flatten();
+    let spec = document.member("spec");
+    let fields =
+        ["variables", "variable_templates", "environment", "files"].map(|it| spec.member(it));
+    for field in fields.into_iter().chain([spec.member("upload").member("files")]) {
+        let values = field.value().as_object().into_iter().flatten();
         for (name, _) in values.filter(|(_, value)| *value == Redactor::MASK) {
             let why = format!(
                 "{} stands for a masked value: put the real one in its place",
                 Redactor::MASK
             );
-            document.member("spec").member(field).member(name).report(why);
+            field.member(name).report(why);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tfleet_bucket::Bucket;
 use tfleet_schemas::{
-    AccountName, AuditEntry, FleetAccounts, Reason, Scope, SetAside, Status, Verdict, to_json,
+    AccountName, AuditEntry, FleetAccounts, Reason, Scope, Status, Verdict, to_json,
 };
 
 use crate::codec::{decode, encode_each, millis};

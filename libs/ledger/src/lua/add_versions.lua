@@ -2,7 +2,8 @@
 for _, it in ipairs(args.versions) do
   local versions, documents = key('versions', it.key), key('documents', it.key)
   for digest, document in pairs(it.documents) do
-    call('HSET', documents, digest, document)
+    -- What was sent is never replaced by what is put together from its stacks.
+    call('HSETNX', documents, digest, document)
   end
   if call('LPUSH', versions, it.version) > it.kept then
     call('LTRIM', versions, 0, it.kept - 1)
@@ -17,9 +18,12 @@ for _, it in ipairs(args.versions) do
       end
     end
   end
+  call('ZADD', key('versioned'), now + args.keep, it.key)
   call('SADD', key('changed_by', args.change), it.key)
   for _, family in ipairs({'versions', 'documents', 'decisions'}) do
     call('PEXPIRE', key(family, it.key), args.keep)
   end
 end
 call('PEXPIRE', key('changed_by', args.change), args.keep)
+call('ZREMRANGEBYSCORE', key('versioned'), '-inf', now)
+call('PEXPIRE', key('versioned'), args.keep)

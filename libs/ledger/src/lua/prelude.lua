@@ -10,6 +10,7 @@
 --   versions:<key>     list    the resource's recent changes, newest first; expires
 --   documents:<key>    hash    digest -> the resource before or after one of those; expires
 --   decisions:<key>    zset    approvals and rejections of those, by time; expires
+--   versioned          zset    the resources that have versions, by when those expire; expires
 --   changed_by:<event> set     the resources that the event has altered; expires
 --   replaced:<event>   string  JSON: the selectors before and after the event; expires
 --   waiters:<work>     hash    event key -> an event or a drift check that awaits a final result

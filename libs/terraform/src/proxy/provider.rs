@@ -52,6 +52,7 @@ pub(super) struct Provider {
     group: ProcessGroup,
     _child: Child,
     _sockets: Option<TempDir>,
+    _token_folder: Option<TempDir>,
 }
 
 /// The part of a `Configure` response that says whether it worked.
@@ -71,7 +72,12 @@ impl Provider {
         let given = credentials.get("TMPDIR").map(Path::new);
         let own = given.is_none().then(|| data.socket_folder()).transpose()?;
         let sockets = given.or(own.as_ref().map(TempDir::path)).unwrap_or(Path::new("/"));
-        let token = credentials.token().map(|it| (it.clone(), sockets.join("token")));
+        // The folder for sockets may be in /tmp, which a module may have been allowed to read.
+        let token_folder = credentials.token().map(|_| data.working_folder()).transpose()?;
+        let token = credentials
+            .token()
+            .cloned()
+            .zip(token_folder.as_ref().map(|it| it.path().join("token")));
         let mut command = Command::new(binary);
         Environment::base()
             .and(credentials)
@@ -112,6 +118,7 @@ impl Provider {
             group,
             _child: child,
             _sockets: own,
+            _token_folder: token_folder,
         };
         provider.discard_output();
         Ok(provider)
