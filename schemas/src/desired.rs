@@ -81,6 +81,11 @@ pub enum Selection {
     Unmatched,
 }
 
+impl Selection {
+    /// Starts the id of each event by which a dispatcher follows the selectors.
+    pub const EVENT_PREFIX: &str = "selectors-";
+}
+
 const EVENT_DIGITS: usize = 12;
 const EVENTS_KEPT: usize = 32;
 
@@ -158,6 +163,11 @@ impl Version {
     /// The start of the key of the event that has brought the version.
     pub fn event(&self) -> Option<&str> {
         self.events().next()
+    }
+
+    /// Whether the event has brought this version, or one of those just before it.
+    pub fn has_had(&self, event: &Digest) -> bool {
+        self.events().any(|it| event.as_str().starts_with(it))
     }
 
     fn events(&self) -> impl Iterator<Item = &str> {

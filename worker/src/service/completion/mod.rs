@@ -239,12 +239,19 @@ fn audit_entry(
 }
 
 /// Nobody would send again what a selector has brought to a new account, so that waits for its role.
+/// A later version of the resource does not end the wait.
 fn awaiting_role(error: RunError, claim: &Claim) -> RunError {
-    let open = claim.waiters.values().flat_map(|it| &it.resources);
-    let mut versions = open.filter_map(|key| Some(&claim.desired.get(key)?.version));
+    let is_unasked = |waiter: &Waiter| {
+        let mut entries = waiter.resources.iter().filter_map(|key| claim.desired.get(key));
+        let is_followed = waiter.event_id.starts_with(Selection::EVENT_PREFIX);
+        entries.any(|it| {
+            it.version.selection == Some(Selection::Matched)
+                || (is_followed && it.resource.is_some())
+        })
+    };
     match error {
         RunError::Failed(Failure { reason: Reason::BadCredentials, message, .. })
-            if !claim.is_check && versions.any(|it| it.selection == Some(Selection::Matched)) =>
+            if !claim.is_check && claim.waiters.values().any(is_unasked) =>
         {
             RunError::AwaitsRole(format!(
                 "waiting until the account's role can be assumed: {message}"

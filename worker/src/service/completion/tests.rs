@@ -396,3 +396,15 @@ fn a_plan_whose_values_have_changed_ends_as_replaced_by_the_new_plan() {
         (PlanState::Replaced, completion.plans.into_keys().next())
     );
 }
+
+#[test]
+fn a_new_account_still_waits_for_its_role_when_its_resource_is_sent_again() {
+    let mut claim = Claim { desired: desired(&[user("ann", json!({}))], 1), ..claim(&["ann"], 1) };
+    let waits = |claim: &Claim| {
+        let error = Failure::permanent(Reason::BadCredentials, "denied").into();
+        matches!(awaiting_role(error, claim), RunError::AwaitsRole(_))
+    };
+    assert!(!waits(&claim));
+    claim.waiters.values_mut().for_each(|it| it.event_id = "selectors-1".into());
+    assert!(waits(&claim));
+}
