@@ -70,7 +70,8 @@ impl Selector {
         Some(Self { accounts: read_conditions(&accounts)?, except_accounts })
     }
 
-    /// The accounts that the mapping selects, less those that are set aside.
+    /// The accounts that the mapping selects, less those that are set aside. If all of them are, it
+    /// gives those: a closed account is no typo, and a document has to have a copy to count for its set.
     pub(super) fn selection(node: &Node) -> Vec<AccountName> {
         let select = || {
             let (selector, field) = (Self::read(node)?, node.member("accounts"));
@@ -81,10 +82,11 @@ impl Selector {
             let accounts = node.accounts().or_else(|| {
                 field.refuse("selecting by label needs a configuration that has the accounts")
             })?;
-            let selected = accounts
-                .iter()
-                .filter(|(_, it)| it.set_aside.is_none() && selector.matches(&it.labels));
-            let selected: Vec<_> = selected.map(|(name, _)| name.clone()).collect();
+            let matching = accounts.iter().filter(|(_, it)| selector.matches(&it.labels));
+            let (active, set_aside): (Vec<_>, Vec<_>) =
+                matching.partition(|(_, it)| it.set_aside.is_none());
+            let selected = if active.is_empty() { set_aside } else { active };
+            let selected: Vec<_> = selected.into_iter().map(|(name, _)| name.clone()).collect();
             match node.count_copies(selected.len() * (ENTRY_BYTES + node.value().to_string().len())) {
                 // A typo in a label would otherwise remove a user from every account.
                 _ if selected.is_empty() => field.refuse(format!("no account has the labels {selector}")),

@@ -365,6 +365,21 @@ fn a_selection_that_finds_nothing_or_something_twice_is_refused_and_each_problem
 }
 
 #[test]
+fn an_account_that_is_set_aside_is_selected_only_if_no_other_matches() {
+    let mut accounts = labelled();
+    for (_, account) in accounts.iter_mut().filter(|(name, _)| name.as_str() == "dev") {
+        account.set_aside = Some(crate::SetAside::Suspended);
+    }
+    let selected = |labels: Value| {
+        let group = json!({"kind": "iam_group", "name": "g", "accounts": labels, "spec": {}});
+        let copies = parse_resources(&group, intake(&accounts)).unwrap();
+        Vec::from_iter(copies.iter().map(|it| it.id().key().to_string()))
+    };
+    assert_eq!(selected(json!({"org": "1"})), ["iam_group/prod/g"]);
+    assert_eq!(selected(json!({"env": "dev"})), ["iam_group/dev/g"]);
+}
+
+#[test]
 fn controls_are_stored_with_the_version_and_checked_at_intake() {
     let user = |controls: Value, access| {
         let mut user = json!({"kind": "iam_user", "name": "u", "spec": {"access": [access]}});
