@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tfleet_ledger::{AcceptedEvent, Known, KnownResource};
 use tfleet_schemas::{
-    Account, Accounts, AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request,
-    Scope, StackRef, Version,
+    Accounts, AuditAction, AuditEntry, ChangeRequest, Conflict, Desired, Event, Request, Scope,
+    StackRef, Version,
 };
 
 /// Compares an event's change requests with the stored versions. Any conflict rejects the whole
@@ -42,13 +42,8 @@ pub(crate) fn fan_out(
         if is_deletion && request.placements.is_empty() && before.was_never_managed() {
             never_managed.push(resource.clone());
         }
-        // A put cannot name an account that has left the configuration, perhaps only by being
-        // renamed. So leaving that account out does not remove the resource from it.
-        // Nor does a selector say anything of an account that is set aside.
-        let is_left_out = |it: &Account| it.set_aside.is_none() || request.original.is_none();
         let earlier = before.stacks.iter();
-        let earlier =
-            earlier.filter(|it| is_deletion || accounts.get(&it.account).is_some_and(is_left_out));
+        let earlier = earlier.filter(|it| is_deletion || is_left_out(request, it, accounts));
 
         // A lower revision stores nothing, but its stacks are listed so that each replies
         // `superseded`.
@@ -65,6 +60,18 @@ pub(crate) fn fan_out(
         return Err(conflicts);
     }
     Ok(AcceptedEvent { versions, stacks, never_managed, ..AcceptedEvent::of(event) })
+}
+
+/// Whether a put that does not list the stack removes the resource from it. A put cannot name an
+/// account that has left the configuration, perhaps only by being renamed. An account that is set
+/// aside is left to the selectors until it is back, if they have reached it or match it now.
+fn is_left_out(request: &ChangeRequest, stack: &StackRef, accounts: &Accounts) -> bool {
+    let Some(account) = accounts.get(&stack.account) else { return false };
+    let Some(original) = request.original.as_ref().filter(|_| account.set_aside.is_some()) else {
+        return true;
+    };
+    let matches = original.selectors().iter().any(|it| it.matches(&account.labels));
+    !(matches || request.unmatched.contains(stack))
 }
 
 /// Sending the same again adds to a version's senders, none of whom may approve it under `four_eyes`.
@@ -112,7 +119,7 @@ pub(crate) fn audit_entries(
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
-    use tfleet_schemas::{Received, ValidationContext};
+    use tfleet_schemas::{Account, Original, Received, SetAside, ValidationContext};
 
     use super::*;
 
@@ -171,6 +178,24 @@ mod tests {
     fn only_a_deletion_gives_a_tombstone_to_an_account_that_has_left_the_configuration() {
         assert_eq!(parts(&ann_in("prod", 6), &["prod"]), [("prod/iam".into(), Some(true))]);
         assert_eq!(parts(&deletion("ann"), &["prod"]), [("dev/iam".into(), Some(false))]);
+    }
+
+    #[test]
+    fn a_user_leaves_an_account_that_is_set_aside_if_only_its_name_had_put_it_there() {
+        let mut dev = Account::new(&"111111111111".parse().unwrap(), &"eu-west-2".parse().unwrap());
+        dev.set_aside = Some(SetAside::Suspended);
+        let accounts = Accounts::from_iter([("dev".parse().unwrap(), dev)]);
+        let stack: StackRef = "dev/iam".parse().unwrap();
+        let selecting = |labels: Value| {
+            let user = json!({"kind": "iam_user", "spec": {"access": [{"accounts": labels}]}});
+            let original = Some(Original(user).into());
+            ChangeRequest { original, ..ann_in("prod", 6).request.requests().remove(0) }
+        };
+        assert!(!is_left_out(&selecting(json!({})), &stack, &accounts));
+        let mut request = selecting(json!({"env": "prod"}));
+        assert!(is_left_out(&request, &stack, &accounts));
+        request.unmatched.insert(stack.clone());
+        assert!(!is_left_out(&request, &stack, &accounts));
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod dashboard;
 mod document;
 mod drift;
 mod fan_out;
+mod former_names;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 mod reviews;
@@ -35,7 +36,6 @@ pub use crate::commands::{
     RolloutSummary, answers,
 };
 pub use crate::rollout::RolloutSettings;
-pub use crate::selectors::selectors_with_inputs;
 pub use crate::service::{Dispatcher, Rules};
 pub use crate::settings::{Http, Settings};
 pub use crate::webhook::Webhook;

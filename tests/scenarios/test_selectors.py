@@ -143,6 +143,20 @@ def test_a_version_whose_rollout_was_abandoned_goes_to_no_new_account(fleet):
     assert groups(fleet.dev) == ["others"]
 
 
+def test_a_removal_is_offered_although_the_narrowing_rollout_was_abandoned(fleet):
+    fleet.configure(rollout={"size": 1, "wait": "1h"})
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    fleet.client.send(put_event(READERS) | {"immediate": True}).results()
+
+    narrower = fleet.client.put(READERS | {"except_accounts": {"env": "qa"}, "revision": 4})
+    fleet.client.ask("rollout.abandon", rollout_id=narrower.accepted()["answer"]["rollout_id"])
+
+    held = unasked(fleet, results, "staging/iam", "awaiting_approval")
+    assert "no longer matches" in held["message"]
+
+
 def test_a_module_has_a_stack_in_each_region_with_its_own_values(fleet):
     allow_modules(fleet)
     fleet.set_deletion("allow")

@@ -1,22 +1,23 @@
 //! The changes that bring accounts in line with the standing selectors.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Error, Known, Ledger};
 use tfleet_schemas::{
-    AccountName, Accounts, ChangeRequest, Event, Kind, Moment, ResourceId, Selection, StackId,
-    StackRef, ValidationContext, Version, parse_resources,
+    AccountName, Accounts, ChangeRequest, Event, Kind, Moment, Resource, ResourceId, ResourceKey,
+    Selection, StackId, StackRef, ValidationContext, Version, parse_resources,
 };
 
 use super::sent::{keep_revision, removal};
-use super::standing::{Difference, Placed, Proof, Standing, StandingSelector};
+use super::standing::{Difference, Placed, Proof, Standing, StandingSelector, kind_of};
 use crate::access::AccessSettings;
+use crate::former_names::FormerNames;
 
 /// What one [`Standing`] calls for.
 #[derive(Debug, Default)]
 pub(crate) struct Followed {
-    /// Each has the version that is to be stored, with the stamp of the one that it replaces. A user
-    /// goes only to its `placements`, and stays as it is elsewhere.
+    /// Each has the version that is to be stored, with the stamp of the one that it replaces. Each is
+    /// for one account, so a user may have several, and stays as it is elsewhere.
     pub(crate) requests: Vec<ChangeRequest>,
     /// Why an account that matches was left as it is.
     pub(crate) refusals: Vec<String>,
@@ -34,9 +35,20 @@ pub(super) struct Follower<'a> {
 /// One account's new copies, and the names of those that it is to lose.
 struct Step<'a> {
     account: &'a AccountName,
-    copies: Vec<ChangeRequest>,
+    copies: Vec<(ChangeRequest, Resource)>,
     dropped: BTreeSet<String>,
     sent_at: u64,
+    /// The account was given these copies before.
+    is_repeat: bool,
+}
+
+/// What the ledger has of the resources of some steps.
+struct Stored {
+    known: Known,
+    /// The stamps of the versions that people have rejected or cancelled.
+    stops: BTreeMap<(ResourceKey, AccountName), u64>,
+    /// Of the copies that are dropped, those whose stack has no tombstone for them.
+    in_stacks: BTreeSet<(ResourceKey, AccountName)>,
 }
 
 /// Brings `standing` up to date, and gives what has to be sent for that. `name` is its kind and name.
@@ -47,20 +59,50 @@ pub(crate) async fn follow(
     (accounts, access): (&Accounts, &AccessSettings),
 ) -> Result<Followed, Error> {
     let follower = Follower { event, accounts, access, now: crate::clock::now(), doubts };
-    let kind = name.split('/').next().and_then(|kind| kind.parse().ok());
-    let kind = kind.ok_or_else(|| Error::Unreadable(format!("{name} names no kind")))?;
-    let mut followed = Followed::default();
+    let (kind, mut followed) = (kind_of(name)?, Followed::default());
     let steps = follower.steps(standing, &mut followed.refusals);
-    let ids = steps.iter().flat_map(|step| step.ids(kind));
-    let known =
-        ledger.look_up(&Vec::from_iter(BTreeSet::from_iter(ids.map(|it| it.key())))).await?;
+    if steps.is_empty() {
+        return Ok(followed);
+    }
+    let stored = Stored::read(ledger, kind, &steps).await?;
+    let former = FormerNames::of(accounts);
     for step in steps {
         match kind {
-            Kind::IamUser => step.of_user(&known, &mut followed.requests),
-            _ => step.of_copies(kind, &known, &mut followed.requests),
+            Kind::IamUser => followed.requests.extend(step.of_user(&stored)),
+            _ => step.of_copies(kind, &stored, &former, &mut followed.requests),
         }
     }
     Ok(followed)
+}
+
+impl Stored {
+    async fn read(ledger: &Ledger, kind: Kind, steps: &[Step<'_>]) -> Result<Self, Error> {
+        let keys = BTreeSet::from_iter(steps.iter().flat_map(|it| it.ids(kind)).map(|it| it.key()));
+        let known = ledger.look_up(&Vec::from_iter(keys)).await?;
+        let (mut stacks, mut dropped) = (BTreeSet::<StackRef>::new(), Vec::new());
+        for step in steps {
+            stacks.extend(step.copies.iter().flat_map(|(it, _)| it.placements.keys().cloned()));
+            for key in step.dropped_ids(kind).map(|it| it.key()) {
+                let own = known.resources[&key].stacks.iter();
+                for stack in own.filter(|it| it.account == *step.account) {
+                    stacks.insert(stack.clone());
+                    dropped.push((key.clone(), stack.clone()));
+                }
+            }
+        }
+        let pairs = Vec::from_iter(dropped.iter().map(|it| (&it.0, &it.1)));
+        let placements = ledger.placements(&pairs).await?;
+        let stops = ledger.stops_in(&stacks).await?;
+        let stops = stops.into_iter().map(|((key, stack), stamp)| ((key, stack.account), stamp));
+        let live = dropped.into_iter().zip(placements).filter_map(|((key, stack), placement)| {
+            placement?.desired.resource.map(|_| (key, stack.account))
+        });
+        Ok(Self { known, stops: stops.collect(), in_stacks: live.collect() })
+    }
+
+    fn version(&self, id: &ResourceId) -> Option<&Version> {
+        self.known.resources[&id.key()].version.as_ref()
+    }
 }
 
 impl<'a> Follower<'a> {
@@ -68,40 +110,32 @@ impl<'a> Follower<'a> {
         let (before, mut steps) = (standing.clone(), Vec::new());
         for (name, account, difference) in before.differences(self.accounts, self.doubts) {
             let (copies, sent_at, placed) = match difference {
-                // The selector that an account has left may have been stopped, and its successor too.
-                Difference::NoLongerMatches
-                    if before.selectors.iter().any(|it| it.proof != Proof::InForce) =>
-                {
-                    continue;
-                }
+                Difference::NoLongerMatches if before.delays_removal(&account.id) => continue,
                 Difference::NoLongerMatches => (Vec::new(), 0, None),
                 Difference::Matches(selector, _) if selector.proof != Proof::InForce => continue,
                 Difference::Matches(selector, basis) => {
-                    match self.copies(selector, basis.entry, name) {
-                        Ok(copies) => {
-                            let names =
-                                copies.iter().map(|it| it.id.name.to_ascii_lowercase()).collect();
-                            (
-                                copies,
-                                selector.stamp,
-                                Some(Placed { basis, names, was_unasked: true }),
-                            )
-                        }
+                    let mut copies = match self.copies(selector, basis.entry, name) {
+                        Ok(copies) => copies,
                         Err(why) => {
                             refusals.push(format!("{name}: {why}"));
                             continue;
                         }
-                    }
+                    };
+                    copies.retain(|(it, _)| !selector.has_deleted(&it.id.name, &account.labels));
+                    let names = copies.iter().map(|(it, _)| it.id.name.to_ascii_lowercase());
+                    let placed =
+                        Placed { names: names.collect(), was_unasked: true, ..Placed::new(basis) };
+                    (copies, selector.stamp, Some(placed))
                 }
             };
+            let earlier = before.placed.get(&account.id);
             let kept = placed.as_ref().map(|it| it.names.clone()).unwrap_or_default();
-            let earlier = match placed {
-                Some(placed) => standing.placed.insert(account.id.clone(), placed),
-                None => standing.placed.remove(&account.id),
-            };
-            let dropped = earlier.map(|it| &it.names - &kept).unwrap_or_default();
+            let dropped = earlier.map(|it| &it.all_names() - &kept).unwrap_or_default();
+            let is_repeat = earlier.zip(placed.as_ref()).is_some_and(|(a, b)| a.basis == b.basis);
+            standing.placed.remove(&account.id);
+            standing.placed.extend(placed.map(|it| (account.id.clone(), it)));
             let Some((account, _)) = self.accounts.get_key_value(name) else { continue };
-            steps.push(Step { account, copies, dropped, sent_at });
+            steps.push(Step { account, copies, dropped, sent_at, is_repeat });
         }
         steps
     }
@@ -112,16 +146,15 @@ impl<'a> Follower<'a> {
         selector: &StandingSelector,
         entry: usize,
         account: &AccountName,
-    ) -> Result<Vec<ChangeRequest>, String> {
+    ) -> Result<Vec<(ChangeRequest, Resource)>, String> {
         let first = |problems: Vec<tfleet_schemas::Problem>| {
             problems.into_iter().next().map(|it| it.message)
         };
         let document = selector.original.as_ref().and_then(|it| it.for_account(entry, account));
         let context = ValidationContext { accounts: Some(self.accounts), now: None };
         let resources = parse_resources(&document.unwrap_or_default(), context);
-        let mut copies = Vec::from_iter(
-            resources.map_err(|it| first(it).unwrap_or_default())?.iter().map(ChangeRequest::from),
-        );
+        let resources = resources.map_err(|it| first(it).unwrap_or_default())?;
+        let mut copies = Vec::from_iter(resources.iter().map(ChangeRequest::from));
 
         let who = self.access.principal_of(&selector.sender, self.now);
         if let Some(why) = first(who.authorize_event(self.event, &copies, &Known::default())) {
@@ -134,13 +167,13 @@ impl<'a> Follower<'a> {
             (copy.version.sent_by, copy.version.selection) =
                 (who.authors(), Some(Selection::Matched));
         }
-        Ok(copies)
+        Ok(copies.into_iter().zip(resources).collect())
     }
 }
 
 impl Step<'_> {
     fn ids(&self, kind: Kind) -> impl Iterator<Item = ResourceId> {
-        self.copies.iter().map(|it| it.id.clone()).chain(self.dropped_ids(kind))
+        self.copies.iter().map(|(it, _)| it.id.clone()).chain(self.dropped_ids(kind))
     }
 
     fn dropped_ids(&self, kind: Kind) -> impl Iterator<Item = ResourceId> {
@@ -152,9 +185,26 @@ impl Step<'_> {
         })
     }
 
-    fn of_copies(self, kind: Kind, known: &Known, requests: &mut Vec<ChangeRequest>) {
+    /// Whether a person has stopped what this step would send: it was sent before, or Redis has lost it.
+    fn is_stopped(&self, id: &ResourceId, stored: &Stored) -> bool {
+        let newest = stored.version(id).map_or(0, |it| it.stamp).max(self.sent_at);
+        let stop = stored.stops.get(&(id.key(), self.account.clone()));
+        stop.is_some_and(|stamp| *stamp > if self.is_repeat { self.sent_at } else { newest })
+    }
+
+    fn is_in_stack(&self, id: &ResourceId, stored: &Stored) -> bool {
+        stored.in_stacks.contains(&(id.key(), self.account.clone()))
+    }
+
+    fn of_copies(
+        self,
+        kind: Kind,
+        stored: &Stored,
+        former: &FormerNames,
+        requests: &mut Vec<ChangeRequest>,
+    ) {
         let with_version = |mut request: ChangeRequest| {
-            let before = known.resources[&request.id.key()].version.as_ref();
+            let before = stored.version(&request.id);
             keep_revision(&mut request.version, before);
             let version = request.version.admit(before).ok()??;
             let sent_by = before.filter(|_| version.content.is_none()).map(|it| it.sent_by.clone());
@@ -162,53 +212,52 @@ impl Step<'_> {
                 (before.map_or(0, |it| it.stamp), sent_by.unwrap_or(version.sent_by.clone()));
             Some(ChangeRequest { version: Version { stamp, sent_by, ..version }, ..request })
         };
-        requests.extend(
-            self.dropped_ids(kind).filter_map(|id| removal(id, known)).filter_map(with_version),
-        );
-        let is_needed = |copy: &ChangeRequest| {
-            known.resources[&copy.id.key()].version.as_ref().is_none_or(|it| {
+        let removals = self.dropped_ids(kind).filter_map(|id| {
+            let is_in_stack = self.is_in_stack(&id, stored);
+            removal(id, &stored.known, is_in_stack)
+        });
+        let needed = self.copies.iter().filter(|(copy, resource)| {
+            stored.version(&copy.id).is_none_or(|it| {
                 let was_sent_later = it.selection.is_none() && it.stamp > self.sent_at;
-                !was_sent_later && it.content != copy.version.content
+                let is_renamed = |content| former.digests(resource).contains(content);
+                !(was_sent_later
+                    || it.content == copy.version.content
+                    || it.content.as_ref().is_some_and(is_renamed))
             })
-        };
-        requests.extend(
-            self.copies.iter().filter(|it| is_needed(it)).cloned().filter_map(with_version),
-        );
+        });
+        let all = removals.chain(needed.map(|(copy, _)| copy.clone()));
+        requests.extend(all.filter(|it| !self.is_stopped(&it.id, stored)).filter_map(with_version));
     }
 
-    /// A user keeps its version, and gets one request for all of the accounts that change.
-    fn of_user(self, known: &Known, requests: &mut Vec<ChangeRequest>) {
-        let Some(id) = self.ids(Kind::IamUser).next() else { return };
-        let head = known.resources[&id.key()].version.as_ref();
-        let Some(version) = head.filter(|it| it.selection.is_some() && it.content.is_some()) else {
-            return;
-        };
-        if requests.is_empty() {
-            let version = Version {
+    /// A user keeps its version.
+    fn of_user(self, stored: &Stored) -> Option<ChangeRequest> {
+        let id = self.ids(Kind::IamUser).next().filter(|id| !self.is_stopped(id, stored))?;
+        let head =
+            stored.version(&id).filter(|it| it.selection.is_some() && it.content.is_some())?;
+        let is_in_stack = self.is_in_stack(&id, stored);
+        let mut request = ChangeRequest {
+            id: ResourceId { name: head.name.clone(), ..id },
+            version: Version {
                 selection: Some(Selection::Matched),
                 conditions: Default::default(),
-                ..version.clone()
-            };
-            let id = ResourceId { name: version.name.clone(), ..id };
-            requests.push(ChangeRequest {
-                id,
-                version,
-                placements: [].into(),
-                unmatched: [].into(),
-                original: None,
-            });
-        }
-        let (request, stack) =
-            (&mut requests[0], StackRef { account: self.account.clone(), stack: StackId::iam() });
+                ..head.clone()
+            },
+            placements: [].into(),
+            unmatched: [].into(),
+            original: None,
+        };
+        let stack = StackRef { account: self.account.clone(), stack: StackId::iam() };
         match self.copies.into_iter().next() {
-            Some(copy) => {
+            Some((copy, _)) => {
                 request.version.without_secrets.extend(copy.version.without_secrets);
                 request.placements.extend(copy.placements);
             }
-            None => {
+            None if is_in_stack => {
                 request.unmatched.insert(stack.clone());
                 request.placements.insert(stack, None);
             }
+            None => return None,
         }
+        Some(request)
     }
 }

@@ -5,6 +5,8 @@
 //! compares each with them, and sends the difference as an event of its own.
 
 mod follow;
+mod inputs;
+mod proof;
 mod sent;
 mod sets;
 mod standing;
@@ -13,8 +15,9 @@ mod tests;
 mod undo;
 
 pub(crate) use self::follow::{Followed, follow};
+pub(crate) use self::inputs::inputs_by_labels;
+pub(crate) use self::proof::{Evidence, note_waves};
 pub(crate) use self::sent::prepare;
-pub(crate) use self::sets::placed_by;
-pub use self::standing::selectors_with_inputs;
-pub(crate) use self::standing::{FOLDER, Proof, Standing};
+pub(crate) use self::sets::{Withdrawn, placed_by, standing_documents};
+pub(crate) use self::standing::{FOLDER, Standing};
 pub(crate) use self::undo::{earlier, replaced_by, restore};

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use tfleet_ledger::{DurableWrite, Error, Known, Ledger};
 use tfleet_schemas::{
-    AccountId, Accounts, ChangeRequest, Deletion, Event, EventKey, Kind, Original, Request,
-    ResourceId, Scope, Selection, Version,
+    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, ResourceId,
+    Scope, Selection, Version,
 };
 
+use super::sets::Withdrawn;
 use super::standing::{FOLDER, Placed, Proof, Standing, StandingSelector};
 use crate::access::Principal;
 
@@ -21,18 +22,18 @@ pub(super) struct Sent<'a> {
 }
 
 /// Completes an event's requests, and gives the writes that store its selectors, each with its name.
-/// `withdrawn` has, by kind and name, the changes whose selectors end because their set no longer has them.
 pub(crate) async fn prepare(
     ledger: &Ledger,
     (event, who): (&Event, &Principal),
     accounts: &Accounts,
     requests: &mut Vec<ChangeRequest>,
-    withdrawn: &BTreeMap<String, EventKey>,
+    withdrawn: &Withdrawn,
 ) -> Result<BTreeMap<String, DurableWrite>, Error> {
     if let Request::Delete(deletion) = &event.request {
         find_copies(ledger, deletion, requests).await?;
     }
-    let mut concerned = BTreeMap::from_iter(withdrawn.keys().map(|it| (it.clone(), Vec::new())));
+    let mut concerned =
+        BTreeMap::from_iter(withdrawn.changes.keys().map(|it| (it.clone(), Vec::new())));
     for (index, request) in
         requests.iter().enumerate().filter(|(_, it)| concerns_selectors(event, it))
     {
@@ -57,10 +58,11 @@ pub(crate) async fn prepare(
             has_changed =
                 Sent { event, who, accounts, known }.update(&mut standing, requests, &indexes);
         }
-        has_changed |= withdrawn.get(&stored.name).is_some_and(|it| standing.withdraw(it));
+        if let Some(change) = withdrawn.changes.get(&stored.name) {
+            has_changed |= standing.withdraw(change, &withdrawn.kept, &event.key());
+        }
         if has_changed {
-            let value = Some(&standing).filter(|it| !it.selectors.is_empty());
-            writes.insert(stored.name.clone(), stored.replace(value));
+            writes.insert(stored.name.clone(), stored.replace(standing.to_store()));
         }
     }
     Ok(writes.into_iter().filter(|_| !event.dryrun).collect())
@@ -109,10 +111,10 @@ impl Standing {
         let placed = placed.filter(|_| like.kind.has_account());
         let ids = placed.flat_map(|(account, it)| {
             let account = Some(account.clone());
-            it.names.iter().map(move |name| ResourceId {
+            it.all_names().into_iter().map(move |name| ResourceId {
                 kind: like.kind,
                 account: account.clone(),
-                name: name.clone(),
+                name,
             })
         });
         ids.collect()
@@ -144,7 +146,7 @@ impl Sent<'_> {
                 (Some(original), _) => {
                     replaced.extend(self.put(standing, (&original, stamp), requests, &copies))
                 }
-                (None, Request::Delete(Deletion { selector: Some(selector), regions, .. })) => {
+                (None, Request::Delete(Deletion { selector: Some(selector), id, regions, .. })) => {
                     let from = self
                         .accounts
                         .values()
@@ -155,6 +157,10 @@ impl Sent<'_> {
                     };
                     if regions.is_empty() {
                         standing.delete(deletion, &from.map(|it| &it.id).collect());
+                    } else {
+                        let copies = regions.iter().map(|it| id.clone().in_region(Some(it)));
+                        let names = copies.map(|it| it.name.to_ascii_lowercase()).collect();
+                        standing.delete_copies(selector, &names, self.accounts);
                     }
                 }
                 (None, _) => *standing = Standing::default(),
@@ -183,10 +189,9 @@ impl Sent<'_> {
                 else {
                     continue;
                 };
-                let new = Placed { basis, names: BTreeSet::new(), was_unasked: false };
                 placed
                     .entry(account.id.clone())
-                    .or_insert(new)
+                    .or_insert(Placed::new(basis))
                     .names
                     .insert(request.id.name.to_ascii_lowercase());
             }
@@ -213,6 +218,8 @@ impl Sent<'_> {
     }
 
     /// Asks to remove the copies that replaced selectors had placed, and that the event does not have.
+    /// They stay on record, since the removal may never reach an account: the account may be set
+    /// aside, or the rollout may not finish.
     fn remove_replaced(
         &self,
         standing: &mut Standing,
@@ -222,19 +229,24 @@ impl Sent<'_> {
     ) {
         let (kind, sent) =
             (requests[like].id.kind, BTreeSet::from_iter(requests.iter().map(|it| it.id.key())));
-        for (name, account) in self.accounts.iter().filter(|(_, it)| it.set_aside.is_none()) {
-            let names = replaced
-                .remove(&account.id)
-                .filter(|_| kind.has_account())
-                .into_iter()
-                .flat_map(|it| it.names);
-            let ids =
-                names.map(|copy| ResourceId { kind, account: Some(name.clone()), name: copy });
-            requests.extend(
-                ids.filter(|id| !sent.contains(&id.key())).filter_map(|id| removal(id, self.known)),
-            );
+        for (name, account) in self.accounts.iter() {
+            let Some(before) = replaced.remove(&account.id) else { continue };
+            let id =
+                |copy: &str| ResourceId { kind, account: Some(name.clone()), name: copy.into() };
+            let mut leaving = before.all_names();
+            match kind.has_account() {
+                true => leaving.retain(|copy| !sent.contains(&id(copy).key())),
+                false => leaving.retain(|_| !standing.placed.contains_key(&account.id)),
+            }
+            if kind.has_account() && account.set_aside.is_none() {
+                requests.extend(leaving.iter().filter_map(|it| removal(id(it), self.known, false)));
+            }
+            if !leaving.is_empty() {
+                let placed = standing.placed.entry(account.id.clone());
+                placed.or_insert(Placed::new(before.basis)).leaving = leaving;
+            }
         }
-        // An account that is set aside is compared with the new selector when it comes back.
+        // The fleet no longer has these accounts, and may get them back.
         standing.placed.extend(replaced);
     }
 
@@ -265,17 +277,21 @@ impl Sent<'_> {
             change: self.event.key(),
             stamp,
             proof: if original.is_some() { Proof::Pending } else { Proof::InForce },
+            first_change: None,
+            had_waves: false,
+            deleted: Vec::new(),
         }
     }
 }
 
 /// The removal of a copy, unless someone has deleted it or sent it by its account's name since.
-pub(super) fn removal(id: ResourceId, known: &Known) -> Option<ChangeRequest> {
+/// `is_in_stack` is whether its stack still has it, which may be so despite an earlier removal.
+pub(super) fn removal(id: ResourceId, known: &Known, is_in_stack: bool) -> Option<ChangeRequest> {
     let version = known.resources.get(&id.key())?.version.as_ref()?;
     let id = ResourceId { name: version.name.clone(), ..id };
     let mut request = ChangeRequest::deleting(id.clone(), &Deletion::of(id));
     request.version.selection = Some(Selection::Unmatched);
-    (version.selection.is_some() && version.content.is_some()).then_some(request)
+    (version.selection.is_some() && (version.content.is_some() || is_in_stack)).then_some(request)
 }
 
 /// Lets a copy take the place of one that a selector has made from the same revision.

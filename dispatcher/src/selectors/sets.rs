@@ -3,9 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Error, Ledger};
-use tfleet_schemas::{Accounts, EventKey, Kind, ResourceId, ResourceKey};
+use tfleet_schemas::{Accounts, Digest, EventKey, ResourceId, ResourceKey};
 
-use super::standing::{FOLDER, Standing};
+use super::standing::{FOLDER, Proof, Standing, kind_of};
+
+/// The selectors that end because their set no longer has them, or stores them again.
+#[derive(Debug, Default)]
+pub(crate) struct Withdrawn {
+    /// By kind and name, the change that has stored them.
+    pub(crate) changes: BTreeMap<String, EventKey>,
+    /// The digests of the documents that the set still has, and leaves as they stand.
+    pub(crate) kept: BTreeSet<Digest>,
+}
+
+/// The digest of each document that stands under these kinds and names, and whether it is in force.
+pub(crate) async fn standing_documents(
+    ledger: &Ledger,
+    names: Vec<String>,
+) -> Result<BTreeMap<Digest, bool>, Error> {
+    let stored = ledger.durable::<Standing>(FOLDER, names).await?;
+    let all = stored.into_iter().filter_map(|it| it.value).flat_map(|it| it.selectors);
+    Ok(all.filter_map(|it| Some((Digest::of(&it.original?), it.proof == Proof::InForce))).collect())
+}
 
 /// The copies that some changes' selectors have placed. `changes` has one for each kind and name.
 pub(crate) async fn placed_by(
@@ -15,10 +34,8 @@ pub(crate) async fn placed_by(
 ) -> Result<BTreeMap<ResourceKey, ResourceId>, Error> {
     let mut copies = BTreeMap::new();
     for stored in ledger.durable::<Standing>(FOLDER, changes.keys().cloned().collect()).await? {
-        let kind = stored.name.split('/').next().and_then(|it| it.parse::<Kind>().ok());
-        let Some((kind, standing)) = kind.filter(|it| it.has_account()).zip(stored.value) else {
-            continue;
-        };
+        let kind = kind_of(&stored.name)?;
+        let Some(standing) = stored.value.filter(|_| kind.has_account()) else { continue };
         let stamps = standing.stamps_of(&changes[&stored.name]);
         for (account, id) in accounts.iter().map(|(name, it)| (name, &it.id)) {
             let placed = standing.placed.get(id).filter(|it| stamps.contains(&it.basis.stamp));
@@ -33,12 +50,24 @@ pub(crate) async fn placed_by(
 
 impl Standing {
     /// Ends whichever of a change's selectors are left, and gives whether there were any. The set
-    /// deletes their copies.
-    pub(super) fn withdraw(&mut self, change: &EventKey) -> bool {
+    /// deletes their copies. Those that are `kept` pass to the set's `new` change.
+    pub(super) fn withdraw(
+        &mut self,
+        change: &EventKey,
+        kept: &BTreeSet<Digest>,
+        new: &EventKey,
+    ) -> bool {
+        let has_any = !self.stamps_of(change).is_empty();
+        for selector in self.selectors.iter_mut().filter(|it| it.change == *change) {
+            if selector.original.as_ref().is_some_and(|it| kept.contains(&Digest::of(it))) {
+                selector.first_change = Some(selector.judged_by().clone());
+                selector.change = new.clone();
+            }
+        }
         let stamps = self.stamps_of(change);
         self.selectors.retain(|it| !stamps.contains(&it.stamp));
         self.placed.retain(|_, it| !stamps.contains(&it.basis.stamp));
-        !stamps.is_empty()
+        has_any
     }
 
     fn stamps_of(&self, change: &EventKey) -> BTreeSet<u64> {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{Error, Ledger};
+use tfleet_ledger::Error;
 use tfleet_schemas::{
-    Account, AccountId, AccountName, Accounts, Digest, EventKey, Original, Selector,
+    Account, AccountId, AccountName, Accounts, Digest, EventKey, Kind, Labels, Original, Selector,
 };
 
 use crate::access::Sender;
@@ -18,6 +18,7 @@ pub(crate) const FOLDER: &str = "selectors";
 pub(crate) struct Standing {
     /// Of those that an account matches, the last counts.
     pub(crate) selectors: Vec<StandingSelector>,
+    /// An account stays here after its selector has gone, until its removal has been sent.
     pub(super) placed: BTreeMap<AccountId, Placed>,
 }
 
@@ -34,6 +35,14 @@ pub(crate) struct StandingSelector {
     /// When it was sent, as in a version.
     pub(super) stamp: u64,
     pub(crate) proof: Proof,
+    /// The change that has sent its copies, if a set has since kept it without sending them again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) first_change: Option<EventKey>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) had_waves: bool,
+    /// Later deletions of a module's regions: the accounts of each, and the names of the copies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) deleted: Vec<(Selector, BTreeSet<String>)>,
 }
 
 /// Whether a version may go to further accounts.
@@ -43,7 +52,7 @@ pub(crate) enum Proof {
     /// Its rollout has waves to go, or no account has applied it yet.
     Pending,
     InForce,
-    /// A person has abandoned, rejected or cancelled it.
+    /// A person has abandoned, rejected or cancelled it, or Redis has lost its rollout.
     Stopped,
 }
 
@@ -53,6 +62,9 @@ pub(super) struct Placed {
     pub(super) basis: Basis,
     /// The names of its copies, which differ by region.
     pub(super) names: BTreeSet<String>,
+    /// The names of earlier copies, whose removal may not have reached their stacks.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) leaving: BTreeSet<String>,
     /// A dispatcher sent it, so no publisher will send it again if Redis loses it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) was_unasked: bool,
@@ -75,7 +87,61 @@ pub(super) enum Difference<'a> {
     NoLongerMatches,
 }
 
+impl Placed {
+    pub(super) fn new(basis: Basis) -> Self {
+        Self { basis, names: BTreeSet::new(), leaving: BTreeSet::new(), was_unasked: false }
+    }
+
+    pub(super) fn all_names(&self) -> BTreeSet<String> {
+        &self.names | &self.leaving
+    }
+}
+
 impl Standing {
+    /// `None` if nothing is left to remember.
+    pub(crate) fn to_store(&self) -> Option<&Self> {
+        Some(self).filter(|it| !(it.selectors.is_empty() && it.placed.is_empty()))
+    }
+
+    /// Takes back what was noted of an account since `before`, as its copies were not sent after all.
+    pub(crate) fn take_back(&mut self, account: &AccountId, before: &Self) {
+        self.placed.remove(account);
+        self.placed.extend(before.placed.get(account).map(|it| (account.clone(), it.clone())));
+    }
+
+    pub(super) fn winner(&self, labels: &Labels) -> Option<&StandingSelector> {
+        self.selectors.iter().rfind(|it| it.selectors.iter().any(|one| one.matches(labels)))
+    }
+
+    /// Whether an account's removal has to wait for a rollout: that of the selector that it has
+    /// left or, if that was replaced, of any that may have replaced it.
+    pub(super) fn delays_removal(&self, account: &AccountId) -> bool {
+        let stamp = self.placed.get(account).map(|it| it.basis.stamp);
+        match self.selectors.iter().find(|it| Some(it.stamp) == stamp) {
+            Some(own) => own.proof == Proof::Pending,
+            None => self.selectors.iter().any(|it| it.proof == Proof::Pending),
+        }
+    }
+
+    /// Keeps the copies with these names from the accounts that `from` matches, now or later.
+    pub(super) fn delete_copies(
+        &mut self,
+        from: &Selector,
+        names: &BTreeSet<String>,
+        accounts: &Accounts,
+    ) {
+        for selector in self.selectors.iter_mut().filter(|it| it.original.is_some()) {
+            selector.deleted.push((from.clone(), names.clone()));
+        }
+        for account in accounts.values().filter(|it| from.matches(&it.labels)) {
+            let Some(placed) = self.placed.get_mut(&account.id) else { continue };
+            if account.set_aside.is_some() {
+                placed.leaving.extend(placed.names.intersection(names).cloned());
+            }
+            placed.names.retain(|it| !names.contains(it));
+        }
+    }
+
     /// A new selector replaces those that are the same, and those with which it shares an account.
     /// Gives what the replaced ones had placed, for the caller to keep or remove.
     pub(super) fn put(
@@ -123,11 +189,12 @@ impl Standing {
             accounts.iter().filter(move |(_, it)| it.set_aside.is_none() && !is_named(&it.id));
         active.filter_map(move |(name, account)| {
             let placed = self.placed.get(&account.id);
-            let last = self.selectors.iter().rfind(|it| it.matching(account).next().is_some());
-            let difference = match last.filter(|it| it.original.is_some()) {
+            let difference = match self.winner(&account.labels).filter(|it| it.original.is_some()) {
                 Some(selector) => {
                     let basis = selector.basis(name, account)?;
-                    let is_given = |it: &Placed| it.basis == basis && !(doubts && it.was_unasked);
+                    let is_given = |it: &Placed| {
+                        it.basis == basis && it.leaving.is_empty() && !(doubts && it.was_unasked)
+                    };
                     (!placed.is_some_and(is_given))
                         .then_some(Difference::Matches(selector, basis))?
                 }
@@ -139,6 +206,16 @@ impl Standing {
 }
 
 impl StandingSelector {
+    /// The change whose results decide its proof.
+    pub(super) fn judged_by(&self) -> &EventKey {
+        self.first_change.as_ref().unwrap_or(&self.change)
+    }
+
+    pub(super) fn has_deleted(&self, copy: &str, labels: &Labels) -> bool {
+        let copy = copy.to_ascii_lowercase();
+        self.deleted.iter().any(|(from, names)| names.contains(&copy) && from.matches(labels))
+    }
+
     /// `None` unless the account matches exactly one of its selectors. Two entries of a user's `access`
     /// would give it different rights, so such an account is left as it is.
     pub(super) fn basis(&self, name: &AccountName, account: &Account) -> Option<Basis> {
@@ -153,14 +230,8 @@ impl StandingSelector {
     }
 }
 
-/// The standing selectors whose resources take a value from elsewhere, which may be a secret. Each
-/// comes with its resource's kind and name.
-pub async fn selectors_with_inputs(ledger: &Ledger) -> Result<Vec<(String, Selector)>, Error> {
-    let mut found = Vec::new();
-    for stored in ledger.durable::<Standing>(FOLDER, ledger.durable_names(FOLDER).await?).await? {
-        let all = stored.value.into_iter().flat_map(|it| it.selectors);
-        let taking = all.filter(|it| it.original.as_ref().is_some_and(Original::takes_inputs));
-        found.extend(taking.flat_map(|it| it.selectors).map(|it| (stored.name.clone(), it)));
-    }
-    Ok(found)
+/// The kind in the name under which a [`Standing`] is stored.
+pub(super) fn kind_of(name: &str) -> Result<Kind, Error> {
+    let kind = name.split('/').next().and_then(|kind| kind.parse().ok());
+    kind.ok_or_else(|| Error::Unreadable(format!("{name} names no kind")))
 }

@@ -1,8 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use tfleet_schemas::{Account, Accounts, Digest, Original, SetAside};
+use tfleet_schemas::{
+    Account, Accounts, Digest, Original, Reason, ResourceKey, SetAside, Status, Verdict,
+};
 
+use super::proof::by_results;
 use super::standing::{Difference, Placed, Proof, Standing, StandingSelector};
 use crate::access::AccessSettings;
 
@@ -25,15 +28,16 @@ fn selector(document: Value, stamp: u64) -> StandingSelector {
         change: Digest::of(&stamp),
         stamp,
         proof: Proof::InForce,
+        first_change: None,
+        had_waves: false,
+        deleted: Vec::new(),
     }
 }
 
 /// Gives how many accounts the selectors that it replaces had reached.
 fn put(standing: &mut Standing, new: StandingSelector, accounts: &Accounts) -> usize {
     let placed = accounts.iter().filter_map(|(name, account)| {
-        let placed =
-            Placed { basis: new.basis(name, account)?, names: BTreeSet::new(), was_unasked: false };
-        Some((account.id.clone(), placed))
+        Some((account.id.clone(), Placed::new(new.basis(name, account)?)))
     });
     let placed = BTreeMap::from_iter(placed);
     standing.put(new, placed, false).len()
@@ -115,4 +119,73 @@ fn an_account_that_two_entries_of_a_user_match_is_left_as_it_is() {
     put(&mut standing, selector(user, 1), &accounts(&[("a", 1, "dev"), ("b", 2, "dev")]));
     let after = accounts(&[("a", 1, "both"), ("b", 2, "prod"), ("c", 3, "both")]);
     assert_eq!(differences(&standing, &after), [("b".into(), Some(1))]);
+}
+
+#[test]
+fn a_selector_is_judged_by_the_results_of_its_own_copies() {
+    let [own, other] =
+        ["iam_group/a/own", "iam_group/a/other"].map(|it| it.parse::<ResourceKey>().unwrap());
+    let verdict = |status| Verdict::new(status, Reason::Applied, "");
+    let held = |key: &ResourceKey| Verdict {
+        unfinished: vec![key.clone()],
+        ..verdict(Status::AwaitingApproval)
+    };
+    let set_aside = Verdict::set_aside(&"a".parse().unwrap(), SetAside::Suspended);
+    let proof =
+        |all: &[Verdict]| by_results(&Vec::from_iter(all.iter().map(|it| (&own, Some(it)))));
+    assert_eq!(proof(&[held(&other)]), Proof::InForce);
+    assert_eq!(proof(&[held(&own), verdict(Status::Failed)]), Proof::Pending);
+    assert_eq!(proof(&[verdict(Status::Failed)]), Proof::InForce);
+    assert_eq!(proof(std::slice::from_ref(&set_aside)), Proof::Pending);
+    assert_eq!(proof(&[set_aside, verdict(Status::Cancelled)]), Proof::Stopped);
+}
+
+#[test]
+fn only_an_account_s_own_pending_selector_delays_its_removal() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
+    let with = |proof, selector: StandingSelector| StandingSelector { proof, ..selector };
+    put(&mut standing, with(Proof::Pending, in_env(json!("dev"), 1)), &all);
+    put(&mut standing, with(Proof::Stopped, in_env(json!("prod"), 2)), &all);
+    assert_eq!(
+        Vec::from_iter(all.values().map(|it| standing.delays_removal(&it.id))),
+        [true, false]
+    );
+}
+
+#[test]
+fn an_account_that_was_set_aside_during_a_deletion_loses_its_copy_when_it_is_back() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "dev")]));
+    put(&mut standing, in_env(json!("dev"), 1), &all);
+    let deletion = StandingSelector { original: None, ..in_env(json!("dev"), 2) };
+    standing.delete(deletion, &[&all.values().next().unwrap().id].into());
+    assert_eq!(differences(standing.to_store().unwrap(), &all), [("b".into(), None)]);
+}
+
+#[test]
+fn a_deleted_region_goes_to_no_account_that_the_deletion_matches() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
+    put(&mut standing, selector(json!({"accounts": {}}), 1), &all);
+    let from = in_env(json!("dev"), 2).selectors.remove(0);
+    standing.delete_copies(&from, &["base/us-east-1".to_owned()].into(), &all);
+    let deleted = |copy: &str| {
+        Vec::from_iter(all.values().map(|it| standing.selectors[0].has_deleted(copy, &it.labels)))
+    };
+    assert_eq!(deleted("Base/us-east-1"), [true, false]);
+    assert_eq!(deleted("base/eu-west-2"), [false, false]);
+}
+
+#[test]
+fn labels_bring_the_inputs_of_the_selector_that_wins() {
+    let taking = |env: &str, stamp| {
+        let spec = json!({"variables_from": {"key": {"consul": env}}});
+        selector(json!({"accounts": {"env": env}, "spec": spec}), stamp)
+    };
+    let selectors =
+        vec![taking("dev", 1), taking("prod", 2), taking("qa", 3), in_env(json!("qa"), 4)];
+    let standing = Standing { selectors, ..Standing::default() };
+    let all = accounts(&[("a", 1, "dev"), ("b", 2, "prod"), ("c", 3, "qa")]);
+    assert_eq!(
+        Vec::from_iter(all.values().flat_map(|it| standing.inputs("module/db", &it.labels))),
+        ["module/db for the accounts {env=dev}", "module/db for the accounts {env=prod}"]
+    );
 }

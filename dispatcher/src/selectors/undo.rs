@@ -68,6 +68,7 @@ pub(crate) fn restore(
         let is_back = |stamp| after.selectors.iter().all(|it| it.stamp != stamp);
         for selector in before.selectors.iter_mut().filter(|it| is_back(it.stamp)) {
             (selector.sender, selector.change) = (who.sender(), event.key());
+            (selector.first_change, selector.had_waves) = (None, false);
         }
         // An account that has come to match since is then compared with the earlier selectors.
         let placed = stored.value.iter().flat_map(|it| it.placed.clone());
@@ -84,10 +85,7 @@ pub(crate) fn restore(
             request.version.selection = Some(Selection::Sent);
         }
     }
-    let writes =
-        restored.into_iter().filter(|_| !event.dryrun).map(|(name, (stored, standing))| {
-            let is_needed = !(standing.selectors.is_empty() && standing.placed.is_empty());
-            (name, stored.replace(Some(&standing).filter(|_| is_needed)))
-        });
+    let writes = restored.into_iter().filter(|_| !event.dryrun);
+    let writes = writes.map(|(name, (stored, it))| (name, stored.replace(it.to_store())));
     writes.collect()
 }

@@ -96,7 +96,7 @@ impl Dispatcher {
     async fn accept(
         &self,
         received: &Received<'_>,
-        Change { event, mut requests, known, set, selectors, undoes, reason }: Change<'_>,
+        Change { event, mut requests, known, set, mut selectors, undoes, reason }: Change<'_>,
         who: &Principal,
         origin: &EventOrigin,
     ) -> Result<Option<Reply>, Error> {
@@ -140,6 +140,9 @@ impl Dispatcher {
         reviews::bind(&self.ledger, (event, who), (&requests, &known), &mut accepted).await?;
         accepted.rollout = rollout.filter(|_| !(event.immediate || event.dryrun));
         accepted.contents = accepted.rollout.as_ref().and_then(|_| rollout::contents(&accepted));
+        if accepted.rollout.is_some() {
+            selectors::note_waves(&mut selectors, &key)?;
+        }
         accepted.durable.extend(selectors.values().cloned());
 
         let reason = reason.or(event.overridefreeze.as_deref());

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tfleet_ledger::{AcceptedEvent, Debounce, Durable, EventOrigin, SingletonTask};
 use tfleet_schemas::{
-    AuditAction, AuditEntry, ChangeRequest, Event, EventKey, Kind, Request, Scope, Status, Verdict,
-    Version,
+    AccountId, Accounts, AuditAction, AuditEntry, ChangeRequest, Event, EventKey, Kind, Request,
+    Scope, Selection, Version,
 };
 
 use super::{Dispatcher, Error, Rules};
 use crate::conflicts;
-use crate::selectors::{FOLDER, Followed, Proof, Standing, follow};
+use crate::selectors::{Evidence, FOLDER, Followed, Standing, follow};
 
 const SOURCE: &str = "tfleet";
 const NAMES_AT_ONCE: usize = 50;
@@ -80,7 +80,7 @@ impl Dispatcher {
         let mut rest = &names[..];
         while !rest.is_empty() {
             let (draft, used) = self.draft(rules, rest, doubts, waiting).await?;
-            if self.store_draft(draft).await? {
+            if self.store_draft(draft, &rules.accounts).await? {
                 rest = &rest[used..];
             }
         }
@@ -98,31 +98,26 @@ impl Dispatcher {
         doubts: bool,
         waiting: &mut Waiting,
     ) -> Result<(Draft, usize), Error> {
-        let id = format!("selectors-{}", uuid::Uuid::now_v7());
+        let id = format!("{}{}", Selection::EVENT_PREFIX, uuid::Uuid::now_v7());
         let event = Event::new(SOURCE.to_owned(), id, Request::Put(Vec::new()));
         let mut draft = Draft { event, requests: Vec::new(), standing: Vec::new() };
-        let (mut used, mut proofs) = (0, BTreeMap::new());
+        let mut used = 0;
+        let mut progress = BTreeMap::<EventKey, Progress>::new();
+        let mut evidence = BTreeMap::<EventKey, Evidence>::new();
         for batch in names.chunks(NAMES_AT_ONCE) {
             for stored in self.ledger.durable::<Standing>(FOLDER, batch.to_vec()).await? {
                 let Some(mut standing) = stored.value.clone() else { continue };
-                for selector in
-                    standing.selectors.iter_mut().filter(|it| it.proof == Proof::Pending)
-                {
-                    let change = &selector.change;
-                    if !proofs.contains_key(change) {
-                        let progress = self.progress_of(change).await?;
-                        proofs.insert(
-                            change.clone(),
-                            (progress, self.proof_of(change, progress.0).await?),
-                        );
+                for change in standing.awaited() {
+                    if evidence.contains_key(&change) {
+                        continue;
                     }
-                    let (progress, proof) = proofs[change];
-                    if proof == Proof::Pending {
-                        let entry =
-                            waiting.entry(change.clone()).or_insert((progress, BTreeSet::new()));
-                        entry.1.insert(stored.name.clone());
-                    }
-                    selector.proof = proof;
+                    progress.insert(change.clone(), self.progress_of(&change).await?);
+                    evidence.insert(change.clone(), Evidence::of(&self.ledger, &change).await?);
+                }
+                standing.judge(&self.ledger, &stored.name, &evidence, &rules.accounts).await?;
+                for change in standing.awaited() {
+                    let first = (progress[&change], BTreeSet::new());
+                    waiting.entry(change).or_insert(first).1.insert(stored.name.clone());
                 }
                 let (subject, fleet) =
                     ((&*stored.name, &mut standing), (&rules.accounts, &rules.access));
@@ -153,36 +148,18 @@ impl Dispatcher {
 
     async fn progress_of(&self, change: &EventKey) -> Result<Progress, Error> {
         let (answers, open) = self.ledger.progress(change).await?;
-        Ok((self.ledger.has_rollout(change).await?, answers, open))
-    }
-
-    async fn proof_of(&self, change: &EventKey, has_rollout: bool) -> Result<Proof, Error> {
-        if has_rollout {
-            return Ok(Proof::Pending);
-        } else if self.ledger.halt_of(change).await?.is_some() {
-            return Ok(Proof::Stopped);
-        }
-        let Some(change) = self.ledger.change(change).await? else { return Ok(Proof::InForce) };
-        let verdicts = || change.verdicts.values();
-        Ok(if verdicts().any(Verdict::is_done) {
-            Proof::InForce
-        } else if verdicts().filter(|it| it.status.is_final()).count() < change.stacks.len() {
-            Proof::Pending
-        } else if verdicts().any(|it| it.status == Status::Cancelled) {
-            Proof::Stopped
-        } else {
-            Proof::InForce
-        })
+        Ok((self.ledger.is_underway(change).await?, answers, open))
     }
 
     /// Gives `false` if an event has changed one of the selectors or their resources meanwhile.
     async fn store_draft(
         &self,
-        Draft { event, mut requests, standing }: Draft,
+        Draft { event, mut requests, mut standing }: Draft,
+        accounts: &Accounts,
     ) -> Result<bool, Error> {
-        let durable =
-            Vec::from_iter(standing.iter().map(|(stored, new)| stored.replace(Some(new))));
         let _lock = self.intake_lock.lock().await;
+        // A user gets a new stamp here, and a delivery leaves out a version that is not the newest.
+        self.ledger.deliver_all().await?;
         let known =
             self.ledger.look_up(&Vec::from_iter(requests.iter().map(|it| it.id.key()))).await?;
         let stamp_of = |it: &ChangeRequest| {
@@ -192,11 +169,7 @@ impl Dispatcher {
             return Ok(false);
         }
         let accept = |requests: &[ChangeRequest]| {
-            let mut accepted = AcceptedEvent {
-                durable: durable.clone(),
-                is_partial: true,
-                ..AcceptedEvent::of(&event)
-            };
+            let mut accepted = AcceptedEvent { is_partial: true, ..AcceptedEvent::of(&event) };
             for request in requests {
                 let version = Version {
                     stamp: known.now.max(stamp_of(request) + 1),
@@ -216,18 +189,27 @@ impl Dispatcher {
             }
             accepted
         };
-        let mut conflicts =
+        let conflicts =
             conflicts::find(&self.ledger, &requests, &known, &accept(&requests)).await?;
-        conflicts.sort();
-        conflicts.dedup_by_key(|(index, _)| *index);
-        for (index, cause) in conflicts.into_iter().rev() {
-            tracing::warn!(resource = %requests.remove(index).id, cause, "a selector is not followed");
+        let mut refused = BTreeSet::new();
+        for (index, cause) in conflicts {
+            tracing::warn!(resource = %requests[index].id, cause, "a selector is not followed");
+            refused.insert(name_and_account(&requests[index], accounts));
         }
+        requests.retain(|it| !refused.contains(&name_and_account(it, accounts)));
+        for (stored, new) in &mut standing {
+            let own = refused.iter().filter(|(name, _)| *name == stored.name);
+            for account in own.filter_map(|(_, account)| account.as_ref()) {
+                stored.value.iter().for_each(|before| new.take_back(account, before));
+            }
+        }
+        let durable =
+            Vec::from_iter(standing.iter().map(|(stored, new)| stored.replace(new.to_store())));
         if requests.is_empty() {
             return Ok(durable.is_empty() || self.ledger.write_durable(&durable).await?);
         }
 
-        let mut accepted = accept(&requests);
+        let mut accepted = AcceptedEvent { durable, ..accept(&requests) };
         let scopes = accepted.stacks.keys().cloned().map(Scope::Stack);
         let audit = AuditEntry::new(AuditEntry::FLEET, AuditAction::FollowSelectors, scopes);
         let audit = audit.about(accepted.versions.keys().cloned());
@@ -245,4 +227,11 @@ impl Dispatcher {
         }
         Ok(is_stored)
     }
+}
+
+/// The selectors that a request follows, and the one account that it is for.
+fn name_and_account(request: &ChangeRequest, accounts: &Accounts) -> (String, Option<AccountId>) {
+    let first = request.placements.keys().next().map(|it| &it.account);
+    let account = request.id.account.as_ref().or(first).and_then(|it| accounts.get(it));
+    (request.id.key().in_any_account(), account.map(|it| it.id.clone()))
 }

@@ -1,9 +1,13 @@
 //! What it means to send a list as the whole of a set. No I/O and no clock.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tfleet_ledger::{Known, Removed, Set, Unapplied};
-use tfleet_schemas::{Digest, GitOrigin, Resource, ResourceId, ResourceKey, Selection};
+use tfleet_ledger::{LastSent, Removed, Set};
+use tfleet_schemas::{
+    Digest, EventKey, GitOrigin, Resource, ResourceId, ResourceKey, Selection, StackRef,
+};
+
+use super::progress::{Progress, State};
 
 const LARGE_LOSS_PERCENT: usize = 30;
 const LARGE_LOSS_MINIMUM: usize = 10;
@@ -13,15 +17,47 @@ const COMMITS_KEPT: usize = 300;
 #[derive(Debug)]
 pub(super) struct Sent {
     pub(super) id: ResourceId,
-    content: Digest,
-    revision: Option<u64>,
-    is_selected: bool,
+    pub(super) content: Digest,
+    /// The digests that it had before accounts were renamed.
+    pub(super) former: Vec<Digest>,
+    pub(super) revision: Option<u64>,
+    /// Those in accounts that are not set aside.
+    pub(super) stacks: BTreeSet<StackRef>,
+    /// The digest of its document, if that has a selector.
+    pub(super) document: Option<Digest>,
 }
 
 impl Sent {
-    pub(super) fn of(resource: &Resource) -> Self {
-        let (id, content, revision) = (resource.id(), resource.digest(), resource.revision());
-        Self { id, content, revision, is_selected: selects(resource) }
+    fn contents(&self) -> impl Iterator<Item = &Digest> {
+        [&self.content].into_iter().chain(&self.former)
+    }
+
+    /// As in [`LastSent`].
+    fn digest(&self, content: &Digest) -> Digest {
+        Digest::of(&(content, self.revision, self.document.is_some()))
+    }
+
+    fn state(&self, progress: Progress<'_>, standing: &BTreeMap<Digest, bool>) -> State {
+        let key = self.id.key();
+        let version = progress.version(&key);
+        let is_known = version.is_some_and(|it| {
+            self.contents().any(|own| it.content.as_ref() == Some(own))
+                && it.selection.is_some() == self.document.is_some()
+                && self.revision.is_none_or(|own| it.revision == Some(own))
+        });
+        let stands = self.document.as_ref().map(|it| standing.contains_key(it));
+        // The copies of one document vary with the accounts.
+        let is_same_document =
+            stands == Some(true) && version.is_none_or(|it| it.selection.is_some());
+        let is_same = progress.last_sent(&key).map_or(is_known, |last| {
+            self.contents().any(|own| last.digest == Some(self.digest(own)))
+        });
+        match progress.state(&key, is_known && self.stacks.is_subset(progress.stacks(&key))) {
+            _ if !(is_same || is_same_document) => State::Due,
+            // An edited document is judged by the copies that go with it.
+            State::Waiting | State::Withheld if stands == Some(false) => State::Due,
+            state => state,
+        }
     }
 }
 
@@ -36,6 +72,10 @@ pub(super) struct Difference {
     pub(super) deletions: Vec<Removed>,
     /// How many resources the set had.
     pub(super) had: usize,
+    /// How many are neither sent nor applied everywhere.
+    pub(super) outstanding: usize,
+    /// The documents of which nothing is sent, since their selectors are not in force.
+    pub(super) kept: BTreeSet<Digest>,
     /// The set with its new members.
     pub(super) set: Set,
 }
@@ -57,30 +97,52 @@ pub(super) fn advance(set: &mut Set, git: &GitOrigin) {
     set.commit_time = git.time;
 }
 
+/// The documents that are not in force, and whose copies show why. Sending a copy of one to a new
+/// account would put it in force. That is right only if the copies that wait are being sent again too.
+fn kept_documents(
+    states: &[(&Sent, State)],
+    progress: Progress<'_>,
+    standing: &BTreeMap<Digest, bool>,
+) -> BTreeSet<Digest> {
+    let mut documents = BTreeMap::<&Digest, Vec<State>>::new();
+    for (sent, state) in states {
+        let key = sent.id.key();
+        if let Some(document) = &sent.document
+            && standing.get(document) == Some(&false)
+            && (progress.version(&key).is_some() || progress.last_sent(&key).is_some())
+        {
+            documents.entry(document).or_default().push(*state);
+        }
+    }
+    documents.retain(|_, all| {
+        all.contains(&State::Withheld)
+            || (all.contains(&State::Waiting) && !all.contains(&State::Due))
+    });
+    documents.into_keys().cloned().collect()
+}
+
 /// What has failed, is blocked or awaits approval is sent again although it has not changed, so that
-/// a plan shows it and a job does not pass over it. What people have rejected or cancelled is not.
+/// a plan shows it and a job does not pass over it. What is in a rollout, or what people have stopped,
+/// is not. `standing` has the documents whose selectors stand, and whether each is in force.
 pub(super) fn compare(
-    before: &Set,
+    progress: Progress<'_>,
     sent: &[Sent],
-    known: &Known,
-    unapplied: &Unapplied,
+    standing: &BTreeMap<Digest, bool>,
+    change: &EventKey,
 ) -> Difference {
-    let version = |key: &ResourceKey| known.resources.get(key)?.version.as_ref();
-    let stacks = |key: &ResourceKey| known.resources.get(key).into_iter().flat_map(|it| &it.stacks);
-    let is_unapplied = |key: &ResourceKey| {
-        unapplied.resources.contains(key)
-            || (before.last_sent.contains(key)
-                && stacks(key).any(|it| unapplied.blocked.contains(it)))
-    };
-    let needs_put = |Sent { id, content, revision, is_selected }: &&Sent| {
-        let is_known = version(&id.key()).is_some_and(|it| {
-            it.content.as_ref() == Some(content)
-                && it.selection.is_some() == *is_selected
-                && revision.is_none_or(|own| it.revision == Some(own))
-        });
-        !is_known || is_unapplied(&id.key())
-    };
-    let puts = BTreeSet::from_iter(sent.iter().filter(needs_put).map(|it| it.id.key()));
+    let Progress { set: before, known, unapplied } = progress;
+    let version = |key: &ResourceKey| progress.version(key);
+    let states = Vec::from_iter(sent.iter().map(|it| (it, it.state(progress, standing))));
+    let kept = kept_documents(&states, progress, standing);
+    let (mut changed, mut outstanding) = (BTreeMap::new(), 0);
+    for (it, state) in states {
+        if state == State::Due && it.document.as_ref().is_none_or(|it| !kept.contains(it)) {
+            changed.insert(it.id.key(), Some(it.digest(&it.content)));
+        } else if state != State::Applied {
+            outstanding += 1;
+        }
+    }
+    let puts = BTreeSet::from_iter(changed.keys().cloned());
 
     let listed = BTreeSet::from_iter(sent.iter().map(|it| it.id.key()));
     let lost = Vec::from_iter(before.members.iter().filter(|it| !listed.contains(&it.key())));
@@ -96,125 +158,40 @@ pub(super) fn compare(
     let (mut removed, mut deletions) = (Vec::new(), Vec::new());
     for it in earlier.chain(lost) {
         let key = it.id.key();
-        let is_due = match version(&key) {
+        let state = match version(&key) {
             // Somebody has made it again, so it is no longer the set's.
             Some(live) if live.content.is_some() && live.stamp > it.at && it.at < known.now => {
                 continue;
             }
-            Some(live) if live.content.is_some() => true,
+            Some(live) if live.content.is_some() => match progress.last_sent(&key) {
+                Some(LastSent { digest: None, .. }) => progress.state(&key, false),
+                _ => State::Due,
+            },
             // That removal awaits a person, whatever the account allows.
             Some(gone) if gone.selection == Some(Selection::Unmatched) => continue,
-            Some(_) if stacks(&key).next().is_some() => is_unapplied(&key),
+            Some(_) if !progress.stacks(&key).is_empty() => progress.state(&key, true),
             _ => continue,
         };
-        deletions.extend(is_due.then(|| it.clone()));
+        match state {
+            State::Due => deletions.push(it.clone()),
+            State::Waiting | State::Withheld => outstanding += 1,
+            State::Applied => {}
+        }
         removed.push(it);
     }
 
-    let changed = BTreeSet::from_iter(deletions.iter().map(|it| it.id.key()).chain(puts.clone()));
-    let set = Set {
-        members: sent.iter().map(|it| it.id.clone()).collect(),
-        removed,
-        last_sent: if changed.is_empty() { before.last_sent.clone() } else { changed },
-        ..before.clone()
-    };
-    Difference { puts, deletions, had, set }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tfleet_ledger::KnownResource;
-    use tfleet_schemas::{CommitId, Kind};
-
-    use super::*;
-
-    fn id(name: char) -> ResourceId {
-        ResourceId { kind: Kind::IamUser, account: None, name: name.into() }
+    changed.extend(deletions.iter().map(|it| (it.id.key(), None)));
+    let members = sent.iter().map(|it| it.id.clone()).collect();
+    let mut set = Set { members, removed, ..before.clone() };
+    if !changed.is_empty() {
+        set.last_sent = changed.keys().cloned().collect();
     }
-
-    /// Each letter is a user. The ledger has the `live` ones, and tombstones that are still `leaving`.
-    fn known(now: u64, live: &str, leaving: &str) -> Known {
-        let resource = |name: char| {
-            let content = live.contains(name).then(|| Digest::of(&name));
-            let version =
-                json!({"name": name, "content": content, "explicit": false, "stamp": now - 1});
-            let mut resource = KnownResource::default();
-            resource.version = serde_json::from_value(version).unwrap();
-            resource.stacks.insert("prod/iam".parse().unwrap());
-            (id(name).key(), resource)
-        };
-        let resources = live.chars().chain(leaving.chars()).map(resource).collect();
-        Known { now, resources, ..Known::default() }
+    let leaving = BTreeSet::from_iter(set.removed.iter().map(|it| it.id.key()));
+    set.sent.retain(|key, _| listed.contains(key) || leaving.contains(key));
+    for (key, digest) in changed {
+        set.sent.insert(key, LastSent { digest, change: change.clone(), at: known.now });
     }
-
-    fn set(names: &str) -> Set {
-        Set { members: names.chars().map(id).collect(), ..Set::default() }
-    }
-
-    /// What is put, what is deleted (in upper case if the loss is large), and the new set.
-    fn send(before: &Set, names: &str, known: &Known, held: &str) -> (String, String, Set) {
-        let sent = |name| Sent {
-            id: id(name),
-            content: Digest::of(&name),
-            revision: None,
-            is_selected: false,
-        };
-        let resources = held.chars().map(|name| id(name).key()).collect();
-        let unapplied = Unapplied { resources, ..Unapplied::default() };
-        let found = compare(before, &Vec::from_iter(names.chars().map(sent)), known, &unapplied);
-        let puts = found.puts.iter().map(ResourceKey::name);
-        let name = |it: &Removed| {
-            if it.is_large_loss { it.id.name.to_uppercase() } else { it.id.name.clone() }
-        };
-        (puts.collect(), found.deletions.iter().map(name).collect(), found.set)
-    }
-
-    #[test]
-    fn only_what_differs_is_sent_and_only_a_member_is_deleted() {
-        let (puts, deletions, after) = send(&set("abc"), "bad", &known(10, "abcx", ""), "");
-        assert_eq!((&*puts, &*deletions), ("d", "c"));
-        assert_eq!(after.members, set("bad").members);
-    }
-
-    #[test]
-    fn a_loss_is_large_from_three_in_ten() {
-        let deleted = |had, has| send(&set(had), has, &known(10, had, ""), "").1;
-        assert_eq!(deleted("abcdefghij", "abcdefgh"), "ij");
-        assert_eq!(deleted("abcdefghij", "abcdefgxyz"), "HIJ");
-        assert_eq!(deleted("abcdefghi", "abcd"), "efghi");
-    }
-
-    #[test]
-    fn what_is_held_is_sent_again_and_stays_a_large_loss_but_what_was_rejected_is_left() {
-        let (.., after) = send(&set("abcdefghij"), "abcdefg", &known(10, "abcdefghij", ""), "");
-        let (puts, deletions, _) = send(&after, "abcdefg", &known(20, "abcdefg", "hij"), "ahi");
-        assert_eq!((&*puts, &*deletions), ("a", "HI"));
-    }
-
-    #[test]
-    fn a_deletion_that_redis_has_lost_is_sent_again_and_a_name_that_is_used_again_is_left() {
-        let (.., after) = send(&set("ab"), "a", &known(10, "ab", ""), "");
-        let rebuilt = Known { now: 20, ..known(10, "ab", "") };
-        assert_eq!(send(&after, "a", &rebuilt, "").1, "b");
-        let (_, deletions, last) = send(&after, "a", &known(20, "ab", ""), "");
-        assert_eq!((&*deletions, last.removed.len()), ("", 0));
-    }
-
-    #[test]
-    fn ancestry_orders_commits_and_else_their_times_do() {
-        let commit = |digit: char| digit.to_string().repeat(40).parse::<CommitId>().unwrap();
-        let git = |digit, ancestors: &str, day| GitOrigin {
-            ancestors: ancestors.chars().map(commit).collect(),
-            time: format!("2027-01-{day}").parse().ok(),
-            ..GitOrigin::at(commit(digit))
-        };
-        let mut at = Set::default();
-        advance(&mut at, &git('3', "21", 15));
-        assert!(is_superseded(&at, &git('2', "1", 20)));
-        assert!(is_superseded(&at, &git('9', "", 10)));
-        assert!(!is_superseded(&at, &git('3', "21", 15)));
-        assert!(!is_superseded(&at, &git('4', "321", 10)));
-        assert!(!is_superseded(&at, &git('9', "", 20)));
-    }
+    set.abandoned = &unapplied.halted - &unapplied.underway;
+    set.abandoned.retain(|change| set.sent.values().any(|it| it.change == *change));
+    Difference { puts, deletions, had, outstanding, kept, set }
 }

@@ -3,21 +3,27 @@
 
 mod decide;
 mod ownership;
+mod progress;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use tfleet_ledger::{
-    AcceptedEvent, DurableWrite, Error, Ledger, Removed, Set, SetDocuments, SingletonTask,
+    AcceptedEvent, DurableWrite, Error, Known, Ledger, Removed, Set, SetDocuments, SingletonTask,
+    Unapplied,
 };
 use tfleet_schemas::{
     Accounts, AuditAction, AuditEntry, ChangeRequest, Deletion, Digest, Event, EventKey, Problem,
-    Refusal, Resource, ResourceId, ResourceKey, Scope, SyncSummary,
+    Refusal, Resource, ResourceId, ResourceKey, Scope, StackRef, SyncSummary,
 };
 
 use self::decide::{Difference, Sent};
+use self::progress::Progress;
 use crate::access::{Principal, Right};
-use crate::selectors;
+use crate::former_names::FormerNames;
+use crate::selectors::{self, Withdrawn};
 
 pub(crate) type Refused = (Refusal, Vec<Problem>);
 
@@ -30,8 +36,9 @@ pub(crate) struct SetChange {
     /// The kinds and names whose documents with selectors are to be stored again.
     selecting: BTreeSet<String>,
     deletions: Vec<Removed>,
-    /// For a kind and name, the change whose standing selectors end.
-    pub(crate) withdrawn: BTreeMap<String, EventKey>,
+    /// The copies of the documents that are left as they stand.
+    kept: BTreeSet<ResourceKey>,
+    pub(crate) withdrawn: Withdrawn,
     writes: Vec<DurableWrite>,
 }
 
@@ -66,21 +73,28 @@ impl SetChange {
         let mut summary =
             SyncSummary { commit: before.commits.first().cloned(), ..Default::default() };
         if git.is_some_and(|it| decide::is_superseded(&before, it)) {
+            let (known, unapplied) = &look_up(ledger, &before, &[], accounts).await?;
+            summary.outstanding = Progress { set: &before, known, unapplied }.outstanding();
             summary.superseded_by = summary.commit.clone();
             return Ok(Ok(Self { summary: Some(summary), ..Self::default() }));
         }
 
         let documents = documents_with_selectors(event.resources());
         follow_selectors(ledger, &mut before, &documents, (event, accounts)).await?;
-        let sent = Vec::from_iter(event.resources().iter().map(Sent::of));
-        let removed = before.removed.iter().map(|it| &it.id);
-        let ids = sent.iter().map(|it| &it.id).chain(&before.members).chain(removed);
-        let known =
-            ledger.look_up(&Vec::from_iter(BTreeSet::from_iter(ids.map(ResourceId::key)))).await?;
-        let stacks = known.resources.values().flat_map(|it| &it.stacks).collect();
-        let unapplied = ledger.unapplied(&stacks).await?;
-        let Difference { puts, deletions, had, mut set } =
-            decide::compare(&before, &sent, &known, &unapplied);
+        let names = Vec::from_iter(documents.keys().cloned());
+        let standing = selectors::standing_documents(ledger, names).await?;
+        let mut sent = list_of(event.resources(), accounts);
+        let (known, unapplied) = look_up(ledger, &before, &sent, accounts).await?;
+        let progress = Progress { set: &before, known: &known, unapplied: &unapplied };
+        let former = FormerNames::of(accounts);
+        for (sent, resource) in sent.iter_mut().zip(event.resources()) {
+            let stored = progress.version(&sent.id.key()).and_then(|it| it.content.as_ref());
+            if stored != Some(&sent.content) {
+                sent.former = former.digests(resource);
+            }
+        }
+        let Difference { puts, deletions, had, outstanding, kept, mut set } =
+            decide::compare(progress, &sent, &standing, &event.key());
 
         let mut writes = match ownership::claim(ledger, (event, who), &before, &known).await? {
             Ok(writes) => writes,
@@ -88,7 +102,11 @@ impl SetChange {
         };
         let mut selecting = BTreeSet::from_iter(puts.iter().map(ResourceKey::in_any_account));
         selecting.extend(deletions.iter().map(|it| it.id.key().in_any_account()));
-        let withdrawn = replace_documents(&mut set, documents, &mut selecting, event);
+        let changes = replace_documents(&mut set, documents, &mut selecting, event);
+        let withdrawn = Withdrawn { changes, kept };
+        let is_kept =
+            |it: &&Sent| it.document.as_ref().is_some_and(|it| withdrawn.kept.contains(it));
+        let kept = sent.iter().filter(is_kept).map(|it| it.id.key()).collect();
         git.into_iter().for_each(|git| decide::advance(&mut set, git));
         writes.extend((stored.value.as_ref() != Some(&set)).then(|| stored.replace(Some(&set))));
         writes.retain(|_| !event.dryrun);
@@ -99,10 +117,11 @@ impl SetChange {
             put: puts.len(),
             deleted: deletions.len(),
             unchanged: unchanged.len(),
+            outstanding,
             is_large_loss: deletions.iter().any(|it| it.is_large_loss),
             ..summary
         });
-        Ok(Ok(Self { summary, puts, unchanged, selecting, deletions, withdrawn, writes }))
+        Ok(Ok(Self { summary, puts, unchanged, selecting, deletions, kept, withdrawn, writes }))
     }
 
     /// The event with only the documents that have to be stored. One with a selector is stored with all
@@ -111,7 +130,9 @@ impl SetChange {
         let is_needed = |resource: &Resource| {
             let key = resource.id().key();
             self.puts.contains(&key)
-                || (decide::selects(resource) && self.selecting.contains(&key.in_any_account()))
+                || (decide::selects(resource)
+                    && !self.kept.contains(&key)
+                    && self.selecting.contains(&key.in_any_account()))
         };
         self.summary.as_ref().map(|_| event.with_only(is_needed))
     }
@@ -160,6 +181,50 @@ impl SetChange {
     }
 }
 
+fn is_active(stack: &StackRef, accounts: &Accounts) -> bool {
+    accounts.get(&stack.account).is_some_and(|it| it.set_aside.is_none())
+}
+
+fn list_of(resources: &[Resource], accounts: &Accounts) -> Vec<Sent> {
+    let mut digests = BTreeMap::<usize, Digest>::new();
+    let sent = resources.iter().map(|resource| {
+        let original = resource.controls().original.as_deref().filter(|it| it.selects());
+        let document = original.map(|it| {
+            digests.entry(std::ptr::from_ref(it).addr()).or_insert_with(|| Digest::of(it)).clone()
+        });
+        let stacks = resource.placements().into_iter().map(|(stack, _)| stack);
+        Sent {
+            id: resource.id(),
+            content: resource.digest(),
+            former: Vec::new(),
+            revision: resource.revision(),
+            stacks: stacks.filter(|it| is_active(it, accounts)).collect(),
+            document,
+        }
+    });
+    sent.collect()
+}
+
+/// What the ledger has of the set's resources and of the list's.
+async fn look_up(
+    ledger: &Ledger,
+    set: &Set,
+    sent: &[Sent],
+    accounts: &Accounts,
+) -> Result<(Known, Unapplied), Error> {
+    let mut keys = BTreeSet::from_iter(set.members.iter().map(ResourceId::key));
+    keys.extend(set.removed.iter().map(|it| it.id.key()));
+    keys.extend(sent.iter().map(|it| it.id.key()));
+    let known = ledger.look_up(&Vec::from_iter(keys)).await?;
+    let mut stacks = BTreeSet::<&StackRef>::new();
+    stacks.extend(known.resources.values().flat_map(|it| &it.stacks));
+    stacks.extend(sent.iter().flat_map(|it| &it.stacks));
+    let stacks =
+        BTreeSet::from_iter(stacks.into_iter().filter(|it| is_active(it, accounts)).cloned());
+    let unapplied = ledger.unapplied(set, &known, &stacks).await?;
+    Ok((known, unapplied))
+}
+
 /// For each kind and name, the digest of its documents that have a selector.
 fn documents_with_selectors(resources: &[Resource]) -> BTreeMap<String, Digest> {
     let mut documents = BTreeMap::<_, BTreeSet<_>>::new();
@@ -180,7 +245,15 @@ async fn follow_selectors(
     (event, accounts): (&Event, &Accounts),
 ) -> Result<(), Error> {
     let changes = set.documents.iter().map(|(name, it)| (name.clone(), it.change.clone()));
-    let placed = selectors::placed_by(ledger, &changes.collect(), accounts).await?;
+    let mut placed = selectors::placed_by(ledger, &changes.collect(), accounts).await?;
+    // A selector has passed over whatever someone had sent there by the account's name.
+    let own = BTreeSet::from_iter(set.members.iter().map(ResourceId::key));
+    let new = Vec::from_iter(placed.keys().filter(|it| !own.contains(*it)).cloned());
+    for (key, resource) in ledger.look_up(&new).await?.resources {
+        if resource.version.is_some_and(|it| it.selection.is_none()) {
+            placed.remove(&key);
+        }
+    }
     let listed = BTreeSet::from_iter(event.resources().iter().map(|it| it.id().key()));
     let is_left_to_selector = |id: &ResourceId| {
         let (key, account) = (id.key(), id.account.as_ref().and_then(|it| accounts.get(it)));

@@ -54,6 +54,15 @@ impl Ledger {
         Ok(())
     }
 
+    /// Whether the change has waves to start, or deliveries to make.
+    pub async fn is_underway(&self, change: &EventKey) -> Result<bool, Error> {
+        let mut read = redis::pipe();
+        read.atomic().hexists(keys::single("rollouts"), change.as_str());
+        read.sismember(keys::single("delivering"), change.as_str());
+        let (has_waves, has_deliveries): (bool, bool) = self.query(&read).await?;
+        Ok(has_waves || has_deliveries)
+    }
+
     pub(crate) async fn deliver(&self, event: &EventKey) -> Result<(), Error> {
         let (mut listed,): (Vec<String>,) =
             self.query(redis::pipe().hkeys(keys::of("undelivered", event))).await?;

@@ -49,6 +49,10 @@ impl DurableWrite {
     pub fn value<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
         decode(&self.json)
     }
+
+    pub fn set_value<T: Serialize>(&mut self, value: &T) {
+        self.json = to_json(value);
+    }
 }
 
 impl Ledger {

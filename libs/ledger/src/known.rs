@@ -37,8 +37,10 @@ pub struct Known {
 pub struct KnownResource {
     pub version: Option<Version>,
     pub stacks: BTreeSet<StackRef>,
+    /// The rollout that has carried the version. It may have ended.
+    pub rollout: Option<RolloutId>,
     pub(crate) stored: Option<String>,
-    pub(crate) rollout: Option<RolloutId>,
+    pub(crate) is_complete: bool,
     has_existed: bool,
 }
 
@@ -69,6 +71,7 @@ impl Ledger {
             let head = stored.as_deref().map(decode::<Head>).transpose()?;
             let resource = KnownResource {
                 has_existed: head.as_ref().is_some_and(|head| !head.never_managed),
+                is_complete: head.as_ref().is_some_and(|head| head.complete),
                 rollout: head.as_ref().and_then(|head| head.rollout.clone()),
                 version: head.map(|head| head.version),
                 stacks: stacks.iter().map(|stack| parse(stack)).collect::<Result<_, _>>()?,

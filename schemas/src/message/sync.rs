@@ -78,6 +78,9 @@ pub struct SyncSummary {
     pub put: usize,
     pub deleted: usize,
     pub unchanged: usize,
+    /// How many of the set's resources, and of those that it has lost, this event does not send although
+    /// their newest version is not applied everywhere. A superseded commit gives it too.
+    pub outstanding: usize,
     /// So much is deleted that it needs approval.
     pub is_large_loss: bool,
     /// Nothing was done, because the set is at this newer commit.

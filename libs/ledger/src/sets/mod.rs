@@ -1,18 +1,18 @@
 //! Sets, the parts in which a large one is sent, and the reviews of pull requests.
 
+mod unapplied;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use redis::Cmd;
 use serde::{Deserialize, Serialize};
 use tfleet_schemas::{
-    CommitId, Digest, EventKey, Moment, ResourceId, ResourceKey, ReviewedPlans, StackRef, Status,
-    Verdict, to_json,
+    CommitId, Digest, EventKey, Moment, ResourceId, ResourceKey, ReviewedPlans, to_json,
 };
 
-use crate::codec::{decode, millis, parse};
-use crate::{Durable, Error, Health, Ledger, keys};
+pub use self::unapplied::Unapplied;
+use crate::codec::{decode, millis};
+use crate::{Durable, Error, Ledger, keys};
 
 const FOLDER: &str = "sets";
 const PARTS_KEPT: Duration = Duration::from_hours(1);
@@ -30,6 +30,10 @@ pub struct Set {
     pub removed: Vec<Removed>,
     /// What the last event that changed something has put or deleted.
     pub last_sent: BTreeSet<ResourceKey>,
+    /// For its members and those in `removed`.
+    pub sent: BTreeMap<ResourceKey, LastSent>,
+    /// The changes in `sent` whose rollouts were abandoned. Their stops expire.
+    pub abandoned: BTreeSet<EventKey>,
     /// The commit that the set is at, and then those that are known to be older.
     pub commits: Vec<CommitId>,
     pub commit_time: Option<Moment>,
@@ -63,13 +67,14 @@ pub struct Removed {
     pub is_large_loss: bool,
 }
 
-/// What keeps some stacks from their desired state, other than time and people's stops.
-#[derive(Debug, Default)]
-pub struct Unapplied {
-    /// The resources that have failed, or await approval.
-    pub resources: BTreeSet<ResourceKey>,
-    /// The stacks whose last result was `blocked`.
-    pub blocked: BTreeSet<StackRef>,
+/// What a set has last sent of one resource. Redis may lose that version before any stack has it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LastSent {
+    /// `None` for a deletion.
+    pub digest: Option<Digest>,
+    pub change: EventKey,
+    /// Just before the version's stamp.
+    pub at: u64,
 }
 
 impl Ledger {
@@ -93,27 +98,6 @@ impl Ledger {
                 members.filter(|it| wanted.contains(it)).map(|it| (it, stored.name.clone())),
             );
         }
-        Ok(found)
-    }
-
-    pub async fn unapplied(&self, stacks: &BTreeSet<&StackRef>) -> Result<Unapplied, Error> {
-        let read = |stack: &&StackRef| Cmd::hmget(keys::of("work", stack), &["health", "verdict"]);
-        let reads = Vec::from_iter(stacks.iter().map(read));
-        let states: Vec<(Option<String>, Option<String>)> = self.each(reads).await?;
-        let mut found = Unapplied::default();
-        for (stack, (health, verdict)) in stacks.iter().zip(states) {
-            let health: Health = health.and_then(|it| decode(&it).ok()).unwrap_or_default();
-            found.resources.extend(health.failures.into_iter().flat_map(|it| it.resources));
-            let verdict = verdict.and_then(|it| decode::<Verdict>(&it).ok());
-            if verdict.is_some_and(|it| it.status == Status::Blocked) {
-                found.blocked.insert((*stack).clone());
-            }
-        }
-        let (ids,): (Vec<String>,) =
-            self.query(redis::pipe().zrange(keys::single("pending_plans"), 0, -1)).await?;
-        let ids = ids.iter().map(|id| parse(id)).collect::<Result<Vec<Digest>, _>>()?;
-        let plans = try_join_all(Vec::from_iter(ids.iter().map(|id| self.plan(id)))).await?;
-        found.resources.extend(plans.into_iter().flatten().flat_map(|it| it.requested_by));
         Ok(found)
     }
 
