@@ -51,7 +51,7 @@ def test_a_set_deletes_what_it_has_lost_and_nothing_of_anyone_else(fleet):
         ("a", "one", "abcx", "belongs to the set two"),
         ("a", "one", "abcy", "was sent by b"),
         ("reader", "three", "y", "would need the role"),
-        ("a", "one", "", "no resources"),
+        ("a", "one", "", "the folder has no"),
     ]:
         refused = sync(who, name, names)
         assert (refused.code, why in refused.stderr) == (2, True), refused

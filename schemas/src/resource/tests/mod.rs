@@ -330,7 +330,10 @@ fn labelled() -> Accounts {
 
 #[test]
 fn a_selection_reads_as_if_each_account_were_written_out_and_a_named_account_wins() {
-    let read = |data| parse_resources(&data, intake(&labelled())).unwrap();
+    let read = |data: Value| {
+        let copies = parse_resources(&data, intake(&labelled())).unwrap();
+        Vec::from_iter(copies.iter().map(Resource::digest))
+    };
     let group = |field: &str, value| json!({"kind": "iam_group", "name": "g", field: value});
     assert_eq!(
         read(group("accounts", json!({"org": 1}))),

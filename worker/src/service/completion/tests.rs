@@ -318,12 +318,13 @@ fn a_result_and_the_history_count_what_every_attempt_did() {
     assert_eq!((statuses(&first), first.outcome.outcome), ([].into(), RunStatus::Failed));
 
     let again = Claim { made: first.made, ..claim(&["ann"], 2) };
-    for (last, status) in
-        [(planning("r2", &[]), Status::Applied), (stopped("r2", refused()), Status::Failed)]
-    {
+    for (last, status, detail) in [
+        (planning("r2", &[]), Status::Applied, "1 create, in 2 attempts"),
+        (stopped("r2", refused()), Status::Failed, "1 create, in 2 attempts; refused"),
+    ] {
         let last = ended(&again, last);
         assert_eq!((statuses(&last), last.report.changes.create), ([("ann", status)].into(), 1));
-        assert_eq!(last.audit.unwrap().detail.unwrap(), "1 create, in 2 attempts");
+        assert_eq!(last.audit.unwrap().detail.unwrap(), detail);
     }
 }
 
