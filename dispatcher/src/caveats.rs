@@ -45,6 +45,12 @@ pub(crate) fn of_set(name: &str) -> String {
     )
 }
 
+pub(crate) fn of_stopped_selector(name: &str) -> String {
+    format!(
+        "The earlier selector of {name} was stopped, so no new account gets it until you send it again."
+    )
+}
+
 fn lost_credentials(user: &str, before: Option<&Value>, after: Option<&Value>) -> Vec<String> {
     let [before, after] = [before, after].map(credentials);
     let lost = BTreeSet::from_iter(before.difference(&after).map(|(what, _)| what));

@@ -135,7 +135,8 @@ impl Commands {
         let known = self.ledger.look_up(&keys).await?;
         let mut stacks =
             BTreeSet::from_iter(known.resources.values().flat_map(|it| it.stacks.clone()));
-        let checked = async {
+        let earlier = selectors::earlier(&self.ledger, change_id).await?;
+        let mut check = || {
             let event = Event::new(String::new(), String::new(), Request::Put(undo.resources()?));
             let mut requests = event.request.requests();
             requests.extend(undo.deletions());
@@ -144,24 +145,20 @@ impl Commands {
                 return Err(Forbidden(problem.message).into());
             }
             undo.check(&known)?;
-            selectors::earlier(&self.ledger, change_id)
-                .await?
-                .map(drop)
-                .map_err(CommandError::Refused)
+            earlier.as_ref().map(drop).map_err(|why| CommandError::Refused(why.clone()))
         };
-        let refusal = match checked.await {
-            Ok(()) => None,
-            Err(error @ CommandError::Ledger(_)) => return Err(error),
-            Err(refusal) => Some(refusal.to_string()),
-        };
+        let refusal = check().err().map(|it| it.to_string());
+        let stopped =
+            earlier.iter().flat_map(|it| selectors::stopped(it)).map(caveats::of_stopped_selector);
         let PastVersion { actor, at, .. } = undo.steps[0].version.clone();
         let warnings = BTreeSet::from_iter(undo.steps.iter().flat_map(|it| {
             let [before, after] = [&it.before, &it.after].map(|it| it.as_ref().map(|(it, _)| it));
             caveats::of(&it.id, before, after, it.version.forget)
         }));
         let sets = BTreeSet::from_iter(self.ledger.sets_of(&keys).await?.into_values());
-        let mut warnings =
-            Vec::from_iter(sets.iter().map(|it| caveats::of_set(it)).chain(warnings));
+        let mut warnings = Vec::from_iter(
+            sets.iter().map(|it| caveats::of_set(it)).chain(stopped).chain(warnings),
+        );
         if warnings.len() > WARNINGS_SHOWN {
             let more = warnings.split_off(WARNINGS_SHOWN).len();
             warnings.push(format!("There are {more} more warnings like these."));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tfleet_ledger::{Durable, DurableWrite, Error, Ledger};
-use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Selection};
+use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Kind, Selection};
 
-use super::standing::{FOLDER, Standing};
-use crate::access::Principal;
+use super::standing::{FOLDER, Proof, Standing};
+use crate::access::{Forbidden, Principal};
 
 /// The selectors of one kind and name, around a change.
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,7 +45,16 @@ pub(crate) async fn earlier(
         let now = stored.value.iter().flat_map(|it| &it.selectors);
         let [now, then] = [Vec::from_iter(now), Vec::from_iter(&replaced.after.selectors)]
             .map(|all| Vec::from_iter(all.into_iter().map(|it| (&it.selectors, &it.original))));
-        if now != then {
+        // A user is one resource, so its earlier version names the accounts of that time.
+        let placed = stored.value.iter().flat_map(|it| it.placed.keys());
+        let has_moved = kind_of(&stored.name) == Some(Kind::IamUser)
+            && !placed.eq(replaced.after.placed.keys());
+        if has_moved {
+            return Err(format!(
+                "other accounts have come to match {} since: send the version that you want",
+                stored.name
+            ));
+        } else if now != then {
             return Err(format!(
                 "the selectors of {} have changed since: undo the later changes first",
                 stored.name
@@ -54,6 +63,42 @@ pub(crate) async fn earlier(
         Ok((stored, replaced))
     };
     Ok(stored.into_iter().zip(replaced.into_values()).map(check).collect())
+}
+
+/// Requires the right to publish each selector's resource wherever that selector has put it, since
+/// its copies may all be unchanged.
+pub(crate) fn authorize(
+    earlier: &[(Durable<Standing>, Replaced)],
+    who: &Principal,
+    accounts: &Accounts,
+) -> Result<(), Forbidden> {
+    for (stored, Replaced { before, after }) in earlier {
+        let Some(kind) = kind_of(&stored.name) else { continue };
+        for (name, account) in accounts {
+            let [before, after] = [before, after].map(|it| it.placed.get(&account.id));
+            let mut copies = before
+                .into_iter()
+                .chain(after)
+                .filter(|_| before != after)
+                .flat_map(|it| &it.names);
+            if !copies.all(|copy| who.may_publish(kind, copy, name)) {
+                return Err(Forbidden(
+                    "the change concerns selectors that you may not publish".into(),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The selectors that would come back although a person has stopped them.
+pub(crate) fn stopped(earlier: &[(Durable<Standing>, Replaced)]) -> impl Iterator<Item = &str> {
+    let has_stopped = |it: &Standing| it.selectors.iter().any(|it| it.proof == Proof::Stopped);
+    earlier.iter().filter(move |(_, it)| has_stopped(&it.before)).map(|(stored, _)| &*stored.name)
+}
+
+fn kind_of(name: &str) -> Option<Kind> {
+    name.split('/').next()?.parse().ok()
 }
 
 /// The writes that put the earlier selectors back, under the rights of whoever undoes the change.

@@ -83,6 +83,9 @@ impl Dispatcher {
         undo.check(&known)?;
         let earlier =
             selectors::earlier(&self.ledger, change_id).await?.map_err(CommandError::Refused)?;
+        if !event.dryrun {
+            selectors::authorize(&earlier, who, accounts)?;
+        }
         let selectors = selectors::restore(earlier, (event, who), accounts, &mut requests);
         let (set, undoes) = (SetChange::default(), Some(change_id));
         let change = Change { event, requests, known, set, selectors, undoes, reason };

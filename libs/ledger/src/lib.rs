@@ -75,7 +75,7 @@ pub use restore::Saved;
 pub use rollout::{Ahead, Contents, Rollout, RolloutState, Transition};
 pub use rollouts::{DueRollout, StoredRollout};
 pub use runs::{LastRun, RunDetail, RunEnd, RunVerdict};
-pub use sets::{Removed, Set, SetDocuments, SetOwner, Unapplied};
+pub use sets::{LastSent, Removed, Set, SetDocuments, SetOwner, Unapplied};
 pub use singleton::SingletonTask;
 pub use stops::StoppedVersion;
 pub use versions::{NewVersion, PastVersion, VersionDecision};
