@@ -14,6 +14,8 @@ use crate::remote;
 pub(crate) enum Exit {
     #[default]
     Success,
+    /// Only on request, since a report that finds drift has done its job.
+    Drifted,
     Held,
     Failed,
     BadInput,
@@ -69,6 +71,7 @@ impl From<Exit> for ExitCode {
             Exit::Failed => 1,
             Exit::BadInput => 2,
             Exit::Held => 3,
+            Exit::Drifted => 4,
         })
     }
 }

@@ -51,10 +51,10 @@ class Client:
     ) -> "Sent":
         return self.send(delete_event(kind, name, account, revision))
 
-    def command(self, name: str, **data: object) -> "Sent":
+    def command(self, name: str, /, **data: object) -> "Sent":
         return self.send(command_event(name, **data))
 
-    def ask(self, name: str, **data: object) -> Json:
+    def ask(self, name: str, /, **data: object) -> Json:
         """The answer to a command that no result follows."""
         return dict(self.command(name, **data).accepted()["answer"])
 

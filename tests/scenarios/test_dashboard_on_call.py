@@ -46,7 +46,7 @@ def test_a_wrong_address_is_found_and_undone_by_keyboard_alone(fleet, visit, scr
     keys.type("a typo\n")
 
     expect(heading).to_contain_text("1 applied")
-    assert fleet.prod.values("example.org")["www.example.org.", "A"] == ["192.0.2.1"]
+    assert fleet.prod.values("example.org")["www.example.org", "A"] == ["192.0.2.1"]
 
 
 def test_a_change_is_listed_once_and_its_groups_are_decided_with_the_odd_one_first(fleet, visit):

@@ -52,10 +52,10 @@ def test_a_wrong_address_is_found_explained_and_undone_in_three_commands(fleet):
 
     dry = fleet.tfleet("undo", wrong["change_id"], "--dry-run")
     assert '["192.0.2.66"] → ["192.0.2.1"]' in dry.stdout, dry
-    assert fleet.prod.values("example.org")["www.example.org.", "A"] == ["192.0.2.66"]
+    assert fleet.prod.values("example.org")["www.example.org", "A"] == ["192.0.2.66"]
     undone = fleet.tfleet("undo", wrong["change_id"], "--json", "--reason", "a typo")
     assert (undone.code, undone.result["status"]) == (0, "applied"), undone
-    assert fleet.prod.values("example.org")["www.example.org.", "A"] == ["192.0.2.1"]
+    assert fleet.prod.values("example.org")["www.example.org", "A"] == ["192.0.2.1"]
 
     newest = fleet.tfleet("get", "route53_zone", "example.org", "--versions", "--json").lines[0]
     assert (newest["undoes"], newest["reason"]) == (wrong["change_id"], "a typo")
@@ -103,7 +103,7 @@ def test_an_undo_deletes_what_was_created_under_the_guard_and_says_what_cannot_c
     }
     held = undoing.results()["prod/route53/example.com"]
     approved = fleet.tfleet("approve", held["plan_id"], "--wait")
-    assert (approved.code, fleet.prod.zones()) == (0, ["example.org."]), approved
+    assert (approved.code, fleet.prod.zones()) == (0, ["example.org"]), approved
 
     back = fleet.client.ask("change.show_undo", change_id=held["change_id"])
     assert [it["action"] for it in back["resources"]] == ["create", "update"]
@@ -186,8 +186,8 @@ def test_undoing_a_change_puts_the_earlier_selector_back(fleet):
     fleet.configure(accounts={"new": {"labels": {"ring": "a"}}})
     services.reload()
     fleet.client.wait_until(new.zones, "the new account to get the zone")
-    fleet.client.wait_until(lambda: ("www.example.org.", "A") in new.values("example.org"), "www")
-    assert new.values("example.org")["www.example.org.", "A"] == ["192.0.2.1"]
+    fleet.client.wait_until(lambda: ("www.example.org", "A") in new.values("example.org"), "www")
+    assert new.values("example.org")["www.example.org", "A"] == ["192.0.2.1"]
 
 
 def test_an_undo_keeps_a_users_keys_and_is_refused_after_a_forget(fleet, enter):

@@ -1,6 +1,6 @@
 """One change to many accounts takes one review and one approval."""
 
-from harness.api import grant
+from harness.api import Api, grant
 from harness.pgp import Keyring
 from harness.resources import delete_event, put_event, user
 from scenarios.checks import assert_one_sentence, verdict
@@ -16,7 +16,7 @@ def test_a_leaver_goes_from_every_account_with_one_approval_but_for_the_odd_one(
     ann["spec"]["pgp_key"] = enter(Keyring(fleet.folder / "gnupg")).curve25519("ann").base64
     assert fleet.submit(ann).code == 0
     fleet.dev.iam.attach_user_policy(
-        UserName="ann", PolicyArn=fleet.dev.aws_policy("AdministratorAccess")
+        UserName="ann", PolicyArn="arn:aws:iam::aws:policy/AdministratorAccess"
     )
 
     deleted = fleet.tfleet("delete", "iam_user", "ann")
@@ -51,7 +51,7 @@ def test_an_approval_covers_later_waves_as_far_as_its_approver_may_and_the_plans
     fleet.configure(access={"four_eyes": True})
     grant(fleet, "token:ci", "admin")
     grant(fleet, "token:sre", "approver", accounts=["dev", "staging", "lab"])
-    api = fleet.api(fleet.dispatcher())
+    api = Api(fleet.url(fleet.dispatcher()))
     fleet.worker()
     ci, sre = api.signed("ci"), api.signed("sre")
 
@@ -104,7 +104,7 @@ def test_rejecting_a_change_stops_it_wherever_the_caller_may_though_it_needs_no_
     fleet.configure(rollout={"waves": [{"ring": "canary"}]}, dispatcher={"sweep": "100ms"})
     grant(fleet, "token:ci", "admin")
     grant(fleet, "token:sre", "approver", accounts=["dev", "staging"])
-    api = fleet.api(fleet.dispatcher())
+    api = Api(fleet.url(fleet.dispatcher()))
     fleet.worker()
     ci, sre = api.signed("ci"), api.signed("sre")
     assert fleet.tfleet("pause", "dev").code == 0

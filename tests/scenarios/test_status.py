@@ -32,7 +32,7 @@ def test_a_drift_report_fails_a_job_only_on_request(fleet):
     assert fleet.tfleet("reconcile", "--fail-on-drift").code == 0
     deletion = {
         "Action": "DELETE",
-        "ResourceRecordSet": fleet.prod.records("example.org")["www.example.org.", "A"],
+        "ResourceRecordSet": fleet.prod.records("example.org")["www.example.org", "A"],
     }
     fleet.prod.route53.change_resource_record_sets(
         HostedZoneId=fleet.prod.zone_id("example.org"), ChangeBatch={"Changes": [deletion]}

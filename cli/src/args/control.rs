@@ -51,6 +51,9 @@ pub(crate) struct Reconcile {
     /// Repair drift, with the same approvals as any other change
     #[arg(long)]
     pub(crate) repair: bool,
+    /// Exit with 4 if a stack has drifted
+    #[arg(long, conflicts_with = "no_wait")]
+    pub(crate) fail_on_drift: bool,
     #[command(flatten)]
     pub(crate) waiting: WaitOptions,
 }

@@ -35,6 +35,7 @@ Exit status:
   2  bad input or usage
   1  failed or cancelled
   3  awaiting approval, waiting or blocked
+  4  drift, with `reconcile --fail-on-drift`
   0  anything else"
 )]
 pub(crate) struct Args {

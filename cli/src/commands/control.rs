@@ -5,19 +5,25 @@ use serde_json::json;
 use tfleet_dispatcher::Cancellation;
 use tfleet_dispatcher::answers::{Overridden, RemainingPauses};
 use tfleet_ledger::Pause;
-use tfleet_schemas::{Command, Request, Scope};
+use tfleet_schemas::{Command, Request, Scope, Status};
 
 use super::context::Context;
 use super::submit;
 use crate::args::{Control, Reconcile};
 use crate::exit::Exit;
 use crate::output;
+use crate::output::Results;
 
 pub(super) async fn reconcile(context: &Context, args: &Reconcile) -> Result<Exit> {
-    let Reconcile { target, repair, waiting } = args;
+    let Reconcile { target, repair, fail_on_drift, waiting } = args;
     let scope = if *repair { context.target(target) } else { context.scope(target.scope.clone()) }?;
     let request = Request::Command(Command::Reconcile { scope, repair: *repair });
-    submit::publish(context, &submit::event(context, request), waiting).await
+    let mut results = Results::new(context.json, false);
+    let replies =
+        submit::exchange(context, &submit::event(context, request), waiting, &mut results).await;
+    let exit = results.finish();
+    let has_drift = replies?.results.iter().any(|it| it.outcome.verdict.status == Status::Drifted);
+    Ok(if *fail_on_drift && has_drift { exit.max(Exit::Drifted) } else { exit })
 }
 
 pub(super) async fn cancel(context: &Context, Control { target, why }: &Control) -> Result<Exit> {
