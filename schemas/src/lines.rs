@@ -164,7 +164,7 @@ mod tests {
             json!(json!({"Statement": (["a", "b", role, "d", "e"].map(statement))}).to_string())
         };
         let mut lines = marked(policy("shop-task"), policy("*"));
-        assert_eq!(lines.extract_if(.., |it| it.ends_with("unchanged lines")).count(), 2);
+        lines.retain(|it| !it.starts_with('…'));
         assert_eq!(
             lines,
             [

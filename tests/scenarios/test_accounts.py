@@ -85,7 +85,7 @@ def test_a_fleet_follows_its_organization_and_new_labels_lift_no_freeze_unasked(
     fleet.configure(freezes=[FREEZE])
     grant(fleet, "token:owner", "approver", accounts=["prod"])
     grant(fleet, "token:root", "admin")
-    fleet.configure(access={"open_amqp": "admin"})
+    fleet.configure(access={"open_amqp": True})
     dispatcher = fleet.dispatcher()
     fleet.worker()
     api = Api(fleet.url(dispatcher))

@@ -99,13 +99,13 @@ impl Principal {
         })
     }
 
-    pub(crate) fn may_publish(&self, kind: Kind, name: &str, account: &AccountName) -> bool {
+    pub(crate) fn may_send(&self, kind: Kind, name: &str, account: &AccountName) -> bool {
         self.with(Right::Publish).any(|it| it.has_account(account) && it.has_resource(kind, name))
     }
 
     /// Whether a request is for a module that the principal may not publish.
     pub(super) fn is_untrusted(&self, request: &ChangeRequest) -> bool {
-        let may_publish = |account| self.may_publish(Kind::Module, &request.id.name, &account);
+        let may_publish = |account| self.may_send(Kind::Module, &request.id.name, &account);
         let parts = request.placements.iter().filter_map(|(it, part)| Some((it, part.as_ref()?)));
         let mut accounts = parts.flat_map(|(stack, part)| {
             part.other_accounts().into_iter().flatten().chain([stack.account.clone()])
@@ -118,7 +118,7 @@ impl Principal {
     pub(crate) fn without_secrets(&self, request: &ChangeRequest) -> BTreeSet<String> {
         let needs = &request.version.controls.needs;
         let may_publish = |ResourceRef { account, key }: ResourceRef| {
-            self.may_publish(key.kind(), key.name(), &account)
+            self.may_send(key.kind(), key.name(), &account)
         };
         let is_untrusted = self.is_untrusted(request);
         let is_foreign = |origin: &Origin| {

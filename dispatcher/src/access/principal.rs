@@ -107,10 +107,7 @@ impl Principal {
 
     /// Whether the caller may publish the module or the cluster that a stack is for.
     pub(crate) fn may_publish(&self, stack: &StackRef) -> bool {
-        stack.module().is_some_and(|key| {
-            self.with(Right::Publish)
-                .any(|it| it.has_account(&stack.account) && it.has_resource(key.kind(), key.name()))
-        })
+        stack.module().is_some_and(|key| self.may_send(key.kind(), key.name(), &stack.account))
     }
 
     pub(crate) fn sees_account(&self, account: &AccountName) -> bool {

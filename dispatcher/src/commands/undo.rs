@@ -87,7 +87,7 @@ impl Commands {
             }
         }
         let wanted = own.iter().flat_map(|(key, both)| both.iter().map(move |it| (*key, it)));
-        let documents = self.documents_of(wanted).await?;
+        let documents = self.documents_of(Vec::from_iter(wanted).into_iter()).await?;
         let (mut steps, mut is_hidden) = (Vec::new(), false);
         for (key, [version, newest]) in own {
             let [before, after, now] = [&version.before, &version.after, &newest.after]

@@ -81,7 +81,7 @@ pub(crate) fn authorize(
                 .chain(after)
                 .filter(|_| before != after)
                 .flat_map(|it| &it.names);
-            if !copies.all(|copy| who.may_publish(kind, copy, name)) {
+            if !copies.all(|copy| who.may_send(kind, copy, name)) {
                 return Err(Forbidden(
                     "the change concerns selectors that you may not publish".into(),
                 ));
