@@ -1,10 +1,9 @@
 """Accounts come from an organization, keep their stacks when renamed, and can be let go of."""
 
-import signal
-
 from harness.api import Api, grant
 from harness.modules import ECHO, allow_modules, module, output_of
 from harness.organization import Organization, directory_role
+from harness.reloading import Reloading
 from harness.resources import group, record, user, zone
 from harness.results import applies
 from harness.waiting import wait_until
@@ -31,16 +30,6 @@ def await_account(fleet, name, field):
 
 def site(account, *records):
     return zone(f"{account}.example", *records, account=account)
-
-
-def reload(services):
-    before = [len(it.logs("configuration reloaded")) for it in services]
-    for service, count in zip(services, before, strict=True):
-        service.signal(signal.SIGHUP)
-        service.wait_until(
-            lambda it=service, count=count: len(it.logs("configuration reloaded")) > count,
-            "it reloaded",
-        )
 
 
 def test_run_takes_its_accounts_from_the_organization_and_keeps_the_last_good_list(sandbox):
@@ -145,14 +134,14 @@ def test_an_account_that_is_set_aside_fails_no_rollout_and_catches_up_if_it_come
 
 
 def test_an_account_that_has_left_the_configuration_can_be_addressed_and_retired(fleet):
-    services = [fleet.dispatcher(), fleet.worker()]
+    services = Reloading(fleet)
     applies(fleet, site("dev"))
     held = fleet.client.delete("route53_zone", "dev.example", account="dev")
     plan = held.result()["plan_id"]
     fleet.client.ask("stack.pause", scope="dev")
 
     fleet.configure(accounts={"dev": None})
-    reload(services)
+    services.reload()
     mark = fleet.cloud.mark()
     assert verdict(held.result(final=True)) == SET_ASIDE
     assert listed(fleet)["dev"]["set_aside"] == "missing"
@@ -168,7 +157,7 @@ def test_an_account_that_has_left_the_configuration_can_be_addressed_and_retired
 
 def test_stacks_resources_plans_and_pauses_follow_an_account_s_id(fleet):
     allow_modules(fleet)
-    services = [fleet.dispatcher(), fleet.worker()]
+    services = Reloading(fleet)
     source = module("net", ECHO, variables={"value": "prod/iam"})
     taker = module("app", ECHO, "dev", variables_from={"value": output_of("net", account="prod")})
     delegation = record(
@@ -182,8 +171,8 @@ def test_stacks_resources_plans_and_pauses_follow_an_account_s_id(fleet):
     # Another account takes over the old name at the same time.
     tables = fleet.config["accounts"]
     fleet.configure(accounts={"live": tables["prod"], "prod": tables["staging"], "staging": None})
-    reload(services)
-    services[0].wait_for_log("account renamed", to="live")
+    services.reload()
+    services.dispatcher.wait_for_log("account renamed", to="live")
 
     stacks = {"live/iam", "live/module/net", "live/route53/prod.example"}
     assert fleet.status().keys() == stacks | {"dev/module/app", "dev/route53/dev.example"}

@@ -206,5 +206,5 @@ def test_an_undo_keeps_a_users_keys_and_is_refused_after_a_forget(fleet, enter):
     assert "pgp_key" in fleet.tfleet("get", "iam_user", "ann").stdout
 
     held = fleet.tfleet("delete", "iam_user", "ann", "--json").lines[0]
-    assert fleet.tfleet("delete", "iam_user", "ann", "--forget").code == 0
+    assert fleet.tfleet("delete", "iam_user", "ann", "--forget").code == 3
     assert_one_sentence(fleet.tfleet("undo", held["change_id"]), 2, "has changed since")

@@ -144,7 +144,7 @@ def test_every_route_and_command_is_open_to_its_roles_and_within_their_scope_alo
         for name, unseen in [("other-account", "prod|ann\\b"), ("other-kind", '"iam"|/iam|ann\\b')]:
             answer = ask(api.signed(name), route, data)
             if answer.status != 403:
-                assert roles == VIEW or NOTHING in answer.body.decode(), (name, route, answer)
+                assert roles == VIEW or status == answer.status == 404, (name, route, answer)
                 assert not re.search(unseen, answer.body.decode()), (name, route, answer)
 
     for name in ("other-account", "other-kind"):
