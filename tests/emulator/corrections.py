@@ -1,5 +1,6 @@
 """Where moto's answer differs from AWS's in a way that the provider acts on."""
 
+import json
 from typing import Any
 
 from moto.awslambda.models import LambdaFunction
@@ -71,14 +72,21 @@ def _keep_the_logging_of_functions() -> None:
 
 def _keep_the_policies_of_queues() -> None:
     """The provider waits until it reads back what it has set. moto never answers with the
-    `RedriveAllowPolicy`, and drops the `Policy` when any other attribute is set."""
+    `RedriveAllowPolicy`, drops the `Policy` when any other attribute is set, and puts spaces in the
+    `RedrivePolicy`."""
     queue: Any = Queue
     queue.redrive_allow_policy = None
     queue.BASE_ATTRIBUTES = [*queue.BASE_ATTRIBUTES, "RedriveAllowPolicy"]
-    assign = queue._set_attributes
+    assign, read = queue._set_attributes, queue.attributes.fget
 
     def assigned(it: Any, attributes: dict[str, Any], now: float | None = None) -> None:
         assign(it, {"Policy": getattr(it, "_policy_json", None) and it.policy} | attributes, now)
         it.redrive_allow_policy = it.redrive_allow_policy or None
 
-    queue._set_attributes = assigned
+    def attributes(it: Any) -> dict[str, Any]:
+        found: dict[str, Any] = read(it)
+        if found.get("RedrivePolicy"):
+            found["RedrivePolicy"] = json.dumps(it.redrive_policy, separators=(",", ":"))
+        return found
+
+    queue._set_attributes, queue.attributes = assigned, property(attributes)

@@ -14,7 +14,7 @@ def lasting(redis):
 
 
 def test_redis_stops_growing_under_a_steady_load(fleet):
-    fleet.configure(retention={"events": "2s", "runs": "2s", "versions": "2s"})
+    fleet.configure(retention={"events": "2s", "runs": "2s", "versions": "2s", "plans": "1s"})
     fleet.up()
     client, redis = fleet.client, fleet.redis.client
 

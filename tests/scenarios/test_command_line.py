@@ -121,8 +121,8 @@ def test_doctor_names_each_thing_that_is_wrong(fleet):
 
 def test_the_settings_in_the_manual_s_page_on_control_are_a_valid_configuration(sandbox):
     blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/control.md").read_text(), re.DOTALL)
-    [selecting] = re.findall(
-        r"```yaml\n(.*?)```", (ROOT / "docs/resources.md").read_text(), re.DOTALL
+    [selecting, _] = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/selectors.md").read_text(), re.DOTALL
     )
     (sandbox.folder / "tfleet.toml").write_text("\n".join(blocks))
     (sandbox.folder / "group.yaml").write_text(selecting)

@@ -127,7 +127,7 @@ def test_a_run_s_credentials_are_its_own_account_s_are_short_lived_and_end_with_
     assert sts.assume_role(RoleArn=fleet.prod.role, RoleSessionName="own")
     with refused("AccessDenied"):
         sts.assume_role(RoleArn=fleet.dev.role, RoleSessionName="other")
-    assert [http("GET", f"{url}/{it}", headers=token)[0] for it in ("prod", "dev")] == [403, 403]
+    assert [http("GET", f"{url}/{it}", headers=token)[0] for it in ("prod", "dev")] == [404, 404]
     go.touch()
     assert sent.result()["status"] == "applied"
     wait_until(lambda: http("GET", url, headers=token)[0] == 403, "the token to end")

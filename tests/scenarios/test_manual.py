@@ -25,6 +25,8 @@ FENCED = re.compile(r"^( *)```(.*)\n((?s:.*?))^\1```$", re.MULTILINE)
 ANY_ID = "0" * 32
 PLACEHOLDERS = {
     "PLAN_ID": ANY_ID,
+    "CHANGE_ID": ANY_ID,
+    "GROUP_ID": ANY_ID,
     "RUN_ID": ANY_ID,
     "ROLLOUT_ID": ANY_ID,
     "ACCOUNT": "prod",
@@ -221,7 +223,7 @@ def test_the_commands_and_options_that_the_prose_names_exist(page):
     mentions = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose)]
 
     for mention in (it for it in mentions if re.match(r"tfleet [a-z]", it)):
-        command = re.match(r"tfleet ((?:dead|rollout|state) [a-z]+|[a-z-]+)", mention)[1]
+        command = re.match(r"tfleet ((?:account|dead|rollout|state) [a-z]+|[a-z-]+)", mention)[1]
         options = set(re.findall(r"--[a-z-]+", help_of(command)))
         assert set(re.findall(r"--[a-z-]+", mention)) <= options, mention
 

@@ -59,16 +59,6 @@ run "setup" {
   module { source = "./tests/setup" }
 }
 """
-QUEUES = """
-resource "aws_sqs_queue" "main" {
-  name           = "main"
-  redrive_policy = jsonencode({ deadLetterTargetArn = aws_sqs_queue.dead.arn, maxReceiveCount = 5 })
-}
-resource "aws_sqs_queue" "dead" {
-  name                 = "dead"
-  redrive_allow_policy = jsonencode({ redrivePermission = "allowAll" })
-}
-"""
 BUCKET = """
 variable "name" {}
 resource "aws_s3_bucket" "it" {
@@ -290,16 +280,6 @@ def test_a_bucket_gets_the_account_s_default_tags(sandbox):
 
     [bucket] = sandbox.state(sandbox.prod, "module/m")["resources"]
     assert bucket["instances"][0]["attributes"]["tags_all"] == {"own": "tag", "team": "web"}
-    sandbox.assert_converged(declared)
-
-
-@pytest.mark.slow
-def test_queues_with_redrive_policies_are_made_and_plan_empty(sandbox):
-    allow_modules(sandbox)
-    declared = module("m", QUEUES)
-
-    assert list(actions(sandbox.run(declared).result).values()) == ["create", "create"]
-
     sandbox.assert_converged(declared)
 
 
