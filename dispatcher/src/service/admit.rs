@@ -150,20 +150,20 @@ impl Dispatcher {
 
         let reason = reason.or(event.overridefreeze.as_deref());
         let sender = versions::Origin { event, actor, undoes, reason };
-        let versions =
-            versions::prepare(&self.ledger, sender, event.resources(), &known, &accepted).await?;
+        let altered = versions::prepare(&self.ledger, sender, &known, &accepted).await?;
         let replaced = selectors::replaced_by(&self.ledger, &selectors).await?;
 
         let settle = Debounce { quiet: self.settings.settle, limit: self.settings.settle_max };
         if !self.ledger.admit(&known, &accepted, origin, settle).await? {
             return Ok(None);
         }
+        self.stored.notify_one();
         // The selectors come first, so that no undo finds the versions without them.
         let noted = async {
-            if !(replaced.is_empty() || versions.is_empty()) {
+            if !(replaced.is_empty() || altered.is_empty()) {
                 self.ledger.note_replaced_selectors(&key, &replaced).await?;
             }
-            self.ledger.add_versions(&versions).await
+            versions::store(&self.ledger, altered).await
         };
         if let Err(error) = noted.await {
             tracing::warn!(%error, "this change is missing from its resources' versions");

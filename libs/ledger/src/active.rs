@@ -67,6 +67,30 @@ impl StackContents {
     }
 }
 
+/// A placement as Redis has it. That of a large zone takes a while to decode.
+#[derive(Debug)]
+pub struct StoredPlacement {
+    stack: StackRef,
+    desired: Option<String>,
+    active: Option<String>,
+    stop: Option<String>,
+}
+
+impl StoredPlacement {
+    /// `None` if the stack does not have the resource.
+    pub fn decode(self) -> Option<Placement> {
+        let Self { stack, desired, active, stop } = self;
+        let desired = decode::<RawEntry>(&desired?).ok()?;
+        Some(Placement {
+            stack,
+            is_pending: active.is_some(),
+            stop: stop.and_then(|stop| stop_of(&stop, desired.version.stamp)),
+            active: active.map_or_else(|| Some(desired.clone()), |it| decode(&it).ok()),
+            desired,
+        })
+    }
+}
+
 impl Ledger {
     /// The resources of a stack whose newest version no run has applied.
     pub async fn pending_resources(&self, stack: &StackRef) -> Result<Vec<ResourceKey>, Error> {
@@ -124,6 +148,13 @@ impl Ledger {
         &self,
         pairs: &[(&ResourceKey, &StackRef)],
     ) -> Result<Vec<Option<Placement>>, Error> {
+        Ok(self.stored_placements(pairs).await?.into_iter().map(StoredPlacement::decode).collect())
+    }
+
+    pub async fn stored_placements(
+        &self,
+        pairs: &[(&ResourceKey, &StackRef)],
+    ) -> Result<Vec<StoredPlacement>, Error> {
         let mut placements = Vec::new();
         for batch in pairs.chunks(BATCH) {
             let mut read = redis::pipe();
@@ -136,14 +167,7 @@ impl Ledger {
             for (_, stack) in batch {
                 let [desired, active, stop]: [Option<String>; 3] =
                     [take(replies)?, take(replies)?, take(replies)?];
-                let desired = desired.and_then(|it| decode::<RawEntry>(&it).ok());
-                placements.push(desired.map(|desired| Placement {
-                    stack: (*stack).clone(),
-                    is_pending: active.is_some(),
-                    stop: stop.and_then(|stop| stop_of(&stop, desired.version.stamp)),
-                    active: active.map_or_else(|| Some(desired.clone()), |it| decode(&it).ok()),
-                    desired,
-                }));
+                placements.push(StoredPlacement { stack: (*stack).clone(), desired, active, stop });
             }
         }
         Ok(placements)

@@ -53,7 +53,7 @@ use serde::Deserialize;
 use tfleet_schemas::Secret;
 
 pub use accounts::{Retirement, StoredAccounts};
-pub use active::{Placement, RawEntry, StackContents, StopKind};
+pub use active::{Placement, RawEntry, StackContents, StopKind, StoredPlacement};
 pub use changes::{EarlyDecision, Member, StoredChange};
 pub use complete::{Completion, Next, Timers};
 pub use connection::Ledger;
