@@ -30,6 +30,7 @@ from bench import (
     sets,
     stored,
     tag,
+    versions,
 )
 from bench.common import Setup
 from bench.figures import Figure
@@ -52,6 +53,7 @@ EXPERIMENTS = {
         scaling,
         dashboard,
         search,
+        versions,
         dns,
         iam,
         groups,

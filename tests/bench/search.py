@@ -1,4 +1,4 @@
-"""A search among 1,000,000 records, and one resource's versions in a fleet with a long history."""
+"""A search among 1,000,000 records, and among a tenth as many."""
 
 import time
 from collections.abc import Callable
@@ -12,10 +12,9 @@ from bench.common import TIMEOUT, Setup
 from bench.figures import Figure, RatioAtMost, Series
 from harness.fleet import Fleet
 from harness.process import Json
-from harness.resources import group, put_event, record, zone
+from harness.resources import put_event, record, zone
 
 REQUESTS = 20
-VERSIONS = 10
 MEMORY_LIMIT = 1 << 30
 
 
@@ -38,15 +37,6 @@ class Contender:
             records = (record(f"host{n}", "A", address(number * each + n)) for n in range(each))
             self.send([put_event(zone(f"zone{number}.example", *records, account=account))])
 
-    def add_history(self, entries: int) -> None:
-        """Each event makes an entry, and a version of a resource."""
-        accounts = list(self.fleet.accounts)
-        self.send([put_event(named("watched", n)) for n in range(VERSIONS)])
-        for start in range(VERSIONS, entries, 1000):
-            numbers = range(start, min(start + 1000, entries))
-            others = (named(f"g{n % 2000}", n, accounts[n % len(accounts)]) for n in numbers)
-            self.send([put_event(it) for it in others])
-
     def peak_memory(self) -> int:
         """Linux keeps the most that a process has ever had."""
         process = psutil.Process(self.dispatcher.pid)
@@ -60,10 +50,6 @@ def address(number: int) -> str:
     return f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}"
 
 
-def named(name: str, version: int, account: str = "prod") -> Json:
-    return group(name, account, managed_policies=[f"arn:aws:iam::aws:policy/Version{version}"])
-
-
 def milliseconds(request: Callable[[], object], times: int = REQUESTS) -> float:
     def once() -> float:
         began = time.perf_counter()
@@ -74,10 +60,6 @@ def milliseconds(request: Callable[[], object], times: int = REQUESTS) -> float:
 
 
 def measure(setup: Setup) -> list[Figure]:
-    return [*searches(setup), versions(setup)]
-
-
-def searches(setup: Setup) -> list[Figure]:
     accounts, each = setup.size(1000, 5), setup.size(1000, 100)
     queries = {
         "an address": (address(accounts * each // 20), 1),
@@ -108,20 +90,3 @@ def searches(setup: Setup) -> list[Figure]:
         Figure(f"Search: {work}", large, small, RatioAtMost(3, 1.5), notes if hits == 0 else [])
         for (work, (large, small)), (_, hits) in zip(series.items(), queries.values(), strict=True)
     ]
-
-
-def versions(setup: Setup) -> Figure:
-    entries = setup.size(100_000, 200)
-    series = []
-    for size in (entries, entries // 10):
-        with Fleet(setup.services) as fleet:
-            contender = Contender(fleet, 100 if not setup.smoke else 3)
-            contender.add_history(size)
-
-            def read(contender: Contender = contender) -> None:
-                answer = contender.api.get("resources/iam_group/watched", account="prod")
-                assert len(answer.ok["versions"]) == VERSIONS
-
-            samples = [milliseconds(read) for _ in range(setup.rounds)]
-            series.append(Series(f"{size:,} entries in the fleet", "ms", samples))
-    return Figure("One resource's history", series[0], series[1], RatioAtMost(1.5, 1.1))
