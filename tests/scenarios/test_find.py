@@ -208,3 +208,19 @@ def test_an_undo_keeps_a_users_keys_and_is_refused_after_a_forget(fleet, enter):
     held = fleet.tfleet("delete", "iam_user", "ann", "--json").lines[0]
     assert fleet.tfleet("delete", "iam_user", "ann", "--forget").code == 3
     assert_one_sentence(fleet.tfleet("undo", held["change_id"]), 2, "has changed since")
+
+
+def test_the_selector_of_a_rejected_undo_goes_to_no_further_account(fleet):
+    fleet.configure(accounts={"dev": {"labels": {"ring": "a"}}})
+    fleet.up()
+    selecting = {"kind": "route53_zone", "name": "example.org", "accounts": {"ring": "a"}}
+    applies(fleet, selecting | {"spec": {"records": []}})
+    added = applies(fleet, selecting | {"spec": www("192.0.2.1")["spec"]})
+
+    held = fleet.client.command("change.undo", change_id=added["change_id"]).result()
+    fleet.client.ask("plan.reject", plan_id=held["plan_id"])
+
+    def stored():
+        return fleet.redis.client.hget("tfleet:1:durable:selectors", "route53_zone/example.org")
+
+    fleet.client.wait_until(lambda: '"proof":"stopped"' in stored(), "the selector to stop")

@@ -121,6 +121,9 @@ def test_a_selector_goes_from_a_set_with_the_copies_that_it_has_made_since(fleet
     assert sync("dev") == {"dev"}
     assert sync("dev", "prod") == {"prod"}
     assert sync("prod") == {"dev"}
+    # The set still knows its selector after someone has sent that file without --sync.
+    same = {"kind": "route53_zone", "name": "s.example", "spec": {"records": []}}
+    assert fleet.submit(same | {"accounts": {"env": ["prod"]}}).code == 0
     fleet.configure(accounts={"staging": {"labels": {"env": "prod"}}})
     services.reload()
     wait_until(lambda: zones(fleet.staging), "the selector to reach staging")

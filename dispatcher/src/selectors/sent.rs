@@ -177,7 +177,15 @@ impl Sent<'_> {
         requests: &mut [ChangeRequest],
         copies: &[usize],
     ) -> BTreeMap<AccountId, Placed> {
-        let (selector, mut placed) = (self.selector(Some(original), stamp), BTreeMap::new());
+        let (mut selector, mut placed) = (self.selector(Some(original), stamp), BTreeMap::new());
+        let is_same =
+            |it: &&StandingSelector| it.original.is_some() && it.selectors == selector.selectors;
+        let earlier =
+            standing.selectors.iter().find(is_same).filter(|_| self.event.set.sync.is_none());
+        if let Some(earlier) = earlier {
+            selector.first_change =
+                Some(std::mem::replace(&mut selector.change, earlier.change.clone()));
+        }
         for index in copies {
             let request = &mut requests[*index];
             request.version.selection = Some(Selection::Sent);

@@ -31,11 +31,12 @@ pub(crate) struct StandingSelector {
     /// The accounts that a user's `access` names, which no selector concerns.
     pub(super) named: BTreeSet<AccountId>,
     pub(super) sender: Sender,
+    /// What its set knows it by. A plain put or an undo leaves that as it is.
     pub(crate) change: EventKey,
     /// When it was sent, as in a version.
     pub(super) stamp: u64,
     pub(crate) proof: Proof,
-    /// The change that has sent its copies, if a set has since kept it without sending them again.
+    /// The change that has sent its copies, if that is not `change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) first_change: Option<EventKey>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_ledger::{Durable, DurableWrite, Error, Ledger};
 use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Kind, Selection};
 
-use super::standing::{FOLDER, Proof, Standing};
+use super::standing::{FOLDER, Proof, Standing, StandingSelector, kind_of};
 use crate::access::{Forbidden, Principal};
 
 /// The selectors of one kind and name, around a change.
@@ -47,7 +47,7 @@ pub(crate) async fn earlier(
             .map(|all| Vec::from_iter(all.into_iter().map(|it| (&it.selectors, &it.original))));
         // A user is one resource, so its earlier version names the accounts of that time.
         let placed = stored.value.iter().flat_map(|it| it.placed.keys());
-        let has_moved = kind_of(&stored.name) == Some(Kind::IamUser)
+        let has_moved = matches!(kind_of(&stored.name), Ok(Kind::IamUser))
             && !placed.eq(replaced.after.placed.keys());
         if has_moved {
             return Err(format!(
@@ -73,7 +73,7 @@ pub(crate) fn authorize(
     accounts: &Accounts,
 ) -> Result<(), Forbidden> {
     for (stored, Replaced { before, after }) in earlier {
-        let Some(kind) = kind_of(&stored.name) else { continue };
+        let Ok(kind) = kind_of(&stored.name) else { continue };
         for (name, account) in accounts {
             let [before, after] = [before, after].map(|it| it.placed.get(&account.id));
             let mut copies = before
@@ -93,12 +93,13 @@ pub(crate) fn authorize(
 
 /// The selectors that would come back although a person has stopped them.
 pub(crate) fn stopped(earlier: &[(Durable<Standing>, Replaced)]) -> impl Iterator<Item = &str> {
-    let has_stopped = |it: &Standing| it.selectors.iter().any(|it| it.proof == Proof::Stopped);
+    let has_stopped = |it: &Standing| it.selectors.iter().any(is_stopped);
     earlier.iter().filter(move |(_, it)| has_stopped(&it.before)).map(|(stored, _)| &*stored.name)
 }
 
-fn kind_of(name: &str) -> Option<Kind> {
-    name.split('/').next()?.parse().ok()
+/// One that was replaced in mid-rollout has never been let through.
+fn is_stopped(selector: &StandingSelector) -> bool {
+    selector.proof == Proof::Stopped || (selector.proof == Proof::Pending && selector.had_waves)
 }
 
 /// The writes that put the earlier selectors back, under the rights of whoever undoes the change.
@@ -110,10 +111,19 @@ pub(crate) fn restore(
 ) -> BTreeMap<String, DurableWrite> {
     let mut restored = BTreeMap::new();
     for (stored, Replaced { mut before, after }) in earlier {
+        let is_new = |stamp| before.selectors.iter().all(|it| it.stamp != stamp);
+        let undone = after.selectors.iter().rfind(|it| it.original.is_some() && is_new(it.stamp));
         let is_back = |stamp| after.selectors.iter().all(|it| it.stamp != stamp);
         for selector in before.selectors.iter_mut().filter(|it| is_back(it.stamp)) {
-            (selector.sender, selector.change) = (who.sender(), event.key());
-            (selector.first_change, selector.had_waves) = (None, false);
+            undone.into_iter().for_each(|it| selector.change = it.change.clone());
+            // An undo can be rejected or abandoned, so it has to be applied somewhere first too.
+            selector.proof = match selector.proof {
+                _ if is_stopped(selector) => Proof::Stopped,
+                Proof::InForce if selector.original.is_some() => Proof::Pending,
+                proof => proof,
+            };
+            selector.sender = who.sender();
+            (selector.first_change, selector.had_waves) = (Some(event.key()), false);
         }
         // An account that has come to match since is then compared with the earlier selectors.
         let placed = stored.value.iter().flat_map(|it| it.placed.clone());

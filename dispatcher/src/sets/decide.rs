@@ -130,7 +130,7 @@ pub(super) fn compare(
     standing: &BTreeMap<Digest, bool>,
     change: &EventKey,
 ) -> Difference {
-    let Progress { set: before, known, unapplied } = progress;
+    let Progress { set: before, known, .. } = progress;
     let version = |key: &ResourceKey| progress.version(key);
     let states = Vec::from_iter(sent.iter().map(|it| (it, it.state(progress, standing))));
     let kept = kept_documents(&states, progress, standing);
@@ -169,6 +169,8 @@ pub(super) fn compare(
             },
             // That removal awaits a person, whatever the account allows.
             Some(gone) if gone.selection == Some(Selection::Unmatched) => continue,
+            // Someone has chosen to leave it in AWS, and a deletion would replace that.
+            Some(gone) if gone.forget => continue,
             Some(_) if !progress.stacks(&key).is_empty() => progress.state(&key, true),
             _ => continue,
         };
@@ -191,7 +193,5 @@ pub(super) fn compare(
     for (key, digest) in changed {
         set.sent.insert(key, LastSent { digest, change: change.clone(), at: known.now });
     }
-    set.abandoned = &unapplied.halted - &unapplied.underway;
-    set.abandoned.retain(|change| set.sent.values().any(|it| it.change == *change));
     Difference { puts, deletions, had, outstanding, kept, set }
 }

@@ -221,7 +221,7 @@ async fn look_up(
     stacks.extend(sent.iter().flat_map(|it| &it.stacks));
     let stacks =
         BTreeSet::from_iter(stacks.into_iter().filter(|it| is_active(it, accounts)).cloned());
-    let unapplied = ledger.unapplied(set, &known, &stacks).await?;
+    let unapplied = ledger.unapplied(&known, &stacks).await?;
     Ok((known, unapplied))
 }
 

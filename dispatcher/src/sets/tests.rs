@@ -122,7 +122,14 @@ fn what_redis_has_lost_is_sent_again_unless_its_rollout_was_abandoned() {
     let halted = Unapplied { halted: [change()].into(), ..Unapplied::default() };
     let found = compared(&after, &[sent('a')], &rebuilt, &halted);
     assert_eq!(counts(&found), (0, 2));
-    assert!(found.set.abandoned.contains(&change()));
+}
+
+#[test]
+fn a_forget_that_awaits_approval_is_not_replaced_by_a_deletion() {
+    let mut known = known(10, "a", "b");
+    assert_eq!(send(&set("ab"), "a", &known, "b").1, "b");
+    known.resources.get_mut(&id('b').key()).unwrap().version.as_mut().unwrap().forget = true;
+    assert_eq!(send(&set("ab"), "a", &known, "b").1, "");
 }
 
 #[test]

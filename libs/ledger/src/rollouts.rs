@@ -195,7 +195,6 @@ impl Ledger {
             "keep_event": millis(self.retention().events),
             "accounts": step.next.as_ref().unwrap_or(rollout).accounts(),
             "halt": halt,
-            "keep_halt": millis(self.retention().logs),
             "is_still": halt.is_some()
                 && step.next.as_ref().is_some_and(|next| next.is_stopped || before.contents.is_none()),
             "event": rollout.id,

@@ -28,6 +28,7 @@ for _, own in ipairs(args.events) do
 end
 call(args.is_still and 'SADD' or 'SREM', key('still_rollouts'), args.event)
 call('SADD', key('delivering'), args.event)
-set_stop('*', 'rollout ' .. args.event, args.halt, not args.rollout and args.keep_halt or nil)
+-- An abandoned rollout's stop stays for good, or its set would send the change again.
+set_stop('*', 'rollout ' .. args.event, args.halt)
 add_to_history(args.audit)
 return true

@@ -31,6 +31,14 @@ for work, versions in pairs(args.stacks) do
       end
     end
   end
+  -- A version that has failed or is blocked has no waiter, and a later run would still apply it.
+  local stops, own = stopped_versions(work), '"events":"' .. args.event:sub(1, 12)
+  for _, resource in ipairs(is_given and {} or call('HKEYS', key('active', work))) do
+    local entry = call('HGET', key('desired', work), resource)
+    if entry and not stops[resource] and entry:find(own, 1, true) then
+      versions[resource], has_waited = stamp_of(entry), true
+    end
+  end
   for resource, stamp in pairs(versions) do
     if stamp_of(call('HGET', key('desired', work), resource)) == stamp then
       withhold(work, resource, events)

@@ -32,8 +32,6 @@ pub struct Set {
     pub last_sent: BTreeSet<ResourceKey>,
     /// For its members and those in `removed`.
     pub sent: BTreeMap<ResourceKey, LastSent>,
-    /// The changes in `sent` whose rollouts were abandoned. Their stops expire.
-    pub abandoned: BTreeSet<EventKey>,
     /// The commit that the set is at, and then those that are known to be older.
     pub commits: Vec<CommitId>,
     pub commit_time: Option<Moment>,

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use tfleet_bucket::Stop;
 use tfleet_schemas::{Digest, EventKey, Kind, ResourceKey, StackRef, Status, Verdict, Version};
 
-use super::Set;
 use crate::codec::{Fields, decode, parse};
 use crate::schedule::BATCH;
 use crate::{Error, Health, Known, Ledger, StoppedVersion, keys};
@@ -45,11 +44,10 @@ impl Ledger {
     /// `known` has the set's resources. Only `stacks` are looked at.
     pub async fn unapplied(
         &self,
-        set: &Set,
         known: &Known,
         stacks: &BTreeSet<StackRef>,
     ) -> Result<Unapplied, Error> {
-        let mut found = Unapplied { halted: set.abandoned.clone(), ..Unapplied::default() };
+        let mut found = Unapplied::default();
         self.find_rollouts(&mut found).await?;
         self.find_behind(&mut found, known, stacks).await?;
 

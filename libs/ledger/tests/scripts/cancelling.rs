@@ -127,6 +127,20 @@ async fn withdrawing_a_queued_change_leaves_other_changes_and_newer_versions() {
 }
 
 #[tokio::test]
+async fn withdrawing_a_change_stops_a_version_that_has_failed() {
+    let fleet = TestLedger::start().await;
+    let mut ann = user("ann", &["prod"]);
+    ann.version.set_event(&Digest::of("1"));
+    fleet.send("1", ann).await;
+    fleet.finish(fleet.begin().await.answering(Status::Failed, Reason::BadValue)).await;
+
+    assert_eq!(withdraw_from_prod(&fleet, "1").await, 1);
+
+    fleet.send("2", user("bob", &["prod"])).await;
+    assert_eq!(fleet.begin().await.claim.cancelled_versions, [key("ann")].into());
+}
+
+#[tokio::test]
 async fn what_is_stopped_while_an_account_is_set_aside_is_not_applied_when_it_is_back() {
     for way in ["cancel", "reject", "abandon"] {
         let fleet = TestLedger::start().await;

@@ -21,12 +21,11 @@ local function write_stop(scope, name, stop)
 end
 
 -- With no value, lifts the stop.
-local function set_stop(scope, name, value, life)
+local function set_stop(scope, name, value)
   local old = read_stop(scope, name)
   if value or (old and old.value) then
     local at = math.max(now, old and old.at + 1 or 0)
-    life = life or (not value and LIFTED_KEPT) or nil
-    write_stop(scope, name, {at = at, value = value, expires = life and at + life})
+    write_stop(scope, name, {at = at, value = value, expires = not value and at + LIFTED_KEPT or nil})
   end
 end
 
