@@ -37,6 +37,7 @@ def registry(sandbox, enter):
     }}"""
     write_files(sandbox.folder, {".tofurc": settings, "token": TOKEN})
     allow_modules(sandbox)
+    sandbox.configure(worker={"data_dir": str(sandbox.folder / "data")})
     sandbox.configure(modules={"hosts": {HOST: {"token_file": "token"}}})
     return registry
 

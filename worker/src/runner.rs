@@ -75,7 +75,8 @@ impl Runner {
     ) -> Result<Self, Failure> {
         let (modules, stores) = (settings.modules.clone(), settings.stores.clone());
         let settings = Settings { modules, stores, ..self.workspace.settings.clone() };
-        let workspace = Workspace { accounts, settings, ..self.workspace.clone() };
+        let names = tfleet_bucket::AccountNames::of(&accounts);
+        let workspace = Workspace { accounts, names, settings, ..self.workspace.clone() };
         let credential_servers = self.credential_servers.serving(aws, &workspace, Some(ledger))?;
         let (terraform_settings, terraform) =
             (self.terraform_settings.clone(), self.terraform.clone());

@@ -80,7 +80,12 @@ async fn require_managed(context: &Context, id: &ResourceId) -> Result<()> {
         .map(async |(account, stack)| {
             let files = bucket.stack(&account, &stack);
             match &id.account {
-                Some(name) => files.named(name, accounts).read_manifest().await,
+                Some(name) => {
+                    files
+                        .named(name, &tfleet_bucket::AccountNames::of(accounts))
+                        .read_manifest()
+                        .await
+                }
                 None => files.read_manifest().await,
             }
         })

@@ -75,7 +75,7 @@ export function stackPage(page, stack) {
 
 /** @param {StackRef} stack @param {Summary | undefined} summary @param {Pause[]} pauses @param {Allowed} may */
 function heading({ account, stack }, summary, pauses, may) {
-  const owner = h("a", { class: "muted", href: href("stacks", { account }) }, account);
+  const owner = h("a", { class: "link", href: href("stacks", { account }) }, account);
   const name = h("span", {}, owner, muted(" / "), decoded(stack));
   // A deleted stack has no summary, but still has its history.
   if (!summary) return h("header", { class: "title" }, h("h1", {}, name));

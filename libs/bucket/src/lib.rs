@@ -52,7 +52,7 @@ pub use locking::Holder;
 pub use manifest::{ManagedBy, Manifest, RejectedPlan, Safeguards, Tracked};
 pub use releases::{Release, Releases};
 pub use s3::AwsAccess;
-pub use stack::StackFiles;
+pub use stack::{AccountNames, StackFiles};
 pub use stops::{Stop, Stops};
 pub use store::{Bucket, Tag, Tagged};
 pub use versions::SavedVersion;

@@ -138,6 +138,9 @@ struct Stored<'a> {
     format: u32,
     /// Also makes each run's manifest differ from the last, so that a dead run's write fails its condition.
     run: &'a RunId,
+    /// The other accounts that it names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    account_ids: BTreeMap<tfleet_schemas::AccountName, AccountId>,
     #[serde(flatten)]
     manifest: &'a Manifest,
 }
@@ -204,7 +207,10 @@ impl StackFiles {
         expected: Option<&Tag>,
         run: &RunId,
     ) -> Result<Tag, Error> {
-        let stored = to_json(&Stored { format: FORMAT, run, manifest });
+        let with = |account_ids| to_json(&Stored { format: FORMAT, run, account_ids, manifest });
+        let plain = with(BTreeMap::new());
+        let ids = self.names.as_ref().map(|it| it.ids_in(&plain)).filter(|it| !it.is_empty());
+        let stored = ids.map_or(plain, with);
         self.bucket.write(&self.key(SUFFIX), stored.into(), expected, run).await
     }
 }
@@ -236,7 +242,12 @@ mod tests {
     #[test]
     fn format_1_is_read_whole_and_written_back_the_same() {
         let manifest = Manifest::decode(FORMAT_1.as_bytes()).unwrap();
-        let stored = Stored { format: FORMAT, run: &"a-run".parse().unwrap(), manifest: &manifest };
+        let stored = Stored {
+            format: FORMAT,
+            run: &"a-run".parse().unwrap(),
+            account_ids: BTreeMap::new(),
+            manifest: &manifest,
+        };
         assert_eq!(
             serde_json::json!(stored),
             serde_json::from_str::<serde_json::Value>(FORMAT_1).unwrap()

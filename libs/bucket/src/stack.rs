@@ -1,5 +1,8 @@
 //! The files of one stack.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use tfleet_schemas::{AccountId, RunId, StackId};
 
@@ -17,11 +20,18 @@ pub struct StackFiles {
     pub(crate) names: Option<Box<Names>>,
 }
 
-/// The name of a stack's account, and the names that accounts had before.
+/// The id of each account, and the names that accounts had before.
+#[derive(Debug, Default)]
+pub struct AccountNames {
+    pub(crate) ids: BTreeMap<AccountName, AccountId>,
+    pub(crate) former: Renames,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Names {
+    /// That of the stack's account.
     pub(crate) own: AccountName,
-    pub(crate) former: Renames,
+    pub(crate) all: Arc<AccountNames>,
 }
 
 impl Bucket {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tfleet_bucket::{Bucket, ManagedBy, Manifest, StackFiles};
+use tfleet_bucket::{AccountNames, Bucket, ManagedBy, Manifest, StackFiles};
 use tfleet_render::Target;
 use tfleet_schemas::{
     Account, AccountId, AccountName, Accounts, Entry, Lookups, ModuleView, Reason, ResourceRef,
@@ -28,6 +28,7 @@ pub(crate) const MANIFESTS_AT_ONCE: usize = 16;
 pub struct Workspace {
     pub(crate) settings: Settings,
     pub(crate) accounts: Accounts,
+    pub(crate) names: Arc<AccountNames>,
     pub(crate) bucket: Bucket,
     pub(crate) data: Arc<DataDir>,
     pub(crate) unsaved_states: UnsavedStates,
@@ -46,6 +47,7 @@ impl Workspace {
         let unsaved_states = UnsavedStates(data.persistent_dir("unsaved")?);
         Ok(Self {
             settings,
+            names: AccountNames::of(&accounts),
             accounts,
             bucket,
             data,
@@ -57,7 +59,7 @@ impl Workspace {
 
     pub fn files(&self, stack: &StackRef) -> Result<StackFiles, Failure> {
         let files = self.bucket.stack(&self.account(&stack.account)?.id, &stack.stack);
-        Ok(files.named(&stack.account, &self.accounts))
+        Ok(files.named(&stack.account, &self.names))
     }
 
     /// A module or a cluster, as its last apply left it.
