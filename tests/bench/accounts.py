@@ -89,7 +89,7 @@ def terragrunt(peer: Sandbox, parallelism: int, command: str, accounts: list[str
         "terragrunt",
         ["terragrunt", "run", "--all", "--tf-path=tofu", *flags, "--", command],
         cli_environment(peer),
-        cwd=peer.folder / "plain",
+        cwd=peer.folder / "plain-tofu",
     )
     outcome = finish(process, TIMEOUT)
     assert outcome.code == 0, outcome
