@@ -98,8 +98,13 @@ def test_a_selector_reaches_only_where_its_sender_may_publish_today(fleet):
     services.reload()
 
     unasked(fleet, results, "staging/iam", "applied")
-    assert "dev" in services.dispatcher.wait_for_log("a selector is not followed")["first"]
+    [warning] = fleet.client.ask("stack.list", scope="*")["warnings"]
+    assert warning.startswith("the selector of iam_group/readers is not followed in dev: ")
     assert fleet.calls(fleet.dev) == []
+
+    label(fleet, dev="lab")
+    services.reload()
+    wait_until(lambda: not fleet.client.ask("stack.list", scope="*").get("warnings"), "no warning")
 
 
 def test_narrowing_holds_the_removal_and_a_deletion_ends_the_selector(fleet):
@@ -141,6 +146,8 @@ def test_a_version_whose_rollout_was_abandoned_goes_to_no_new_account(fleet):
 
     unasked(fleet, results, "dev/iam", "applied")
     assert groups(fleet.dev) == ["others"]
+    [warning] = fleet.client.ask("stack.list", scope="*")["warnings"]
+    assert "iam_group/readers is not followed in dev: this version was stopped" in warning
 
 
 def test_a_removal_is_offered_although_the_narrowing_rollout_was_abandoned(fleet):

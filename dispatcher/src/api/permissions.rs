@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tfleet_ledger::PlanState;
-use tfleet_schemas::{GroupId, PlanId, Received, Request, RolloutId, Scope, ValidationContext};
+use tfleet_schemas::{Command, GroupId, PlanId, RolloutId, Scope};
 
 use super::caller::Call;
-use super::problem::{Problem, Result};
+use super::problem::Result;
 use crate::commands::CommandError;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -63,12 +62,7 @@ async fn of_group(call: &Call, group_id: &GroupId) -> Result<Permissions> {
 
 async fn of(call: &Call, target: Target) -> Result<Permissions> {
     let mut permissions = Permissions::new();
-    for (action, name, data) in commands(target) {
-        let event = json!({"specversion": "1.0", "source": "tfleet-api", "id": "1", "type": name, "data": data});
-        let event = event.to_string();
-        let received = Received::read(event.as_bytes()).map_err(Problem::bad_request)?;
-        let request = received.validate(ValidationContext::default()).map(|it| it.request);
-        let Ok(Request::Command(command)) = request else { continue };
+    for (action, command) in commands(target) {
         let why = match call.dispatcher().commands.authorize(&command, &call.who).await {
             Ok(()) => None,
             Err(CommandError::Forbidden(why)) => Some(why.to_string()),
@@ -79,27 +73,36 @@ async fn of(call: &Call, target: Target) -> Result<Permissions> {
     Ok(permissions)
 }
 
-/// Each action, with its command's type and data.
-fn commands(target: Target) -> Vec<(&'static str, &'static str, Value)> {
+/// Each action, with its command.
+fn commands(target: Target) -> Vec<(&'static str, Command)> {
     match target {
         Target { plan_id: Some(id), .. } => vec![
-            ("approve", "tfleet.plan.approve", json!({"plan_id": id})),
-            ("reject", "tfleet.plan.reject", json!({"plan_id": id})),
+            ("approve", Command::Approve { plan_id: id.clone(), reason: None }),
+            ("reject", Command::Reject { plan_id: id, reason: None }),
         ],
-        Target { rollout_id: Some(id), .. } => vec![
-            ("resume", "tfleet.rollout.resume", json!({"rollout_id": id})),
-            ("abandon", "tfleet.rollout.abandon", json!({"rollout_id": id})),
-        ],
-        Target { scope, .. } => {
-            let scope = scope.unwrap_or(Scope::Fleet);
+        Target { rollout_id: Some(rollout_id), .. } => {
+            let resume = Command::ResumeRollout {
+                rollout_id: rollout_id.clone(),
+                skip_failed: false,
+                skip_wait: false,
+                wave: None,
+                reason: None,
+            };
             vec![
-                ("check", "tfleet.stack.reconcile", json!({"scope": scope})),
-                ("repair", "tfleet.stack.reconcile", json!({"scope": scope, "repair": true})),
-                ("retry", "tfleet.module.retry", json!({"scope": scope})),
-                ("cancel", "tfleet.stack.cancel", json!({"scope": scope})),
-                ("pause", "tfleet.stack.pause", json!({"scope": scope})),
-                ("resume", "tfleet.stack.resume", json!({"scope": scope})),
-                ("override", "tfleet.freeze.override", json!({"scope": scope, "reason": "any"})),
+                ("resume", resume),
+                ("abandon", Command::AbandonRollout { rollout_id, reason: None }),
+            ]
+        }
+        Target { scope, .. } => {
+            let scope = || scope.clone().unwrap_or(Scope::Fleet);
+            vec![
+                ("check", Command::Reconcile { scope: scope(), repair: false }),
+                ("repair", Command::Reconcile { scope: scope(), repair: true }),
+                ("retry", Command::Retry { scope: scope() }),
+                ("cancel", Command::Cancel { scope: scope(), reason: None }),
+                ("pause", Command::Pause { scope: scope(), reason: None }),
+                ("resume", Command::Resume { scope: scope(), reason: None }),
+                ("override", Command::OverrideFreeze { scope: scope(), reason: String::new() }),
             ]
         }
     }

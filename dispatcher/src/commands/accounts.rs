@@ -54,6 +54,14 @@ impl Commands {
             warnings
                 .push(format!("{more} more accounts need a decision: see `tfleet account list`"));
         }
+        // A selector concerns accounts that nobody has named, and its warning may quote any.
+        if who.sees_all_of(&Scope::Fleet) {
+            let mut of_selectors = self.ledger.selector_warnings().await?.into_iter();
+            warnings.extend(of_selectors.by_ref().take(WARNINGS_SHOWN));
+            if let more @ 1.. = of_selectors.len() {
+                warnings.push(format!("{more} more selectors are not followed: see the log"));
+            }
+        }
         Ok(warnings)
     }
 

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tfleet_ledger::{Known, PastVersion};
 use tfleet_schemas::{
-    ChangeId, ChangeRequest, Deletion, Digest, Event, Kind, MarkedLine, Moment, Request, Resource,
-    ResourceId, ResourceKey, Scope,
+    Accounts, ChangeId, ChangeRequest, Deletion, Digest, Event, Kind, MarkedLine, Moment, Request,
+    Resource, ResourceId, ResourceKey, Scope,
 };
 
 use super::resources::{Stored, VersionAction, difference, visible};
-use super::{CommandError, Commands, Result};
+use super::{CommandError, Commands, Result, refuse};
 use crate::access::{Forbidden, Principal};
 use crate::{caveats, document, selectors};
 
@@ -51,6 +51,8 @@ pub(crate) struct Undo {
     steps: Vec<Step>,
     /// Why the change cannot be undone, whatever the resources are now.
     obstacle: Option<Obstacle>,
+    /// The selectors from before the change, or why they cannot come back.
+    selectors: std::result::Result<selectors::Earlier, String>,
 }
 
 #[derive(Debug)]
@@ -122,7 +124,7 @@ impl Commands {
             )));
         }
         let obstacle = is_hidden.then_some(Obstacle::Hidden).or(obstacle);
-        Ok(Undo { steps, obstacle })
+        Ok(Undo { steps, obstacle, selectors: selectors::earlier(&self.ledger, change_id).await? })
     }
 
     pub(crate) async fn undo_preview(
@@ -135,7 +137,9 @@ impl Commands {
         let known = self.ledger.look_up(&keys).await?;
         let mut stacks =
             BTreeSet::from_iter(known.resources.values().flat_map(|it| it.stacks.clone()));
-        let earlier = selectors::earlier(&self.ledger, change_id).await?;
+        let listed = self.ledger.accounts().await?;
+        let listed = listed.list().into_iter().flat_map(|it| &it.accounts);
+        let accounts = listed.filter_map(|it| Some((it.name.clone(), it.account()?))).collect();
         let mut check = || {
             let event = Event::new(String::new(), String::new(), Request::Put(undo.resources()?));
             let mut requests = event.request.requests();
@@ -144,12 +148,11 @@ impl Commands {
             if let Some(problem) = who.authorize_event(&event, &requests, &known).pop() {
                 return Err(Forbidden(problem.message).into());
             }
-            undo.check(&known)?;
-            earlier.as_ref().map(drop).map_err(|why| CommandError::Refused(why.clone()))
+            undo.check((&requests, &known), (&event, who), &accounts)
         };
         let refusal = check().err().map(|it| it.to_string());
         let stopped =
-            earlier.iter().flat_map(|it| selectors::stopped(it)).map(caveats::of_stopped_selector);
+            undo.selectors.iter().flat_map(selectors::stopped).map(caveats::of_stopped_selector);
         let PastVersion { actor, at, .. } = undo.steps[0].version.clone();
         let warnings = BTreeSet::from_iter(undo.steps.iter().flat_map(|it| {
             let [before, after] = [&it.before, &it.after].map(|it| it.as_ref().map(|(it, _)| it));
@@ -217,27 +220,51 @@ impl Undo {
         })
     }
 
-    /// Refuses if a resource is no longer as the change left it.
-    pub(crate) fn check(&self, known: &Known) -> Result<()> {
-        for Step { id, version, content, before, .. } in &self.steps {
-            let newest = known.resources.get(&id.key()).and_then(|it| it.version.as_ref());
-            if newest.map_or((&None, false), |it| (&it.content, it.forget))
-                != (content, version.forget)
-            {
-                return Err(CommandError::Refused(format!(
-                    "{id} has changed since: undo the later changes first, or send the version that you want"
-                )));
-            } else if before.is_some() && version.forget && id.kind.is_module() {
-                return Err(CommandError::Refused(format!(
-                    "{id} was forgotten, so sending it again would make its objects twice: send it with `import` blocks"
-                )));
-            }
+    /// Refuses if the fleet is no longer as the change left it, or `who` may not send its selectors.
+    pub(crate) fn check(
+        &self,
+        (requests, known): (&[ChangeRequest], &Known),
+        (event, who): (&Event, &Principal),
+        accounts: &Accounts,
+    ) -> Result<()> {
+        let mut stacks = requests.iter().flat_map(|it| it.placements.keys());
+        if let Some(gone) = stacks.find(|it| !accounts.contains_key(&it.account)) {
+            return refuse(format!(
+                "the fleet no longer has the account {}: send the version that you want",
+                gone.account
+            ));
+        }
+        self.steps.iter().try_for_each(|step| step.check(known))?;
+        let earlier = self.selectors.as_ref().or_else(|why| refuse(why.clone()))?;
+        if !event.dryrun {
+            selectors::authorize(earlier, who, accounts)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn into_selectors(self) -> selectors::Earlier {
+        self.selectors.unwrap_or_default()
     }
 }
 
 impl Step {
+    fn check(&self, known: &Known) -> Result<()> {
+        let Self { id, version, content, before, .. } = self;
+        let newest = known.resources.get(&id.key()).and_then(|it| it.version.as_ref());
+        if newest.map_or((&None, false), |it| (&it.content, it.forget)) != (content, version.forget)
+        {
+            refuse(format!(
+                "{id} has changed since: undo the later changes first, or send the version that you want"
+            ))
+        } else if before.is_some() && version.forget && id.kind.is_module() {
+            refuse(format!(
+                "{id} was forgotten, so sending it again would make its objects twice: send it with `import` blocks"
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
     fn action(&self) -> VersionAction {
         // What the change only adopted was there before it, and stays.
         let was_adopted = |spec: &Value| {

@@ -112,7 +112,11 @@ impl<'a> Follower<'a> {
             let (copies, sent_at, placed) = match difference {
                 Difference::NoLongerMatches if before.delays_removal(&account.id) => continue,
                 Difference::NoLongerMatches => (Vec::new(), 0, None),
-                Difference::Matches(selector, _) if selector.proof != Proof::InForce => continue,
+                Difference::Matches(selector, _) if selector.proof == Proof::Pending => continue,
+                Difference::Matches(selector, _) if selector.proof == Proof::Stopped => {
+                    refusals.push(format!("{name}: this version was stopped, so send it again"));
+                    continue;
+                }
                 Difference::Matches(selector, basis) => {
                     let mut copies = match self.copies(selector, basis.entry, name) {
                         Ok(copies) => copies,

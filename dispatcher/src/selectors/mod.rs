@@ -20,4 +20,4 @@ pub(crate) use self::proof::{Evidence, note_waves};
 pub(crate) use self::sent::prepare;
 pub(crate) use self::sets::{Withdrawn, placed_by, standing_documents};
 pub(crate) use self::standing::{FOLDER, Standing};
-pub(crate) use self::undo::{authorize, earlier, replaced_by, restore, stopped};
+pub(crate) use self::undo::{Earlier, authorize, earlier, replaced_by, restore, stopped};

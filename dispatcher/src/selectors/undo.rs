@@ -16,6 +16,9 @@ pub(crate) struct Replaced {
     after: Standing,
 }
 
+/// What a change has replaced, each with what is stored now.
+pub(crate) type Earlier = Vec<(Durable<Standing>, Replaced)>;
+
 /// Reads what `writes` are about to replace.
 pub(crate) async fn replaced_by(
     ledger: &Ledger,
@@ -33,11 +36,11 @@ pub(crate) async fn replaced_by(
     replaced.filter_map(Result::transpose).collect()
 }
 
-/// What a change has replaced, each with what is stored now. It is a refusal if that has changed since.
+/// It is a refusal if the selectors have changed since.
 pub(crate) async fn earlier(
     ledger: &Ledger,
     change: &ChangeId,
-) -> Result<Result<Vec<(Durable<Standing>, Replaced)>, String>, Error> {
+) -> Result<Result<Earlier, String>, Error> {
     let replaced: BTreeMap<String, Replaced> =
         ledger.selectors_replaced_by(change).await?.unwrap_or_default();
     let stored = ledger.durable::<Standing>(FOLDER, replaced.keys().cloned().collect()).await?;
@@ -68,7 +71,7 @@ pub(crate) async fn earlier(
 /// Requires the right to publish each selector's resource wherever that selector has put it, since
 /// its copies may all be unchanged.
 pub(crate) fn authorize(
-    earlier: &[(Durable<Standing>, Replaced)],
+    earlier: &Earlier,
     who: &Principal,
     accounts: &Accounts,
 ) -> Result<(), Forbidden> {
@@ -92,7 +95,7 @@ pub(crate) fn authorize(
 }
 
 /// The selectors that would come back although a person has stopped them.
-pub(crate) fn stopped(earlier: &[(Durable<Standing>, Replaced)]) -> impl Iterator<Item = &str> {
+pub(crate) fn stopped(earlier: &Earlier) -> impl Iterator<Item = &str> {
     let has_stopped = |it: &Standing| it.selectors.iter().any(is_stopped);
     earlier.iter().filter(move |(_, it)| has_stopped(&it.before)).map(|(stored, _)| &*stored.name)
 }
@@ -104,7 +107,7 @@ fn is_stopped(selector: &StandingSelector) -> bool {
 
 /// The writes that put the earlier selectors back, under the rights of whoever undoes the change.
 pub(crate) fn restore(
-    earlier: Vec<(Durable<Standing>, Replaced)>,
+    earlier: Earlier,
     (event, who): (&Event, &Principal),
     accounts: &Accounts,
     requests: &mut [ChangeRequest],

@@ -72,20 +72,9 @@ impl Dispatcher {
         let event = &command.with_request(Request::Put(undo.resources()?));
         let mut requests = requests_of(event, who);
         requests.extend(undo.deletions());
-        let mut stacks = requests.iter().flat_map(|it| it.placements.keys());
-        if let Some(gone) = stacks.find(|it| !accounts.contains_key(&it.account)) {
-            return Err(CommandError::Refused(format!(
-                "the fleet no longer has the account {}: send the version that you want",
-                gone.account
-            )));
-        }
         let known = self.known_of(&requests).await?;
-        undo.check(&known)?;
-        let earlier =
-            selectors::earlier(&self.ledger, change_id).await?.map_err(CommandError::Refused)?;
-        if !event.dryrun {
-            selectors::authorize(&earlier, who, accounts)?;
-        }
+        undo.check((&requests, &known), (event, who), accounts)?;
+        let earlier = undo.into_selectors();
         let selectors = selectors::restore(earlier, (event, who), accounts, &mut requests);
         let (set, undoes) = (SetChange::default(), Some(change_id));
         let change = Change { event, requests, known, set, selectors, undoes, reason };

@@ -20,8 +20,15 @@ const NAMES_AT_ONCE: usize = 50;
 const ENTRIES_IN_AN_EVENT: usize = 20_000;
 const CHECK_PATIENCE: Duration = Duration::from_mins(1);
 
-/// The names of the selectors that wait for a change, and how that change stood when it was last read.
-type Waiting = BTreeMap<EventKey, (Progress, BTreeSet<String>)>;
+/// The selectors that wait for changes.
+#[derive(Default)]
+struct Waiting {
+    /// How each change stood when it was last read, and the names of its selectors.
+    changes: BTreeMap<EventKey, (Progress, BTreeSet<String>)>,
+    cursor: u64,
+}
+
+/// Whether a change is under way, the size of its record, and how many results it awaits.
 type Progress = (bool, usize, Option<i64>);
 
 /// One event, as it is being put together.
@@ -29,12 +36,14 @@ struct Draft {
     event: Event,
     requests: Vec<ChangeRequest>,
     standing: Vec<(Durable<Standing>, Standing)>,
+    /// For each selector that was looked at, why accounts that match it are left as they are.
+    refusals: BTreeMap<String, Vec<String>>,
 }
 
 impl Dispatcher {
     /// Runs until the rules change.
     pub(super) async fn follow_selectors(&self, rules: &Rules) {
-        let (mut has_looked_at_all, mut waiting) = (false, Waiting::new());
+        let (mut has_looked_at_all, mut waiting) = (false, Waiting::default());
         loop {
             let followed = self.follow_once(rules, !has_looked_at_all, &mut waiting).await;
             has_looked_at_all = followed.unwrap_or_else(|error| {
@@ -67,12 +76,7 @@ impl Dispatcher {
         if all || doubts {
             names.extend(self.ledger.durable_names(FOLDER).await?);
         }
-        for change in Vec::from_iter(waiting.keys().cloned()) {
-            let (now, (before, _)) = (self.progress_of(&change).await?, &waiting[&change]);
-            if now != *before && !now.0 {
-                names.extend(waiting.remove(&change).into_iter().flat_map(|(_, names)| names));
-            }
-        }
+        names.extend(self.take_ready(waiting).await?);
 
         // A user may need a group that another selector brings, so users come last.
         let mut names = Vec::from_iter(names);
@@ -90,6 +94,20 @@ impl Dispatcher {
         Ok(true)
     }
 
+    /// The selectors whose changes have no waves to go, and have moved since they were last read.
+    async fn take_ready(&self, waiting: &mut Waiting) -> Result<BTreeSet<String>, Error> {
+        let progressed = self.ledger.progressed(&mut waiting.cursor).await?;
+        let mut ready = BTreeSet::new();
+        for change in progressed.unwrap_or_else(|| waiting.changes.keys().cloned().collect()) {
+            let Some((before, _)) = waiting.changes.get(&change) else { continue };
+            let now @ (is_underway, ..) = self.progress_of(&change).await?;
+            if now != *before && !is_underway {
+                ready.extend(waiting.changes.remove(&change).into_iter().flat_map(|it| it.1));
+            }
+        }
+        Ok(ready)
+    }
+
     /// Gives an event for the first of `names`, and how many those are.
     async fn draft(
         &self,
@@ -100,12 +118,14 @@ impl Dispatcher {
     ) -> Result<(Draft, usize), Error> {
         let id = format!("{}{}", Selection::EVENT_PREFIX, uuid::Uuid::now_v7());
         let event = Event::new(SOURCE.to_owned(), id, Request::Put(Vec::new()));
-        let mut draft = Draft { event, requests: Vec::new(), standing: Vec::new() };
+        let (requests, standing, refusals) = Default::default();
+        let mut draft = Draft { event, requests, standing, refusals };
         let mut used = 0;
         let mut progress = BTreeMap::<EventKey, Progress>::new();
         let mut evidence = BTreeMap::<EventKey, Evidence>::new();
         for batch in names.chunks(NAMES_AT_ONCE) {
             for stored in self.ledger.durable::<Standing>(FOLDER, batch.to_vec()).await? {
+                draft.refusals.insert(stored.name.clone(), Vec::new());
                 let Some(mut standing) = stored.value.clone() else { continue };
                 for change in standing.awaited() {
                     if evidence.contains_key(&change) {
@@ -117,20 +137,13 @@ impl Dispatcher {
                 standing.judge(&self.ledger, &stored.name, &evidence, &rules.accounts).await?;
                 for change in standing.awaited() {
                     let first = (progress[&change], BTreeSet::new());
-                    waiting.entry(change).or_insert(first).1.insert(stored.name.clone());
+                    waiting.changes.entry(change).or_insert(first).1.insert(stored.name.clone());
                 }
                 let (subject, fleet) =
                     ((&*stored.name, &mut standing), (&rules.accounts, &rules.access));
                 let Followed { requests, refusals } =
                     follow(&self.ledger, subject, (&draft.event, doubts), fleet).await?;
-                if let Some(first) = refusals.first() {
-                    tracing::warn!(
-                        resource = stored.name,
-                        accounts = refusals.len(),
-                        first,
-                        "a selector is not followed"
-                    );
-                }
+                draft.refusals.insert(stored.name.clone(), refusals);
                 if !requests.is_empty() || stored.value.as_ref() != Some(&standing) {
                     draft.requests.extend(requests);
                     draft.standing.push((stored, standing));
@@ -154,7 +167,7 @@ impl Dispatcher {
     /// Gives `false` if an event has changed one of the selectors or their resources meanwhile.
     async fn store_draft(
         &self,
-        Draft { event, mut requests, mut standing }: Draft,
+        Draft { event, mut requests, mut standing, mut refusals }: Draft,
         accounts: &Accounts,
     ) -> Result<bool, Error> {
         let _lock = self.intake_lock.lock().await;
@@ -193,9 +206,12 @@ impl Dispatcher {
             conflicts::find(&self.ledger, &requests, &known, &accept(&requests)).await?;
         let mut refused = BTreeSet::new();
         for (index, cause) in conflicts {
-            tracing::warn!(resource = %requests[index].id, cause, "a selector is not followed");
-            refused.insert(name_and_account(&requests[index], accounts));
+            let (name, account) = name_and_account(&requests[index], accounts);
+            let why = format!("{}: {cause}", requests[index].id);
+            refusals.entry(name.clone()).or_default().push(why);
+            refused.insert((name, account));
         }
+        self.warn_of(refusals).await?;
         requests.retain(|it| !refused.contains(&name_and_account(it, accounts)));
         for (stored, new) in &mut standing {
             let own = refused.iter().filter(|(name, _)| *name == stored.name);
@@ -226,6 +242,22 @@ impl Dispatcher {
             self.stored.notify_one();
         }
         Ok(is_stored)
+    }
+
+    async fn warn_of(&self, refusals: BTreeMap<String, Vec<String>>) -> Result<(), Error> {
+        let warning = |(resource, all): (String, Vec<String>)| {
+            let text = all.first().map(|first| {
+                let accounts = all.len();
+                tracing::warn!(resource, accounts, first, "a selector is not followed");
+                let others = match accounts - 1 {
+                    0 => String::new(),
+                    more => format!(", and {more} more"),
+                };
+                format!("the selector of {resource} is not followed in {first}{others}")
+            });
+            (resource, text)
+        };
+        Ok(self.ledger.set_selector_warnings(&refusals.into_iter().map(warning).collect()).await?)
     }
 }
 

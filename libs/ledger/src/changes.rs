@@ -90,6 +90,15 @@ impl Ledger {
         Ok(Some(change))
     }
 
+    /// The changes that have had a result or started a wave since `cursor`, which it moves on. Once a
+    /// minute it gives `None`, for any change: nothing notes an expiry, or an older worker's result.
+    pub async fn progressed(&self, cursor: &mut u64) -> Result<Option<BTreeSet<ChangeId>>, Error> {
+        let (now, changes): (u64, Option<Vec<String>>) =
+            self.invoke(&script::PROGRESSED, json!({"since": cursor})).await?;
+        *cursor = now;
+        changes.map(|all| all.iter().map(|it| parse(it)).collect()).transpose()
+    }
+
     pub async fn change_of_group(&self, group: &GroupId) -> Result<Option<ChangeId>, Error> {
         let (change,): (Option<String>,) =
             self.query(redis::pipe().get(keys::of("group", group))).await?;

@@ -45,6 +45,7 @@ scripts! {
     LOSE_RUN = "lua/lose_run.lua" + ENDS;
     OVERDUE = "lua/overdue.lua";
     OVERRIDE_FREEZE = "lua/override_freeze.lua";
+    PROGRESSED = "lua/progressed.lua" + RESULTS;
     READY = "lua/ready.lua" + CHECKS;
     RECLAIM = "lua/reclaim.lua" + ENDS;
     RENAME_ACCOUNTS = "lua/rename_accounts.lua" + STOPS + DURABLE + ACCOUNTS;

@@ -72,6 +72,27 @@ impl Ledger {
         Ok(all)
     }
 
+    /// Why selectors have not gone to accounts that match them.
+    pub async fn selector_warnings(&self) -> Result<BTreeSet<String>, Error> {
+        let (all,) = self.query(redis::pipe().hvals(keys::single("selector_warnings"))).await?;
+        Ok(all)
+    }
+
+    /// Sets or ends the warning of each of these selectors.
+    pub async fn set_selector_warnings(
+        &self,
+        warnings: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), Error> {
+        let (key, mut write) = (keys::single("selector_warnings"), redis::pipe());
+        for (name, warning) in warnings {
+            match warning {
+                Some(text) => write.hset(&key, name, text).ignore(),
+                None => write.hdel(&key, name).ignore(),
+            };
+        }
+        self.query(&write).await
+    }
+
     /// Stores the list. The events that wait in an account that it sets aside get their final results,
     /// and the work of an account that is back becomes due. Gives `false` if `before` is out of date.
     pub async fn store_accounts(

@@ -40,6 +40,7 @@
 --   accounts_version   string  the stamp of the fleet's list of accounts, which is a durable value
 --   set_aside          hash    account -> the result that its events get
 --   account_warnings   hash    account, or `*` -> what an operator has to decide
+--   selector_warnings  hash    kind and name -> why a selector has not gone to accounts that match it
 --   pauses             hash    scope -> who paused it, and the result that waiting events get
 --   stops:<scope>      hash    name -> a pause, a cancellation, a rejection or a halt: see stops.lua
 --   stopped            set     the scopes that have stops
@@ -53,6 +54,7 @@
 --   still_rollouts     set     those of them that go no further until someone resumes them
 --   rollouts_of:<account> set  those of them that have yet to reach one of the account's stacks
 --   indexed_rollouts   set     those of them that `rollouts_of` covers. Format 1 had neither
+--   progressed         zset    changes, by when they last had a result or ended a delivery; expires
 --   staged:<event>     hash    stack -> the entries that a rollout or a large event is to store there
 --   undelivered:<event> hash   the stacks that are to get those entries now: see delivery.rs
 --   delivering         set     the events that have such stacks

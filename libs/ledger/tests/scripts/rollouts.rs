@@ -140,3 +140,17 @@ async fn a_rollout_is_found_by_an_accounts_new_name() {
     let found = fleet.moving_rollouts(&"live".parse().unwrap()).await.unwrap();
     assert_eq!(found, [stored.rollout.id]);
 }
+
+#[tokio::test]
+async fn a_change_is_listed_as_having_progressed_when_a_stack_gives_it_a_result() {
+    let (fleet, mut cursor) = (TestLedger::start().await, 0);
+    assert_eq!(fleet.progressed(&mut cursor).await.unwrap(), None);
+
+    // One of the two may fall in a new minute.
+    let mut listed = Vec::new();
+    for name in ["ann", "bob"] {
+        let change = fleet.apply(name, user(name, &["dev"])).await.event;
+        listed.extend(fleet.progressed(&mut cursor).await.unwrap().map(|it| it.contains(&change)));
+    }
+    assert!(matches!(listed[..], [true] | [true, true]), "{listed:?}");
+}

@@ -13,6 +13,12 @@ local function open_event(receipt)
 end
 
 local RESULTS_KEPT = 50000
+local PROGRESS_KEPT = 60000
+
+local function note_progress(change)
+  call('ZADD', key('progressed'), now, change)
+  call('PEXPIRE', key('progressed'), PROGRESS_KEPT)
+end
 
 -- Puts a result in the outbox, as last tried at `tried`, and in the stream of results.
 local function store_result(event, stack, text, tried, keep)
@@ -22,7 +28,9 @@ local function store_result(event, stack, text, tried, keep)
   local took = accepted_at and now - accepted_at or ''
   call('XADD', key('results'), 'MAXLEN', '~', RESULTS_KEPT, '*', 'answer', text, 'took', took)
   call('PEXPIRE', key('results'), keep)
-  call('ZADD', key('rollouts_due'), 'XX', 0, call('HGET', key('event', event), 'part_of') or event)
+  local change = call('HGET', key('event', event), 'part_of') or event
+  call('ZADD', key('rollouts_due'), 'XX', 0, change)
+  note_progress(change)
 end
 
 -- An event is kept while a stack owes it a result. A rollout also needs the results of its event and
