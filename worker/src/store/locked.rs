@@ -12,6 +12,7 @@ use bytes::Bytes;
 use tfleet_bucket::{ExistingState, ManagedBy, Manifest, Tag, Tagged};
 use tfleet_schemas::Reason;
 use tfleet_terraform::State;
+use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use super::lock::{LockRequest, digest, parse};
@@ -39,10 +40,14 @@ pub(crate) struct LockedStack<'a> {
 impl<'a> LockedStack<'a> {
     /// Reads the stack without locking it.
     pub(crate) async fn read_only(lock: LockRequest<'a>) -> Result<Self, Failure> {
-        let (state, stored_manifest) =
-            tokio::try_join!(lock.files.read_state(), lock.files.read_manifest())?;
+        // A large state and its manifest take about as long to parse, so each gets a thread.
+        let state = async {
+            let read = lock.files.read_state().await?;
+            spawn_blocking(|| parse(read)).await.expect("parsing does not panic")
+        };
+        let manifest = async { Ok::<_, Failure>(lock.files.read_manifest().await?) };
+        let ((stored_state, state_tag), stored_manifest) = tokio::try_join!(state, manifest)?;
         let manifest = stored_manifest.as_ref().map(|it| it.value.clone()).unwrap_or_default();
-        let (stored_state, state_tag) = parse(state)?;
         Ok(Self {
             lock,
             is_locked: false,

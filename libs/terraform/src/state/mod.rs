@@ -48,7 +48,7 @@ struct Object {
 }
 
 #[derive(Deserialize)]
-struct File {
+struct File<R = Box<RawValue>> {
     version: u32,
     serial: u64,
     lineage: String,
@@ -56,8 +56,8 @@ struct File {
     terraform_version: String,
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
-    #[serde(default)]
-    resources: Vec<Box<RawValue>>,
+    #[serde(default = "Vec::new")]
+    resources: Vec<R>,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +76,13 @@ pub(crate) struct Name {
     name: String,
 }
 
+/// It repeats the fields of [`Name`], since serde cannot flatten beside a raw value.
 #[derive(Deserialize)]
 struct Resource {
+    module: Option<String>,
+    mode: String,
+    r#type: String,
+    name: String,
     #[serde(default)]
     provider: String,
     instances: Vec<Instance>,
@@ -104,6 +109,14 @@ impl Name {
 }
 
 impl Instance {
+    fn id(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Attributes {
+            id: String,
+        }
+        Some(serde_json::from_str::<Attributes>(self.attributes.as_ref()?.get()).ok()?.id)
+    }
+
     fn attribute<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let attributes: BTreeMap<&str, &RawValue> =
             serde_json::from_str(self.attributes.as_ref()?.get()).ok()?;
@@ -118,7 +131,7 @@ pub(crate) fn unreadable(error: serde_json::Error) -> Error {
 
 impl State {
     pub fn parse(bytes: Bytes) -> Result<Self, Error> {
-        let file: File = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        let file: File<Resource> = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if file.version != FORMAT {
             return Err(Error::State(format!("it has format {}", file.version)));
         }
@@ -126,24 +139,30 @@ impl State {
         let (mut objects, mut ids, mut providers) =
             (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         let (mut instances, mut every_identity) = (BTreeSet::new(), BTreeSet::new());
-        for raw in file.resources {
-            let name: Name = serde_json::from_str(raw.get()).map_err(unreadable)?;
-            let resource: Resource = serde_json::from_str(raw.get()).map_err(unreadable)?;
-            let (is_managed, address) = (name.mode != "data", name.address());
-            for instance in resource.instances.iter().filter(|_| is_managed) {
-                let full = full_address(&address, instance.index_key.as_ref());
-                let Instance { deposed, status, .. } = instance;
-                let id: Option<String> = instance.attribute("id");
-                ids.extend(
-                    deposed.is_none().then(|| (full.clone(), id.clone().unwrap_or_default())),
-                );
-                every_identity.insert((full.clone(), deposed.clone(), id, status.clone()));
-                instances.insert(full);
+        for Resource { module, mode, r#type, name, provider, instances: own } in file.resources {
+            let (is_managed, is_only) = (mode != "data", own.len() == 1);
+            let (address, mut first) = (Name { module, mode, r#type, name }.address(), None);
+            for instance in own {
+                let id = instance.id();
+                if is_managed {
+                    let full = full_address(&address, instance.index_key.as_ref());
+                    let Instance { deposed, status, .. } = &instance;
+                    if deposed.is_none() {
+                        ids.insert(full.clone(), id.clone().unwrap_or_default());
+                    }
+                    every_identity.insert((
+                        full.clone(),
+                        deposed.clone(),
+                        id.clone(),
+                        status.clone(),
+                    ));
+                    instances.insert(full);
+                }
+                first.get_or_insert(Object { id, instance, is_only });
             }
-            let is_only = resource.instances.len() == 1;
-            if let Some(instance) = resource.instances.into_iter().next() {
-                objects.insert(address, Object { id: instance.attribute("id"), instance, is_only });
-                providers.insert(resource.provider);
+            if let Some(object) = first {
+                objects.insert(address, object);
+                providers.insert(provider);
             }
         }
         let identities: Vec<_> = objects
