@@ -18,7 +18,9 @@ class Cost:
 
 def measure(setup: Setup) -> list[Figure]:
     count = setup.size(setup.accounts, 2)
-    few, many = change_in(setup, max(1, count // 10)), change_in(setup, count)
+    # A provider grows until `pool_max_runs` ends it, so the small fleet needs several turns.
+    few = change_in(setup, max(1, count // 10), turns=setup.size(5, 1))
+    many = change_in(setup, count, turns=1)
     work = f"One user changes in {count:,} accounts"
     return [
         Figure(work, many.wall, few.wall, RatioAtMost(11, 10)),
@@ -27,14 +29,15 @@ def measure(setup: Setup) -> list[Figure]:
     ]
 
 
-def change_in(setup: Setup, count: int) -> Cost:
-    """It runs once, being the sum of many runs."""
+def change_in(setup: Setup, count: int, turns: int) -> Cost:
     cost = Cost(*(Series(f"{count:,} accounts", unit) for unit in ("s", "s", "MB")))
     with Fleet(setup.services) as fleet:
         accounts = fleet.add_accounts(*(f"account{number}" for number in range(count)))
         services, patience = [fleet.dispatcher(), fleet.worker()], TIMEOUT + 5 * count
         applied(fleet.client.put(tagged("bot", 0, *accounts)), patience)
-        with peak_memory(cost.memory, services), cpu_time(cost.cpu, services), cost.wall.timing():
-            applied(fleet.client.put(tagged("bot", 1, *accounts)), patience)
-        check_tag("bot", 1, *accounts)
+        with peak_memory(cost.memory, services):
+            for version in range(1, turns + 1):
+                with cpu_time(cost.cpu, services), cost.wall.timing():
+                    applied(fleet.client.put(tagged("bot", version, *accounts)), patience)
+        check_tag("bot", turns, *accounts)
     return cost

@@ -15,21 +15,21 @@ from harness.services import BUCKET
 from harness.waiting import wait_until
 
 IDLE_SECONDS = 10
+LIVE = {"env": "live"}
 
 
 class Contender:
     """Its rollouts all wait for a paused canary. The account `staging` has no part in them."""
 
     def __init__(self, fleet: Fleet, rollouts: int, accounts: int) -> None:
-        self._fleet, files = fleet, 10 * rollouts
-        label = f"{rollouts} rollouts and {files} files of history"
-        self.cancel, self.history = Series(label, "s"), Series(label, "s")
-        self.idle = Series(label, "ms a second")
+        self._fleet, self._rollouts, files = fleet, rollouts, 10 * rollouts
+        self.history = Series(f"{files} files of history", "s")
+        self.cancel = Series(f"{rollouts} rollouts", "s")
+        self.idle = Series(f"{rollouts} rollouts", "ms a second")
 
-        live = {"env": "live"}
-        fleet.add_accounts(*(f"account{number}" for number in range(accounts)), labels=live)
+        fleet.add_accounts(*(f"account{number}" for number in range(accounts)), labels=LIVE)
         fleet.configure(
-            accounts={"dev": {"labels": live | {"ring": "canary"}}},
+            accounts={"dev": {"labels": LIVE | {"ring": "canary"}}},
             rollout={"waves": [{"ring": "canary"}]},
         )
         self._write_history(files)
@@ -37,6 +37,12 @@ class Contender:
         self._processes = [psutil.Process(it.pid) for it in services if it]
         wait_until(lambda: any("history_index/cursor" in it for it in self._keys()), "the index")
 
+    def read_history(self) -> None:
+        with self.history.timing():
+            assert self._fleet.history("prod") == [("sre", "pause")]
+
+    def start_rollouts(self) -> None:
+        fleet, rollouts = self._fleet, self._rollouts
         for scope in ("dev", "staging"):
             fleet.client.ask("stack.pause", scope=scope)
         for number in range(rollouts):
@@ -44,7 +50,7 @@ class Contender:
             event = {
                 "kind": "iam_user",
                 "name": f"user{number}",
-                "spec": {"access": [{"accounts": live}]},
+                "spec": {"access": [{"accounts": LIVE}]},
             }
             assert fleet.submit(event, flags=["--no-wait"]).code == 0
         wait_until(lambda: self._stalled() == rollouts, "every rollout to wait", TIMEOUT)
@@ -55,8 +61,6 @@ class Contender:
         fleet.client.put(user("ann", "staging")).result()
         with self.cancel.timing():
             assert fleet.tfleet("cancel", "staging").code == 0
-        with self.history.timing():
-            assert fleet.history("prod") == [("sre", "pause")]
         before = self._cpu_seconds()
         time.sleep(IDLE_SECONDS)
         self.idle.samples.append(1000 * (self._cpu_seconds() - before) / IDLE_SECONDS)
@@ -102,6 +106,12 @@ def measure(setup: Setup) -> list[Figure]:
             Contender(stack.enter_context(Fleet(setup.services)), count, accounts)
             for count in (rollouts, rollouts // 10)
         )
+        # The newest files are in no index yet, and cost the same however many came before them.
+        for _ in range(5 * setup.rounds):
+            for contender in (small, large):
+                contender.read_history()
+        for contender in (small, large):
+            contender.start_rollouts()
         for _ in range(setup.rounds):
             for contender in (small, large):
                 contender.sample()

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -101,7 +102,13 @@ class Process:
         return wait_until(check, f"{self.name}: {what}", timeout)
 
     def wait(self, timeout: float = DEADLINE) -> int:
-        return self._child.wait(timeout)
+        # With a timeout, Popen polls, and would add up to 50 ms to what a benchmark measures.
+        waiter = threading.Thread(target=self._child.wait, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
+        if waiter.is_alive():
+            raise subprocess.TimeoutExpired(self.command, timeout)
+        return self._child.returncode
 
     def descendants(self) -> list[psutil.Process]:
         found: list[psutil.Process] = []
