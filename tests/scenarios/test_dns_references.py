@@ -78,6 +78,20 @@ def test_a_replacement_that_was_cut_short_leaves_no_check_behind(sandbox, record
     assert list(checks(sandbox).values()) == ["HTTP"] * len(records)
 
 
+@pytest.mark.parametrize("kinds", [[], ["HTTP"], ["HTTPS"]])
+def test_a_replacement_whose_run_died_at_its_last_call_leaves_no_check_behind(sandbox, kinds):
+    sandbox.run(zone(DOMAIN, checked()))
+    with sandbox.rule("hold_after", sandbox.prod, action="DeleteHealthCheck") as rule:
+        run = sandbox.start("run", sandbox.write(zone(DOMAIN, checked("HTTPS"))))
+        rule.wait()
+        run.kill()
+
+    declared = zone(DOMAIN, *map(checked, kinds))
+    assert sandbox.run(declared).code == 0
+    assert list(checks(sandbox).values()) == kinds
+    sandbox.assert_converged(declared)
+
+
 def test_a_record_set_that_the_zone_ignores_is_forgotten_and_spared(sandbox):
     sandbox.run(zone(DOMAIN, record("a", "A", ADDRESS), record("b", "A", ADDRESS)))
     Hosted.find(sandbox.prod, DOMAIN).change(("CREATE", rrset("c", "A", ADDRESS)))

@@ -112,17 +112,52 @@ impl<'a> Batcher<'a> {
         kosaraju_scc(&graph).into_iter().map(unit).collect()
     }
 
-    /// Cuts between names where it can. The names that only lose record sets come last.
+    /// Cuts between names where it can.
     fn cut_to_fit(&self, unit: Unit<'a>) -> Vec<Unit<'a>> {
         if Size::of(&unit).fits() {
             return vec![unit];
         }
-        let mut names = Vec::from_iter(by_name(unit.into_iter()).into_values());
-        names.sort_by_key(|it| (it.iter().all(|it| it.new.is_none()), self.depth(it[0])));
-        let parts = names
-            .into_iter()
-            .flat_map(|it| if Size::of(&it).fits() { vec![it] } else { cut_name(it) });
+        let cut = |names: Vec<Unit<'a>>| match names.concat() {
+            all if Size::of(&all).fits() => vec![all],
+            _ => names
+                .into_iter()
+                .flat_map(|it| if Size::of(&it).fits() { vec![it] } else { cut_name(it) })
+                .collect(),
+        };
+        let parts = self.in_order(by_name(unit.into_iter())).into_iter().flat_map(cut);
         pack(parts, |part| Size::of(part)).into_iter().map(|parts| parts.concat()).collect()
+    }
+
+    /// Puts a new alias after its target, and an old one before the deletion of its target. Names that
+    /// each have to precede the other are grouped. Those that only lose record sets come last.
+    fn in_order(&self, mut names: BTreeMap<&'a DnsName, Unit<'a>>) -> Vec<Vec<Unit<'a>>> {
+        // Each name's edges lead to those that must not come after it.
+        let mut graph = DiGraphMap::<&DnsName, ()>::new();
+        for change in names.values().flatten() {
+            graph.add_node(&change.name);
+            let target = |set: &RecordSet| names.get_key_value(&set.local_target(self.zone_id)?);
+            if let Some((&target, _)) = change.new.as_ref().and_then(target) {
+                graph.add_edge(&change.name, target, ());
+            }
+            if let Some((&left, others)) = change.old.and_then(|it| target(&it.set))
+                && others.iter().any(|it| it.new.is_none() && it.kind() == change.kind())
+            {
+                graph.add_edge(left, &change.name, ());
+            }
+        }
+        let (mut ranks, mut groups) = (BTreeMap::new(), Vec::new());
+        for group in kosaraju_scc(&graph) {
+            let mut units = Vec::from_iter(group.iter().filter_map(|it| names.remove(it)));
+            units.sort_by_key(|it| self.depth(it[0]));
+            let only_loses = units.iter().flatten().all(|it| it.new.is_none());
+            let before = group.iter().flat_map(|it| graph.neighbors(*it));
+            let after = before.filter_map(|it| ranks.get(it)).map(|&(is_last, n)| (is_last, n + 1));
+            let rank = after.fold((only_loses, 0), Ord::max);
+            ranks.extend(group.iter().map(|&name| (name, rank)));
+            groups.push(((rank, group[0]), units));
+        }
+        groups.sort_by_key(|(place, _)| *place);
+        groups.into_iter().map(|(_, units)| units).collect()
     }
 
     fn depth(&self, change: &SetChange) -> usize {
@@ -359,6 +394,27 @@ mod tests {
         assert!(
             ["+c A", "+b A", "+a A"].map(|write| all.iter().position(|it| it == write)).is_sorted()
         );
+    }
+
+    #[test]
+    fn an_alias_leaves_its_target_before_that_is_deleted_however_the_batches_fall() {
+        let (plain, cname) = (set("app", "A", None, 1), set("app", "CNAME", None, 1));
+        for moved_to in [Some(alias("www", "lb")), None] {
+            for successor in [Some(cname.clone()), None] {
+                let changes =
+                    [(Some(alias("www", "app")), moved_to.clone()), (Some(plain.clone()), None)];
+                let changes = changes.into_iter().chain(successor.map(|it| (None, Some(it))));
+                let filler = (0..2500).map(|n| set(&format!("n{n}"), "A", None, 1));
+                let filler = filler.enumerate().map(|(n, it)| match n % 2 {
+                    0 => (Some(it), None),
+                    _ => (None, Some(it)),
+                });
+                let all = batches(changes.chain(filler).map(|(old, new)| ("a", old, new)));
+                let batch_of =
+                    |write| all.iter().position(|it| it.concat().iter().any(|it| it == write));
+                assert!(batch_of("-www A").unwrap() <= batch_of("-app A").unwrap());
+            }
+        }
     }
 
     #[test]

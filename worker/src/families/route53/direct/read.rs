@@ -120,13 +120,16 @@ pub(super) async fn current(
         let Some(stored) = stored_or_new::<Check>(state, address, CHECK_SCHEMA) else {
             return Ok(None);
         };
-        let check = match id_of(address) {
+        let mut check = match id_of(address) {
             Some(id) => Check::read(&route53, partition, id, &stored).await?,
             None => None,
         };
         let is_pending = manifest.objects.get(address).is_some_and(|it| it.applied.is_none());
-        if let Some(check) = check.as_ref().filter(|_| is_pending && state.contains(address)) {
-            current.spares.insert(address.clone(), check.spares(&route53, partition).await?);
+        if is_pending && state.contains(address) {
+            let spares = check.as_ref().unwrap_or(&stored).spares(&route53, partition).await?;
+            // A run has died after it deleted the check that one of these was to replace.
+            check = check.or_else(|| spares.last().cloned());
+            current.spares.insert(address.clone(), spares);
         }
         current.checks.insert(address.clone(), check);
     }
