@@ -179,3 +179,42 @@ def test_a_secret_may_hide_in_a_shared_file_or_in_code_that_is_elsewhere(sandbox
     write_files(team.folder, {"common/db.hcl": 'locals { all = sops_decrypt_file("db.yaml") }'})
     _, [row], _ = convert(sandbox, team)
     assert (row["stack"], "sops_decrypt_file" in row["needs"][0]) == (None, True)
+
+
+def test_a_secret_may_be_in_a_file_of_variables_or_be_taken_out_of_a_larger_one(sandbox):
+    team = Repository(sandbox)
+    write_units(
+        team,
+        cut='inputs = { value = upper(split("/", get_env("PAIR"))[1]) }',
+        decoded='inputs = { value = jsondecode(get_env("ALL")).stripe }',
+        file="",
+        broken='inputs = { value = [jsondecode(get_env("ALL")).absent] }',
+        plain='inputs = { value = "plain" }',
+    )
+    code = ECHO + 'variable "stripe" { sensitive = true }'
+    files = {"modules/echo/main.tf": code, "units/file/a.auto.tfvars": 'stripe = "sk_live_1"'}
+    write_files(team.folder, files)
+
+    env = {"PAIR": "app/hunter2", "ALL": '{"stripe": "sk_live_2"}'}
+    files, rows, _ = convert(sandbox, team, env)
+
+    assert sorted(files) == ["units-cut", "units-decoded", "units-plain"]
+    written = (str(rows) + "".join(it.read_text() for it in files.values())).lower()
+    assert ("hunter2" in written, "sk_live" in written) == (False, False)
+    assert yaml.safe_load(files["units-plain"].read_text())["spec"]["variables"]["value"] == "plain"
+
+
+def test_a_backend_file_adds_to_a_whole_backend_and_each_root_keeps_its_provider_s_account(sandbox):
+    team = Repository(sandbox)
+    for name, digit in (("a", "1"), ("b", "2")):
+        code = f'provider "aws" {{ allowed_account_ids = ["{digit * 12}"] }}'
+        team.root(name, code, **{"live.tfbackend": 'dynamodb_table = "other"'})
+    sandbox.configure(accounts=None)
+
+    files, _, _ = convert(sandbox, team)
+
+    modules = [yaml.safe_load(files[it].read_text()) for it in sorted(files)]
+    assert [(it["account"], it["spec"]["state"]["lock_table"]) for it in modules] == [
+        ("aws-111111111111", "other"),
+        ("aws-222222222222", "other"),
+    ]

@@ -131,11 +131,15 @@ impl Code {
 
 /// The values of a `.tfvars` file, or of a backend's settings.
 pub(super) fn read_values(file: &Path) -> Result<Map<String, Value>, String> {
-    let (name, text) = (name_of(file), text_of(file)?);
+    values_in(&name_of(file), &text_of(file)?)
+}
+
+pub(super) fn values_in(name: &str, text: &str) -> Result<Map<String, Value>, String> {
     match name.ends_with(".json") {
-        true => serde_json::from_str(&text)
-            .map_err(|it| format!("{name}:{}: it is not JSON", it.line())),
-        false => Ok(settings(&parse(&name, &text)?, &Context::new())),
+        true => {
+            serde_json::from_str(text).map_err(|it| format!("{name}:{}: it is not JSON", it.line()))
+        }
+        false => Ok(settings(&parse(name, text)?, &Context::new())),
     }
 }
 

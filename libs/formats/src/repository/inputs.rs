@@ -32,10 +32,12 @@ impl Unit {
             };
             if self.computed.contains(&Some(name.clone())) {
                 return Err(computed());
+            } else if self.rendered.has_errors && has_empty_text(value) {
+                return Err(format!(
+                    "terragrunt may not have worked out its input {name}: see what `terragrunt render` says there"
+                ));
             } else if !self.is_derived(|unit| &unit["inputs"][name]) {
-                match (sensitive.contains(name) && !value.is_null())
-                    || secrets.is_in_value(name, value)
-                {
+                match secrets.is_in_variable(name, value, &sensitive) {
                     true => _ = draft.secrets.insert(name.clone()),
                     false => _ = variables.insert(name.clone(), value.clone()),
                 }
@@ -104,5 +106,13 @@ impl Unit {
         };
         let first = template(&self.rendered)?;
         template(self.again.as_ref()?).filter(|it| *it == first)
+    }
+}
+
+fn has_empty_text(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_empty_text),
+        Value::Object(members) => members.values().any(has_empty_text),
+        other => other == "",
     }
 }

@@ -43,7 +43,10 @@ impl Naming<'_> {
     pub(super) fn convert(&self, mut drafts: Vec<Draft>) -> Converted {
         drafts.sort_by(|a, b| (&a.folder, &a.suffix).cmp(&(&b.folder, &b.suffix)));
         let mut taken = BTreeSet::new();
-        let places = Vec::from_iter(drafts.iter().map(|it| self.place(it, &mut taken)));
+        let ids = BTreeSet::from_iter(drafts.iter().filter_map(|it| it.accounts.own.as_ref()));
+        // With no configuration to say which id it has, `--account` can stand only for the one id.
+        let only = self.default.filter(|_| self.accounts.is_none() && ids.len() == 1);
+        let places = Vec::from_iter(drafts.iter().map(|it| self.place(it, only, &mut taken)));
         let placed = drafts
             .iter()
             .zip(&places)
@@ -79,11 +82,15 @@ impl Naming<'_> {
         Converted { configuration: needed.to_toml(), ..converted }
     }
 
-    fn place(&self, draft: &Draft, taken: &mut BTreeSet<Place>) -> Result<Place, String> {
+    fn place(
+        &self,
+        draft: &Draft,
+        only: Option<&AccountName>,
+        taken: &mut BTreeSet<Place>,
+    ) -> Result<Place, String> {
         draft.refusal.clone().map_or(Ok(()), Err)?;
         let account = match (&draft.accounts.own, self.default) {
-            (Some(_), Some(default)) if self.accounts.is_none() => default.to_string(),
-            (Some(id), _) => self.name_of_account(id),
+            (Some(id), _) => only.map_or_else(|| self.name_of_account(id), ToString::to_string),
             (None, Some(default)) => default.to_string(),
             (None, None) => return Err("its provider names no account: pass --account".to_owned()),
         };

@@ -20,6 +20,17 @@ pub(super) struct Root {
 const FILLERS: [&str; 9] =
     ["backend", "conf", "config", "hcl", "json", "s3", "terraform", "tfbackend", "tfvars"];
 
+/// The settings of a backend that say where a state is, or how it is locked and encrypted.
+const STATE_SETTINGS: [&str; 7] = [
+    "bucket",
+    "dynamodb_table",
+    "encrypt",
+    "key",
+    "kms_key_id",
+    "lock_table",
+    "workspace_key_prefix",
+];
+
 impl Root {
     pub(super) fn all(folder: &Path, code: &Code) -> Result<Vec<Self>, String> {
         let own = code.backend(&code.context("default", &Map::new()));
@@ -29,20 +40,27 @@ impl Root {
             backend,
             environment,
         };
-        let files = Vec::from_iter(nearby_files(folder).filter(|it| is_backend_file(folder, it)));
-        match (Backend::new(own.clone()), own) {
-            (Err(_), Some((kind, settings))) if !files.is_empty() => {
-                let with = |file: &PathBuf| {
-                    let settings = settings.clone().into_iter().chain(read_values(file)?).collect();
-                    Ok(root(
-                        Backend::new(Some((kind.clone(), settings)))?,
-                        environment_of(folder, file),
-                    ))
-                };
-                files.iter().map(with).collect()
+        let alone = Backend::new(own.clone());
+        let Some((kind, settings)) = own else { return Ok(vec![root(alone?, None)]) };
+        let mut roots = Vec::new();
+        for file in nearby_files(folder).filter(|it| is_backend_file(folder, it)) {
+            let given = read_values(&file)?;
+            if alone.is_err() || STATE_SETTINGS.iter().any(|it| given.contains_key(*it)) {
+                let settings = settings.clone().into_iter().chain(given).collect();
+                let backend = Backend::new(Some((kind.clone(), settings)))?;
+                roots.push(root(backend, environment_of(folder, &file)));
             }
-            (backend, _) => Ok(vec![root(backend?, None)]),
         }
+        // The code's own settings may be used without a file, if no file has the same state.
+        let url = |backend: &Backend| backend.state("default").ok().and_then(|it| it.url);
+        match alone {
+            Ok(alone) if roots.iter().all(|it| url(&it.backend) != url(&alone)) => {
+                roots.push(root(alone, None))
+            }
+            Err(why) if roots.is_empty() => return Err(why),
+            _ => {}
+        }
+        Ok(roots)
     }
 
     /// A draft for each of the `workspaces` that have a state.

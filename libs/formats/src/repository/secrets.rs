@@ -1,9 +1,13 @@
 //! Tells which of a Terragrunt unit's values may be secrets, and so must not be written out.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use serde_json::Value;
+
+use super::markers::has_marker;
+use super::unit::Unit;
 
 const SECRET_NAME: &str = r"(?i)(password|passwd|passphrase|secret|token|private_key|api_?key|secret_key|access_key|credentials)";
 /// Shorter values turn up by chance.
@@ -16,24 +20,63 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\{[^}]*\}$"));
 static FROM_ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\(\s*"(\w+)""#));
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home)$")
+    pattern(
+        "(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home|path|pwd|dir|root)$",
+    )
 });
 
-/// The values that the configuration takes from this process's environment.
-#[derive(Debug, Default)]
-pub(super) struct Secrets(Vec<String>);
+#[derive(Default)]
+pub(super) struct Secrets {
+    /// What the configuration takes from this process's environment, by name.
+    environment: BTreeMap<String, String>,
+    /// The values that a unit works out from those.
+    derived: BTreeSet<String>,
+}
 
 impl Secrets {
     /// `configuration` is the text of the repository's `.hcl` files.
     pub(super) fn of(configuration: &str) -> Self {
         let names = FROM_ENVIRONMENT.captures_iter(configuration).map(|it| it[1].to_owned());
-        let values =
-            names.filter(|it| !HARMLESS.is_match(it)).filter_map(|it| std::env::var(it).ok());
-        Self(values.filter(|it| it.len() >= MIN_SECRET_BYTES).collect())
+        let values = names.filter(|it| !HARMLESS.is_match(it)).filter_map(|name| {
+            let value = std::env::var(&name).ok().filter(|it| it.len() >= MIN_SECRET_BYTES)?;
+            Some((name, value))
+        });
+        Self { environment: values.collect(), derived: BTreeSet::new() }
+    }
+
+    /// Adds whatever differs when the unit is rendered with other values, as a decoded one does.
+    pub(super) fn with_derived(&self, unit: &Unit) -> Result<Self, String> {
+        let (environment, mut derived) = (self.environment.clone(), BTreeSet::new());
+        if !environment.is_empty() {
+            let others = environment.iter().map(|(name, it)| (name.clone(), another_like(it)));
+            // Terragrunt's error could quote the other value, from which the real one follows.
+            let other = unit.render_with(others).map_err(|_| {
+                let names = Vec::from_iter(environment.keys().map(String::as_str)).join(" or ");
+                format!("it takes apart the value of {names}, which may have secrets in it")
+            })?;
+            for part in ["/inputs", "/generate", "/terraform/extra_arguments"] {
+                let [own, other] = [&unit.rendered.unit, &other].map(|it| texts(it.pointer(part)));
+                derived.extend(own.difference(&other).map(|it| it.to_string()));
+            }
+        }
+        Ok(Self { environment, derived })
+    }
+
+    fn known(&self) -> impl Iterator<Item = &String> {
+        self.environment.values().chain(&self.derived)
     }
 
     pub(super) fn is_in_text(&self, text: &str) -> bool {
-        ASSIGNMENT.is_match(text) || self.0.iter().any(|it| text.contains(it))
+        ASSIGNMENT.is_match(text) || self.known().any(|it| text.contains(it))
+    }
+
+    pub(super) fn is_in_variable(
+        &self,
+        name: &str,
+        value: &Value,
+        sensitive: &BTreeSet<String>,
+    ) -> bool {
+        (sensitive.contains(name) && !value.is_null()) || self.is_in_value(name, value)
     }
 
     /// A text that is only a reference to an output has no secret in it, whatever its name.
@@ -42,7 +85,7 @@ impl Secrets {
         self.is_in_value(if is_sensitive { "secret" } else { name }, &plain)
     }
 
-    pub(super) fn is_in_value(&self, name: &str, value: &Value) -> bool {
+    fn is_in_value(&self, name: &str, value: &Value) -> bool {
         match value {
             Value::String(text) => {
                 (NAME.is_match(name) && !text.is_empty() && !text.starts_with("arn:"))
@@ -52,10 +95,38 @@ impl Secrets {
             Value::Object(members) => members.iter().any(|(key, it)| {
                 self.is_in_value(if NAME.is_match(name) { name } else { key }, it)
             }),
-            Value::Number(number) => self.0.contains(&number.to_string()),
+            Value::Number(number) => self.known().any(|it| *it == number.to_string()),
             Value::Bool(_) | Value::Null => false,
         }
     }
+}
+
+/// A text of the same form, with each letter and digit changed.
+fn another_like(text: &str) -> String {
+    let next = |character| match character {
+        'z' => 'a',
+        'Z' => 'A',
+        '9' => '1',
+        'a'..='y' | 'A'..='Y' | '0'..='8' => char::from(character as u8 + 1),
+        other => other,
+    };
+    text.chars().map(next).collect()
+}
+
+/// The texts in a value that are long enough to be told, and stand for no output.
+fn texts(value: Option<&Value>) -> BTreeSet<&str> {
+    let (mut found, mut open) = (BTreeSet::new(), Vec::from_iter(value));
+    while let Some(value) = open.pop() {
+        match value {
+            Value::Array(items) => open.extend(items),
+            Value::Object(members) => open.extend(members.values()),
+            Value::String(text) if text.len() >= MIN_SECRET_BYTES && !has_marker(value) => {
+                found.insert(text.as_str());
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 fn without_references(template: &Value) -> Value {
@@ -81,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_known_by_its_name_its_form_or_its_origin() {
-        let secrets = Secrets(vec!["hunter2".into()]);
+        let secrets = Secrets { derived: ["hunter2".into()].into(), ..Secrets::default() };
         for (name, value, is_secret) in [
             ("db_password", json!("x"), true),
             ("db", json!({"users": [{"api_key": "x"}]}), true),

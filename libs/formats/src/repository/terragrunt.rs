@@ -32,11 +32,17 @@ const MAX_ERROR_CHARACTERS: usize = 300;
 pub(super) struct Rendered {
     pub(super) unit: Value,
     pub(super) is_second: bool,
+    /// Terragrunt logs an input that it cannot work out, renders it as an empty text, and succeeds.
+    pub(super) has_errors: bool,
     /// By the number in the markers: the arguments and the code with which outputs were asked for.
     pub(super) asked: BTreeMap<String, String>,
 }
 
-pub(super) fn render(folder: &Path, markers: Markers<'_>) -> Result<Rendered, String> {
+pub(super) fn render(
+    folder: &Path,
+    markers: Markers<'_>,
+    environment: impl IntoIterator<Item = (String, String)>,
+) -> Result<Rendered, String> {
     let prepare = || {
         let scratch = tempfile::tempdir()?;
         fs::write(scratch.path().join("outputs.json"), markers.printed("@CALL@").to_string())?;
@@ -58,7 +64,7 @@ pub(super) fn render(folder: &Path, markers: Markers<'_>) -> Result<Rendered, St
         .arg(scratch.path().join("tofu"))
         .arg("--download-dir")
         .arg(scratch.path().join("cache"));
-    let output = command.current_dir(folder).stdin(Stdio::null()).output();
+    let output = command.current_dir(folder).envs(environment).stdin(Stdio::null()).output();
     let output = output.map_err(|cause| format!("cannot run terragrunt: {cause}"))?;
     let unit = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success());
     let unit = unit.ok_or_else(|| failure(&output.stderr, folder))?;
@@ -68,7 +74,8 @@ pub(super) fn render(folder: &Path, markers: Markers<'_>) -> Result<Rendered, St
         let call = file.file_name()?.to_str()?.strip_suffix(".asked")?.to_owned();
         Some((call, fs::read_to_string(file).ok()?))
     });
-    Ok(Rendered { unit, is_second: markers.is_second, asked: asked.collect() })
+    let has_errors = String::from_utf8_lossy(&output.stderr).contains(r#""level":"error""#);
+    Ok(Rendered { unit, is_second: markers.is_second, has_errors, asked: asked.collect() })
 }
 
 /// The last error sums the others up, and quotes no code.

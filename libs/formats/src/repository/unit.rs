@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use tfleet_schemas::Source;
 
-use super::code::{Code, account_of, files_in, is_code, name_of, text_of};
+use super::code::{Code, account_of, files_in, is_code, name_of, text_of, values_in};
 use super::computed::{Computed, computed_inputs};
 use super::draft::{Backend, Draft};
 use super::markers::{Markers, Outputs, has_marker};
@@ -43,7 +43,7 @@ impl Unit {
     ) -> Result<Self, String> {
         let own = text_of(&folder.join(CONFIGURATION))?;
         let outputs = Outputs::of(&format!("{own}\n{}", shared.text), declared);
-        let with = |is_second| render(folder, Markers { outputs: &outputs, is_second });
+        let with = |is_second| render(folder, Markers { outputs: &outputs, is_second }, []);
         let rendered = with(false)?;
         let again = (!rendered.asked.is_empty()).then(|| with(true)).transpose()?;
         let computed =
@@ -53,6 +53,14 @@ impl Unit {
 
     pub(super) fn markers(&self, rendered: &Rendered) -> Markers<'_> {
         Markers { outputs: &self.outputs, is_second: rendered.is_second }
+    }
+
+    /// As [`Self::rendered`], with other values in the environment.
+    pub(super) fn render_with(
+        &self,
+        environment: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Value, String> {
+        Ok(render(&self.folder, self.markers(&self.rendered), environment)?.unit)
     }
 
     /// The folder of its code, if that is on this machine.
@@ -73,11 +81,21 @@ impl Unit {
         let (unit, mut draft) =
             (&self.rendered.unit, Draft { folder: self.folder.clone(), ..Draft::default() });
         self.check(shared)?;
+        let secrets = &secrets.with_derived(self)?;
         let files = self.files()?;
-        if let Some((name, _)) = files.iter().find(|(_, text)| secrets.is_in_text(text)) {
+        let code = self.code(&files)?;
+        let sensitive = code.variables_with("sensitive");
+        let has_secret = |(name, text): &(&String, &String)| {
+            let values = name.contains(".tfvars").then(|| values_in(name, text).ok()).flatten();
+            secrets.is_in_text(text)
+                || values
+                    .iter()
+                    .flatten()
+                    .any(|(name, it)| secrets.is_in_variable(name, it, &sensitive))
+        };
+        if let Some((name, _)) = files.iter().find(has_secret) {
             return Err(format!("its {name} seems to have a secret in it"));
         }
-        let code = self.code(&files)?;
         draft.set_state(&self.backend(&code)?, "default")?;
         self.add_dependencies(&mut draft)?;
         let variables = self.variables(&code, units, secrets, &mut draft)?;
@@ -87,7 +105,7 @@ impl Unit {
                     .to_owned(),
             );
         }
-        self.add_arguments(&files, secrets, &mut draft);
+        self.add_arguments(&files, (secrets, &sensitive), &mut draft);
 
         draft.accounts = code.accounts(&code.context("default", &variables));
         draft.accounts.own =
@@ -247,7 +265,7 @@ impl Unit {
     fn add_arguments(
         &self,
         files: &BTreeMap<String, String>,
-        secrets: &Secrets,
+        (secrets, sensitive): (&Secrets, &BTreeSet<String>),
         draft: &mut Draft,
     ) {
         let terraform = &self.rendered.unit["terraform"];
@@ -279,7 +297,7 @@ impl Unit {
                 draft.needs.push(format!("add to `variables` those of the extra_arguments {name}"));
             }
             for (key, value) in block["env_vars"].as_object().into_iter().flatten() {
-                match secrets.is_in_value(key, value) {
+                match secrets.is_in_variable(key.trim_start_matches("TF_VAR_"), value, sensitive) {
                     true => {
                         draft.needs.push(format!("take {key} from Vault, with environment_from"))
                     }
