@@ -135,11 +135,44 @@ def test_kept_files_undo_no_other_tool_s_apply_without_approval(fleet):
     (root / "main.tf").write_text(ECHO.replace('"default"', '"newer"'))
     team.run(root, f"tofu {APPLY}")
 
+    refresh = fleet.tfleet("refresh", "net", "--json").result
+    assert verdict(refresh) == ("failed", "state_changed_elsewhere")
+    assert team.state("net")["outputs"]["value"]["value"] == "newer"
     repair = fleet.tfleet("reconcile", "prod/module/net", "--repair", "--json").result
     assert verdict(repair) == ("awaiting_approval", "state_changed_elsewhere")
 
     assert fleet.client.put(in_place(team, root)).result()["status"] == "unchanged"
     applies(fleet, in_place(team, root, variables={"value": "newest"}))
+
+
+def test_another_tool_s_apply_is_noticed_after_one_of_tfleet_s_has_crashed(fleet):
+    team, root = applied_by_hand(fleet)
+    crashing = fleet.wrap_terraform('[ "$1" != apply ] || kill -9 $$')
+    fleet.configure(terraform={"binary": crashing}, worker={"max_attempts": 1})
+    fleet.up()
+    crashed = fleet.client.put(in_place(team, root, variables={"value": "ours"})).result()
+    assert verdict(crashed) == ("failed", "terraform_crashed")
+    team.run(root, f'tofu {APPLY} -var=value="theirs"')
+
+    retry = fleet.tfleet("retry", "net", "--json").result
+
+    assert verdict(retry) == ("awaiting_approval", "state_changed_elsewhere")
+
+
+def test_a_module_reads_a_state_that_another_uses_in_place(sandbox):
+    team, root = applied_by_hand(sandbox)
+    assert sandbox.run(in_place(team, root, variables={"value": "new"})).code == 0
+    code = f"""
+        data "terraform_remote_state" "net" {{
+          backend = "s3"
+          config  = {{
+            {team.settings("net.tfstate")}
+          }}
+        }}
+        output "value" {{ value = data.terraform_remote_state.net.outputs.value }}
+    """
+
+    assert sandbox.run(module("reader", code)).result["outputs"] == {"value": "new"}
 
 
 def test_a_forgotten_module_s_state_is_not_passed_off_as_a_copy_of_another(sandbox):

@@ -69,6 +69,8 @@ pub(super) async fn release(
         credentials.for_apply(cx, session, &module.inputs.accounts, &permitted).await;
         recover::begin(cx, session, stack, &detail).await?;
         let before = stack.state().clone();
+        // If this run dies, what it has written must not pass for another tool's apply.
+        stack.manifest.releases.iter_mut().for_each(|it| it.state_content = None);
         applied.error = plan.apply(cx, session, stack, decision, applied).await.err();
         recover::end(cx, session, stack).await;
         mark_attempt(cx, stack, decision, applied);
@@ -252,6 +254,7 @@ fn mark_attempt(
         release.tainted_outputs.retain(|_| applied.error.is_some());
         release.tainted_outputs.extend(tainted.map(|(name, _)| name.clone()));
     }
+    existing::mark_content(manifest, state);
     if applied.error.is_some() && applied.diagnostics.is_none() {
         return;
     }
@@ -267,9 +270,8 @@ fn mark_attempt(
 /// While the state is in doubt, the manifest keeps its list of what the state should have.
 fn mark_state(manifest: &mut Manifest, state: &State) {
     manifest::mark_state(manifest, state);
+    existing::mark_content(manifest, state);
     let Some(releases) = &mut manifest.releases else { return };
-    releases.state_content =
-        releases.latest().and_then(existing::in_place).map(|_| state.content_digest());
     if !manifest.suspect {
         releases.instances = state.instances().clone();
     }

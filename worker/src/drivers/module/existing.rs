@@ -1,8 +1,8 @@
 //! The rules for a state that a module had before tfleet.
 
-use tfleet_bucket::Release;
+use tfleet_bucket::{Manifest, Release};
 use tfleet_schemas::{ModuleSpec, Reason, Resource, StateCredentials, StateSpec, StateUrl};
-use tfleet_terraform::Package;
+use tfleet_terraform::{Package, State};
 
 use super::action::{ModuleAction, latest_release};
 use crate::context::RunContext;
@@ -75,9 +75,18 @@ pub(super) fn is_to_be_copied(stack: &LockedStack<'_>, resource: &Resource) -> b
 /// Notes in the manifest that another tool has applied, if one has.
 pub(super) fn note_other_applies(stack: &mut LockedStack<'_>) {
     let (manifest, state) = stack.parts();
-    if let Some(releases) = manifest.releases.as_mut().filter(|_| !manifest.applying) {
-        releases.has_old_files |=
-            releases.state_content.as_ref().is_some_and(|it| *it != state.content_digest());
+    let Some(releases) = &mut manifest.releases else { return };
+    match &releases.state_content {
+        Some(content) => releases.has_old_files |= *content != state.content_digest(),
+        None => mark_content(manifest, state),
+    }
+}
+
+/// Notes what a state that is used in place has in it, as tfleet leaves it.
+pub(super) fn mark_content(manifest: &mut Manifest, state: &State) {
+    if let Some(releases) = &mut manifest.releases {
+        releases.state_content =
+            releases.latest().and_then(in_place).map(|_| state.content_digest());
     }
 }
 

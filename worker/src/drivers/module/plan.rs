@@ -206,6 +206,10 @@ fn check_refresh(
         let why = "objects that tfleet applied are missing from the state: restore the state, or see which with `tfleet reconcile`";
         return Err(Failure::permanent(Reason::StateChangedElsewhere, why));
     }
+    if stack.manifest.releases.as_ref().is_some_and(|it| it.has_old_files) && !changes.is_empty() {
+        let why = "another tool has applied since the module was sent, and a refresh would work its outputs out from the older code: send it again first";
+        return Err(Failure::permanent(Reason::StateChangedElsewhere, why));
+    }
     let has_new_inputs =
         latest_release(&stack.manifest).is_some_and(|it| it.inputs != release.inputs);
     if has_new_inputs && !changes.is_empty() {
