@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
+
 from harness.api import grant
 from harness.modules import ECHO, allow_modules, output_of
 from harness.reloading import Reloading
-from harness.resources import command_event, put_event, user
+from harness.resources import command_event, delete_event, put_event, user
 from harness.waiting import wait_until
 from scenarios.checks import verdict
 
@@ -37,6 +39,10 @@ def unasked(fleet, results, stack, status):
         ]
 
     return fleet.client.wait_until(found, f"{stack} to be {status} unasked")[-1]
+
+
+def warnings(fleet):
+    return fleet.client.ask("stack.list", scope="*").get("warnings", [])
 
 
 def groups(account):
@@ -98,13 +104,13 @@ def test_a_selector_reaches_only_where_its_sender_may_publish_today(fleet):
     services.reload()
 
     unasked(fleet, results, "staging/iam", "applied")
-    [warning] = fleet.client.ask("stack.list", scope="*")["warnings"]
+    [warning] = warnings(fleet)
     assert warning.startswith("the selector of iam_group/readers is not followed in dev: ")
     assert fleet.calls(fleet.dev) == []
 
     label(fleet, dev="lab")
     services.reload()
-    wait_until(lambda: not fleet.client.ask("stack.list", scope="*").get("warnings"), "no warning")
+    wait_until(lambda: not warnings(fleet), "no warning")
 
 
 def test_narrowing_holds_the_removal_and_a_deletion_ends_the_selector(fleet):
@@ -131,6 +137,90 @@ def test_narrowing_holds_the_removal_and_a_deletion_ends_the_selector(fleet):
     assert [groups(it) for it in (fleet.prod, fleet.staging, fleet.dev)] == [["others"]] * 3
 
 
+def test_an_account_that_stops_matching_a_deletion_gets_the_resource_again(fleet):
+    fleet.set_deletion("allow")
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    assert fleet.submit(READERS).code == 0
+    assert fleet.tfleet("delete", "iam_group", "readers", "--accounts", "env=qa").code == 0
+
+    label(fleet, staging="live")
+    services.reload()
+
+    unasked(fleet, results, "staging/iam", "applied")
+    assert groups(fleet.staging) == ["readers"]
+
+
+@pytest.mark.parametrize("accounts", ["all", "env=qa"])
+def test_a_deletion_that_was_rejected_takes_nothing_more_and_leaves_a_warning(fleet, accounts):
+    services = start(fleet)
+    label(fleet, staging="qa")
+    services.reload()
+    assert fleet.submit(READERS).code == 0
+    held = fleet.tfleet("delete", "iam_group", "readers", "--accounts", accounts, "--json").lines
+    assert fleet.tfleet("reject", held[0]["change_id"]).code == 0
+
+    label(fleet, prod="qa", dev="qa")
+    services.reload()
+
+    [warning] = wait_until(lambda: warnings(fleet), "a warning")
+    assert "not followed in dev: its deletion was stopped" in warning
+    wait_until(lambda: not any(it["plans"] for it in fleet.status().values()), "no held plan")
+
+
+def test_a_deletion_takes_nothing_from_an_account_where_its_sender_may_not_publish(fleet):
+    fleet.set_deletion("allow")
+    grant(fleet, "token:team", "publisher", accounts=["staging"])
+    grant(fleet, "token:sre", "admin")
+    fleet.configure(access={"open_amqp": True})
+    services = start(fleet)
+    label(fleet, staging="qa")
+    services.reload()
+    assert fleet.submit(READERS).code == 0
+    deletion = delete_event("iam_group", "readers")
+    deletion["data"] = {"kind": "iam_group", "name": "readers", "accounts": {"env": "qa"}}
+    assert services.api.signed("team").result(deletion)["status"] == "applied"
+
+    label(fleet, prod="qa")
+    services.reload()
+
+    [warning] = wait_until(lambda: warnings(fleet), "a warning")
+    assert "not followed in prod: the sender of its deletion may not" in warning
+    assert fleet.status()["prod/iam"]["plans"] == []
+
+
+@pytest.mark.parametrize("envs", [["qa"], ["none", "live"]])
+def test_new_labels_do_not_send_again_a_version_that_was_cancelled(fleet, envs):
+    allow_modules(fleet)
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+
+    def version(number):
+        code = ECHO + 'variable "env" {}'
+        spec = {"variables": {"value": number}, "variables_from": {"env": {"target": "labels.env"}}}
+        return {"kind": "module", "name": "m", "accounts": LIVE} | {
+            "spec": spec | {"files": {"main.tf": code}}
+        }
+
+    assert fleet.submit(version(1)).code == 0
+    fleet.client.ask("stack.pause", scope="prod")
+    assert fleet.client.put(version(2)).statuses()["staging/module/m"] == "applied"
+    for command in ("stack.cancel", "stack.resume"):
+        fleet.client.ask(command, scope="prod")
+
+    for env in envs:
+        label(fleet, prod=env)
+        services.reload()
+        if env == "none":
+            unasked(fleet, results, "prod/module/m", "awaiting_approval")
+
+    [warning] = wait_until(lambda: warnings(fleet), "a warning")
+    assert "not followed in prod: this version was stopped" in warning
+    assert fleet.state(fleet.prod, "module/m")["outputs"]["value"]["value"] == 1
+
+
 def test_a_version_whose_rollout_was_abandoned_goes_to_no_new_account(fleet):
     fleet.configure(rollout={"size": 1, "wait": "1h"})
     services, results = start(fleet), fleet.client.subscribe()
@@ -146,7 +236,7 @@ def test_a_version_whose_rollout_was_abandoned_goes_to_no_new_account(fleet):
 
     unasked(fleet, results, "dev/iam", "applied")
     assert groups(fleet.dev) == ["others"]
-    [warning] = fleet.client.ask("stack.list", scope="*")["warnings"]
+    [warning] = warnings(fleet)
     assert "iam_group/readers is not followed in dev: this version was stopped" in warning
 
 

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Error, Known, Ledger};
 use tfleet_schemas::{
-    AccountName, Accounts, ChangeRequest, Event, Kind, Moment, Resource, ResourceId, ResourceKey,
-    Selection, StackId, StackRef, ValidationContext, Version, parse_resources,
+    AccountId, AccountName, Accounts, ChangeRequest, Event, EventKey, Kind, Moment, Resource,
+    ResourceId, ResourceKey, Selection, StackId, StackRef, ValidationContext, Version,
+    parse_resources,
 };
 
 use super::sent::{keep_revision, removal};
 use super::standing::{Difference, Placed, Proof, Standing, StandingSelector, kind_of};
 use crate::access::AccessSettings;
 use crate::former_names::FormerNames;
+
+const STOPPED: &str = "this version was stopped, so send it again";
 
 /// What one [`Standing`] calls for.
 #[derive(Debug, Default)]
@@ -35,6 +38,7 @@ pub(super) struct Follower<'a> {
 /// One account's new copies, and the names of those that it is to lose.
 struct Step<'a> {
     account: &'a AccountName,
+    account_id: &'a AccountId,
     copies: Vec<(ChangeRequest, Resource)>,
     dropped: BTreeSet<String>,
     sent_at: u64,
@@ -47,7 +51,7 @@ struct Stored {
     known: Known,
     /// The stamps of the versions that people have rejected or cancelled.
     stops: BTreeMap<(ResourceKey, AccountName), u64>,
-    /// Of the copies that are dropped, those whose stack has no tombstone for them.
+    /// Of the copies that are dropped or stopped, those whose stack has no tombstone for them.
     in_stacks: BTreeSet<(ResourceKey, AccountName)>,
 }
 
@@ -60,13 +64,28 @@ pub(crate) async fn follow(
 ) -> Result<Followed, Error> {
     let follower = Follower { event, accounts, access, now: crate::clock::now(), doubts };
     let (kind, mut followed) = (kind_of(name)?, Followed::default());
-    let steps = follower.steps(standing, &mut followed.refusals);
+    let before = standing.clone();
+    let steps = follower.steps((kind, name), &before, standing, &mut followed.refusals);
     if steps.is_empty() {
         return Ok(followed);
     }
-    let stored = Stored::read(ledger, kind, &steps).await?;
+    let stored = Stored::read(ledger, kind, &steps, &before.deletions).await?;
     let former = FormerNames::of(accounts);
     for step in steps {
+        let is_stopped =
+            |(it, _): &(ChangeRequest, _)| step.has_stopped_put(&it.id, step.sent_at, &stored);
+        if !step.is_repeat && step.copies.iter().any(is_stopped) {
+            standing.take_back(step.account_id, &before);
+            followed.refusals.push(format!("{}: {STOPPED}", step.account));
+            continue;
+        }
+        let placed_at = before.placed.get(step.account_id).map(|it| it.basis.stamp);
+        if let Some(left) = standing.selectors.iter_mut().find(|it| Some(it.stamp) == placed_at)
+            && step.copies.is_empty()
+            && step.dropped_ids(kind).any(|it| step.has_stopped_put(&it, left.stamp, &stored))
+        {
+            left.stopped_in.insert(step.account_id.clone());
+        }
         match kind {
             Kind::IamUser => followed.requests.extend(step.of_user(&stored)),
             _ => step.of_copies(kind, &stored, &former, &mut followed.requests),
@@ -76,25 +95,38 @@ pub(crate) async fn follow(
 }
 
 impl Stored {
-    async fn read(ledger: &Ledger, kind: Kind, steps: &[Step<'_>]) -> Result<Self, Error> {
+    /// A tombstone from one of `deletions` is read as a selector's, which a selector may replace.
+    async fn read(
+        ledger: &Ledger,
+        kind: Kind,
+        steps: &[Step<'_>],
+        deletions: &BTreeSet<EventKey>,
+    ) -> Result<Self, Error> {
         let keys = BTreeSet::from_iter(steps.iter().flat_map(|it| it.ids(kind)).map(|it| it.key()));
-        let known = ledger.look_up(&Vec::from_iter(keys)).await?;
-        let (mut stacks, mut dropped) = (BTreeSet::<StackRef>::new(), Vec::new());
-        for step in steps {
-            stacks.extend(step.copies.iter().flat_map(|(it, _)| it.placements.keys().cloned()));
-            for key in step.dropped_ids(kind).map(|it| it.key()) {
-                let own = known.resources[&key].stacks.iter();
-                for stack in own.filter(|it| it.account == *step.account) {
-                    stacks.insert(stack.clone());
-                    dropped.push((key.clone(), stack.clone()));
-                }
+        let mut known = ledger.look_up(&Vec::from_iter(keys)).await?;
+        for version in known.resources.values_mut().filter_map(|it| it.version.as_mut()) {
+            if version.content.is_none() && deletions.iter().any(|it| version.has_had(it)) {
+                version.selection.get_or_insert(Selection::Sent);
             }
         }
-        let pairs = Vec::from_iter(dropped.iter().map(|it| (&it.0, &it.1)));
-        let placements = ledger.placements(&pairs).await?;
+        let (mut sent, mut wanted) = (Vec::new(), Vec::new());
+        for step in steps {
+            for (copy, _) in &step.copies {
+                sent.extend(copy.placements.keys().map(|stack| (copy.id.key(), stack.clone())));
+            }
+            for key in step.dropped_ids(kind).map(|it| it.key()) {
+                let own = known.resources[&key].stacks.iter();
+                let own = own.filter(|it| it.account == *step.account);
+                wanted.extend(own.map(|stack| (key.clone(), stack.clone())));
+            }
+        }
+        let stacks = sent.iter().chain(&wanted).map(|(_, stack)| stack.clone()).collect();
         let stops = ledger.stops_in(&stacks).await?;
+        wanted.extend(sent.into_iter().filter(|it| stops.contains_key(it)));
+        let pairs = Vec::from_iter(wanted.iter().map(|it| (&it.0, &it.1)));
+        let placements = ledger.placements(&pairs).await?;
         let stops = stops.into_iter().map(|((key, stack), stamp)| ((key, stack.account), stamp));
-        let live = dropped.into_iter().zip(placements).filter_map(|((key, stack), placement)| {
+        let live = wanted.into_iter().zip(placements).filter_map(|((key, stack), placement)| {
             placement?.desired.resource.map(|_| (key, stack.account))
         });
         Ok(Self { known, stops: stops.collect(), in_stacks: live.collect() })
@@ -106,22 +138,50 @@ impl Stored {
 }
 
 impl<'a> Follower<'a> {
-    fn steps(&self, standing: &mut Standing, refusals: &mut Vec<String>) -> Vec<Step<'a>> {
-        let (before, mut steps) = (standing.clone(), Vec::new());
+    /// Notes them in `standing`, which starts as a copy of `before`.
+    fn steps(
+        &self,
+        subject: (Kind, &str),
+        before: &Standing,
+        standing: &mut Standing,
+        refusals: &mut Vec<String>,
+    ) -> Vec<Step<'a>> {
+        let mut steps = Vec::new();
         for (name, account, difference) in before.differences(self.accounts, self.doubts) {
+            let earlier = before.placed.get(&account.id);
             let (copies, sent_at, placed) = match difference {
-                Difference::NoLongerMatches if before.delays_removal(&account.id) => continue,
-                Difference::NoLongerMatches => (Vec::new(), 0, None),
-                Difference::Matches(selector, _) if selector.proof == Proof::Pending => continue,
-                Difference::Matches(selector, _) if selector.proof == Proof::Stopped => {
-                    refusals.push(format!("{name}: this version was stopped, so send it again"));
+                Difference::Matches(it, _) | Difference::MatchesDeletion(it)
+                    if it.proof == Proof::Pending =>
+                {
+                    continue;
+                }
+                Difference::MatchesDeletion(deletion)
+                    if let Some(why) = self.why_not_deleted(deletion, subject, name) =>
+                {
+                    refusals.push(format!("{name}: {why}"));
+                    continue;
+                }
+                Difference::NoLongerMatches | Difference::MatchesDeletion(_) => {
+                    if earlier.is_none() || before.delays_removal(&account.id) {
+                        continue;
+                    }
+                    (Vec::new(), 0, None)
+                }
+                Difference::Matches(selector, _)
+                    if selector.proof == Proof::Stopped
+                        || selector.stopped_in.contains(&account.id) =>
+                {
+                    refusals.push(format!("{name}: {STOPPED}"));
                     continue;
                 }
                 Difference::Matches(selector, basis) => {
                     let mut copies = match self.copies(selector, basis.entry, name) {
                         Ok(copies) => copies,
                         Err(why) => {
-                            refusals.push(format!("{name}: {why}"));
+                            let was_given = earlier.is_some_and(|it| it.basis == basis);
+                            let unless =
+                                if was_given { ", if Redis has lost its copy" } else { "" };
+                            refusals.push(format!("{name}{unless}: {why}"));
                             continue;
                         }
                     };
@@ -132,16 +192,38 @@ impl<'a> Follower<'a> {
                     (copies, selector.stamp, Some(placed))
                 }
             };
-            let earlier = before.placed.get(&account.id);
             let kept = placed.as_ref().map(|it| it.names.clone()).unwrap_or_default();
             let dropped = earlier.map(|it| &it.all_names() - &kept).unwrap_or_default();
             let is_repeat = earlier.zip(placed.as_ref()).is_some_and(|(a, b)| a.basis == b.basis);
             standing.placed.remove(&account.id);
             standing.placed.extend(placed.map(|it| (account.id.clone(), it)));
-            let Some((account, _)) = self.accounts.get_key_value(name) else { continue };
-            steps.push(Step { account, copies, dropped, sent_at, is_repeat });
+            let Some((account, own)) = self.accounts.get_key_value(name) else { continue };
+            steps.push(Step { account, account_id: &own.id, copies, dropped, sent_at, is_repeat });
         }
         steps
+    }
+
+    /// Why a deletion does not count in an account that has come to match it.
+    fn why_not_deleted(
+        &self,
+        deletion: &StandingSelector,
+        (kind, name): (Kind, &str),
+        account: &AccountName,
+    ) -> Option<&'static str> {
+        let name = name.split_once('/').map_or(name, |(_, name)| name);
+        if deletion.proof == Proof::Stopped {
+            Some("its deletion was stopped, so send it or delete it again")
+        } else if !self
+            .access
+            .principal_of(&deletion.sender, self.now)
+            .may_send(kind, name, account)
+        {
+            Some(
+                "the sender of its deletion may not publish it there, so send it or delete it again",
+            )
+        } else {
+            None
+        }
     }
 
     /// An account's copies, if the selector's sender could send them there today.
@@ -194,6 +276,12 @@ impl Step<'_> {
         let newest = stored.version(id).map_or(0, |it| it.stamp).max(self.sent_at);
         let stop = stored.stops.get(&(id.key(), self.account.clone()));
         stop.is_some_and(|stamp| *stamp > if self.is_repeat { self.sent_at } else { newest })
+    }
+
+    /// Whether a person has rejected or cancelled a copy here, of a version that was sent `since`.
+    fn has_stopped_put(&self, id: &ResourceId, since: u64, stored: &Stored) -> bool {
+        let stop = stored.stops.get(&(id.key(), self.account.clone()));
+        stop.is_some_and(|stamp| *stamp > since) && self.is_in_stack(id, stored)
     }
 
     fn is_in_stack(&self, id: &ResourceId, stored: &Stored) -> bool {

@@ -75,8 +75,13 @@ impl Standing {
                     continue;
                 }
             };
-            let copies = before.copies_of(selector, (kind, name), accounts);
-            selector.proof = by_copies(ledger, copies, results).await?;
+            selector.proof = match selector.original {
+                Some(_) => {
+                    let copies = before.copies_of(selector, (kind, name), accounts);
+                    by_copies(ledger, copies, results).await?
+                }
+                None => results.map_or(Proof::InForce, of_deletion),
+            };
         }
         Ok(())
     }
@@ -148,16 +153,29 @@ pub(super) fn by_results(results: &[(&ResourceKey, Option<&Verdict>)]) -> Proof 
         Some(_) => Status::Applied,
         None => Status::Waiting,
     };
-    // Nothing has tried a copy that is superseded, as in an account that is set aside.
-    let tried = Vec::from_iter(results.iter().map(status).filter(|it| *it != Status::Superseded));
-    if results.is_empty() || tried.contains(&Status::Applied) || tried.contains(&Status::Unchanged)
-    {
+    match results {
+        [] => Proof::InForce,
+        _ => by_statuses(results.iter().map(status)).unwrap_or(Proof::Pending),
+    }
+}
+
+fn of_deletion(change: &StoredChange) -> Proof {
+    let status = |stack| change.verdicts.get(stack).map_or(Status::Waiting, |it| it.status);
+    by_statuses(change.stacks.iter().map(status)).unwrap_or(Proof::InForce)
+}
+
+/// `None` if nothing has been tried: a change is superseded in an account that is set aside.
+fn by_statuses(all: impl Iterator<Item = Status>) -> Option<Proof> {
+    let tried = Vec::from_iter(all.filter(|it| *it != Status::Superseded));
+    Some(if tried.is_empty() {
+        return None;
+    } else if tried.contains(&Status::Applied) || tried.contains(&Status::Unchanged) {
         Proof::InForce
-    } else if tried.is_empty() || tried.iter().any(|it| !it.is_final()) {
+    } else if tried.iter().any(|it| !it.is_final()) {
         Proof::Pending
     } else if tried.contains(&Status::Cancelled) {
         Proof::Stopped
     } else {
         Proof::InForce
-    }
+    })
 }

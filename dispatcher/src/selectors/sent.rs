@@ -162,6 +162,7 @@ impl Sent<'_> {
                         let names = copies.map(|it| it.name.to_ascii_lowercase()).collect();
                         standing.delete_copies(selector, &names, self.accounts);
                     }
+                    standing.deletions.insert(self.event.key());
                 }
                 (None, _) => *standing = Standing::default(),
             }
@@ -284,10 +285,12 @@ impl Sent<'_> {
             sender: self.who.sender(),
             change: self.event.key(),
             stamp,
-            proof: if original.is_some() { Proof::Pending } else { Proof::InForce },
+            proof: Proof::Pending,
             first_change: None,
             had_waves: false,
             deleted: Vec::new(),
+            reached: BTreeSet::new(),
+            stopped_in: BTreeSet::new(),
         }
     }
 }

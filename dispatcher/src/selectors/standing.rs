@@ -20,6 +20,9 @@ pub(crate) struct Standing {
     pub(crate) selectors: Vec<StandingSelector>,
     /// An account stays here after its selector has gone, until its removal has been sent.
     pub(super) placed: BTreeMap<AccountId, Placed>,
+    /// The changes that have deleted copies by a selector, and so not by an account's name.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) deletions: BTreeSet<EventKey>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,12 @@ pub(crate) struct StandingSelector {
     /// Later deletions of a module's regions: the accounts of each, and the names of the copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) deleted: Vec<(Selector, BTreeSet<String>)>,
+    /// The accounts from which a deletion took copies when it was sent.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) reached: BTreeSet<AccountId>,
+    /// The accounts in which a person had stopped its copy, when a removal took that stop's place.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) stopped_in: BTreeSet<AccountId>,
 }
 
 /// Whether a version may go to further accounts.
@@ -86,6 +95,8 @@ pub(super) struct Basis {
 pub(super) enum Difference<'a> {
     Matches(&'a StandingSelector, Basis),
     NoLongerMatches,
+    /// It has come to match a deletion, which takes its copies or keeps a selector from it.
+    MatchesDeletion(&'a StandingSelector),
 }
 
 impl Placed {
@@ -167,15 +178,17 @@ impl Standing {
     /// Ends the selectors that a deletion has taken from all of their accounts.
     pub(super) fn delete(&mut self, deletion: StandingSelector, from: &BTreeSet<&AccountId>) {
         let taken = self.placed.extract_if(.., |id, _| from.contains(id));
-        let touched = BTreeSet::from_iter(taken.map(|(_, it)| it.basis.stamp));
+        let (reached, touched): (_, BTreeSet<_>) =
+            taken.map(|(id, it)| (id, it.basis.stamp)).collect();
         let left = BTreeSet::from_iter(self.placed.values().map(|it| it.basis.stamp));
         self.selectors.retain(|it| {
             let is_emptied = touched.contains(&it.stamp) && !left.contains(&it.stamp);
             !is_emptied && it.selectors != deletion.selectors
         });
-        self.selectors.push(deletion);
         let first_put = self.selectors.iter().position(|it| it.original.is_some());
         self.selectors.drain(..first_put.unwrap_or(self.selectors.len()));
+        self.deletions.retain(|_| first_put.is_some());
+        self.selectors.push(StandingSelector { reached, ..deletion });
     }
 
     /// The accounts whose copies are not as the selectors have them. With `doubts`, those that a
@@ -190,7 +203,13 @@ impl Standing {
             accounts.iter().filter(move |(_, it)| it.set_aside.is_none() && !is_named(&it.id));
         active.filter_map(move |(name, account)| {
             let placed = self.placed.get(&account.id);
-            let difference = match self.winner(&account.labels).filter(|it| it.original.is_some()) {
+            let difference = match self.winner(&account.labels) {
+                Some(deletion) if deletion.original.is_none() => {
+                    let is_kept_out = !deletion.reached.contains(&account.id)
+                        && self.would_place(deletion, &account.labels);
+                    (placed.is_some() || is_kept_out)
+                        .then_some(Difference::MatchesDeletion(deletion))?
+                }
                 Some(selector) => {
                     let basis = selector.basis(name, account)?;
                     let is_given = |it: &Placed| {
@@ -203,6 +222,14 @@ impl Standing {
             };
             Some((name, account, difference))
         })
+    }
+
+    /// Whether an account with these labels may have got a copy, but for the deletion. A deletion
+    /// that was stopped has still ended the selectors that it emptied.
+    fn would_place(&self, deletion: &StandingSelector, labels: &Labels) -> bool {
+        let mut puts = self.selectors.iter().filter(|it| it.original.is_some());
+        puts.any(|it| it.selectors.iter().any(|one| one.matches(labels)))
+            || (deletion.proof == Proof::Stopped && self.selectors.last() == Some(deletion))
     }
 }
 

@@ -31,6 +31,8 @@ fn selector(document: Value, stamp: u64) -> StandingSelector {
         first_change: None,
         had_waves: false,
         deleted: Vec::new(),
+        reached: BTreeSet::new(),
+        stopped_in: BTreeSet::new(),
     }
 }
 
@@ -52,7 +54,9 @@ fn differences(standing: &Standing, accounts: &Accounts) -> Vec<(String, Option<
     let each =
         standing.differences(accounts, false).map(|(name, _, difference)| match difference {
             Difference::Matches(selector, _) => (name.to_string(), Some(selector.stamp)),
-            Difference::NoLongerMatches => (name.to_string(), None),
+            Difference::NoLongerMatches | Difference::MatchesDeletion(_) => {
+                (name.to_string(), None)
+            }
         });
     each.collect()
 }
@@ -104,10 +108,10 @@ fn a_deletion_keeps_a_wider_selector_from_the_accounts_that_it_matches() {
 
     delete(&mut standing, "dev", 0);
     let new = accounts(&[("a", 1, "dev"), ("c", 3, "dev"), ("d", 4, "qa")]);
-    assert_eq!(differences(&standing, &new), [("d".into(), Some(1))]);
+    assert_eq!(differences(&standing, &new), [("c".into(), None), ("d".into(), Some(1))]);
 
     delete(&mut standing, "prod", 1);
-    assert_eq!(standing, Standing::default());
+    assert_eq!(differences(&standing, &new), []);
 }
 
 #[test]
