@@ -137,3 +137,12 @@ def test_s3_gets_the_worker_s_keys_and_both_it_and_git_trust_a_private_authority
     )
 
     assert outcomes(run) == {"s3": 1, "git": 1, "other": "source_not_allowed"}, run
+
+
+def test_a_clone_that_fails_says_why(sandbox):
+    source = f"git::file://{allow_modules(sandbox)}/absent.git"
+
+    message = sandbox.run(module("m", source=source), worker={"max_attempts": 1}).result["message"]
+
+    assert "does not appear to be a git repository" in message, message
+    assert "mmm" not in message

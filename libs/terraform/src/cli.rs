@@ -69,11 +69,23 @@ impl Cli {
     /// error. The output is returned even if the command fails.
     pub(crate) async fn run(
         &self,
-        (name, args): (&'static str, &[&str]),
+        call: (&'static str, &[&str]),
         folder: &Path,
         environment: &Environment,
         interrupt: &CancellationToken,
         redactor: &Redactor,
+    ) -> (Vec<u8>, Result<(), Error>) {
+        self.run_editing(call, folder, environment, interrupt, |it| redactor.redact(it)).await
+    }
+
+    /// `edit` gets the whole of an error's text, before that is cut to length.
+    pub(crate) async fn run_editing(
+        &self,
+        (name, args): (&'static str, &[&str]),
+        folder: &Path,
+        environment: &Environment,
+        interrupt: &CancellationToken,
+        edit: impl Fn(&str) -> String,
     ) -> (Vec<u8>, Result<(), Error>) {
         let (mut command, mut printed) = (self.command(name, folder, environment), Vec::new());
         let outcome = async {
@@ -86,7 +98,7 @@ impl Cli {
                 Finished { exit, stderr } if stderr.is_empty() => {
                     format!("{exit:?}").to_lowercase()
                 }
-                Finished { stderr, .. } => redactor.redact(&stderr),
+                Finished { stderr, .. } => edit(&stderr),
             };
             Err(Error::Command {
                 command: name,

@@ -123,14 +123,19 @@ impl Fetcher<'_> {
         version.iter().for_each(|version| call["version"] = json!(version));
         let caller = self.data.working_folder()?;
         let code = json!({"module": {&name: call}}).to_string();
-        fs::write(caller.path().join("main.tf.json"), code).at("write in", caller.path())?;
+        fs::write(caller.path().join("main.tf.json"), &code).at("write in", caller.path())?;
 
         let get = ("get", &["-no-color"][..]);
         let aws = if source.is_in_s3() { self.aws.clone() } else { Environment::default() };
-        let (printed, outcome) = self
-            .cli
-            .run(get, caller.path(), &aws.and(&self.environment), self.interrupt, &self.redactor)
-            .await;
+        let edit = |error: &str| {
+            let is_own_code =
+                |line: &str| line.contains("main.tf.json line") || line.contains(&code);
+            let lines = Vec::from_iter(error.lines().filter(|it| !is_own_code(it)));
+            self.redactor.redact(&lines.join("\n").replace(&name, "source"))
+        };
+        let environment = aws.and(&self.environment);
+        let (printed, outcome) =
+            self.cli.run_editing(get, caller.path(), &environment, self.interrupt, edit).await;
         let printed = String::from_utf8_lossy(&printed).replace(&name, "source");
         let (files, done) =
             (caller.path().join(DOWNLOADS).join(&name), format!("- source in {DOWNLOADS}/source"));
@@ -150,7 +155,6 @@ impl Fetcher<'_> {
             }),
             (None, Err(Error::Command { cause, .. })) if !has_files(&files) => {
                 let is_outage = cause.contains("download") || cause.contains("registry");
-                let cause = cause.replace(&name, "source");
                 Err(if is_outage { Error::Fetch(cause) } else { Error::Module(cause) })
             }
             (None, Ok(()) | Err(Error::Command { .. })) => Err(Error::Module(format!(
