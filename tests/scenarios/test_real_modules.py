@@ -9,16 +9,28 @@ from harness.results import actions, applies
 from scenarios.checks import verdict
 
 ANYONE = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}]}
+PARAMETER = """
+resource "aws_ssm_parameter" "it" {
+  name  = "it"
+  type  = "String"
+  value = "declared"
+}
+"""
 BUILT = """
 variable "release" {}
 resource "terraform_data" "build" {
   triggers_replace = [plantimestamp(), var.release]
   input            = abspath(path.module)
 }
+"""
+EPHEMERAL = """
+variable "names" { type = set(string) }
+variable "word" { ephemeral = true }
 resource "aws_ssm_parameter" "it" {
-  name  = "it"
-  type  = "String"
-  value = "declared"
+  name             = "it"
+  type             = "String"
+  value_wo         = var.word
+  value_wo_version = 1
 }
 """
 PACKAGED = """
@@ -72,8 +84,8 @@ resource "aws_s3_bucket" "it" {
 def test_an_approval_applies_the_plan_that_was_shown_unless_an_object_has_drifted(fleet):
     allow_modules(fleet)
     fleet.up()
-    applies(fleet, module("m", BUILT, variables={"release": 1}))
-    sent = fleet.client.put(module("m", BUILT, variables={"release": 2}))
+    applies(fleet, module("m", BUILT + PARAMETER, variables={"release": 1}))
+    sent = fleet.client.put(module("m", BUILT + PARAMETER, variables={"release": 2}))
     first = sent.result()
     ssm = fleet.cloud.client("ssm", fleet.prod.id, fleet.prod.region)
     ssm.put_parameter(Name="it", Type="String", Value="by hand", Overwrite=True)
@@ -138,6 +150,36 @@ def test_a_module_s_tests_do_not_decide_whether_it_runs(sandbox, binary):
     assert sandbox.run(declared).result["status"] == "applied"
 
     sandbox.assert_converged(declared)
+
+
+@pytest.mark.parametrize("binary", ["tofu", "terraform"])
+def test_an_ephemeral_variable_reaches_the_apply_and_no_page(fleet, binary):
+    allow_modules(fleet)
+    fleet.configure(terraform={"binary": binary})
+    fleet.up()
+    variables = {"value": ["a", 1], "word": "hunter2", "names": ["b", "a", "b"]}
+
+    applies(fleet, module("m", ECHO + EPHEMERAL, variables=variables))
+
+    ssm = fleet.cloud.client("ssm", fleet.prod.id, fleet.prod.region)
+    assert ssm.get_parameter(Name="it")["Parameter"]["Value"] == "hunter2"
+    shown = fleet.tfleet("get", "module", "m", "--account", "prod", "--json")
+    assert (shown.code, "hunter2" in shown.stdout) == (0, False), shown
+
+
+def test_an_approval_outlasts_a_change_that_no_configuration_can_make(fleet):
+    allow_modules(fleet)
+    fleet.up()
+    applies(fleet, module("m", PARAMETER))
+    sent = fleet.client.delete("module", "m", "prod")
+    held = sent.result()
+    # This moves the parameter's `version` on, as time does a database's `latest_restorable_time`.
+    ssm = fleet.cloud.client("ssm", fleet.prod.id, fleet.prod.region)
+    ssm.put_parameter(Name="it", Type="String", Value="declared", Overwrite=True)
+
+    fleet.client.ask("plan.approve", plan_id=held["plan_id"])
+
+    assert sent.nth_result(2)["status"] == "applied"
 
 
 def test_a_rejected_plan_is_not_kept(fleet):

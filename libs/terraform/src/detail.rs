@@ -2,6 +2,7 @@
 //! masked text leave this module, other than for the policy.
 
 mod comparable;
+mod digests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,6 +37,8 @@ pub struct PlanDetail {
     outputs: BTreeMap<String, Values>,
     /// The variables that the root module declares, each with whether it is sensitive.
     variables: BTreeMap<String, bool>,
+    /// By resource type, the attributes that no configuration can set.
+    read_only: BTreeMap<String, BTreeSet<String>>,
     /// A refresh has found an object changed.
     has_drift: bool,
     /// The values of sensitive variables, and the sensitive ones that lose their mark on the way.
@@ -191,6 +194,10 @@ impl PlanDetail {
         &self.variables
     }
 
+    pub(crate) fn mark_sensitive(&mut self, variables: &BTreeSet<String>) {
+        self.variables.iter_mut().for_each(|(name, it)| *it |= variables.contains(name));
+    }
+
     pub(crate) fn document(&self) -> &[u8] {
         &self.document
     }
@@ -212,14 +219,6 @@ impl PlanDetail {
 
     pub fn has_drift(&self) -> bool {
         self.has_drift
-    }
-
-    /// Differs between two plans unless they have found the same objects in the cloud.
-    pub fn digest_of_objects(&self) -> Digest {
-        let found = self.values.iter().map(|(address, all)| {
-            (address, Vec::from_iter(all.iter().map(|it| &it.before).filter(|it| !it.is_null())))
-        });
-        Digest::of(&Vec::from_iter(found.filter(|(_, all)| !all.is_empty())))
     }
 
     /// Adds a move that tfleet makes itself.
@@ -275,14 +274,6 @@ impl PlanDetail {
     pub fn may_alter(&self, address: &Address, attribute: &str) -> bool {
         self.updates(address)
             .any(|it| it.after_unknown[attribute] == true || it.difference(attribute).is_some())
-    }
-
-    /// Differs between two plans unless they do the same to the same object.
-    pub fn digest(&self, address: &Address) -> Digest {
-        match self.values.get(address).map(Vec::as_slice) {
-            Some([only]) => Digest::of(only),
-            several => Digest::of(&several),
-        }
     }
 
     /// A change, attribute by attribute.

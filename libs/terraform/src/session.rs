@@ -135,6 +135,7 @@ impl Terraform {
             package: None,
             overrides: None,
             sensitive: BTreeSet::new(),
+            ephemeral: BTreeSet::new(),
             variable_files: Vec::new(),
             before_plan: Baseline::default(),
             plans: self.data.working_folder()?,
@@ -199,6 +200,8 @@ pub struct Session<'a> {
     pub(crate) overrides: Option<File>,
     /// The module's variables that the overrides mark.
     pub(crate) sensitive: BTreeSet<String>,
+    /// The module's variables that a saved plan lacks.
+    pub(crate) ephemeral: BTreeSet<String>,
     /// As arguments.
     pub(crate) variable_files: Vec<String>,
     /// The package's files, by which to tell what the run has written.
@@ -227,7 +230,14 @@ impl Session<'_> {
 
     /// The values of the saved plan.
     pub async fn show(&self) -> Result<PlanDetail, Error> {
-        let detail = PlanDetail::parse(self.output("show", &["-json", &self.plan_file()]).await?)?;
+        let mut detail =
+            PlanDetail::parse(self.output("show", &["-json", &self.plan_file()]).await?)?;
+        detail.mark_sensitive(&self.ephemeral);
+        if self.package.is_some() {
+            detail.note_read_only(|kind| {
+                self.proxy_sessions.iter().find_map(|it| it.read_only(kind))
+            });
+        }
         Ok(detail.redacted_by(&self.options.redactor))
     }
 
@@ -238,11 +248,10 @@ impl Session<'_> {
         progress: impl Fn(&CommandOutput),
     ) -> Result<CommandOutput, Error> {
         self.gateway.accept_writes(&writes);
-        // It reads `terraform.tfvars` and `TF_VAR_…` again, and refuses values that are not the plan's.
-        let variables = self
-            .variable_files
-            .iter()
-            .filter(|_| matches_version(&self.cli.version, "tofu >= 1.11"));
+        // OpenTofu reads `terraform.tfvars` and `TF_VAR_…` again, and refuses values that are not the plan's.
+        let needs_variables =
+            matches_version(&self.cli.version, "tofu >= 1.11") || !self.ephemeral.is_empty();
+        let variables = self.variable_files.iter().filter(|_| needs_variables);
         let arguments = Vec::from_iter(variables.cloned().chain([self.plan_file()]));
         let output = self.run_json("apply", &arguments, progress).await;
         self.creations().end(output.as_ref().map_or(ExitKind::Crashed, |it| it.exit)).await;

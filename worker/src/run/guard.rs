@@ -138,7 +138,8 @@ fn digests<D: Driver>(
             let now = stack.manifest.resources.get(key).map(|entry| entry.version.stamp);
             (resolved.saved.get(key).map(|version| version.stamp), now)
         });
-        let old = plan.package.as_ref().map_or(values.clone(), |it| Digest::of(&(&values, it)));
+        let exact = detail.exact_digest(planned.address());
+        let old = plan.package.as_ref().map_or(exact.clone(), |it| Digest::of(&(&exact, it)));
         let format_1 = match stamps {
             Some((saved, now)) => (saved == now).then_some((old, now)),
             None => Some((old, None)),

@@ -50,6 +50,9 @@ impl Session<'_> {
         package.drop_tests();
         inputs.workspace.iter().try_for_each(|it| package.set_workspace(it.as_str()))?;
         self.sensitive = &inputs.sensitive & &outline.variables;
+        self.ephemeral = outline.ephemeral;
+        let ephemeral = inputs.variables.iter().filter(|(name, _)| self.ephemeral.contains(*name));
+        ephemeral.for_each(|(_, value)| self.options.redactor.learn(value));
         self.overrides = Some(package.create_last_override()?);
         self.write_overrides(&BTreeSet::new())?;
         let variables = if inputs.variables_as_environment {

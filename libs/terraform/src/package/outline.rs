@@ -18,6 +18,8 @@ pub(crate) struct Outline {
     pub(crate) calls: BTreeMap<String, Call>,
     pub(crate) has_encryption: bool,
     pub(crate) variables: BTreeSet<String>,
+    /// The variables whose values no plan and no state keeps.
+    pub(crate) ephemeral: BTreeSet<String>,
     /// The backend's type, or `cloud`, with the settings that are plain text.
     pub(crate) backend: Option<(String, BTreeMap<String, String>)>,
 }
@@ -69,6 +71,11 @@ impl Outline {
             for (name, inner) in members(body) {
                 self.has_encryption |= block == "terraform" && name == "encryption";
                 self.variables.extend((block == "variable").then(|| name.clone()));
+                let is_ephemeral =
+                    |(key, it): &(String, &RawValue)| key == "ephemeral" && it.get() != "false";
+                if block == "variable" && members(inner).iter().any(is_ephemeral) {
+                    self.ephemeral.insert(name.clone());
+                }
                 let backends = match (block.as_str(), name.as_str()) {
                     ("terraform", "backend") => members(inner),
                     ("terraform", "cloud") => vec![(name.clone(), inner)],
@@ -120,6 +127,11 @@ impl Outline {
                     ("module", name),
                 ) => {
                     self.set(name, argument, text);
+                }
+                ([Word("ephemeral"), Sign(b'='), value, ..], 1, ("variable", name))
+                    if !matches!(value, Word("false")) =>
+                {
+                    self.ephemeral.insert(name.to_owned());
                 }
                 ([Word("backend"), kind, Sign(b'{'), ..], 1, ("terraform", _)) => {
                     let kind = match kind {

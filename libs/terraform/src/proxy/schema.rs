@@ -57,6 +57,29 @@ struct Capabilities {
     schema_optional: bool,
 }
 
+/// One of [`Types::resources`].
+#[derive(Message)]
+struct ResourceSchema {
+    #[prost(message, required, tag = "2")]
+    block: Block,
+}
+
+#[derive(Message)]
+struct Block {
+    #[prost(message, repeated, tag = "2")]
+    attributes: Vec<Attribute>,
+}
+
+#[derive(Message)]
+struct Attribute {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(bool, tag = "5")]
+    optional: bool,
+    #[prost(bool, tag = "6")]
+    computed: bool,
+}
+
 /// `GetResourceIdentitySchemas.Response`.
 #[derive(Message)]
 struct Identities {
@@ -132,6 +155,14 @@ impl Schema {
         Digest::of(&Vec::from_iter(
             types.iter().map(|it| self.types.resources.get(*it).map(|it| &it[..])),
         ))
+    }
+
+    /// The attributes of a resource type that no configuration can set.
+    pub(super) fn read_only(&self, kind: &str) -> Option<BTreeSet<String>> {
+        let schema = ResourceSchema::decode(self.types.resources.get(kind)?.clone()).ok()?;
+        let read_only =
+            schema.block.attributes.into_iter().filter(|it| it.computed && !it.optional);
+        Some(read_only.map(|it| it.name).collect())
     }
 
     pub(super) fn provider_meta(&self) -> Bytes {

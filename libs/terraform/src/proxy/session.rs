@@ -91,6 +91,10 @@ impl ProxySession {
         self.router.set_schema(self.schema.trim(types));
     }
 
+    pub(crate) fn read_only(&self, kind: &str) -> Option<BTreeSet<String>> {
+        self.schema.read_only(kind)
+    }
+
     pub(crate) fn source(&self) -> &str {
         &self.reattach.0
     }
