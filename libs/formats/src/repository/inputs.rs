@@ -1,12 +1,14 @@
 //! Sorts a Terragrunt unit's inputs into plain values, outputs, templates and secrets.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use super::code::{Code, name_of};
 use super::draft::Draft;
-use super::markers::ANY_OUTPUT;
+use super::markers::{ANY_OUTPUT, has_marker};
 use super::secrets::Secrets;
-use super::terragrunt::Rendered;
+use super::terragrunt::{Rendered, render};
 use super::unit::Unit;
 
 impl Unit {
@@ -32,7 +34,7 @@ impl Unit {
             };
             if self.computed.contains(&Some(name.clone())) {
                 return Err(computed());
-            } else if self.rendered.has_errors && has_empty_text(value) {
+            } else if self.rendered.has_errors && texts(value).contains("") {
                 return Err(format!(
                     "terragrunt may not have worked out its input {name}: see what `terragrunt render` says there"
                 ));
@@ -61,6 +63,25 @@ impl Unit {
         }
         draft.set("variable_templates", templates);
         Ok(variables)
+    }
+
+    /// The texts that differ when the secrets in the environment do, as a decoded one does.
+    pub(super) fn derived_from(&self, secrets: &Secrets) -> Result<BTreeSet<String>, String> {
+        let others = secrets.other_values();
+        if others.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let names = Vec::from_iter(others.keys().cloned()).join(" or ");
+        // Terragrunt's error could quote the other value, from which the real one follows.
+        let other = render(&self.folder, self.markers(&self.rendered), others).map_err(|_| {
+            format!("it takes apart the value of {names}, which may have secrets in it")
+        })?;
+        let [own, other] = [&self.rendered.unit, &other.unit].map(|unit| {
+            let written =
+                [&unit["inputs"], &unit["generate"], &unit["terraform"]["extra_arguments"]];
+            BTreeSet::from_iter(written.into_iter().flat_map(texts))
+        });
+        Ok(own.difference(&other).map(|it| it.to_string()).collect())
     }
 
     /// The call and the output, if an input is just that.
@@ -109,10 +130,11 @@ impl Unit {
     }
 }
 
-fn has_empty_text(value: &Value) -> bool {
+/// The texts in a value that stand for no output.
+fn texts(value: &Value) -> BTreeSet<&str> {
     match value {
-        Value::Array(items) => items.iter().any(has_empty_text),
-        Value::Object(members) => members.values().any(has_empty_text),
-        other => other == "",
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(members) => members.values().flat_map(texts).collect(),
+        _ => value.as_str().filter(|_| !has_marker(value)).into_iter().collect(),
     }
 }

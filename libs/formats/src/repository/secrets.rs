@@ -6,9 +6,6 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::markers::has_marker;
-use super::unit::Unit;
-
 const SECRET_NAME: &str = r"(?i)(password|passwd|passphrase|secret|token|private_key|api_?key|secret_key|access_key|credentials)";
 /// Shorter values turn up by chance.
 const MIN_SECRET_BYTES: usize = 4;
@@ -44,22 +41,14 @@ impl Secrets {
         Self { environment: values.collect(), derived: BTreeSet::new() }
     }
 
-    /// Adds whatever differs when the unit is rendered with other values, as a decoded one does.
-    pub(super) fn with_derived(&self, unit: &Unit) -> Result<Self, String> {
-        let (environment, mut derived) = (self.environment.clone(), BTreeSet::new());
-        if !environment.is_empty() {
-            let others = environment.iter().map(|(name, it)| (name.clone(), another_like(it)));
-            // Terragrunt's error could quote the other value, from which the real one follows.
-            let other = unit.render_with(others).map_err(|_| {
-                let names = Vec::from_iter(environment.keys().map(String::as_str)).join(" or ");
-                format!("it takes apart the value of {names}, which may have secrets in it")
-            })?;
-            for part in ["/inputs", "/generate", "/terraform/extra_arguments"] {
-                let [own, other] = [&unit.rendered.unit, &other].map(|it| texts(it.pointer(part)));
-                derived.extend(own.difference(&other).map(|it| it.to_string()));
-            }
-        }
-        Ok(Self { environment, derived })
+    /// The environment's variables, each with another value of the same form.
+    pub(super) fn other_values(&self) -> BTreeMap<String, String> {
+        self.environment.iter().map(|(name, it)| (name.clone(), another_like(it))).collect()
+    }
+
+    pub(super) fn with_derived(&self, mut derived: BTreeSet<String>) -> Self {
+        derived.retain(|it| it.len() >= MIN_SECRET_BYTES);
+        Self { environment: self.environment.clone(), derived }
     }
 
     fn known(&self) -> impl Iterator<Item = &String> {
@@ -111,22 +100,6 @@ fn another_like(text: &str) -> String {
         other => other,
     };
     text.chars().map(next).collect()
-}
-
-/// The texts in a value that are long enough to be told, and stand for no output.
-fn texts(value: Option<&Value>) -> BTreeSet<&str> {
-    let (mut found, mut open) = (BTreeSet::new(), Vec::from_iter(value));
-    while let Some(value) = open.pop() {
-        match value {
-            Value::Array(items) => open.extend(items),
-            Value::Object(members) => open.extend(members.values()),
-            Value::String(text) if text.len() >= MIN_SECRET_BYTES && !has_marker(value) => {
-                found.insert(text.as_str());
-            }
-            _ => {}
-        }
-    }
-    found
 }
 
 fn without_references(template: &Value) -> Value {

@@ -55,14 +55,6 @@ impl Unit {
         Markers { outputs: &self.outputs, is_second: rendered.is_second }
     }
 
-    /// As [`Self::rendered`], with other values in the environment.
-    pub(super) fn render_with(
-        &self,
-        environment: impl IntoIterator<Item = (String, String)>,
-    ) -> Result<Value, String> {
-        Ok(render(&self.folder, self.markers(&self.rendered), environment)?.unit)
-    }
-
     /// The folder of its code, if that is on this machine.
     pub(super) fn code_folder(&self) -> Option<PathBuf> {
         let source = self.source();
@@ -81,7 +73,7 @@ impl Unit {
         let (unit, mut draft) =
             (&self.rendered.unit, Draft { folder: self.folder.clone(), ..Draft::default() });
         self.check(shared)?;
-        let secrets = &secrets.with_derived(self)?;
+        let secrets = &secrets.with_derived(self.derived_from(secrets)?);
         let files = self.files()?;
         let code = self.code(&files)?;
         let sensitive = code.variables_with("sensitive");
