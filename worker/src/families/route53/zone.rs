@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tfleet_render::{Identity, Object};
 use tfleet_schemas::{
-    Action, Address, Change, Coverage, Desired, DnsName, Reason, Resource, ResourceKey, Undeclared,
-    Zone,
+    Action, Address, Change, Coverage, Desired, DnsName, Kind, Reason, Resource, ResourceKey,
+    Undeclared, Zone,
 };
 
 use super::conflicts::ZONE;
@@ -29,7 +29,9 @@ pub(super) struct ListedZone {
 }
 
 pub(super) fn declared_zone(desired: &Desired) -> Option<(&ResourceKey, &Zone)> {
-    desired.iter().find_map(|(key, entry)| match entry.resource.as_ref()? {
+    // A zone's key sorts after those of its records, of which there may be thousands.
+    let mut zones = desired.iter().rev().take_while(|(key, _)| key.kind() != Kind::Route53Record);
+    zones.find_map(|(key, entry)| match entry.resource.as_ref()? {
         Resource::Route53Zone(zone) => Some((key, zone)),
         _ => None,
     })
