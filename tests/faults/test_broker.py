@@ -138,7 +138,7 @@ def test_the_fleet_outlives_the_cluster_node_that_it_was_connected_to(private):
 @pytest.mark.slow
 def test_in_an_alarm_people_can_still_pause_and_no_connections_pile_up(private):
     fleet, [node] = private()
-    fleet.configure(broker={"timeout": "1s"})
+    fleet.configure(broker={"timeout": "5s"})
     dispatcher = fleet.dispatcher()
     api = fleet.api(dispatcher)
 

@@ -14,7 +14,7 @@ for _, delivery in ipairs(args.deliveries) do
 end
 if call('EXISTS', undelivered) == 0 then
   call('SREM', key('delivering'), args.event)
-  note_progress(args.event)
+  note_progress(args.event, PROGRESS_KEPT)
   if call('HEXISTS', key('rollouts'), args.event) == 0 then
     call('UNLINK', key('staged', args.event))
   end

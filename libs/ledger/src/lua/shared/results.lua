@@ -15,9 +15,9 @@ end
 local RESULTS_KEPT = 50000
 local PROGRESS_KEPT = 60000
 
-local function note_progress(change)
+local function note_progress(change, keep)
   call('ZADD', key('progressed'), now, change)
-  call('PEXPIRE', key('progressed'), PROGRESS_KEPT)
+  call('PEXPIRE', key('progressed'), math.min(keep, PROGRESS_KEPT))
 end
 
 -- Puts a result in the outbox, as last tried at `tried`, and in the stream of results.
@@ -30,7 +30,7 @@ local function store_result(event, stack, text, tried, keep)
   call('PEXPIRE', key('results'), keep)
   local change = call('HGET', key('event', event), 'part_of') or event
   call('ZADD', key('rollouts_due'), 'XX', 0, change)
-  note_progress(change)
+  note_progress(change, keep)
 end
 
 -- An event is kept while a stack owes it a result. A rollout also needs the results of its event and
