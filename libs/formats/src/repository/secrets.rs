@@ -17,9 +17,7 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\{[^}]*\}$"));
 static FROM_ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\(\s*"(\w+)""#));
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        "(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home|path|pwd|dir|root)$",
-    )
+    pattern("(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home)$")
 });
 
 #[derive(Default)]
@@ -136,6 +134,12 @@ mod tests {
         ] {
             assert_eq!(secrets.is_in_value(name, &value), is_secret, "{name}");
         }
+    }
+
+    #[test]
+    fn a_password_s_variable_is_not_taken_for_a_harmless_one() {
+        let are_harmless = ["AWS_REGION", "DB_PWD", "MYSQL_ROOT"].map(|it| HARMLESS.is_match(it));
+        assert_eq!(are_harmless, [true, false, false]);
     }
 
     #[test]
