@@ -167,9 +167,10 @@ fn of_deletion(change: &StoredChange) -> Proof {
 /// `None` if nothing has been tried: a change is superseded in an account that is set aside.
 fn by_statuses(all: impl Iterator<Item = Status>) -> Option<Proof> {
     let tried = Vec::from_iter(all.filter(|it| *it != Status::Superseded));
-    Some(if tried.is_empty() {
+    if tried.is_empty() {
         return None;
-    } else if tried.contains(&Status::Applied) || tried.contains(&Status::Unchanged) {
+    }
+    Some(if tried.contains(&Status::Applied) || tried.contains(&Status::Unchanged) {
         Proof::InForce
     } else if tried.iter().any(|it| !it.is_final()) {
         Proof::Pending

@@ -122,7 +122,7 @@ impl Standing {
     }
 
     pub(super) fn winner(&self, labels: &Labels) -> Option<&StandingSelector> {
-        self.selectors.iter().rfind(|it| it.selectors.iter().any(|one| one.matches(labels)))
+        self.selectors.iter().rfind(|it| it.matches(labels))
     }
 
     /// Whether an account's removal has to wait for a rollout: that of the selector that it has
@@ -228,7 +228,7 @@ impl Standing {
     /// that was stopped has still ended the selectors that it emptied.
     fn would_place(&self, deletion: &StandingSelector, labels: &Labels) -> bool {
         let mut puts = self.selectors.iter().filter(|it| it.original.is_some());
-        puts.any(|it| it.selectors.iter().any(|one| one.matches(labels)))
+        puts.any(|it| it.matches(labels))
             || (deletion.proof == Proof::Stopped && self.selectors.last() == Some(deletion))
     }
 }
@@ -237,6 +237,10 @@ impl StandingSelector {
     /// The change whose results decide its proof.
     pub(super) fn judged_by(&self) -> &EventKey {
         self.first_change.as_ref().unwrap_or(&self.change)
+    }
+
+    fn matches(&self, labels: &Labels) -> bool {
+        self.selectors.iter().any(|it| it.matches(labels))
     }
 
     pub(super) fn has_deleted(&self, copy: &str, labels: &Labels) -> bool {

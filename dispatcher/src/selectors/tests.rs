@@ -112,6 +112,8 @@ fn a_deletion_keeps_a_wider_selector_from_the_accounts_that_it_matches() {
 
     delete(&mut standing, "prod", 1);
     assert_eq!(differences(&standing, &new), []);
+    let left = Vec::from_iter(standing.selectors.iter().map(|it| &it.original));
+    assert_eq!((left, standing.placed.len()), (vec![&None], 0));
 }
 
 #[test]

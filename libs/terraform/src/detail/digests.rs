@@ -23,7 +23,8 @@ impl PlanDetail {
 
     /// Differs between two plans unless they do the same to the same object.
     pub fn digest(&self, address: &Address) -> Digest {
-        let Some(all) = self.values.get(address) else { return self.exact_digest(address) };
+        let all = self.values.get(address).filter(|_| !self.read_only.is_empty());
+        let Some(all) = all else { return self.exact_digest(address) };
         let is_set = |values: &Values, name: &str| {
             !values.after[name].is_null() && values.after[name] != values.before[name]
         };

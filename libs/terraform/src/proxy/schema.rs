@@ -57,9 +57,9 @@ struct Capabilities {
     schema_optional: bool,
 }
 
-/// One of [`Types::resources`].
+/// The schema of a resource type, or of `provider_meta`.
 #[derive(Message)]
-struct ResourceSchema {
+struct BlockSchema {
     #[prost(message, required, tag = "2")]
     block: Block,
 }
@@ -71,9 +71,9 @@ struct Block {
 }
 
 #[derive(Message)]
-struct Attribute {
+pub(super) struct Attribute {
     #[prost(string, tag = "1")]
-    name: String,
+    pub(super) name: String,
     #[prost(bool, tag = "5")]
     optional: bool,
     #[prost(bool, tag = "6")]
@@ -159,9 +159,8 @@ impl Schema {
 
     /// The attributes of a resource type that no configuration can set.
     pub(super) fn read_only(&self, kind: &str) -> Option<BTreeSet<String>> {
-        let schema = ResourceSchema::decode(self.types.resources.get(kind)?.clone()).ok()?;
-        let read_only =
-            schema.block.attributes.into_iter().filter(|it| it.computed && !it.optional);
+        let all = attributes(self.types.resources.get(kind)?.clone())?;
+        let read_only = all.into_iter().filter(|it| it.computed && !it.optional);
         Some(read_only.map(|it| it.name).collect())
     }
 
@@ -191,6 +190,10 @@ impl Schema {
             identities: identities.encode_to_vec().into(),
         }
     }
+}
+
+pub(super) fn attributes(schema: Bytes) -> Option<Vec<Attribute>> {
+    Some(BlockSchema::decode(schema).ok()?.block.attributes)
 }
 
 #[cfg(test)]

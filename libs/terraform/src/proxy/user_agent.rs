@@ -7,6 +7,8 @@ use bytes::Bytes;
 use prost::Message;
 use prost::encoding::message::encode;
 
+use super::schema::attributes;
+
 const ATTRIBUTE: &str = "user_agent";
 
 /// The value of `provider_meta`. The default adds nothing.
@@ -19,29 +21,11 @@ struct DynamicValue {
     msgpack: Vec<u8>,
 }
 
-#[derive(Message)]
-struct Schema {
-    #[prost(message, required, tag = "2")]
-    block: Block,
-}
-
-#[derive(Message)]
-struct Block {
-    #[prost(message, repeated, tag = "2")]
-    attributes: Vec<Attribute>,
-}
-
-#[derive(Message)]
-struct Attribute {
-    #[prost(string, tag = "1")]
-    name: String,
-}
-
 impl UserAgent {
     /// `schema` is that of `provider_meta`. A provider refuses a value that lacks any attribute.
     pub(super) fn new(schema: Bytes, products: &[String]) -> Self {
-        let fits = Schema::decode(schema)
-            .is_ok_and(|it| it.block.attributes.iter().map(|it| &it.name).eq([ATTRIBUTE]));
+        let fits =
+            attributes(schema).is_some_and(|all| all.iter().map(|it| &it.name).eq([ATTRIBUTE]));
         let list = products.iter().map(String::as_str).collect();
         let (value, mut msgpack) = (rmpv::Value::Map(vec![(ATTRIBUTE.into(), list)]), Vec::new());
         let is_encoded = rmpv::encode::write_value(&mut msgpack, &value).is_ok();

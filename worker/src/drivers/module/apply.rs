@@ -254,9 +254,8 @@ fn mark_attempt(
         release.tainted_outputs.retain(|_| applied.error.is_some());
         release.tainted_outputs.extend(tainted.map(|(name, _)| name.clone()));
     }
-    existing::mark_content(manifest, state);
     if applied.error.is_some() && applied.diagnostics.is_none() {
-        return;
+        return existing::mark_content(manifest, state);
     }
     if let Some(coverage) = cx.request.operation.check().filter(|_| applied.is_definite()) {
         let tried = decision.not_held().filter(|it| it.is_shown() && !it.is_state_only());
