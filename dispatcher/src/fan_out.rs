@@ -26,7 +26,7 @@ pub(crate) fn fan_out(
         let resource = request.id.key();
         let before = known.resources.get(&resource).unwrap_or(&unknown);
         let newer = match request.version.admit(before.version.as_ref()) {
-            Ok(newer) => newer,
+            Ok(newer) => newer.filter(|_| !request.is_outdated),
             Err(conflict) => {
                 conflicts.push((index, conflict));
                 continue;

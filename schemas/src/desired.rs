@@ -165,6 +165,10 @@ impl Version {
         self.events().next()
     }
 
+    pub fn is_from(&self, event: &Digest) -> bool {
+        self.event().is_some_and(|it| event.as_str().starts_with(it))
+    }
+
     /// Whether the event has brought this version, or one of those just before it.
     pub fn has_had(&self, event: &Digest) -> bool {
         self.events().any(|it| event.as_str().starts_with(it))
@@ -190,6 +194,8 @@ pub struct ChangeRequest {
     pub unmatched: BTreeSet<StackRef>,
     /// The document that the resource is a copy of, if that has a selector.
     pub original: Option<Arc<Original>>,
+    /// A selector with a higher revision stands, although this copy may have no version yet.
+    pub is_outdated: bool,
 }
 
 impl ChangeRequest {
@@ -217,7 +223,14 @@ impl ChangeRequest {
             conditions: Conditions::default(),
         };
         let placements = placements.into_iter().collect();
-        Self { id, version, placements, unmatched: BTreeSet::new(), original: None }
+        Self {
+            id,
+            version,
+            placements,
+            unmatched: BTreeSet::new(),
+            original: None,
+            is_outdated: false,
+        }
     }
 
     /// The request for one of the resources that a deletion names.

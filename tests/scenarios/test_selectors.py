@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.api import grant
-from harness.modules import ECHO, allow_modules, output_of
+from harness.modules import ECHO, allow_modules, module, output_of
 from harness.reloading import Reloading
 from harness.resources import command_event, delete_event, put_event, user
 from harness.waiting import wait_until
@@ -302,3 +302,127 @@ def test_a_module_has_a_stack_in_each_region_with_its_own_values(fleet):
         "prod/module/app/eu-west-2": "applied",
         "prod/module/app/us-east-1": "applied",
     }
+
+
+def test_a_module_that_gains_regions_is_not_made_a_second_time(sandbox):
+    allow_modules(sandbox)
+    assert sandbox.run(module("m", ECHO)).code == 0
+
+    regional = sandbox.run(module("m", ECHO) | {"regions": ["eu-west-2", "us-east-1"]})
+
+    assert [(it["stack"], it["reason"]) for it in regional.lines if it["status"] != "applied"] == [
+        ("module/m/eu-west-2", "already_exists")
+    ]
+
+
+def test_a_late_revision_reaches_no_account_and_replaces_no_selector(fleet):
+    label(fleet, prod="live", staging="qa", dev="none")
+    services, results = Reloading(fleet), fleet.client.subscribe()
+    assert fleet.submit(READERS | {"accounts": {"env": "live"}, "revision": 5}).code == 0
+
+    late = fleet.submit(READERS | {"spec": {"managed_policies": ["ReadOnlyAccess"]}})
+
+    assert set(late.statuses.values()) == {"superseded"}
+    label(fleet, dev="live")
+    services.reload()
+    unasked(fleet, results, "dev/iam", "applied")
+    attached = fleet.dev.iam.list_attached_group_policies(GroupName="readers")["AttachedPolicies"]
+    assert (groups(fleet.staging), attached) == ([], [])
+
+
+def test_an_undo_is_no_way_round_a_held_removal(fleet):
+    fleet.set_deletion("allow")
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    assert fleet.submit(user("ann", {"accounts": LIVE})).code == 0
+    label(fleet, staging="none")
+    services.reload()
+    unasked(fleet, results, "staging/iam", "awaiting_approval")
+    second = fleet.client.put(user("ann", {"accounts": LIVE}, tags={"team": "a"})).results()
+
+    undone = fleet.client.command("change.undo", change_id=second["prod/iam"]["change_id"])
+
+    assert undone.statuses() == {"prod/iam": "applied", "staging/iam": "awaiting_approval"}
+
+
+def test_a_sync_is_no_way_round_a_removal_that_waits_for_a_rollout(fleet):
+    fleet.set_deletion("allow")
+    fleet.configure(rollout={"size": 1, "wait": "1h"})
+    services = start(fleet)
+    label(fleet, staging="qa", dev="qa")
+    services.reload()
+
+    def sync(revision, **attributes):
+        event = put_event(READERS | {"revision": revision}) | {"sync": "a", **attributes}
+        return fleet.client.send(event)
+
+    sync(1, immediate=True).results()
+    sync(2).accepted()
+    label(fleet, staging="none")
+    services.reload()
+
+    assert sync(3, immediate=True).statuses()["staging/iam"] == "awaiting_approval"
+
+
+def test_what_is_sent_before_the_ledger_is_rebuilt_loses_no_selector(fleet):
+    label(fleet, prod="live", staging="qa", dev="none")
+    dispatcher, worker = fleet.dispatcher(), fleet.worker()
+    assert fleet.submit(READERS | {"accounts": {"env": "live"}}).code == 0
+    for service in (worker, dispatcher):
+        service.close()
+    fleet.redis.client.flushall()
+    label(fleet, dev="live")
+    fleet.dispatcher()
+    results = fleet.client.subscribe()
+
+    deleted = fleet.tfleet("delete", "iam_group", "readers", "--accounts", "all")
+    assert "rebuilt the ledger" in deleted.stderr
+    fleet.client.put(READERS | {"accounts": {"env": "qa"}}).accepted()
+    fleet.worker()
+
+    unasked(fleet, results, "dev/iam", "applied")
+
+
+def test_a_removal_that_redis_has_lost_is_offered_again(fleet):
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    assert fleet.submit(READERS).code == 0
+    fleet.client.ask("stack.pause", scope="staging")
+    label(fleet, staging="none", dev="qa")
+    services.reload()
+    unasked(fleet, results, "dev/iam", "applied")
+
+    fleet.redis.client.flushall()
+    wait_until(lambda: "staging/iam" in fleet.status(), "a rebuild")
+    fleet.client.ask("stack.resume", scope="staging")
+
+    unasked(fleet, results, "staging/iam", "awaiting_approval")
+
+
+@pytest.mark.parametrize("how", ["forgotten", "deleted by name"])
+def test_new_labels_do_not_bring_back_a_copy_that_a_person_has_let_go(fleet, how):
+    fleet.set_deletion("allow")
+    services, results = start(fleet), fleet.client.subscribe()
+    label(fleet, staging="qa")
+    services.reload()
+    readers = {key: it for key, it in READERS.items() if key != "revision"}
+    delete = ["delete", "iam_group", "readers"]
+    assert fleet.submit(readers).code == 0
+    if how == "forgotten":
+        assert fleet.tfleet(*delete, "--accounts", "env=qa", "--forget").code == 0
+    else:
+        assert fleet.tfleet(*delete, "--accounts", "env=qa").code == 0
+        assert fleet.submit(readers).code == 0
+        assert fleet.tfleet(*delete, "--account", "staging").code == 0
+
+    label(fleet, staging="none", dev="live")
+    services.reload()
+    unasked(fleet, results, "dev/iam", "applied")
+    assert fleet.submit(readers | {"name": "others"}).code == 0
+    label(fleet, staging="live")
+    services.reload()
+
+    made = unasked(fleet, results, "staging/iam", "applied")["resources"]
+    assert [it["address"] for it in made] == ["aws_iam_group.others"]

@@ -42,7 +42,7 @@ const LINES_IN_A_PAGE: usize = 5000;
 #[derive(Debug)]
 pub struct Commands {
     ledger: Ledger,
-    bucket: Option<Bucket>,
+    pub(crate) bucket: Option<Bucket>,
     bucket_probe: BucketProbe,
     search: Search,
 }

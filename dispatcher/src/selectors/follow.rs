@@ -15,6 +15,7 @@ use crate::access::AccessSettings;
 use crate::former_names::FormerNames;
 
 const STOPPED: &str = "this version was stopped, so send it again";
+const FORGETS: &str = "it matches a deletion with --forget, so send it or forget it again";
 
 /// What one [`Standing`] calls for.
 #[derive(Debug, Default)]
@@ -64,6 +65,9 @@ pub(crate) async fn follow(
 ) -> Result<Followed, Error> {
     let follower = Follower { event, accounts, access, now: crate::clock::now(), doubts };
     let (kind, mut followed) = (kind_of(name)?, Followed::default());
+    if doubts {
+        standing.doubt_removals();
+    }
     let before = standing.clone();
     let steps = follower.steps((kind, name), &before, standing, &mut followed.refusals);
     if steps.is_empty() {
@@ -81,8 +85,7 @@ pub(crate) async fn follow(
         }
         let placed_at = before.placed.get(step.account_id).map(|it| it.basis.stamp);
         if let Some(left) = standing.selectors.iter_mut().find(|it| Some(it.stamp) == placed_at)
-            && step.copies.is_empty()
-            && step.dropped_ids(kind).any(|it| step.has_stopped_put(&it, left.stamp, &stored))
+            && step.taken_from(left, kind).any(|it| step.has_stopped_put(&it, left.stamp, &stored))
         {
             left.stopped_in.insert(step.account_id.clone());
         }
@@ -96,6 +99,7 @@ pub(crate) async fn follow(
 
 impl Stored {
     /// A tombstone from one of `deletions` is read as a selector's, which a selector may replace.
+    /// One that forgets is not, since the objects are no longer tfleet's.
     async fn read(
         ledger: &Ledger,
         kind: Kind,
@@ -105,7 +109,8 @@ impl Stored {
         let keys = BTreeSet::from_iter(steps.iter().flat_map(|it| it.ids(kind)).map(|it| it.key()));
         let mut known = ledger.look_up(&Vec::from_iter(keys)).await?;
         for version in known.resources.values_mut().filter_map(|it| it.version.as_mut()) {
-            if version.content.is_none() && deletions.iter().any(|it| version.has_had(it)) {
+            let is_by_selector = deletions.iter().any(|it| version.is_from(it));
+            if version.content.is_none() && !version.forget && is_by_selector {
                 version.selection.get_or_insert(Selection::Sent);
             }
         }
@@ -161,6 +166,10 @@ impl<'a> Follower<'a> {
                     refusals.push(format!("{name}: {why}"));
                     continue;
                 }
+                Difference::MatchesDeletion(deletion) if deletion.forgets && earlier.is_some() => {
+                    refusals.push(format!("{name}: {FORGETS}"));
+                    continue;
+                }
                 Difference::NoLongerMatches | Difference::MatchesDeletion(_) => {
                     if earlier.is_none() || before.delays_removal(&account.id) {
                         continue;
@@ -195,6 +204,11 @@ impl<'a> Follower<'a> {
             let kept = placed.as_ref().map(|it| it.names.clone()).unwrap_or_default();
             let dropped = earlier.map(|it| &it.all_names() - &kept).unwrap_or_default();
             let is_repeat = earlier.zip(placed.as_ref()).is_some_and(|(a, b)| a.basis == b.basis);
+            if let Some(earlier) = earlier.filter(|_| !dropped.is_empty()) {
+                let removed = standing.removed.entry(account.id.clone());
+                let removed = removed.or_insert(Placed::new(earlier.basis.clone()));
+                removed.leaving.extend(dropped.iter().cloned());
+            }
             standing.placed.remove(&account.id);
             standing.placed.extend(placed.map(|it| (account.id.clone(), it)));
             let Some((account, own)) = self.accounts.get_key_value(name) else { continue };
@@ -271,6 +285,16 @@ impl Step<'_> {
         })
     }
 
+    /// The copies of that selector which the step removes, or replaces with another selector's.
+    fn taken_from(
+        &self,
+        selector: &StandingSelector,
+        kind: Kind,
+    ) -> impl Iterator<Item = ResourceId> {
+        let kept = if self.sent_at == selector.stamp { self.copies.len() } else { 0 };
+        self.ids(kind).skip(kept)
+    }
+
     /// Whether a person has stopped what this step would send: it was sent before, or Redis has lost it.
     fn is_stopped(&self, id: &ResourceId, stored: &Stored) -> bool {
         let newest = stored.version(id).map_or(0, |it| it.stamp).max(self.sent_at);
@@ -337,6 +361,7 @@ impl Step<'_> {
             placements: [].into(),
             unmatched: [].into(),
             original: None,
+            is_outdated: false,
         };
         let stack = StackRef { account: self.account.clone(), stack: StackId::iam() };
         match self.copies.into_iter().next() {

@@ -17,7 +17,7 @@ mod undo;
 pub(crate) use self::follow::{Followed, follow};
 pub(crate) use self::inputs::inputs_by_labels;
 pub(crate) use self::proof::{Evidence, note_waves};
-pub(crate) use self::sent::prepare;
+pub(crate) use self::sent::{catch_up, prepare};
 pub(crate) use self::sets::{Withdrawn, placed_by, standing_documents};
 pub(crate) use self::standing::{FOLDER, Standing};
 pub(crate) use self::undo::{Earlier, authorize, earlier, replaced_by, restore, stopped};

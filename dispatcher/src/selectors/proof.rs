@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{DurableWrite, Error, Ledger, StoredChange};
 use tfleet_schemas::{
-    Accounts, EventKey, Kind, ResourceId, ResourceKey, StackId, StackRef, Status, Verdict,
+    Accounts, EventKey, Kind, ResourceId, ResourceKey, Scope, StackId, StackRef, Status, Verdict,
 };
 
 use super::standing::{Proof, Standing, StandingSelector, kind_of};
@@ -75,12 +75,13 @@ impl Standing {
                     continue;
                 }
             };
-            selector.proof = match selector.original {
-                Some(_) => {
+            selector.proof = match (&selector.original, results) {
+                (Some(_), _) => {
                     let copies = before.copies_of(selector, (kind, name), accounts);
                     by_copies(ledger, copies, results).await?
                 }
-                None => results.map_or(Proof::InForce, of_deletion),
+                (None, Some(change)) => of_deletion(change),
+                (None, None) => of_forgotten_deletion(ledger, selector, name, accounts).await?,
             };
         }
         Ok(())
@@ -162,6 +163,23 @@ pub(super) fn by_results(results: &[(&ResourceKey, Option<&Verdict>)]) -> Proof 
 fn of_deletion(change: &StoredChange) -> Proof {
     let status = |stack| change.verdicts.get(stack).map_or(Status::Waiting, |it| it.status);
     by_statuses(change.stacks.iter().map(status)).unwrap_or(Proof::InForce)
+}
+
+/// With no results left, only the stops say whether a person has rejected or cancelled it.
+async fn of_forgotten_deletion(
+    ledger: &Ledger,
+    deletion: &StandingSelector,
+    name: &str,
+    accounts: &Accounts,
+) -> Result<Proof, Error> {
+    let was_reached = |stack: &StackRef| {
+        accounts.get(&stack.account).is_some_and(|it| deletion.reached.contains(&it.id))
+    };
+    let stacks = ledger.stacks(&Scope::Fleet).await?.into_iter().filter(was_reached).collect();
+    let mut stops = ledger.stops_in(&stacks).await?.into_iter();
+    let is_stopped =
+        stops.any(|((key, _), stamp)| stamp >= deletion.stamp && key.in_any_account() == name);
+    Ok(if is_stopped { Proof::Stopped } else { Proof::InForce })
 }
 
 /// `None` if nothing has been tried: a change is superseded in an account that is set aside.

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tfleet_ledger::{DurableWrite, Error, Known, Ledger};
+use tfleet_bucket::Bucket;
+use tfleet_ledger::{DurableWrite, Error, Known, Ledger, SingletonTask};
 use tfleet_schemas::{
-    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, ResourceId,
-    Scope, Selection, Version,
+    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, Resource,
+    ResourceId, Scope, Selection, Version,
 };
 
 use super::sets::Withdrawn;
@@ -19,6 +20,28 @@ pub(super) struct Sent<'a> {
     pub(super) who: &'a Principal,
     pub(super) accounts: &'a Accounts,
     pub(super) known: &'a Known,
+}
+
+/// Until a worker has rebuilt the ledger, it may lack selectors and copies. So this reads the event's
+/// selectors from the bucket, and gives `false` for a deletion that could miss copies.
+pub(crate) async fn catch_up(
+    ledger: &Ledger,
+    bucket: Option<&Bucket>,
+    event: &Event,
+) -> Result<bool, Error> {
+    let deletes = matches!(&event.request, Request::Delete(it) if it.selector.is_some());
+    let selecting = Resource::documents(event.resources())
+        .filter(|it| it.controls().original.as_deref().is_some_and(Original::selects));
+    let names = BTreeSet::from_iter(selecting.map(|it| it.id().key().in_any_account()));
+    if (names.is_empty() && !deletes)
+        || ledger.is_singleton_task_done(SingletonTask::Rebuild).await?
+    {
+        return Ok(true);
+    }
+    if let Some(bucket) = bucket {
+        ledger.restore_durable_named(bucket, FOLDER, names).await?;
+    }
+    Ok(!deletes)
 }
 
 /// Completes an event's requests, and gives the writes that store its selectors, each with its name.
@@ -59,7 +82,7 @@ pub(crate) async fn prepare(
                 Sent { event, who, accounts, known }.update(&mut standing, requests, &indexes);
         }
         if let Some(change) = withdrawn.changes.get(&stored.name) {
-            has_changed |= standing.withdraw(change, &withdrawn.kept, &event.key());
+            has_changed |= standing.withdraw(change, &withdrawn.kept, &event.key(), accounts);
         }
         if has_changed {
             writes.insert(stored.name.clone(), stored.replace(standing.to_store()));
@@ -134,35 +157,34 @@ impl Sent<'_> {
             let request = &mut requests[*index];
             self.allow_repeat(standing, request);
             if self.is_stored(request) {
-                let original = request.original.clone();
-                let address = original.as_ref().map(|it| Arc::as_ptr(it).addr());
-                documents.entry(address).or_insert((original, Vec::new())).1.push(*index);
+                let document = documents.entry(address_of(request));
+                document.or_insert((request.original.clone(), Vec::new())).1.push(*index);
             }
         }
-        let (has_effect, mut replaced) = (!documents.is_empty(), BTreeMap::new());
+        let (mut has_effect, mut replaced) = (false, BTreeMap::new());
         // An event's selectors need stamps of their own.
-        for (stamp, (original, copies)) in (self.known.now..).zip(documents.into_values()) {
+        for (stamp, (address, (original, copies))) in (self.known.now..).zip(documents) {
+            let of_document =
+                own.iter().map(|it| &requests[*it]).filter(|it| address_of(it) == address);
+            let known = self.standing_revision(standing, of_document);
+            let sent = original
+                .as_deref()
+                .map_or(requests[copies[0]].version.revision, Original::revision);
+            if original.is_some() && sent.is_some() && sent < known {
+                copies.iter().for_each(|it| requests[*it].is_outdated = true);
+                continue;
+            }
+            has_effect = true;
+            let selector = StandingSelector {
+                revision: sent.max(known),
+                ..self.selector(original.as_deref(), stamp)
+            };
             match (original, &self.event.request) {
-                (Some(original), _) => {
-                    replaced.extend(self.put(standing, (&original, stamp), requests, &copies))
-                }
-                (None, Request::Delete(Deletion { selector: Some(selector), id, regions, .. })) => {
-                    let from = self
-                        .accounts
-                        .values()
-                        .filter(|it| it.set_aside.is_none() && selector.matches(&it.labels));
-                    let deletion = StandingSelector {
-                        selectors: vec![selector.clone()],
-                        ..self.selector(None, stamp)
-                    };
-                    if regions.is_empty() {
-                        standing.delete(deletion, &from.map(|it| &it.id).collect());
-                    } else {
-                        let copies = regions.iter().map(|it| id.clone().in_region(Some(it)));
-                        let names = copies.map(|it| it.name.to_ascii_lowercase()).collect();
-                        standing.delete_copies(selector, &names, self.accounts);
-                    }
-                    standing.deletions.insert(self.event.key());
+                (Some(_), _) => replaced.extend(self.put(standing, selector, requests, &copies)),
+                (None, Request::Delete(deletion @ Deletion { selector: Some(from), .. })) => {
+                    let (selectors, forgets) = (vec![from.clone()], deletion.forget);
+                    let selector = StandingSelector { selectors, forgets, ..selector };
+                    self.delete(standing, selector, deletion)
                 }
                 (None, _) => *standing = Standing::default(),
             }
@@ -171,14 +193,38 @@ impl Sent<'_> {
         has_effect
     }
 
+    /// The highest revision among the selectors that count in the accounts of these copies.
+    fn standing_revision<'r>(
+        &self,
+        standing: &Standing,
+        copies: impl Iterator<Item = &'r ChangeRequest>,
+    ) -> Option<u64> {
+        let accounts = copies.filter_map(|it| self.accounts.get(it.id.account.as_ref()?));
+        accounts.filter_map(|it| standing.winner(&it.labels)?.revision).max()
+    }
+
+    fn delete(&self, standing: &mut Standing, selector: StandingSelector, deletion: &Deletion) {
+        let Deletion { id, regions, .. } = deletion;
+        if regions.is_empty() {
+            let all = self.accounts.values().filter(|it| it.set_aside.is_none());
+            let from = all.filter(|it| selector.matches(&it.labels)).map(|it| &it.id).collect();
+            standing.delete(selector, &from);
+        } else {
+            let copies = regions.iter().map(|it| id.clone().in_region(Some(it)));
+            let names = copies.map(|it| it.name.to_ascii_lowercase()).collect();
+            standing.delete_copies(&selector.selectors[0], &names, self.accounts);
+        }
+        standing.deletions.insert(self.event.key());
+    }
+
     fn put(
         &self,
         standing: &mut Standing,
-        (original, stamp): (&Original, u64),
+        mut selector: StandingSelector,
         requests: &mut [ChangeRequest],
         copies: &[usize],
     ) -> BTreeMap<AccountId, Placed> {
-        let (mut selector, mut placed) = (self.selector(Some(original), stamp), BTreeMap::new());
+        let mut placed = BTreeMap::new();
         let is_same =
             |it: &&StandingSelector| it.original.is_some() && it.selectors == selector.selectors;
         let earlier =
@@ -285,6 +331,8 @@ impl Sent<'_> {
             sender: self.who.sender(),
             change: self.event.key(),
             stamp,
+            revision: None,
+            forgets: false,
             proof: Proof::Pending,
             first_change: None,
             had_waves: false,
@@ -293,6 +341,11 @@ impl Sent<'_> {
             stopped_in: BTreeSet::new(),
         }
     }
+}
+
+/// The same for all copies of one document.
+fn address_of(request: &ChangeRequest) -> Option<usize> {
+    request.original.as_ref().map(|it| Arc::as_ptr(it).addr())
 }
 
 /// The removal of a copy, unless someone has deleted it or sent it by its account's name since.

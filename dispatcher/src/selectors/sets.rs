@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{Error, Ledger};
-use tfleet_schemas::{Accounts, Digest, EventKey, ResourceId, ResourceKey};
+use tfleet_schemas::{Account, Accounts, Digest, EventKey, ResourceId, ResourceKey};
 
 use super::standing::{FOLDER, Proof, Standing, kind_of};
 
@@ -26,22 +26,34 @@ pub(crate) async fn standing_documents(
     Ok(all.filter_map(|it| Some((Digest::of(&it.original?), it.proof == Proof::InForce))).collect())
 }
 
+/// A copy that a selector has placed.
+#[derive(Debug)]
+pub(crate) struct PlacedCopy {
+    pub(crate) id: ResourceId,
+    /// Its account has stopped matching or is set aside, so its removal is for the selectors to offer.
+    pub(crate) is_left_behind: bool,
+}
+
 /// The copies that some changes' selectors have placed. `changes` has one for each kind and name.
 pub(crate) async fn placed_by(
     ledger: &Ledger,
     changes: &BTreeMap<String, EventKey>,
     accounts: &Accounts,
-) -> Result<BTreeMap<ResourceKey, ResourceId>, Error> {
+) -> Result<BTreeMap<ResourceKey, PlacedCopy>, Error> {
     let mut copies = BTreeMap::new();
     for stored in ledger.durable::<Standing>(FOLDER, changes.keys().cloned().collect()).await? {
         let kind = kind_of(&stored.name)?;
         let Some(standing) = stored.value.filter(|_| kind.has_account()) else { continue };
         let stamps = standing.stamps_of(&changes[&stored.name]);
-        for (account, id) in accounts.iter().map(|(name, it)| (name, &it.id)) {
-            let placed = standing.placed.get(id).filter(|it| stamps.contains(&it.basis.stamp));
-            for name in placed.into_iter().flat_map(|it| &it.names) {
-                let copy = ResourceId { kind, account: Some(account.clone()), name: name.clone() };
-                copies.insert(copy.key(), copy);
+        for (own, account) in accounts {
+            let placed = standing.placed.get(&account.id);
+            let Some(placed) = placed.filter(|it| stamps.contains(&it.basis.stamp)) else {
+                continue;
+            };
+            let is_left_behind = standing.has_left_behind(account);
+            for name in &placed.names {
+                let id = ResourceId { kind, account: Some(own.clone()), name: name.clone() };
+                copies.insert(id.key(), PlacedCopy { id, is_left_behind });
             }
         }
     }
@@ -50,12 +62,13 @@ pub(crate) async fn placed_by(
 
 impl Standing {
     /// Ends whichever of a change's selectors are left, and gives whether there were any. The set
-    /// deletes their copies. Those that are `kept` pass to the set's `new` change.
+    /// deletes their copies, but for any that are left behind. Those that are `kept` pass to the set's `new` change.
     pub(super) fn withdraw(
         &mut self,
         change: &EventKey,
         kept: &BTreeSet<Digest>,
         new: &EventKey,
+        accounts: &Accounts,
     ) -> bool {
         let has_any = !self.stamps_of(change).is_empty();
         for selector in self.selectors.iter_mut().filter(|it| it.change == *change) {
@@ -65,9 +78,17 @@ impl Standing {
             }
         }
         let stamps = self.stamps_of(change);
+        let left = accounts.values().filter(|it| self.has_left_behind(it));
+        let left = BTreeSet::from_iter(left.map(|it| &it.id));
         self.selectors.retain(|it| !stamps.contains(&it.stamp));
-        self.placed.retain(|_, it| !stamps.contains(&it.basis.stamp));
+        self.placed.retain(|id, it| !stamps.contains(&it.basis.stamp) || left.contains(id));
         has_any
+    }
+
+    fn has_left_behind(&self, account: &Account) -> bool {
+        let stamp = self.placed.get(&account.id).map(|it| it.basis.stamp);
+        let mut own = self.selectors.iter().filter(|it| Some(it.stamp) == stamp);
+        account.set_aside.is_some() || own.any(|it| !it.matches(&account.labels))
     }
 
     fn stamps_of(&self, change: &EventKey) -> BTreeSet<u64> {

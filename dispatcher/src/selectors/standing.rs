@@ -23,6 +23,9 @@ pub(crate) struct Standing {
     /// The changes that have deleted copies by a selector, and so not by an account's name.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) deletions: BTreeSet<EventKey>,
+    /// The copies whose removal a dispatcher has sent, in case Redis loses that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) removed: BTreeMap<AccountId, Placed>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,12 @@ pub(crate) struct StandingSelector {
     pub(crate) change: EventKey,
     /// When it was sent, as in a version.
     pub(super) stamp: u64,
+    /// The highest of its own and of those that it has followed, as in a version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) revision: Option<u64>,
+    /// It is a deletion that leaves the objects in AWS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) forgets: bool,
     pub(crate) proof: Proof,
     /// The change that has sent its copies, if that is not `change`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,6 +128,20 @@ impl Standing {
     pub(crate) fn take_back(&mut self, account: &AccountId, before: &Self) {
         self.placed.remove(account);
         self.placed.extend(before.placed.get(account).map(|it| (account.clone(), it.clone())));
+    }
+
+    /// Puts the copies whose removal has been sent back on record, so that they are looked at again.
+    pub(super) fn doubt_removals(&mut self) {
+        for (account, removed) in std::mem::take(&mut self.removed) {
+            let placed = self.placed.entry(account).or_insert(Placed::new(removed.basis));
+            placed.leaving.extend(&removed.leaving - &placed.names);
+        }
+    }
+
+    /// Whether the account is named, or has copies that are to stay.
+    pub(super) fn has(&self, account: &Account) -> bool {
+        self.placed.get(&account.id).is_some_and(|it| !it.names.is_empty())
+            || self.selectors.iter().any(|it| it.named.contains(&account.id))
     }
 
     pub(super) fn winner(&self, labels: &Labels) -> Option<&StandingSelector> {
@@ -239,7 +262,7 @@ impl StandingSelector {
         self.first_change.as_ref().unwrap_or(&self.change)
     }
 
-    fn matches(&self, labels: &Labels) -> bool {
+    pub(super) fn matches(&self, labels: &Labels) -> bool {
         self.selectors.iter().any(|it| it.matches(labels))
     }
 

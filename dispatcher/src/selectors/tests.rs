@@ -27,6 +27,8 @@ fn selector(document: Value, stamp: u64) -> StandingSelector {
         sender: AccessSettings::default().trusted("pat").sender(),
         change: Digest::of(&stamp),
         stamp,
+        revision: None,
+        forgets: false,
         proof: Proof::InForce,
         first_change: None,
         had_waves: false,

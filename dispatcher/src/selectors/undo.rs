@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tfleet_ledger::{Durable, DurableWrite, Error, Ledger};
-use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Kind, Selection};
+use tfleet_ledger::{Durable, DurableWrite, Error, Known, Ledger};
+use tfleet_schemas::{Accounts, ChangeId, ChangeRequest, Event, Kind, Selection, StackRef};
 
 use super::standing::{FOLDER, Proof, Standing, StandingSelector, kind_of};
 use crate::access::{Forbidden, Principal};
@@ -110,7 +110,7 @@ pub(crate) fn restore(
     earlier: Earlier,
     (event, who): (&Event, &Principal),
     accounts: &Accounts,
-    requests: &mut [ChangeRequest],
+    (requests, known): (&mut [ChangeRequest], &Known),
 ) -> BTreeMap<String, DurableWrite> {
     let mut restored = BTreeMap::new();
     for (stored, Replaced { mut before, after }) in earlier {
@@ -131,19 +131,26 @@ pub(crate) fn restore(
         // An account that has come to match since is then compared with the earlier selectors.
         let placed = stored.value.iter().flat_map(|it| it.placed.clone());
         before.placed.extend(placed.filter(|(id, _)| !after.placed.contains_key(id)));
-        restored.insert(stored.name.clone(), (stored, before));
+        restored.insert(stored.name.clone(), (stored, before, after));
     }
     for request in requests {
-        let Some((_, standing)) = restored.get(&request.id.key().in_any_account()) else {
+        let Some((_, standing, undone)) = restored.get(&request.id.key().in_any_account()) else {
             continue;
         };
         let mut ids =
             request.placements.keys().filter_map(|it| Some(&accounts.get(&it.account)?.id));
         if request.version.content.is_some() && ids.any(|id| standing.placed.contains_key(id)) {
             request.version.selection = Some(Selection::Sent);
+            // A user's removal from an account that had stopped matching still awaits a person.
+            let was_leaving = |stack: &&StackRef| {
+                let account = accounts.get(&stack.account).filter(|_| !undone.selectors.is_empty());
+                !request.placements.contains_key(stack) && account.is_some_and(|it| !undone.has(it))
+            };
+            let stacks = known.resources[&request.id.key()].stacks.iter();
+            request.unmatched = stacks.filter(was_leaving).cloned().collect();
         }
     }
     let writes = restored.into_iter().filter(|_| !event.dryrun);
-    let writes = writes.map(|(name, (stored, it))| (name, stored.replace(it.to_store())));
+    let writes = writes.map(|(name, (stored, it, _))| (name, stored.replace(it.to_store())));
     writes.collect()
 }

@@ -9,7 +9,7 @@ use tfleet_schemas::{
 };
 
 use super::Dispatcher;
-use super::refusals::reject;
+use super::refusals::{refuse, reject};
 use crate::access::Principal;
 use crate::commands::CommandError;
 use crate::fan_out::{audit_entries, fan_out};
@@ -43,6 +43,10 @@ impl Dispatcher {
             Ok(set) => set,
             Err((reason, problems)) => return Ok(Some(reject(received, reason, problems))),
         };
+        if !selectors::catch_up(&self.ledger, self.commands.bucket.as_ref(), event).await? {
+            let why = "the fleet does not know all copies until a worker has rebuilt the ledger: send it again";
+            return Ok(Some(refuse(received, Refusal::Unavailable, why.into())));
+        }
         let narrowed = set.narrow(event);
         let event = narrowed.as_ref().unwrap_or(event);
         let mut requests = requests_of(event, who);
@@ -75,7 +79,8 @@ impl Dispatcher {
         let known = self.known_of(&requests).await?;
         undo.check((&requests, &known), (event, who), accounts)?;
         let earlier = undo.into_selectors();
-        let selectors = selectors::restore(earlier, (event, who), accounts, &mut requests);
+        let selectors =
+            selectors::restore(earlier, (event, who), accounts, (&mut requests, &known));
         let (set, undoes) = (SetChange::default(), Some(change_id));
         let change = Change { event, requests, known, set, selectors, undoes, reason };
         Ok(self.accept(received, change, who, origin).await?)

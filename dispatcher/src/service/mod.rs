@@ -74,7 +74,7 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// The bucket is used only to read logs and the history, and to save what people have stopped.
+    /// The bucket is used only to read logs, the history and selectors, and to save what people have stopped.
     pub fn new(
         settings: Settings,
         http: Http,

@@ -256,21 +256,19 @@ async fn follow_selectors(
     }
     let listed = BTreeSet::from_iter(event.resources().iter().map(|it| it.id().key()));
     let is_left_to_selector = |id: &ResourceId| {
-        let (key, account) = (id.key(), id.account.as_ref().and_then(|it| accounts.get(it)));
-        let name = key.in_any_account();
-        let (Some(account), Some(old), Some(new)) =
-            (account, set.documents.get(&name), documents.get(&name))
+        let (key, name) = (id.key(), id.key().in_any_account());
+        let (Some(copy), Some(old), Some(new)) =
+            (placed.get(&key), set.documents.get(&name), documents.get(&name))
         else {
             return false;
         };
-        !listed.contains(&key)
-            && placed.contains_key(&key)
-            && (old.digest == *new || account.set_aside.is_some())
+        !listed.contains(&key) && (old.digest == *new || copy.is_left_behind)
     };
     let is_configured =
         |id: &ResourceId| id.account.as_ref().is_none_or(|it| accounts.contains_key(it));
     let own = set.members.iter().map(|id| (id.key(), id.clone()));
-    let members = BTreeMap::from_iter(placed.clone().into_iter().chain(own)).into_values();
+    let copies = placed.iter().map(|(key, it)| (key.clone(), it.id.clone()));
+    let members = BTreeMap::from_iter(copies.chain(own)).into_values();
     set.members = members.filter(|id| is_configured(id) && !is_left_to_selector(id)).collect();
     set.removed.retain(|it| is_configured(&it.id));
     Ok(())

@@ -3,6 +3,8 @@
 //! A write goes to the ledger, in one step with its event. A worker copies it to the bucket before
 //! its next run, and a rebuild brings it back.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use redis::Cmd;
 use serde::Serialize;
@@ -92,7 +94,24 @@ impl Ledger {
 
     /// Takes the bucket's copies where they are newer than the ledger's values.
     pub async fn restore_durable(&self, bucket: &Bucket) -> Result<(), Error> {
-        for batch in bucket.durable_copies().await?.chunks(COPIES_AT_ONCE) {
+        self.merge_durable(&bucket.durable_copies().await?).await
+    }
+
+    /// The same for only some values.
+    pub async fn restore_durable_named(
+        &self,
+        bucket: &Bucket,
+        folder: &str,
+        names: BTreeSet<String>,
+    ) -> Result<(), Error> {
+        let read = |name: String| async move { bucket.durable_copy(folder, &name).await };
+        let copies: Vec<_> =
+            stream::iter(names).map(read).buffer_unordered(COPIES_AT_ONCE).try_collect().await?;
+        self.merge_durable(&Vec::from_iter(copies.into_iter().flatten())).await
+    }
+
+    async fn merge_durable(&self, copies: &[DurableCopy]) -> Result<(), Error> {
+        for batch in copies.chunks(COPIES_AT_ONCE) {
             self.invoke::<()>(&script::MERGE_DURABLE, json!({"copies": batch})).await?;
         }
         Ok(())
@@ -106,7 +125,7 @@ impl Ledger {
         let copy =
             DurableCopy { folder: folder.into(), name: name.into(), stamp, json: json.into() };
         bucket.save_durable(copy.clone()).await?;
-        self.invoke(&script::MERGE_DURABLE, json!({"copies": [copy]})).await
+        self.merge_durable(&[copy]).await
     }
 }
 

@@ -28,6 +28,10 @@ impl Original {
         selecting(&self.0).filter_map(Selector::of).collect()
     }
 
+    pub fn revision(&self) -> Option<u64> {
+        self.0["revision"].as_u64()
+    }
+
     /// The accounts that a user's `access` names.
     pub fn named_accounts(&self) -> impl Iterator<Item = AccountName> {
         access(&self.0).filter_map(|entry| entry["account"].as_str()?.parse().ok())
