@@ -4,6 +4,7 @@ import pytest
 
 from harness.hosted import ADDRESS, Hosted, rrset
 from harness.resources import owned_record, record, zone
+from harness.results import applies
 from scenarios.checks import changes
 
 DOMAIN = "example.org"
@@ -69,13 +70,52 @@ def test_a_check_that_another_zone_names_is_neither_replaced_nor_deleted(sandbox
 
 
 @pytest.mark.parametrize("records", [[checked()], []])
-def test_a_replacement_that_was_cut_short_leaves_no_check_behind(sandbox, records):
-    sandbox.run(zone(DOMAIN, checked()))
-    with sandbox.rule("deny", sandbox.prod, action="DeleteHealthCheck"):
-        assert sandbox.run(zone(DOMAIN, checked("HTTPS"))).result["status"] == "failed"
+def test_a_replacement_that_was_cut_short_leaves_no_check_behind(fleet, records):
+    fleet.set_deletion("allow")
+    fleet.up()
+    applies(fleet, zone(DOMAIN, checked()))
+    with fleet.rule("deny", fleet.prod, action="DeleteHealthCheck"):
+        assert fleet.client.put(zone(DOMAIN, checked("HTTPS"))).result()["status"] == "failed"
 
-    assert sandbox.run(zone(DOMAIN, *records)).result["status"] == "applied"
-    assert list(checks(sandbox).values()) == ["HTTP"] * len(records)
+    applies(fleet, zone(DOMAIN, *records))
+    used = [it["HealthCheckId"] for it in Hosted.find(fleet.prod, DOMAIN).sets()]
+    assert (checks(fleet), len(used)) == (dict.fromkeys(used, "HTTP"), len(records))
+
+
+def test_a_record_set_stays_while_its_successor_or_an_alias_of_it_is_held(fleet):
+    def held(name, own):
+        return owned_record(name, own) | {"approval": "changes"}
+
+    fleet.set_deletion("allow")
+    fleet.up()
+    plain = [record(name, "A", ADDRESS) for name in ("old", "new", "gone")]
+    shop = record("shop", "A", alias={"name": "old"})
+    before = zone(DOMAIN, record("www", "CNAME", "a.example.net."), *plain)
+    applies(fleet, before, owned_record("shop", shop))
+
+    moved, www = shop | {"alias": {"name": "new"}}, record("www", "A", ADDRESS)
+    sent = fleet.client.put(zone(DOMAIN, plain[1]), held("shop", moved), held("www", www))
+
+    plan = sent.result()["plan_id"]
+    assert names(fleet) == {("old", "A"), ("new", "A"), ("shop", "A"), ("www", "CNAME")}
+    fleet.client.ask("plan.approve", plan_id=plan)
+    assert sent.result(final=True)["status"] == "applied"
+    assert names(fleet) == {("new", "A"), ("shop", "A"), ("www", "A")}
+
+
+@pytest.mark.slow
+def test_with_terraform_too_no_name_is_left_unanswered_on_the_way(sandbox):
+    def version(identifier, target):
+        weighted = record("www", "A", ADDRESS, set_identifier=identifier, weight=1)
+        shop = record("shop", "A", alias={"name": target})
+        return zone(DOMAIN, weighted, shop, record(target, "A", ADDRESS))
+
+    sandbox.run(version("blue", "old"))
+    sandbox.configure(terraform={"route53_batches": False})
+    with sandbox.rule("deny", sandbox.prod, action="ChangeResourceRecordSets", skip=1):
+        assert sandbox.run(version("green", "new")).result["status"] == "failed"
+
+    assert names(sandbox) == {("www", "A"), ("shop", "A"), ("old", "A")}
 
 
 @pytest.mark.parametrize("kinds", [[], ["HTTP"], ["HTTPS"]])
@@ -102,3 +142,11 @@ def test_a_record_set_that_the_zone_ignores_is_forgotten_and_spared(sandbox):
     assert changes(sandbox.run(declared).result) == {"forget": 1, "delete": 1}
     assert sandbox.run(declared).result["status"] == "unchanged"
     assert names(sandbox) == {("a", "A"), ("c", "A")}
+
+
+def test_a_record_set_that_is_ignored_keeps_its_health_check(sandbox):
+    sandbox.run(zone(DOMAIN, checked()))
+
+    result = sandbox.run(zone(DOMAIN, ignored=[{"name": "api"}])).result
+
+    assert (changes(result), len(checks(sandbox))) == ({"forget": 2}, 1)

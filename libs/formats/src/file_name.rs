@@ -17,6 +17,8 @@ const PRIVATE: [&str; 10] = [
 /// What people put in front of the domain in a zone file's name.
 const PREFIXES: [&str; 7] = ["db.", "forward.", "fwd.", "master.", "named.", "pri.", "zone."];
 const COMMON: [&str; 3] = ["com", "net", "org"];
+/// Top-level domains that people also put behind a domain, to tell its files apart.
+const STAGES: [&str; 4] = ["dev", "live", "new", "prod"];
 
 pub(crate) fn is_yaml(path: &Path) -> bool {
     has_extension(path, &YAML)
@@ -49,7 +51,9 @@ pub(crate) fn zone(path: &Path) -> Option<DnsName> {
     let name = dotted(&path)?;
     let (rest, last) = name.as_str().rsplit_once('.')?;
     let has_prefix = !is_yaml(&path) && PREFIXES.iter().any(|it| rest.starts_with(it));
-    let has_suffix = last.len() > 2 && !COMMON.contains(&last) && is_plainly_a_domain(rest);
+    let is_domain = |it: DnsName| rest.contains('.') && has_known_suffix(&it);
+    let has_suffix = (last.len() > 2 && !COMMON.contains(&last) && is_plainly_a_domain(rest))
+        || (STAGES.contains(&last) && DnsName::host(rest).is_ok_and(is_domain));
     // octoDNS keeps the files of a split zone in a folder such as `example.org.`.
     let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
     let is_part = folder.as_encoded_bytes().ends_with(b".");
@@ -104,6 +108,8 @@ mod tests {
                 None,
                 "example.org.new example.co.uk.zone.txt db.example.org.zone example.org.v2.yaml",
             ),
+            (Some("api.acme.dev"), "api.acme.dev.yaml"),
+            (None, "example.edu.prod.yaml example.app.dev.yaml db.corp.internal.dev"),
             (None, "example.org./api.eu.yaml fwd.example.org.db"),
         ] {
             for name in names.split(' ') {

@@ -258,6 +258,8 @@ pub(crate) struct Listing {
     pub(crate) unavailable: BTreeMap<Address, Verdict>,
     /// The objects that are as they were applied, so that terraform need not read them.
     pub(crate) unchanged: BTreeSet<Address>,
+    /// The objects that have to be planned with a pending one, although they are applied themselves.
+    pub(crate) affected: BTreeSet<Address>,
     /// The objects that terraform can read only once the plan's other changes are made.
     pub(crate) later: BTreeSet<Address>,
     pub(crate) undeclared: Undeclared,

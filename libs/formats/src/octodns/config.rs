@@ -95,15 +95,19 @@ impl<'a> Config<'a> {
         let destination =
             |name: &'_ String| match self.providers.get(name).filter(|_| self.is_route53(name)) {
                 Some(it) => {
-                    ["role_arn", "profile"].map(|key| scalar(it, key).unwrap_or_default()).join(" ")
+                    let identity = ["role_arn", "profile", "access_key_id"];
+                    identity.map(|key| scalar(it, key).unwrap_or_default()).join(" ")
                 }
                 None => name.clone(),
             };
         let all = |zone: &ConfiguredZone| BTreeSet::from_iter(zone.targets.iter().map(destination));
-        let Some([one, other]) = zones.array_windows().find(|[a, b]| all(a).is_disjoint(&all(b)))
-        else {
-            return Ok(());
-        };
+        let Some(one) = zones.first() else { return Ok(()) };
+        let mut shared = all(one);
+        let other = zones.iter().skip(1).find(|it| {
+            shared = &shared & &all(it);
+            shared.is_empty()
+        });
+        let Some(other) = other else { return Ok(()) };
         let message = format!(
             "{} goes to {} and {} to {}, but tfleet would put both in one account: give it a configuration for each",
             one.name,

@@ -92,7 +92,7 @@ impl Records {
                     let converted = record_sets((&name, record, *settings), self, zone, report);
                     sets.extend(report.check(converted).into_iter().flatten());
                 }
-                Some(false) => ignored.extend(ignored_set(&name, record)),
+                Some(false) => ignored.extend(ignored_sets(&name, record)),
                 None => {}
             }
         }
@@ -179,13 +179,20 @@ fn record_sets(
     Ok(aliases.into_iter().map(set).collect())
 }
 
-/// An alias record can stand for any type. Route 53 has nothing of a type that it does not know.
-fn ignored_set(name: &str, record: &Node) -> Option<Node> {
-    let (at, kind) = (record.line, scalar(record, "type").ok()?.to_ascii_uppercase());
-    match kind.parse::<RecordType>() {
-        Ok(_) => Some(at.map([("name", at.text(name)), ("type", at.text(kind))])),
-        Err(_) => kind.ends_with("ALIAS").then(|| at.map([("name", at.text(name))])),
-    }
+/// The record sets that a record stands for. Route 53 has nothing of a type that it does not know.
+fn ignored_sets(name: &str, record: &Node) -> Vec<Node> {
+    let kind_of = |it: &Node| scalar(it, "type").unwrap_or_default().to_ascii_uppercase();
+    let kinds = match kind_of(record).as_str() {
+        "ALIAS" => vec!["A".to_owned(), "AAAA".to_owned()],
+        "ROUTE53PROVIDER/ALIAS" => {
+            let values = ["value", "values"].into_iter().filter_map(|key| record.get(key));
+            values.flat_map(Node::one_or_many).map(kind_of).collect()
+        }
+        other => vec![other.to_owned()],
+    };
+    let (at, known) =
+        (record.line, kinds.into_iter().filter(|it| it.parse::<RecordType>().is_ok()));
+    known.map(|kind| at.map([("name", at.text(name)), ("type", at.text(kind))])).collect()
 }
 
 /// octoDNS creates health checks only for dynamic records, so none is created for this one.

@@ -6,6 +6,7 @@ const PROVIDERS: &str = "providers:
   aws: {class: octodns_route53.Route53Provider, secret_access_key: env/SECRET}
   inside: {class: octodns_route53.Route53Provider, private: true}
   second: {class: octodns_route53.Route53Provider, role_arn: 'arn:aws:iam::222222222222:role/dns'}
+  keyed: {class: octodns_route53.Route53Provider, access_key_id: env/DEV_KEY}
   other: {class: octodns_cloudflare.CloudflareProvider}
 ";
 
@@ -64,6 +65,16 @@ fn what_cannot_be_followed_is_named() {
         (
             "{sources: [base], targets: [aws]}\n  c.test.: {sources: [base], targets: [second]}",
             "b.example goes to aws and c.test to second",
+        ),
+        (
+            "{sources: [base], targets: [aws]}\n  c.test.: {sources: [base], targets: [keyed]}",
+            "b.example goes to aws and c.test to keyed",
+        ),
+        (
+            "{sources: [base], targets: [aws, second]}
+  a.example.: {sources: [base], targets: [aws]}
+  c.test.: {sources: [base], targets: [second]}",
+            "a.example goes to aws and c.test to second",
         ),
         ("{alias: b.example.}", "not an alias itself"),
         (

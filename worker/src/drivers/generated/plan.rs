@@ -222,6 +222,7 @@ pub(super) async fn select(
         |it: &Address| checked.includes(manifest.objects.get(it).map(|it| &it.resource));
     let in_doubt = state.addresses().filter(|it| is_checked(it) && !listing.unchanged.contains(it));
     let targets = manifest::pending(manifest).map(|(address, _)| address).chain(in_doubt);
+    let targets = targets.chain(&listing.affected);
     let targets = targets.filter(|address| !skipped.contains(address)).cloned().collect();
 
     // What a dead run was about to make and did not make is no longer tfleet's to import.

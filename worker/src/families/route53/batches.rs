@@ -3,6 +3,7 @@
 //! - One resource's changes go in one batch if they fit.
 //! - A record set never leaves without the one that takes its place, even if that is another resource's.
 //! - An alias is never written before its target, and never outlives it.
+//! - Within one resource, a CNAME is not written before its target either.
 
 use std::collections::BTreeMap;
 
@@ -135,7 +136,11 @@ impl<'a> Batcher<'a> {
         let mut graph = DiGraphMap::<&DnsName, ()>::new();
         for change in names.values().flatten() {
             graph.add_node(&change.name);
-            let target = |set: &RecordSet| names.get_key_value(&set.local_target(self.zone_id)?);
+            let target = |set: &RecordSet| {
+                let cname = set.resource_records.first().filter(|_| set.r#type == "CNAME");
+                let name = set.local_target(self.zone_id).or_else(|| cname?.value.parse().ok());
+                names.get_key_value(&name?)
+            };
             if let Some((&target, _)) = change.new.as_ref().and_then(target) {
                 graph.add_edge(&change.name, target, ());
             }
@@ -394,6 +399,19 @@ mod tests {
         assert!(
             ["+c A", "+b A", "+a A"].map(|write| all.iter().position(|it| it == write)).is_sorted()
         );
+    }
+
+    #[test]
+    fn a_cname_follows_its_target_across_batches() {
+        let resource_records = vec![RecordValue { value: "z.".into() }];
+        let sets = [
+            RecordSet { resource_records, ..set("app", "CNAME", None, 0) },
+            set("z", "A", None, 1),
+        ];
+        let filler = (0..1500).map(|n| set(&format!("n{n}"), "A", None, 1));
+        let all = batches(sets.into_iter().chain(filler).map(|it| ("a", None, Some(it))));
+        let batch_of = |write| all.iter().position(|it| it.concat().iter().any(|it| it == write));
+        assert!(batch_of("+z A").unwrap() <= batch_of("+app CNAME").unwrap());
     }
 
     #[test]

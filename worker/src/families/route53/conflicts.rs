@@ -1,9 +1,9 @@
-//! Which changes of a zone have to wait for a held deletion.
+//! Which changes of a zone have to wait for a held deletion, or for a held successor.
 
 use tfleet_render::record_name_and_type;
 use tfleet_schemas::{Action, Address};
 
-use crate::guard::{ConflictKey, PlannedChange};
+use crate::guard::{Cause, ConflictKey, PlannedChange};
 
 pub(super) const HEALTH_CHECK: &str = "aws_route53_health_check";
 pub(super) const RECORD: &str = "aws_route53_record";
@@ -21,13 +21,16 @@ pub(super) fn add_keys<'a>(changes: impl IntoIterator<Item = &'a mut PlannedChan
     // The sets of one name and type have one routing policy.
     let one_type =
         |name: &str, kind: &str| ConflictKey::Named("name and type", format!("{name} {kind}"));
+    // A set leaves only together with the one that takes its place.
+    let successor =
+        |name: &str, kind: &str| ConflictKey::Named("successor", format!("{name} {kind}"));
 
     let changes = Vec::from_iter(changes);
     let deleted_zone = changes
         .iter()
         .find(|it| it.change.action.destroys() && it.address().resource_type() == ZONE);
     let deleted_zone = deleted_zone.map(|it| it.owner.clone());
-    for PlannedChange { change, owner, blocks, waits_for, .. } in changes {
+    for PlannedChange { change, owner, cause, blocks, waits_for, .. } in changes {
         waits_for.extend((deleted_zone.as_ref() == Some(owner)).then(empty_zone));
         let Some((name, kind)) = record_name_and_type(&change.address) else { continue };
         if change.action.destroys() {
@@ -39,6 +42,13 @@ pub(super) fn add_keys<'a>(changes: impl IntoIterator<Item = &'a mut PlannedChan
                 waits_for.extend([one_type(name, kind), one_type(name, "CNAME")])
             }
             (Action::Update | Action::Replace, _) => waits_for.push(one_type(name, kind)),
+            _ => {}
+        }
+        match (change.action, kind) {
+            _ if matches!(cause, Cause::Drift | Cause::Expiry) => {}
+            (Action::Create, _) => blocks.extend([kind, "*"].map(|it| successor(name, it))),
+            (Action::Delete, "CNAME") => waits_for.push(successor(name, "*")),
+            (Action::Delete, _) => waits_for.extend([kind, "CNAME"].map(|it| successor(name, it))),
             _ => {}
         }
     }

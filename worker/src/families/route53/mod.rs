@@ -156,6 +156,7 @@ impl Family for Route53Family {
         listing: &mut Listing,
     ) -> Result<(), Failure> {
         self.listed = ListedZone::read(view, missing, checked, listing).await?;
+        listing.affected = references::with_pending_check(view);
         listing.unavailable.extend(references::still_referred_to(view).await?);
         Ok(())
     }
@@ -220,6 +221,7 @@ impl Family for Route53Family {
         zone::check_can_be_deleted(view, changes).await?;
         let undeclared = self.listed.as_ref().map(|it| it.plan_undeclared(view, repaired));
         let mut undeclared = undeclared.unwrap_or_default();
+        references::add_keys(view, changes);
         conflicts::add_keys(
             changes.iter_mut().chain(undeclared.iter_mut().map(|it| &mut it.planned)),
         );

@@ -5,12 +5,13 @@ use std::fmt::Display;
 
 use serde::Deserialize;
 use tfleet_render::{DeclaredSet, Identity, Object};
-use tfleet_schemas::{Address, DnsName, Reason, Status, Verdict};
+use tfleet_schemas::{Action, Address, DnsName, Reason, Status, Verdict};
 
 use super::checks::Check;
 use super::conflicts::{HEALTH_CHECK, ZONE, is_record};
 use crate::error::Failure;
 use crate::families::family::StackView;
+use crate::guard::{Cause, ConflictKey, PlannedChange};
 
 pub(super) fn declared(object: &Object) -> Option<&DeclaredSet> {
     if let Identity::Record(declared) = &object.identity { Some(declared) } else { None }
@@ -40,6 +41,41 @@ pub(super) fn stored_name_and_type(
     view.state.attribute(address, "name").zip(view.state.attribute(address, "type"))
 }
 
+/// The name and type that the state's alias at this address points to.
+fn stored_target(view: StackView<'_>, address: &Address) -> Option<(DnsName, String)> {
+    #[derive(Deserialize)]
+    struct Alias {
+        name: DnsName,
+    }
+    let alias = view.state.attribute::<Vec<Alias>>(address, "alias")?.pop()?;
+    Some((alias.name, view.state.attribute(address, "type")?))
+}
+
+/// Has the deletion of a record set wait while the guard holds an alias that is to leave it.
+pub(super) fn add_keys(view: StackView<'_>, changes: &mut [PlannedChange]) {
+    let key = |(name, kind)| ConflictKey::Named("alias target", format!("{name} {kind}"));
+    let is_asked = |it: &&mut PlannedChange| {
+        is_record(it.address()) && !matches!(it.cause, Cause::Drift | Cause::Expiry)
+    };
+    for PlannedChange { change, blocks, waits_for, .. } in changes.iter_mut().filter(is_asked) {
+        blocks.extend(stored_target(view, &change.address).map(key));
+        if change.action == Action::Delete {
+            waits_for.extend(stored_name_and_type(view, &change.address).map(key));
+        }
+    }
+}
+
+/// The record sets whose own health check is pending. After a replacement that was cut short, such a
+/// set can have another check than the state does.
+pub(super) fn with_pending_check(view: StackView<'_>) -> BTreeSet<Address> {
+    let is_pending = |it: &Address| {
+        it.resource_type() == HEALTH_CHECK
+            && view.manifest.objects.get(it).is_some_and(|it| it.applied.is_none())
+    };
+    let sets = view.configuration.objects().iter().filter(|(_, it)| it.inputs().any(is_pending));
+    sets.map(|(address, _)| address.clone()).collect()
+}
+
 /// The objects that are to be deleted or replaced although a declared record set refers to them.
 pub(super) async fn still_referred_to(
     view: StackView<'_>,
@@ -63,18 +99,12 @@ pub(super) fn needed_by_skipped(
     view: StackView<'_>,
     skipped: &BTreeSet<Address>,
 ) -> Vec<(Address, Verdict)> {
-    #[derive(Deserialize)]
-    struct Alias {
-        name: DnsName,
-    }
     let (mut unmade, mut targets, mut checks) =
         (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
     for address in skipped.iter().filter(|it| is_record(it)) {
         match stored_name_and_type(view, address) {
-            Some((_, kind)) => {
-                let aliases =
-                    view.state.attribute::<Vec<Alias>>(address, "alias").into_iter().flatten();
-                targets.extend(aliases.map(|it| ((it.name, kind.clone()), address)));
+            Some(_) => {
+                targets.extend(stored_target(view, address).map(|it| (it, address)));
                 checks.extend(
                     view.state
                         .attribute::<String>(address, "health_check_id")

@@ -68,7 +68,13 @@ pub(super) async fn plan(
     for changes in by_name.into_values() {
         let mut olds = changes.iter().filter_map(|(_, old, _)| *old);
         let news = || changes.iter().filter_map(|(.., new)| *new);
-        if changes.len() > 1 && olds.any(|old| news().any(|new| new.set.excludes(&old.set))) {
+        let has_successor = changes.iter().any(|(_, old, new)| {
+            let mut made = changes.iter().filter(|it| it.1.is_none()).filter_map(|it| it.2);
+            new.is_none() && old.is_some_and(|old| made.any(|it| it.set.r#type == old.set.r#type))
+        });
+        if has_successor
+            || (changes.len() > 1 && olds.any(|old| news().any(|new| new.set.excludes(&old.set))))
+        {
             swaps.push(changes);
         } else {
             let deleted = changes.into_iter().filter(|(.., new)| new.is_none());
@@ -94,7 +100,18 @@ pub(super) async fn plan(
         let changes = changes.iter().map(|(it, ..)| it.change.clone()).collect();
         Stage::Direct(DirectWrite { changes, completes: true, call })
     };
-    stages.extend(swaps.into_iter().chain(deletions.into_values()).map(direct));
+    // An alias leaves its target before that is deleted.
+    let is_leaving = |it: &Address| {
+        let target = live.sets.get(it).and_then(|it| it.set.local_target(&zone));
+        let mut deleted = deletions.values().flatten().filter_map(|(it, ..)| name_of(it.address()));
+        target.is_some_and(|target| deleted.any(|it| it == target))
+    };
+    let kept = permitted.iter().map(|it| it.address());
+    let kept = kept.filter(|it| configuration.objects().contains_key(it) && !swapped.contains(it));
+    let moves = kept.clone().any(is_leaving).then(|| Stage::Terraform(kept.cloned().collect()));
+    stages.extend(
+        swaps.into_iter().map(direct).chain(moves).chain(deletions.into_values().map(direct)),
+    );
     Ok(stages)
 }
 

@@ -10,7 +10,7 @@ use tfleet_schemas::{
     Undeclared, Zone,
 };
 
-use super::conflicts::ZONE;
+use super::conflicts::{HEALTH_CHECK, ZONE};
 use super::references::{alias_targets, declared, stored_name_and_type};
 use super::sets::{Listed, LiveSet};
 use super::zones;
@@ -152,13 +152,22 @@ impl ListedZone {
     }
 }
 
-/// Whether a record set is no longer declared because its zone now ignores it.
+/// Whether a record set, or its health check, is no longer declared because its zone now ignores it.
 pub(super) fn is_ignored(view: StackView<'_>, address: &Address) -> bool {
-    let Some((owner, zone)) = declared_zone(&view.manifest.resources) else { return false };
-    !zone.spec.ignored.is_empty()
-        && view.manifest.objects.get(address).is_some_and(|it| it.resource == *owner)
-        && stored_name_and_type(view, address)
-            .is_some_and(|(name, kind)| zone.spec.ignores(&name, &kind))
+    let StackView { manifest, state, .. } = view;
+    let zone = declared_zone(&manifest.resources).filter(|(_, it)| !it.spec.ignored.is_empty());
+    let Some((owner, zone)) = zone else { return false };
+    let is_ignored_set = |it: &Address| {
+        manifest.objects.get(it).is_some_and(|it| it.resource == *owner)
+            && stored_name_and_type(view, it)
+                .is_some_and(|(name, kind)| zone.spec.ignores(&name, &kind))
+    };
+    match address.resource_type() {
+        HEALTH_CHECK => state
+            .addresses()
+            .any(|it| state.dependencies(it).contains(address) && is_ignored_set(it)),
+        _ => is_ignored_set(address),
+    }
 }
 
 /// The versions that have been sent, and that the manifest has not taken.
