@@ -20,10 +20,10 @@ NESTED = """{
 }"""
 
 
-def convert(sandbox, team, env=None):
-    out = sandbox.folder / "converted"
+def convert(sandbox, team, env=None, within=""):
+    out, folder = sandbox.folder / "converted", team.folder / within
     done = sandbox.tfleet(
-        "convert", "--terraform", team.folder, "--out", out, "--account", "prod", "--json", env=env
+        "convert", "--terraform", folder, "--out", out, "--account", "prod", "--json", env=env
     )
     assert done.code == 0, done
     *rows, needed = done.lines
@@ -176,9 +176,50 @@ def test_a_secret_may_hide_in_a_shared_file_or_in_code_that_is_elsewhere(sandbox
     _, [row], _ = convert(sandbox, team)
     assert "check that none of its variables is sensitive" in row["needs"][0]
 
-    write_files(team.folder, {"common/db.hcl": 'locals { all = sops_decrypt_file("db.yaml") }'})
-    _, [row], _ = convert(sandbox, team)
-    assert (row["stack"], "sops_decrypt_file" in row["needs"][0]) == (None, True)
+
+def test_a_shared_file_s_secrets_count_for_the_units_that_read_it_wherever_it_is(sandbox):
+    team = Repository(sandbox)
+    write_units(team, a='include "db" { path = "../../.common/db.hcl" }', b="")
+    secret = 'inputs = { value = run_cmd("--terragrunt-quiet", "echo", "hunter2") }'
+    write_files(team.folder, {".common/db.hcl": secret, ".git/HEAD": ""})
+
+    files, rows, _ = convert(sandbox, team, within="units")
+
+    assert (sorted(files), "run_cmd" in rows[0]["needs"][0]) == (["b"], True)
+
+
+def test_terragrunt_s_safeguards_are_kept_and_nothing_is_passed_over_in_silence(sandbox):
+    team = Repository(sandbox)
+    write_units(
+        team,
+        kept="prevent_destroy = true",
+        off='exclude {\n if = true\n actions = ["all"]\n}',
+        tag='inputs = { value = get_env("IMAGE_TAG", "latest") }',
+    )
+    write_files(team.folder, {"stack/terragrunt.stack.hcl": ""})
+
+    files, rows, _ = convert(sandbox, team)
+
+    protected = {name: yaml.safe_load(it.read_text()).get("protect") for name, it in files.items()}
+    assert protected == {"units-kept": True, "units-tag": None}
+    needs = {row["folder"]: str(row["needs"]) for row in rows}
+    said = {"stack": "stack generate", "units/off": "excluded", "units/tag": "IMAGE_TAG is not set"}
+    assert all(text in needs[folder] for folder, text in said.items()), needs
+
+
+def test_each_backend_file_gets_its_own_variables_and_a_file_that_is_left_over_is_named(sandbox):
+    team = Repository(sandbox)
+    files = {"common.tfvars": "owner = 1"}
+    for env in ("dev", "prod"):
+        files |= {f"env/{env}/eu.tfbackend": f'key = "{env}"', f"env/{env}/eu.tfvars": "size = 1"}
+    team.root("app", 'variable "size" {}', **files)
+
+    files, rows, _ = convert(sandbox, team)
+
+    for env in ("dev", "prod"):
+        spec = yaml.safe_load(files[f"app-{env}-eu"].read_text())["spec"]
+        assert spec["variable_files"] == [f"env/{env}/eu.tfvars"]
+    assert rows[1]["needs"][0].endswith("applied with: common.tfvars")
 
 
 def test_a_secret_may_be_in_a_file_of_variables_or_be_taken_out_of_a_larger_one(sandbox):

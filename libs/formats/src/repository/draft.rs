@@ -14,6 +14,7 @@ pub(super) struct Draft {
     /// Tells it from the folder's other modules.
     pub(super) suffix: Option<String>,
     pub(super) spec: Map<String, Value>,
+    pub(super) is_protected: bool,
     pub(super) accounts: NamedAccounts,
     /// The account of the role through which its backend is reached.
     pub(super) backend_account: Option<String>,

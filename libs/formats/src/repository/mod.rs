@@ -3,6 +3,8 @@
 mod code;
 mod computed;
 mod draft;
+mod environments;
+mod includes;
 mod inputs;
 mod markers;
 mod modules;
@@ -17,14 +19,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Map;
 use tfleet_schemas::{AccountName, Accounts, StateSpec};
 
-use self::code::{Code, files_in, is_code, name_of, text_of};
-use self::computed::computed_inputs;
+use self::code::{Code, files_in, is_code, text_of};
 use self::draft::Draft;
+use self::includes::{CONFIGURATION, SharedFiles};
 use self::modules::Naming;
 pub use self::modules::{Converted, Row};
 use self::root::Root;
-use self::secrets::{Secrets, pattern};
-use self::unit::{CONFIGURATION, Shared, Unit};
+use self::secrets::pattern;
+use self::unit::Unit;
 
 pub struct Repository {
     top: PathBuf,
@@ -65,6 +67,10 @@ impl Repository {
                 Ok((Err(why), _)) | Err(why) => repository.drafts.push(Draft::refused(folder, why)),
             }
         }
+        for folder in folders.iter().filter(|it| it.join("terragrunt.stack.hcl").is_file()) {
+            let why = "it is a Terragrunt stack: run `terragrunt stack generate`, and convert its .terragrunt-stack folder";
+            repository.drafts.push(Draft::refused(folder, why.to_owned()));
+        }
         Ok(repository)
     }
 
@@ -96,6 +102,9 @@ impl Repository {
         declared: impl Iterator<Item = String>,
     ) -> BTreeSet<PathBuf> {
         let all = Vec::from_iter(folders.iter().filter(|it| it.join(CONFIGURATION).is_file()));
+        if all.is_empty() {
+            return BTreeSet::new();
+        }
         // A file that others include has no code of its own, and may not render alone.
         let is_included = |folder: &Path| {
             all.iter().any(|it| *it != folder && it.starts_with(folder))
@@ -103,20 +112,12 @@ impl Repository {
                 && !text_of(&folder.join(CONFIGURATION))
                     .is_ok_and(|it| pattern(r"(?m)^\s*include\b").is_match(&it))
         };
-        let around = folders.iter().map(PathBuf::as_path).chain(self.top.ancestors().skip(1));
-        let files = around
-            .filter(|_| !all.is_empty())
-            .flat_map(files_in)
-            .filter(|it| name_of(it).ends_with(".hcl"));
-        let is_unit = |file: &PathBuf| {
-            file.ends_with(CONFIGURATION)
-                && file.parent().is_some_and(|it| it.starts_with(&self.top) && !is_included(it))
+        let is_unit = |file: &Path| {
+            let folder = file.parent().filter(|_| file.ends_with(CONFIGURATION));
+            let is_above = |it: &Path| self.top != it && self.top.starts_with(it);
+            folder.is_some_and(|it| !(is_above(it) || is_included(it)))
         };
-        let (own, shared): (Vec<_>, Vec<_>) = files.partition(is_unit);
-        let [own, shared] =
-            [own, shared].map(|all| Vec::from_iter(all.iter().flat_map(|it| text_of(it))));
-        let computed = shared.iter().flat_map(|it| computed_inputs(it)).collect();
-        let (shared, declared) = (Shared { text: shared.join("\n"), computed }, declared.collect());
+        let (shared, declared) = (SharedFiles::around(&self.top, is_unit), declared.collect());
 
         let mut units = Vec::new();
         for folder in all.iter().filter(|it| !is_included(it)) {
@@ -125,9 +126,8 @@ impl Repository {
                 Err(why) => self.drafts.push(Draft::refused(folder, why)),
             }
         }
-        let secrets = Secrets::of(&(own.join("\n") + &shared.text));
         for unit in &units {
-            let draft = unit.draft(&shared.text, &units, &secrets);
+            let draft = unit.draft(&units);
             self.drafts.push(draft.unwrap_or_else(|why| Draft::refused(&unit.folder, why)));
         }
         units.iter().filter_map(Unit::code_folder).collect()

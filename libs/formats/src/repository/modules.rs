@@ -168,7 +168,9 @@ impl Naming<'_> {
                 .then(|| "take `profile` out of its provider: workers have no profiles".to_owned()),
         );
 
-        let document = json!({"kind": "module", "name": name, "account": account, "spec": spec});
+        let mut document =
+            json!({"kind": "module", "name": name, "account": account, "spec": spec});
+        document["protect"] = draft.is_protected.into();
         let read = parse_resources(&document, ValidationContext::default());
         read.map(|mut it| it.remove(0)).map_err(|problems| problems[0].to_string())
     }

@@ -2,23 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::code::{Code, files_in, is_code, name_of, read_values};
 use super::draft::{Backend, Draft};
+use super::environments::{Names, environment_of, words};
 
 /// A root with one backend. Several files of backend settings make several.
 pub(super) struct Root {
     folder: PathBuf,
     code: Code,
     pub(super) backend: Backend,
-    /// The name of its file of backend settings, such as `prod`.
-    environment: Option<String>,
+    /// The path of its file of backend settings, if it has one.
+    file: Option<String>,
+    /// Those of all the roots in its folder.
+    backend_files: Vec<String>,
 }
-
-/// The words of a file's path that say nothing of which environment it is for.
-const FILLERS: [&str; 9] =
-    ["backend", "conf", "config", "hcl", "json", "s3", "terraform", "tfbackend", "tfvars"];
 
 /// The settings of a backend that say where a state is, or how it is locked and encrypted.
 const STATE_SETTINGS: [&str; 7] = [
@@ -34,21 +33,23 @@ const STATE_SETTINGS: [&str; 7] = [
 impl Root {
     pub(super) fn all(folder: &Path, code: &Code) -> Result<Vec<Self>, String> {
         let own = code.backend(&code.context("default", &Map::new()));
-        let root = |backend, environment| Self {
+        let files = Vec::from_iter(nearby_files(folder).filter(|it| is_backend_file(folder, it)));
+        let root = |backend, file| Self {
             folder: folder.to_owned(),
             code: code.clone(),
             backend,
-            environment,
+            file,
+            backend_files: files.iter().map(|it| relative(folder, it)).collect(),
         };
         let alone = Backend::new(own.clone());
         let Some((kind, settings)) = own else { return Ok(vec![root(alone?, None)]) };
         let mut roots = Vec::new();
-        for file in nearby_files(folder).filter(|it| is_backend_file(folder, it)) {
-            let given = read_values(&file)?;
+        for file in &files {
+            let given = read_values(file)?;
             if alone.is_err() || STATE_SETTINGS.iter().any(|it| given.contains_key(*it)) {
                 let settings = settings.clone().into_iter().chain(given).collect();
                 let backend = Backend::new(Some((kind.clone(), settings)))?;
-                roots.push(root(backend, environment_of(folder, &file)));
+                roots.push(root(backend, Some(relative(folder, file))));
             }
         }
         // The code's own settings may be used without a file, if no file has the same state.
@@ -78,7 +79,7 @@ impl Root {
         };
         let draft = |workspace: &String| {
             let mut draft = self
-                .draft(workspace, workspaces.len() == 1)
+                .draft(workspace, workspaces)
                 .unwrap_or_else(|why| Draft::refused(&self.folder, why));
             draft.needs.extend(need.clone());
             draft
@@ -86,14 +87,10 @@ impl Root {
         workspaces.iter().map(draft).collect()
     }
 
-    fn draft(&self, workspace: &str, is_only: bool) -> Result<Draft, String> {
-        let (folder, code) = (&self.folder, &self.code);
-        let named = Vec::from_iter(
-            self.environment
-                .as_deref()
-                .into_iter()
-                .chain(Some(workspace).filter(|it| *it != "default")),
-        );
+    fn draft(&self, workspace: &str, workspaces: &[String]) -> Result<Draft, String> {
+        let (folder, code, file) = (&self.folder, &self.code, self.file.as_deref());
+        let mut named = file.map(|it| environment_of(it, &self.backend_files)).unwrap_or_default();
+        named.extend(Some(workspace).filter(|it| *it != "default"));
         let mut draft = Draft {
             folder: folder.clone(),
             suffix: Some(named.join("-")).filter(|it| !it.is_empty()),
@@ -101,6 +98,29 @@ impl Root {
         };
         draft.set_state(&self.backend, workspace)?;
 
+        let others = self.backend_files.iter().flat_map(|it| words(it));
+        let names = Names {
+            own: file.into_iter().flat_map(words).chain([workspace]).collect(),
+            others: others.chain(workspaces.iter().map(String::as_str)).collect(),
+        };
+        let (chosen, values) = self.variables(&names, workspaces.len() == 1, &mut draft.needs)?;
+        draft.set("source", folder);
+        draft.set("workspace", workspace);
+        draft.set("variable_files", chosen);
+        draft.set("terraform_version", code.required_version());
+        draft.accounts = code.accounts(&code.context(workspace, &values));
+        draft.add_calls(code, folder);
+        Ok(draft)
+    }
+
+    /// The variable files that one state is applied with, and all of its variables' values.
+    fn variables(
+        &self,
+        names: &Names<'_>,
+        is_only_workspace: bool,
+        needs: &mut Vec<String>,
+    ) -> Result<(Vec<String>, Map<String, Value>), String> {
+        let (folder, code) = (&self.folder, &self.code);
         let files = nearby_files(folder).filter(|it| {
             name_of(it).trim_end_matches(".json").ends_with(".tfvars")
                 && !is_backend_file(folder, it)
@@ -108,45 +128,42 @@ impl Root {
         let (mut automatic, others): (Vec<_>, Vec<_>) =
             files.partition(|it| is_automatic(folder, it));
         automatic.sort_by_key(|it| name_of(it).contains(".auto."));
-        let is_own = |file: &&PathBuf| {
-            environment_of(folder, file)
-                .is_some_and(|it| it == workspace || named.contains(&it.as_str()))
-        };
-        let mut chosen = Vec::from_iter(others.iter().filter(is_own));
+        let others = Vec::from_iter(others.iter().map(|it| relative(folder, it)));
+        let (mut chosen, mut rest): (Vec<_>, Vec<_>) =
+            others.iter().cloned().partition(|it| names.is_own(it, &others));
 
         let mut values = Map::new();
-        for file in automatic.iter().chain(chosen.iter().copied()) {
+        for file in &automatic {
             values.extend(read_values(file)?);
         }
-        let unset = |values: &Map<_, _>| {
-            let required = &code.names("variable") - &code.variables_with("default");
-            Vec::from_iter(required.into_iter().filter(|it| !values.contains_key(it)))
-        };
-        if let ([only], true) =
-            (&others[..], chosen.is_empty() && is_only && !unset(&values).is_empty())
-        {
-            values.extend(read_values(only)?);
-            chosen.push(only);
+        let required = &code.names("variable") - &code.variables_with("default");
+        let is_only_choice =
+            matches!(&others[..], [only] if is_only_workspace && !names.is_foreign(only));
+        if is_only_choice && required.iter().any(|it| !values.contains_key(it)) {
+            chosen.append(&mut rest);
         }
-        let relative =
-            |file: &PathBuf| file.strip_prefix(folder).unwrap_or(file).display().to_string();
-        if chosen.is_empty() && !others.is_empty() {
-            let others = Vec::from_iter(others.iter().map(relative)).join(", ");
-            draft.needs.push(format!(
-                "add to variable_files whichever of these it is applied with: {others}"
+        let mut given = Map::new();
+        for file in &chosen {
+            given.extend(read_values(&folder.join(file))?);
+        }
+        // One that sets only the same variables is for an environment that has no state.
+        let adds = |file: &String| {
+            let own = read_values(&folder.join(file)).unwrap_or_default();
+            !names.is_foreign(file) && own.keys().any(|it| !given.contains_key(it))
+        };
+        rest.retain(|it| chosen.is_empty() || adds(it));
+        if !rest.is_empty() {
+            let rest = rest.join(", ");
+            needs.push(format!(
+                "add to variable_files whichever of these it is applied with: {rest}"
             ));
         }
-        if let missing @ [_, ..] = &unset(&values)[..] {
-            draft.needs.push(format!("no file gives a value for {}", missing.join(", ")));
+        values.extend(given);
+        let missing = Vec::from_iter(required.into_iter().filter(|it| !values.contains_key(it)));
+        if !missing.is_empty() {
+            needs.push(format!("no file gives a value for {}", missing.join(", ")));
         }
-
-        draft.set("source", folder);
-        draft.set("workspace", workspace);
-        draft.set("variable_files", Vec::from_iter(chosen.into_iter().map(relative)));
-        draft.set("terraform_version", code.required_version());
-        draft.accounts = code.accounts(&code.context(workspace, &values));
-        draft.add_calls(code, folder);
-        Ok(draft)
+        Ok((chosen, values))
     }
 }
 
@@ -171,16 +188,11 @@ fn is_automatic(folder: &Path, file: &Path) -> bool {
 }
 
 fn is_backend_file(folder: &Path, file: &Path) -> bool {
-    let path = file.strip_prefix(folder).unwrap_or(file).to_string_lossy();
+    let path = relative(folder, file);
     let has_settings = [".hcl", ".conf", ".config", ".tfvars"].iter().any(|it| path.ends_with(it));
     path.ends_with(".tfbackend") || (path.contains("backend") && has_settings)
 }
 
-/// The `prod` of `prod.tfvars`, `env/prod.s3.tfbackend`, `backend-prod.hcl` and `prod/terraform.tfvars`.
-fn environment_of(folder: &Path, file: &Path) -> Option<String> {
-    let path = file.strip_prefix(folder).ok()?.to_str()?;
-    let mut words = path
-        .rsplit(['/', '.'])
-        .map(|it| it.trim_start_matches("backend-").trim_end_matches("-backend"));
-    words.find(|it| !FILLERS.contains(it)).map(str::to_owned)
+fn relative(folder: &Path, file: &Path) -> String {
+    file.strip_prefix(folder).unwrap_or(file).display().to_string()
 }

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 
-const SECRET_NAME: &str = r"(?i)(password|passwd|passphrase|secret|token|private_key|api_?key|secret_key|access_key|credentials)";
+const SECRET_NAME: &str = r"(?i)(token|(password|passwd|passphrase|secret|private_key|api_?key|secret_key|access_key|credential)s?)";
+/// The functions whose results may be secrets, and cannot be told from other values.
+const OPAQUE: [&str; 2] = ["sops_decrypt_file(", "run_cmd("];
 /// Shorter values turn up by chance.
 const MIN_SECRET_BYTES: usize = 4;
 
@@ -29,14 +31,29 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    /// `configuration` is the text of the repository's `.hcl` files.
-    pub(super) fn of(configuration: &str) -> Self {
-        let names = FROM_ENVIRONMENT.captures_iter(configuration).map(|it| it[1].to_owned());
-        let values = names.filter(|it| !HARMLESS.is_match(it)).filter_map(|name| {
+    /// `configuration` is the text of a unit's `.hcl` files. Fails if its secrets cannot be known.
+    pub(super) fn of(configuration: &str) -> Result<Self, String> {
+        if let Some(function) = OPAQUE.iter().find(|it| configuration.contains(*it)) {
+            return Err(format!(
+                "it may take a secret from {function}), which tfleet cannot tell from its other values"
+            ));
+        }
+        if configuration.matches("get_env(").count()
+            > FROM_ENVIRONMENT.find_iter(configuration).count()
+        {
+            return Err(
+                "it works out the name of an environment variable, which may have a secret".into(),
+            );
+        }
+        let values = variables_in(configuration).filter_map(|name| {
             let value = std::env::var(&name).ok().filter(|it| it.len() >= MIN_SECRET_BYTES)?;
             Some((name, value))
         });
-        Self { environment: values.collect(), derived: BTreeSet::new() }
+        Ok(Self { environment: values.collect(), derived: BTreeSet::new() })
+    }
+
+    pub(super) fn unset_in(configuration: &str) -> BTreeSet<String> {
+        variables_in(configuration).filter(|it| std::env::var_os(it).is_none()).collect()
     }
 
     /// The environment's variables, each with another value of the same form.
@@ -88,6 +105,12 @@ impl Secrets {
     }
 }
 
+/// The environment variables that it reads, and that may have secrets.
+fn variables_in(configuration: &str) -> impl Iterator<Item = String> {
+    let names = FROM_ENVIRONMENT.captures_iter(configuration).map(|it| it[1].to_owned());
+    names.filter(|it| !HARMLESS.is_match(it))
+}
+
 /// A text of the same form, with each letter and digit changed.
 fn another_like(text: &str) -> String {
     let next = |character| match character {
@@ -129,11 +152,20 @@ mod tests {
             ("db", json!({"users": [{"api_key": "x"}]}), true),
             ("url", json!("postgres://app:x@db.example.org"), true),
             ("note", json!("it is hunter2"), true),
+            ("secrets", json!({"stripe": "x"}), true),
+            ("http_tokens", json!("required"), false),
             ("password_length", json!(20), false),
             ("secret", json!("arn:aws:secretsmanager:eu-west-2:111111111111:secret:a"), false),
         ] {
             assert_eq!(secrets.is_in_value(name, &value), is_secret, "{name}");
         }
+    }
+
+    #[test]
+    fn a_variable_whose_name_is_worked_out_cannot_be_followed() {
+        let calls =
+            [r#"get_env("DB_PASS")"#, r#"get_env("DB_PASS_${local.env}")"#, "get_env(local.name)"];
+        assert_eq!(calls.map(|it| Secrets::of(it).is_ok()), [true, false, false]);
     }
 
     #[test]
