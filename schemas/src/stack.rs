@@ -52,6 +52,15 @@ impl StackId {
         Self::region_in(&self.0)
     }
 
+    /// In an account whose region is `home`, a module's copy for that region and the module with no
+    /// region are in the same place. For either, this gives the other.
+    pub fn in_same_place(&self, home: &Region) -> Option<Self> {
+        match self.region() {
+            Some(_) => self.0.strip_suffix(&format!("/{home}")).map(|it| Self(it.to_owned())),
+            None => (self.family() == "module").then(|| Self(format!("{}/{home}", self.0))),
+        }
+    }
+
     fn region_in(text: &str) -> Option<Region> {
         let (_, region) = text.strip_prefix("module/")?.split_once('/')?;
         region.parse().ok().filter(|it: &Region| it.as_str() == region)

@@ -12,6 +12,15 @@ from harness.waiting import wait_until
 from scenarios.checks import verdict
 
 RANDOM = 'resource "random_id" "it" { byte_length = 4 }\n'
+VALIDATED = """
+variable "size" {
+  default = 1
+  validation {
+    condition     = var.size > 0
+    error_message = "It is too small."
+  }
+}
+"""
 APPLY, PLAN = "apply -auto-approve", "plan -detailed-exitcode"
 
 
@@ -29,7 +38,7 @@ def in_place(team, root, name="net", **spec):
 
 
 def test_terraform_plans_empty_after_a_change_that_opentofu_has_made(sandbox):
-    team, root = applied_by_hand(sandbox, ECHO + RANDOM, "terraform")
+    team, root = applied_by_hand(sandbox, ECHO + RANDOM + VALIDATED, "terraform")
     before = team.state("net")
     assert sandbox.run(in_place(team, root)).result["status"] == "unchanged"
     assert team.state("net") == before
@@ -38,6 +47,8 @@ def test_terraform_plans_empty_after_a_change_that_opentofu_has_made(sandbox):
 
     assert actions(changed) == {"terraform_data.held": "update"}
     assert sandbox.stored(sandbox.prod, "module/net") is None
+    # Terraform 1.5.2 refuses a state that has the result of a variable's validation.
+    assert before["check_results"] != team.state("net")["check_results"] == []
     team.run(root, f'terraform {PLAN} -var=value="new"')
 
     forgotten = sandbox.tfleet(
@@ -157,6 +168,31 @@ def test_another_tool_s_apply_is_noticed_after_one_of_tfleet_s_has_crashed(fleet
     retry = fleet.tfleet("retry", "net", "--json").result
 
     assert verdict(retry) == ("awaiting_approval", "state_changed_elsewhere")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_unlocked", [False, True])
+def test_only_its_lock_vouches_for_the_state_of_a_run_that_has_died(fleet, is_unlocked):
+    team, root = applied_by_hand(fleet, ECHO + 'resource "terraform_data" "t" { input = uuid() }')
+    armed, reached = fleet.outside / "armed", fleet.outside / "reached"
+    stall = f'if [ "$1" = apply ] && [ -e {armed} ]; then touch {reached}; sleep 600; fi'
+    fleet.configure(terraform={"binary": fleet.wrap_terraform(stall)}, worker={"lease": "4s"})
+    fleet.set_deletion("allow")
+    [doomed] = fleet.up()
+    applies(fleet, in_place(team, root))
+    armed.touch()
+    repair = fleet.start("reconcile", "prod/module/net", "--repair", "--json")
+    wait_until(reached.exists, "the apply")
+    doomed.kill()
+    armed.unlink()
+    if is_unlocked:
+        lock = json.load(team.s3.get_object(Bucket=team.bucket, Key="net.tfstate.tflock")["Body"])
+        team.run(root, f"tofu force-unlock -force {lock['ID']}", f'tofu {APPLY} -var=value="fix"')
+
+    fleet.worker()
+
+    status = finish(repair).result["status"]
+    assert status == ("awaiting_approval" if is_unlocked else "applied")
 
 
 def test_a_module_reads_a_state_that_another_uses_in_place(sandbox):

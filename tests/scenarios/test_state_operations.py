@@ -61,6 +61,8 @@ def test_each_passes_the_guard_once_and_is_in_the_history(fleet):
 
     approved(operate("state", "rm", "m", "terraform_data.moved"))
     assert names(fleet) == []
+    repair = operate("reconcile", "prod/module/m", "--repair")
+    assert (verdict(repair), names(fleet)) == (("awaiting_approval", "state_changed_elsewhere"), [])
     history = fleet.tfleet("history", "prod/module/m", "--json").stdout
     assert all(
         it in history for it in ("replace terraform_data.held", "state rm terraform_data.moved")

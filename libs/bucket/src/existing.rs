@@ -124,6 +124,15 @@ impl ExistingState {
         Ok(None)
     }
 
+    /// Whether each of its locks is taken.
+    pub async fn is_locked(&self) -> Result<bool, Error> {
+        let is_table_locked = match &self.table {
+            Some(table) => table.holder(self.path()).await?.is_some(),
+            None => true,
+        };
+        Ok(is_table_locked && self.bucket.tag(&self.lock_key()).await?.is_some())
+    }
+
     /// Removes the locks that `run` holds.
     pub(crate) async fn unlock(&self, run: &RunId) -> Result<(), Error> {
         let (file, is_own) =

@@ -19,7 +19,9 @@ pub struct Lock {
     version: String,
     created: Option<Timestamp>,
     path: String,
-    /// Absent from a person's lock.
+    /// Only in the lock of a state in tfleet's bucket. `tofu force-unlock` removes a table's lock only
+    /// if its text is exactly what OpenTofu would have written.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tfleet: Option<Locker>,
 }
 
@@ -38,7 +40,7 @@ pub enum Locker {
 }
 
 impl Lock {
-    pub(crate) fn new(run: &RunId, who: &str, locker: Locker, path: String) -> Self {
+    pub(crate) fn new(run: &RunId, who: &str, locker: Option<Locker>, path: String) -> Self {
         Self {
             id: run.to_string(),
             operation: "OperationTypeApply".to_owned(),
@@ -47,7 +49,7 @@ impl Lock {
             version: format!("tfleet {}", env!("CARGO_PKG_VERSION")),
             created: Some(Timestamp::now()),
             path,
-            tfleet: Some(locker),
+            tfleet: locker,
         }
     }
 

@@ -23,7 +23,7 @@ impl StackFiles {
         locker: Locker,
         from: Option<&Holder>,
     ) -> Result<Option<Holder>, Error> {
-        let lock = Lock::new(run, who, locker, self.own_state_url());
+        let lock = Lock::new(run, who, Some(locker), self.own_state_url());
         let expected = from.map(|holder| &holder.tag);
         match self.bucket.write(&self.key(SUFFIX), to_json(&lock).into(), expected, run).await {
             Err(changed @ Error::Changed(_)) => self.holder().await?.map(Some).ok_or(changed),
@@ -37,10 +37,9 @@ impl StackFiles {
         &self,
         run: &RunId,
         who: &str,
-        locker: Locker,
     ) -> Result<Option<(Lock, String)>, Error> {
         let Some(existing) = &self.existing else { return Ok(None) };
-        let mut lock = Lock::new(run, who, locker, existing.path().to_owned());
+        let mut lock = Lock::new(run, who, None, existing.path().to_owned());
         lock.info = format!("tfleet run under {}", self.lock_url());
         existing.lock(&lock, run).await
     }

@@ -40,7 +40,7 @@ pub struct Releases {
     /// For a state that is used in place: the digest of its content, as tfleet last left it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state_content: Option<Digest>,
-    /// Another tool has applied since the source was last fetched, perhaps from newer code.
+    /// Since the source was last fetched, another tool has applied or an operator has edited the state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_old_files: bool,
     /// Names the files that its applies have written. They lie among the packages.

@@ -97,8 +97,8 @@ impl Hold {
             Self::AppliedElsewhere => (
                 AwaitingApproval,
                 Reason::StateChangedElsewhere,
-                "another tool has applied since tfleet fetched the source, so tfleet's files may be \
-                 out of date. Send the module again, or approve",
+                "another tool or a `tfleet state` command has changed the state since tfleet fetched \
+                 the source, so tfleet's files may be out of date. Send the module again, or approve",
             ),
             Self::TrustNeedsApproval => (
                 AwaitingApproval,

@@ -62,8 +62,8 @@ impl LockRequest<'_> {
     /// Takes the locks of a state that others use too.
     pub(super) async fn acquire_existing(&self) -> Result<(), RunError> {
         self.mode.check_lease()?;
-        let (who, locker) = self.mode.signature();
-        let why = match self.files.lock_existing(self.run, &who, locker).await {
+        let (who, _) = self.mode.signature();
+        let why = match self.files.lock_existing(self.run, &who).await {
             Err(tfleet_bucket::Error::Changed(_)) => CHANGING_HANDS.to_owned(),
             found => match found? {
                 Some((holder, place)) => format!("the state is locked by {holder}, in {place}"),

@@ -26,6 +26,8 @@ pub(crate) struct LockedStack<'a> {
     lock: LockRequest<'a>,
     /// A dry run takes no lock, and writes nothing.
     is_locked: bool,
+    /// The existing state still had the locks of the dead run that this one has taken over from.
+    has_stayed_locked: bool,
     stored_state: State,
     /// Absent while the bucket has no state.
     state_tag: Option<Tag>,
@@ -51,6 +53,7 @@ impl<'a> LockedStack<'a> {
         Ok(Self {
             lock,
             is_locked: false,
+            has_stayed_locked: false,
             stored_state,
             state_tag,
             edited_state: None,
@@ -65,6 +68,10 @@ impl<'a> LockedStack<'a> {
         let unsaved = lock.unsaved_states.find(&lock.files)?;
         let is_taken_over = lock.acquire(unsaved.as_ref()).await?;
         let ready = async {
+            let has_stayed_locked = match lock.files.existing_state().filter(|_| is_taken_over) {
+                Some(existing) => existing.is_locked().await?,
+                None => false,
+            };
             lock.acquire_existing().await?;
             lock.replace_corrupt().await?;
             if is_taken_over || unsaved.is_some() {
@@ -73,7 +80,7 @@ impl<'a> LockedStack<'a> {
             if let RunMode::Fleet { unsaved_for: Some(_), .. } = lock.mode {
                 lock.mode.flag_unsaved(None).await;
             }
-            Ok::<_, RunError>(Self::read_only(lock.clone()).await?)
+            Ok::<_, RunError>(Self { has_stayed_locked, ..Self::read_only(lock.clone()).await? })
         };
         match ready.await {
             Ok(stack) if stack.manifest.owner == ManagedBy::Fleet && !lock.mode.is_fleet() => {
@@ -97,6 +104,10 @@ impl<'a> LockedStack<'a> {
 
     pub(crate) fn is_state_missing(&self) -> bool {
         self.state_tag.is_none()
+    }
+
+    pub(crate) fn has_stayed_locked(&self) -> bool {
+        self.has_stayed_locked
     }
 
     /// The state in use, if it is not in tfleet's own bucket.

@@ -26,16 +26,18 @@ impl State {
     }
 
     /// This state, such that the CLI which wrote `earlier` can read it. OpenTofu takes providers from
-    /// either registry, and Terraform only from its own.
+    /// either registry, and Terraform only from its own. An older CLI refuses the kinds of check result
+    /// that it does not know, and every plan works those out again.
     pub fn for_writer_of(self, earlier: &Self) -> Result<Self, Error> {
         let [opentofu, terraform] = REGISTRIES.map(|host| format!("provider[\"{host}/"));
         let is_opentofu = |state: &Self| state.providers.iter().any(|it| it.contains(&opentofu));
-        if is_opentofu(earlier) || !is_opentofu(&self) {
-            return Ok(self);
-        }
+        let renames = !is_opentofu(earlier) && is_opentofu(&self);
         self.edited(|file| {
-            let providers =
-                elements(&mut file["resources"]).filter_map(|it| it.get_mut("provider"));
+            if file["check_results"].is_array() {
+                file["check_results"] = Value::Array(Vec::new());
+            }
+            let resources = elements(&mut file["resources"]).filter(|_| renames);
+            let providers = resources.filter_map(|it| it.get_mut("provider"));
             providers.for_each(|it| {
                 *it = it.as_str().unwrap_or_default().replace(&opentofu, &terraform).into()
             });

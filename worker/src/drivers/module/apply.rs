@@ -187,6 +187,8 @@ pub(super) async fn edit(
     if let Some((release, (_, stamp))) = latest.zip(resolved.action.resource()) {
         release.stamp = stamp;
     }
+    // The kept files would make the object again, under its old address.
+    manifest.releases.iter_mut().for_each(|it| it.has_old_files = true);
     manifest.applying = was_applying;
     mark_state(manifest, state);
     session.serve(state)?;

@@ -1,7 +1,9 @@
 //! The rules for a state that a module had before tfleet.
 
 use tfleet_bucket::{Manifest, Release};
-use tfleet_schemas::{ModuleSpec, Reason, Resource, StateCredentials, StateSpec, StateUrl};
+use tfleet_schemas::{
+    ModuleSpec, Reason, Resource, StackRef, StateCredentials, StateSpec, StateUrl,
+};
 use tfleet_terraform::{Package, State};
 
 use super::action::{ModuleAction, latest_release};
@@ -74,11 +76,16 @@ pub(super) fn is_to_be_copied(stack: &LockedStack<'_>, resource: &Resource) -> b
 
 /// Notes in the manifest that another tool has applied, if one has.
 pub(super) fn note_other_applies(stack: &mut LockedStack<'_>) {
+    let was_open = stack.existing_state().is_some() && !stack.has_stayed_locked();
     let (manifest, state) = stack.parts();
     let Some(releases) = &mut manifest.releases else { return };
     match &releases.state_content {
         Some(content) => releases.has_old_files |= *content != state.content_digest(),
-        None => mark_content(manifest, state),
+        // A run has died in its apply, and only its lock can have kept the others out.
+        None => {
+            releases.has_old_files |= was_open && manifest.applying;
+            mark_content(manifest, state);
+        }
     }
 }
 
@@ -90,6 +97,33 @@ pub(super) fn mark_content(manifest: &mut Manifest, state: &State) {
     }
 }
 
+/// Fails if a new module is applied in its region already, with `regions` or without.
+pub(super) async fn check_other_copy(
+    cx: &RunContext<'_>,
+    stack: &LockedStack<'_>,
+    spec: &ModuleSpec,
+) -> Result<(), Failure> {
+    let (own, home) = (cx.request.stack, &cx.account().region);
+    let Some(other) = own.stack.in_same_place(home).filter(|_| is_new(stack, spec)) else {
+        return Ok(());
+    };
+    let other = StackRef { account: own.account.clone(), stack: other };
+    if cx.workspace.manifest(&other).await?.is_none_or(|it| latest_release(&it).is_none()) {
+        return Ok(());
+    }
+    let why = format!(
+        "{other} is this module in {home} already, and its objects would be made twice. Keep it, and give the other regions a module of another name, or delete it first. To make everything anew, set spec.state.new"
+    );
+    Err(Failure::permanent(Reason::AlreadyExists, why))
+}
+
+/// Whether a module would start with an empty state, and has not asked for one.
+fn is_new(stack: &LockedStack<'_>, spec: &ModuleSpec) -> bool {
+    spec.state.is_none()
+        && latest_release(&stack.manifest).is_none()
+        && stack.state().instances().is_empty()
+}
+
 /// Fails if a new module's own backend may have a state, since the plan would make everything again.
 pub(super) async fn check_backend(
     cx: &RunContext<'_>,
@@ -97,10 +131,7 @@ pub(super) async fn check_backend(
     spec: &ModuleSpec,
     package: &Package,
 ) -> Result<(), Failure> {
-    if spec.state.is_some()
-        || latest_release(&stack.manifest).is_some()
-        || !stack.state().instances().is_empty()
-    {
+    if !is_new(stack, spec) {
         return Ok(());
     }
     let Some((kind, settings)) = package.backend().filter(|(kind, _)| kind != "local") else {

@@ -48,6 +48,7 @@ pub(super) async fn install(
         Some(id) => unpack(cx, manifest, id).await?,
         None => fetch(cx, session, spec).await?,
     };
+    existing::check_other_copy(cx, stack, spec).await?;
     existing::check_backend(cx, stack, spec, &package).await?;
     // The same files are the same version, however an earlier release of tfleet has summed them up.
     let fetched = release_with(manifest, &id).map_or(fetched, |it| it.fetched.clone());

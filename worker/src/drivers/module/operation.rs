@@ -57,6 +57,7 @@ pub(super) fn plan_edit(
             Value::Null,
         );
     }
-    plan.notes.push("change the module's code to match, or its next run undoes this".to_owned());
+    plan.notes
+        .push("send code that matches: until then, the module's changes need approval".to_owned());
     Ok(Some((plan, edit)))
 }

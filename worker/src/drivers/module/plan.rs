@@ -207,7 +207,7 @@ fn check_refresh(
         return Err(Failure::permanent(Reason::StateChangedElsewhere, why));
     }
     if stack.manifest.releases.as_ref().is_some_and(|it| it.has_old_files) && !changes.is_empty() {
-        let why = "another tool has applied since the module was sent, and a refresh would work its outputs out from the older code: send it again first";
+        let why = "the state has been changed since the module was sent, and a refresh would work its outputs out from the older code: send it again first";
         return Err(Failure::permanent(Reason::StateChangedElsewhere, why));
     }
     let has_new_inputs =
