@@ -47,7 +47,7 @@ pub struct Version {
     pub forget: bool,
     /// The resource's controls. A deletion keeps those of the previous version.
     #[serde(default, skip_serializing_if = "Controls::is_default")]
-    pub controls: Controls,
+    pub controls: Box<Controls>,
     /// Who sent this version, and on whose behalf. Empty unless the fleet has access control.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sent_by: Vec<String>,
@@ -214,7 +214,7 @@ impl ChangeRequest {
             explicit,
             stamp: 0,
             forget: false,
-            controls: Controls::default(),
+            controls: Box::default(),
             sent_by: Vec::new(),
             events: String::new(),
             without_secrets: BTreeSet::new(),
@@ -254,7 +254,7 @@ impl From<&Resource> for ChangeRequest {
         let placements = resource.placements().into_iter().map(|(stack, part)| (stack, Some(part)));
         let mut request =
             Self::new(resource.id(), Some(resource.digest()), resource.revision(), placements);
-        request.version.controls = resource.controls().clone();
+        *request.version.controls = resource.controls().clone();
         request.original = request.version.controls.original.take().filter(|it| it.selects());
         request
     }
@@ -274,7 +274,7 @@ mod tests {
             explicit,
             stamp,
             forget: false,
-            controls: Controls::default(),
+            controls: Box::default(),
             sent_by: Vec::new(),
             events: String::new(),
             without_secrets: BTreeSet::new(),
@@ -332,11 +332,11 @@ mod tests {
     #[test]
     fn a_deletion_inherits_protection_and_a_put_does_not() {
         let controls = Controls { protect: true, ..Controls::default() };
-        let known = Version { controls, ..put("a", None, 0) };
+        let known = Version { controls: controls.into(), ..put("a", None, 0) };
         let protects = |next: Version| next.admit(Some(&known)).unwrap().unwrap().controls.protect;
         assert_eq!((protects(delete(None)), protects(put("b", None, 0))), (true, false));
         let controls = Controls { approval: Some(crate::Approval::Never), ..Controls::default() };
-        assert!(protects(Version { controls, ..delete(None) }));
+        assert!(protects(Version { controls: controls.into(), ..delete(None) }));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A running service's accounts. They follow its configuration, the organization's list and the fleet's.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
@@ -24,7 +25,7 @@ pub(crate) struct Follower {
     pub(super) fleet: FleetAccounts,
     pub(super) version: Option<u64>,
     /// Under the names that this configuration wants.
-    pub(super) configured: Accounts,
+    pub(super) configured: Arc<Accounts>,
 }
 
 impl Follower {
@@ -41,7 +42,7 @@ impl Follower {
             organization_tag: None,
             fleet: FleetAccounts::default(),
             version: None,
-            configured: Accounts::new(),
+            configured: Arc::default(),
         };
         follower.configure(settings).await?;
         follower.catch_up().await?;
@@ -83,7 +84,7 @@ impl Follower {
         if self.lacks_listing_for(&settings) {
             self.read_organization().await?;
         }
-        self.configured = settings.resolve(&self.organization).map_err(|why| anyhow!(why))?;
+        self.configured = settings.resolve(&self.organization).map_err(|why| anyhow!(why))?.into();
         self.settings = settings;
         Ok(())
     }
@@ -113,7 +114,7 @@ impl Follower {
         {
             self.read_organization().await?;
             self.configured =
-                self.settings.resolve(&self.organization).map_err(|why| anyhow!(why))?;
+                self.settings.resolve(&self.organization).map_err(|why| anyhow!(why))?.into();
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! a while do not undo each other's work for ever: the one that changed last counts.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -39,7 +40,7 @@ pub(crate) struct State {
     is_listing_due: bool,
     listing_error: Option<String>,
     /// What this dispatcher last stored the list for.
-    published: Option<(Accounts, Option<String>)>,
+    published: Option<(Arc<Accounts>, Option<String>)>,
 }
 
 impl Publisher {

@@ -102,7 +102,7 @@ impl Config {
     fn from_tables((tables, metadata): (Self, Metadata)) -> Result<Self, Error> {
         let mut config = Self { metadata, ..tables };
         config.account_settings = AccountSettings {
-            tables: take(&mut config.accounts),
+            tables: take(&mut config.accounts).into(),
             defaults: config.metadata.account_defaults.clone(),
             organization: config.organization.clone(),
             drift: config.drift.clone(),

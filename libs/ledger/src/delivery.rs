@@ -123,8 +123,8 @@ impl Ledger {
         let staged =
             self.staged(event, &Vec::from_iter(deliveries.iter().map(|it| &it.work.stack))).await?;
 
-        let resources = BTreeSet::from_iter(staged.iter().flat_map(Desired::keys));
-        let heads = self.heads(resources).await?;
+        let resources = BTreeSet::from_iter(staged.iter().flat_map(Desired::keys).cloned());
+        let heads = self.heads(resources.iter().collect()).await?;
         let part = |(delivery, mut entries): (&Delivery, Desired)| {
             let Delivery { work, event_id, actor, overrides_freeze, only, .. } = delivery;
             // A resource that has a newer version by now reaches the stack through that version's own event.
@@ -146,7 +146,7 @@ impl Ledger {
         };
         let args = json!({
             "event": event,
-            "deliveries": Vec::from_iter(deliveries.iter().zip(staged.iter().cloned()).map(part)),
+            "deliveries": Vec::from_iter(deliveries.iter().zip(staged).map(part)),
             "heads": BTreeMap::from_iter(heads.iter().map(|(key, (stored, _))| (key, stored))),
         });
         self.invoke(&script::DELIVER, args).await

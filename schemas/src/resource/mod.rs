@@ -65,13 +65,13 @@ const MAX_RESOURCES: usize = 20_000;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Resource {
-    Route53Zone(Zone),
+    Route53Zone(Box<Zone>),
     Route53Record(Box<OwnedRecord>),
-    IamGroup(Group),
-    IamUser(User),
+    IamGroup(Box<Group>),
+    IamUser(Box<User>),
     IamRole(Box<IamRole>),
-    IamPolicy(IamPolicy),
-    IamRetiredKey(RetiredKey),
+    IamPolicy(Box<IamPolicy>),
+    IamRetiredKey(Box<RetiredKey>),
     TgwAttachment(Box<Attachment>),
     Module(Box<Module>),
     Cluster(Box<Cluster>),
@@ -200,7 +200,7 @@ impl Resource {
             Self::IamUser(user) => {
                 let place = |access: &Access| {
                     let stack = StackRef { account: access.account.clone(), stack: StackId::iam() };
-                    (stack, Self::IamUser(user.with_only(access)))
+                    (stack, Self::IamUser(user.with_only(access).into()))
                 };
                 return user.spec.access.iter().map(place).collect();
             }
@@ -345,13 +345,13 @@ impl Resource {
 
     fn read_as_its_kind(header: Header, fields: &Fields) -> Option<Self> {
         Some(match header.kind? {
-            Kind::Route53Zone => Self::Route53Zone(Zone::read(header, fields)?),
+            Kind::Route53Zone => Self::Route53Zone(Zone::read(header, fields)?.into()),
             Kind::Route53Record => Self::Route53Record(OwnedRecord::read(header, fields)?.into()),
-            Kind::IamGroup => Self::IamGroup(Group::read(header, fields)?),
-            Kind::IamUser => Self::IamUser(User::read(header, fields)?),
+            Kind::IamGroup => Self::IamGroup(Group::read(header, fields)?.into()),
+            Kind::IamUser => Self::IamUser(User::read(header, fields)?.into()),
             Kind::IamRole => Self::IamRole(IamRole::read(header, fields)?.into()),
-            Kind::IamPolicy => Self::IamPolicy(IamPolicy::read(header, fields)?),
-            Kind::IamRetiredKey => Self::IamRetiredKey(RetiredKey::read(header, fields)?),
+            Kind::IamPolicy => Self::IamPolicy(IamPolicy::read(header, fields)?.into()),
+            Kind::IamRetiredKey => Self::IamRetiredKey(RetiredKey::read(header, fields)?.into()),
             Kind::TgwAttachment => Self::TgwAttachment(Attachment::read(header, fields)?.into()),
             Kind::Module => Self::Module(Module::read(header, fields)?.into()),
             Kind::Cluster => Self::Cluster(Cluster::read(header, fields)?.into()),

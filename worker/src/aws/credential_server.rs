@@ -21,6 +21,8 @@ use std::{fmt, io};
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
@@ -91,6 +93,7 @@ impl CredentialServer {
         let router = Router::new()
             .route("/credentials", get(serve))
             .route("/credentials/pooled", get(serve_pooled))
+            .layer(map_response(closing))
             .with_state(grants.clone());
         let task = AbortOnDropHandle::new(tokio::spawn(axum::serve(socket, router).into_future()));
         let empty = Self {
@@ -247,6 +250,11 @@ pub async fn credential_process(tokens: &Path, account: &AccountName) -> io::Res
 }
 
 type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
+
+/// A provider makes a new client for each account, and would leave each one's connection open.
+async fn closing(response: Response) -> impl IntoResponse {
+    ([(header::CONNECTION, "close")], response)
+}
 
 async fn serve_pooled(grants: State<Grants>, headers: HeaderMap) -> Answer {
     let mut answer = serve(grants, headers).await?;

@@ -166,7 +166,7 @@ impl Case<'_> {
 
     fn is_protected(&self) -> bool {
         let mut controls =
-            self.version.map(|(_, it)| &it.controls).into_iter().chain(self.deleted_release());
+            self.version.map(|(_, it)| &*it.controls).into_iter().chain(self.deleted_release());
         controls.any(|it| it.protect) && (self.is_leaving || self.planned.is_primary)
     }
 

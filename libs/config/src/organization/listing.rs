@@ -40,7 +40,7 @@ impl AccountSettings {
     ) -> Result<(), String> {
         (list.listed_at, list.selection) = (Some(at), Some(self.selection()));
         list.has_fleet |= matches!(lister, Lister::Dispatcher(_));
-        for (name, account) in &self.tables {
+        for (name, account) in &*self.tables {
             // A command line's configuration takes no name from one of a fleet's accounts.
             if matches!(lister, Lister::Dispatcher(_))
                 || !list.has_fleet

@@ -5,6 +5,7 @@ mod listing;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -41,7 +42,7 @@ impl Default for Organization {
 #[derive(Debug, Clone, Default)]
 pub struct AccountSettings {
     /// The `[accounts.NAME]` tables, with the defaults.
-    pub tables: Accounts,
+    pub tables: Arc<Accounts>,
     pub defaults: AccountDefaults,
     pub organization: Option<Organization>,
     pub drift: Drift,
@@ -86,7 +87,7 @@ impl AccountSettings {
 
     /// The accounts. `list` counts only with an `[organization]` table.
     pub fn resolve(&self, list: &OrganizationList) -> Result<Accounts, String> {
-        let (mut accounts, names) = (self.tables.clone(), self.table_names());
+        let (mut accounts, names) = (Accounts::clone(&self.tables), self.table_names());
         for (id, member) in list.members.iter().filter(|_| self.organization.is_some()) {
             let (name, mut account) = match names.get(id) {
                 Some(&name) => (name.clone(), self.tables[name].clone()),

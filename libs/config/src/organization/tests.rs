@@ -37,7 +37,14 @@ fn settings(text: &str) -> AccountSettings {
     let (Tables { accounts, organization, freezes, waves }, metadata) =
         crate::parse(Path::new("tfleet.toml"), text, std::iter::empty()).unwrap();
     let (tables, defaults) = (accounts, metadata.account_defaults);
-    AccountSettings { tables, defaults, organization, freezes, waves, ..Default::default() }
+    AccountSettings {
+        tables: tables.into(),
+        defaults,
+        organization,
+        freezes,
+        waves,
+        ..Default::default()
+    }
 }
 
 fn id(number: u8) -> AccountId {

@@ -47,7 +47,7 @@ impl ModuleAction {
                 Self::Keep(latest)
             }
             (Some(part), _) => {
-                let whole = part.clone().with_controls(version.controls.clone());
+                let whole = part.clone().with_controls(*version.controls.clone());
                 Self::Install(whole.into(), version.stamp)
             }
         }
@@ -82,7 +82,7 @@ impl ModuleAction {
                     false => Ok(None),
                 }
             }
-            Self::Keep(release) if matches!(&release.resource, Resource::Module(it) if it.spec == spec && it.controls == version.controls) =>
+            Self::Keep(release) if matches!(&release.resource, Resource::Module(it) if it.spec == spec && it.controls == *version.controls) =>
             {
                 release.stamp = version.stamp;
                 Ok(Some(operation.clone()))

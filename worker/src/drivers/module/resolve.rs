@@ -99,7 +99,7 @@ pub(super) async fn resolve(
     if let ModuleAction::Keep(release) = &action {
         resolution.active_version = (release.stamp != entry.version.stamp).then(|| Version {
             stamp: release.stamp,
-            controls: release.resource.controls().clone(),
+            controls: release.resource.controls().clone().into(),
             ..entry.version.clone()
         });
         let has_steps_left = manifest.releases.as_ref().is_some_and(|it| it.has_steps_left());

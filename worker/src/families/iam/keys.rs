@@ -123,7 +123,7 @@ pub(super) async fn plan_unknown_secrets(
 fn retired_keys<'a>(view: StackView<'a>) -> BTreeMap<&'a ResourceKey, &'a RetiredKey> {
     let resources = view.manifest.resources.iter();
     let keys = resources.filter_map(|(owner, entry)| match entry.resource.as_ref()? {
-        Resource::IamRetiredKey(key) => Some((owner, key)),
+        Resource::IamRetiredKey(key) => Some((owner, &**key)),
         _ => None,
     });
     keys.collect()

@@ -32,7 +32,7 @@ pub(super) fn declared_zone(desired: &Desired) -> Option<(&ResourceKey, &Zone)> 
     // A zone's key sorts after those of its records, of which there may be thousands.
     let mut zones = desired.iter().rev().take_while(|(key, _)| key.kind() != Kind::Route53Record);
     zones.find_map(|(key, entry)| match entry.resource.as_ref()? {
-        Resource::Route53Zone(zone) => Some((key, zone)),
+        Resource::Route53Zone(zone) => Some((key, &**zone)),
         _ => None,
     })
 }
