@@ -372,7 +372,10 @@ impl<'a> Node<'a> {
 }
 
 pub(crate) fn pointer(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    match key.contains(['~', '/']) {
+        true => format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1")),
+        false => [parent, "/", key].concat(),
+    }
 }
 
 /// The fields of a mapping. One that is null counts as absent.

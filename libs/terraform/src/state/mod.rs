@@ -1,6 +1,7 @@
 //! The little that tfleet reads and changes in terraform's state.
 
 mod addresses;
+mod edit;
 mod identities;
 mod objects;
 mod shared;
@@ -10,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tfleet_schemas::{Address, Digest, to_json};
+use tfleet_schemas::{Address, Digest};
 
 use crate::Error;
 use crate::shallow::shallow;
@@ -328,7 +329,7 @@ impl State {
 
     /// This state's contents as the write that follows `previous`.
     pub fn succeeding(&self, previous: &Self) -> Result<Self, Error> {
-        self.edited(|file| file["serial"] = (previous.serial.max(self.serial) + 1).into())
+        self.with_member("serial", &json!(previous.serial.max(self.serial) + 1))
     }
 
     /// The next write of this state, with no object marked for replacement.
@@ -380,19 +381,6 @@ impl State {
     /// Every word of every address: the types among them are what the provider's schema must cover.
     pub(crate) fn possible_types(&self) -> BTreeSet<&str> {
         self.addresses().flat_map(|address| address.as_str().split('.')).collect()
-    }
-
-    /// A part that is nested too deep to be read is null to `edit`, and stays unless that sets it.
-    fn edited(&self, edit: impl FnOnce(&mut Value)) -> Result<Self, Error> {
-        let mut parts: BTreeMap<String, Box<RawValue>> =
-            serde_json::from_slice(&self.bytes).map_err(unreadable)?;
-        let read = |raw: &RawValue| serde_json::from_str::<Value>(raw.get()).unwrap_or_default();
-        let mut file = parts.iter().map(|(name, raw)| (name, read(raw))).collect();
-        edit(&mut file);
-        for (name, part) in file.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()) {
-            parts.insert(name.clone(), to_raw_value(part).map_err(unreadable)?);
-        }
-        Self::parse(to_json(&parts).into())
     }
 }
 

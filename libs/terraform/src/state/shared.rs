@@ -1,6 +1,6 @@
 //! A state that people and other tools use too.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tfleet_schemas::Digest;
 
 use super::{State, elements};
@@ -31,13 +31,14 @@ impl State {
     pub fn for_writer_of(self, earlier: &Self) -> Result<Self, Error> {
         let [opentofu, terraform] = REGISTRIES.map(|host| format!("provider[\"{host}/"));
         let is_opentofu = |state: &Self| state.providers.iter().any(|it| it.contains(&opentofu));
-        let renames = !is_opentofu(earlier) && is_opentofu(&self);
-        self.edited(|file| {
-            if file["check_results"].is_array() {
-                file["check_results"] = Value::Array(Vec::new());
-            }
-            let resources = elements(&mut file["resources"]).filter(|_| renames);
-            let providers = resources.filter_map(|it| it.get_mut("provider"));
+        let has_checks = String::from_utf8_lossy(&self.bytes).contains("object_kind");
+        let state = if has_checks { self.with_member("check_results", &json!([]))? } else { self };
+        if is_opentofu(earlier) || !is_opentofu(&state) {
+            return Ok(state);
+        }
+        state.edited(|file| {
+            let providers =
+                elements(&mut file["resources"]).filter_map(|it| it.get_mut("provider"));
             providers.for_each(|it| {
                 *it = it.as_str().unwrap_or_default().replace(&opentofu, &terraform).into()
             });
