@@ -21,11 +21,11 @@ use tfleet_schemas::{AccountName, Accounts, StateSpec};
 
 use self::code::{Code, files_in, is_code, text_of};
 use self::draft::Draft;
-use self::includes::{CONFIGURATION, SharedFiles};
+use self::includes::{CONFIGURATION, STACK, SharedFiles};
 use self::modules::Naming;
 pub use self::modules::{Converted, Row};
 use self::root::Root;
-use self::secrets::pattern;
+use self::secrets::{Secrets, pattern};
 use self::unit::Unit;
 
 pub struct Repository {
@@ -67,7 +67,7 @@ impl Repository {
                 Ok((Err(why), _)) | Err(why) => repository.drafts.push(Draft::refused(folder, why)),
             }
         }
-        for folder in folders.iter().filter(|it| it.join("terragrunt.stack.hcl").is_file()) {
+        for folder in folders.iter().filter(|it| it.join(STACK).is_file()) {
             let why = "it is a Terragrunt stack: run `terragrunt stack generate`, and convert its .terragrunt-stack folder";
             repository.drafts.push(Draft::refused(folder, why.to_owned()));
         }
@@ -126,8 +126,9 @@ impl Repository {
                 Err(why) => self.drafts.push(Draft::refused(folder, why)),
             }
         }
+        let secrets = Secrets::of(&shared.text());
         for unit in &units {
-            let draft = unit.draft(&units);
+            let draft = unit.draft(&units, &secrets);
             self.drafts.push(draft.unwrap_or_else(|why| Draft::refused(&unit.folder, why)));
         }
         units.iter().filter_map(Unit::code_folder).collect()

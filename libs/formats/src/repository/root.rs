@@ -146,10 +146,11 @@ impl Root {
         for file in &chosen {
             given.extend(read_values(&folder.join(file))?);
         }
-        // One that sets only the same variables is for an environment that has no state.
+        // One with another name that sets only the same variables is for an environment that has no state.
         let adds = |file: &String| {
             let own = read_values(&folder.join(file)).unwrap_or_default();
-            !names.is_foreign(file) && own.keys().any(|it| !given.contains_key(it))
+            let has_name = words(file).iter().any(|it| names.own.contains(it) && *it != "default");
+            !names.is_foreign(file) && (has_name || own.keys().any(|it| !given.contains_key(it)))
         };
         rest.retain(|it| chosen.is_empty() || adds(it));
         if !rest.is_empty() {

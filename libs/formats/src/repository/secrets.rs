@@ -31,8 +31,8 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    /// `configuration` is the text of a unit's `.hcl` files. Fails if its secrets cannot be known.
-    pub(super) fn of(configuration: &str) -> Result<Self, String> {
+    /// Fails if the secrets of a unit with this text in its `.hcl` files cannot be known.
+    pub(super) fn check_known(configuration: &str) -> Result<(), String> {
         if let Some(function) = OPAQUE.iter().find(|it| configuration.contains(*it)) {
             return Err(format!(
                 "it may take a secret from {function}), which tfleet cannot tell from its other values"
@@ -45,11 +45,16 @@ impl Secrets {
                 "it works out the name of an environment variable, which may have a secret".into(),
             );
         }
+        Ok(())
+    }
+
+    /// `configuration` is the text of the repository's `.hcl` files.
+    pub(super) fn of(configuration: &str) -> Self {
         let values = variables_in(configuration).filter_map(|name| {
             let value = std::env::var(&name).ok().filter(|it| it.len() >= MIN_SECRET_BYTES)?;
             Some((name, value))
         });
-        Ok(Self { environment: values.collect(), derived: BTreeSet::new() })
+        Self { environment: values.collect(), derived: BTreeSet::new() }
     }
 
     pub(super) fn unset_in(configuration: &str) -> BTreeSet<String> {
@@ -96,9 +101,13 @@ impl Secrets {
                     || self.is_in_text(text)
             }
             Value::Array(items) => items.iter().any(|it| self.is_in_value(name, it)),
-            Value::Object(members) => members.iter().any(|(key, it)| {
-                self.is_in_value(if NAME.is_match(name) { name } else { key }, it)
-            }),
+            Value::Object(members) => {
+                // ECS's `secrets` only say where each one is.
+                let is_place =
+                    ["valueFrom", "value_from"].iter().any(|it| members.contains_key(*it));
+                let outer = Some(name).filter(|it| NAME.is_match(it) && !is_place);
+                members.iter().any(|(key, it)| self.is_in_value(outer.unwrap_or(key), it))
+            }
             Value::Number(number) => self.known().any(|it| *it == number.to_string()),
             Value::Bool(_) | Value::Null => false,
         }
@@ -153,6 +162,7 @@ mod tests {
             ("url", json!("postgres://app:x@db.example.org"), true),
             ("note", json!("it is hunter2"), true),
             ("secrets", json!({"stripe": "x"}), true),
+            ("secrets", json!([{"name": "DB", "valueFrom": "/app/db"}]), false),
             ("http_tokens", json!("required"), false),
             ("password_length", json!(20), false),
             ("secret", json!("arn:aws:secretsmanager:eu-west-2:111111111111:secret:a"), false),
@@ -165,7 +175,7 @@ mod tests {
     fn a_variable_whose_name_is_worked_out_cannot_be_followed() {
         let calls =
             [r#"get_env("DB_PASS")"#, r#"get_env("DB_PASS_${local.env}")"#, "get_env(local.name)"];
-        assert_eq!(calls.map(|it| Secrets::of(it).is_ok()), [true, false, false]);
+        assert_eq!(calls.map(|it| Secrets::check_known(it).is_ok()), [true, false, false]);
     }
 
     #[test]

@@ -57,12 +57,12 @@ impl Unit {
             .then(|| Path::new(&source.replace("//", "/")).canonicalize().ok())?
     }
 
-    pub(super) fn draft(&self, units: &[Self]) -> Result<Draft, String> {
+    pub(super) fn draft(&self, units: &[Self], secrets: &Secrets) -> Result<Draft, String> {
         let (unit, mut draft) =
             (&self.rendered.unit, Draft { folder: self.folder.clone(), ..Draft::default() });
-        let secrets = Secrets::of(&self.text)?;
+        Secrets::check_known(&self.text)?;
         self.check()?;
-        let secrets = &secrets.with_derived(self.derived_from(&secrets)?);
+        let secrets = &secrets.with_derived(self.derived_from(secrets)?);
         draft.needs.extend(Secrets::unset_in(&self.text).into_iter().map(|name| {
             format!("{name} is not set, so its default is used: if your pipeline sets it, do so and convert again")
         }));
