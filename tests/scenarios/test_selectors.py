@@ -315,14 +315,15 @@ def test_a_module_that_gains_regions_is_not_made_a_second_time(sandbox):
     ]
 
 
-def test_a_late_revision_reaches_no_account_and_replaces_no_selector(fleet):
+@pytest.mark.parametrize("flags", [[], ["--sync", "a"]])
+def test_a_late_revision_reaches_no_account_and_replaces_no_selector(fleet, flags):
     label(fleet, prod="live", staging="qa", dev="none")
     services, results = Reloading(fleet), fleet.client.subscribe()
-    assert fleet.submit(READERS | {"accounts": {"env": "live"}, "revision": 5}).code == 0
+    assert fleet.submit(READERS | {"accounts": {"env": "live"}, "revision": 5}, flags=flags).code == 0
 
-    late = fleet.submit(READERS | {"spec": {"managed_policies": ["ReadOnlyAccess"]}})
+    late = fleet.submit(READERS | {"spec": {"managed_policies": ["ReadOnlyAccess"]}}, flags=flags)
 
-    assert set(late.statuses.values()) == {"superseded"}
+    assert {it["status"] for it in late.lines if "status" in it} == {"superseded"}
     label(fleet, dev="live")
     services.reload()
     unasked(fleet, results, "dev/iam", "applied")
@@ -426,3 +427,17 @@ def test_new_labels_do_not_bring_back_a_copy_that_a_person_has_let_go(fleet, how
 
     made = unasked(fleet, results, "staging/iam", "applied")["resources"]
     assert [it["address"] for it in made] == ["aws_iam_group.others"]
+
+
+def test_a_deletion_passes_no_selector_s_revision_to_the_one_beside_it(fleet):
+    label(fleet, prod="live", dev="dev")
+    fleet.set_deletion("allow")
+    fleet.up()
+
+    def version(env, revision):
+        return READERS | {"accounts": {"env": env}, "revision": revision}
+
+    assert fleet.submit(version("live", 50), version("dev", 2)).code == 0
+    assert fleet.tfleet("delete", "iam_group", "readers", "--accounts", "all").code == 0
+
+    assert fleet.submit(version("dev", 3)).statuses == {"dev/iam": "applied"}

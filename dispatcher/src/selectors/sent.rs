@@ -2,17 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tfleet_bucket::Bucket;
 use tfleet_ledger::{DurableWrite, Error, Known, Ledger, SingletonTask};
 use tfleet_schemas::{
-    AccountId, Accounts, ChangeRequest, Deletion, Event, Kind, Original, Request, Resource,
+    AccountId, Accounts, ChangeRequest, Deletion, Digest, Event, Kind, Original, Request, Resource,
     ResourceId, Scope, Selection, Version,
 };
+use tokio::time::timeout;
 
 use super::sets::Withdrawn;
 use super::standing::{FOLDER, Placed, Proof, Standing, StandingSelector};
 use crate::access::Principal;
+
+/// Every other event waits meanwhile.
+const BUCKET_PATIENCE: Duration = Duration::from_secs(10);
 
 /// An event at intake.
 pub(super) struct Sent<'a> {
@@ -23,7 +28,7 @@ pub(super) struct Sent<'a> {
 }
 
 /// Until a worker has rebuilt the ledger, it may lack selectors and copies. So this reads the event's
-/// selectors from the bucket, and gives `false` for a deletion that could miss copies.
+/// selectors from the bucket, and gives `false` if it cannot, or for a deletion that could miss copies.
 pub(crate) async fn catch_up(
     ledger: &Ledger,
     bucket: Option<&Bucket>,
@@ -39,7 +44,10 @@ pub(crate) async fn catch_up(
         return Ok(true);
     }
     if let Some(bucket) = bucket {
-        ledger.restore_durable_named(bucket, FOLDER, names).await?;
+        match timeout(BUCKET_PATIENCE, ledger.restore_durable_named(bucket, FOLDER, names)).await {
+            Ok(Err(Error::Bucket(_))) | Err(_) => return Ok(false),
+            Ok(restored) => restored?,
+        }
     }
     Ok(!deletes)
 }
@@ -82,7 +90,15 @@ pub(crate) async fn prepare(
                 Sent { event, who, accounts, known }.update(&mut standing, requests, &indexes);
         }
         if let Some(change) = withdrawn.changes.get(&stored.name) {
-            has_changed |= standing.withdraw(change, &withdrawn.kept, &event.key(), accounts);
+            // A selector that still counts where a document was sent has won by its revision.
+            let sent = indexes.iter().map(|it| &requests[*it]).filter(|it| it.original.is_some());
+            let sent_to = sent.flat_map(|it| it.placements.keys());
+            let winners =
+                sent_to.filter_map(|it| standing.winner(&accounts.get(&it.account)?.labels));
+            let winners = BTreeMap::from_iter(winners.map(|it| (it.stamp, &it.original)));
+            let mut kept = withdrawn.kept.clone();
+            kept.extend(winners.into_values().flatten().map(Digest::of));
+            has_changed |= standing.withdraw(change, &kept, &event.key(), accounts);
         }
         if has_changed {
             writes.insert(stored.name.clone(), stored.replace(standing.to_store()));
@@ -199,8 +215,16 @@ impl Sent<'_> {
         standing: &Standing,
         copies: impl Iterator<Item = &'r ChangeRequest>,
     ) -> Option<u64> {
-        let accounts = copies.filter_map(|it| self.accounts.get(it.id.account.as_ref()?));
-        accounts.filter_map(|it| standing.winner(&it.labels)?.revision).max()
+        let revision = |copy: &ChangeRequest| {
+            let Some(account) = &copy.id.account else {
+                return standing.selectors.iter().filter_map(|it| it.revision).max();
+            };
+            let winner = standing.winner(&self.accounts.get(account)?.labels)?;
+            // A deletion has the highest of all its accounts, and a tombstone that of its own.
+            let own = self.known.resources[&copy.id.key()].version.as_ref();
+            own.filter(|_| winner.original.is_none()).map_or(winner.revision, |it| it.revision)
+        };
+        copies.filter_map(revision).max()
     }
 
     fn delete(&self, standing: &mut Standing, selector: StandingSelector, deletion: &Deletion) {
@@ -212,7 +236,7 @@ impl Sent<'_> {
         } else {
             let copies = regions.iter().map(|it| id.clone().in_region(Some(it)));
             let names = copies.map(|it| it.name.to_ascii_lowercase()).collect();
-            standing.delete_copies(&selector.selectors[0], &names, self.accounts);
+            standing.delete_copies(&selector, &names, self.accounts);
         }
         standing.deletions.insert(self.event.key());
     }

@@ -158,19 +158,21 @@ impl Standing {
         }
     }
 
-    /// Keeps the copies with these names from the accounts that `from` matches, now or later.
+    /// Keeps the copies with these names from the accounts that the deletion matches, now or later.
     pub(super) fn delete_copies(
         &mut self,
-        from: &Selector,
+        deletion: &StandingSelector,
         names: &BTreeSet<String>,
         accounts: &Accounts,
     ) {
         for selector in self.selectors.iter_mut().filter(|it| it.original.is_some()) {
-            selector.deleted.push((from.clone(), names.clone()));
+            selector
+                .deleted
+                .extend(deletion.selectors.iter().map(|it| (it.clone(), names.clone())));
         }
-        for account in accounts.values().filter(|it| from.matches(&it.labels)) {
+        for account in accounts.values().filter(|it| deletion.matches(&it.labels)) {
             let Some(placed) = self.placed.get_mut(&account.id) else { continue };
-            if account.set_aside.is_some() {
+            if account.set_aside.is_some() && !deletion.forgets {
                 placed.leaving.extend(placed.names.intersection(names).cloned());
             }
             placed.names.retain(|it| !names.contains(it));
@@ -186,20 +188,23 @@ impl Standing {
         is_user: bool,
     ) -> BTreeMap<AccountId, Placed> {
         let shared = placed.keys().filter_map(|id| self.placed.get(id));
+        let shared = shared.filter(|it| it.leaving.is_empty() || !it.names.is_empty());
         let mut replaced = BTreeSet::from_iter(shared.map(|it| it.basis.stamp));
         let is_same = |it: &&StandingSelector| is_user || it.selectors == new.selectors;
         replaced.extend(self.selectors.iter().filter(is_same).map(|it| it.stamp));
 
         self.selectors.retain(|it| !replaced.contains(&it.stamp));
         self.selectors.push(new);
-        let before =
-            self.placed.extract_if(.., |_, it| replaced.contains(&it.basis.stamp)).collect();
+        let is_replaced =
+            |id: &_, it: &mut Placed| replaced.contains(&it.basis.stamp) || placed.contains_key(id);
+        let before = self.placed.extract_if(.., is_replaced).collect();
         self.placed.extend(placed);
         before
     }
 
     /// Ends the selectors that a deletion has taken from all of their accounts.
     pub(super) fn delete(&mut self, deletion: StandingSelector, from: &BTreeSet<&AccountId>) {
+        self.removed.retain(|id, _| !from.contains(id));
         let taken = self.placed.extract_if(.., |id, _| from.contains(id));
         let (reached, touched): (_, BTreeSet<_>) =
             taken.map(|(id, it)| (id, it.basis.stamp)).collect();

@@ -173,8 +173,7 @@ fn an_account_that_was_set_aside_during_a_deletion_loses_its_copy_when_it_is_bac
 fn a_deleted_region_goes_to_no_account_that_the_deletion_matches() {
     let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "dev"), ("b", 2, "prod")]));
     put(&mut standing, selector(json!({"accounts": {}}), 1), &all);
-    let from = in_env(json!("dev"), 2).selectors.remove(0);
-    standing.delete_copies(&from, &["base/us-east-1".to_owned()].into(), &all);
+    standing.delete_copies(&in_env(json!("dev"), 2), &["base/us-east-1".to_owned()].into(), &all);
     let deleted = |copy: &str| {
         Vec::from_iter(all.values().map(|it| standing.selectors[0].has_deleted(copy, &it.labels)))
     };
@@ -196,4 +195,18 @@ fn labels_bring_the_inputs_of_the_selector_that_wins() {
         Vec::from_iter(all.values().flat_map(|it| standing.inputs("module/db", &it.labels))),
         ["module/db for the accounts {env=dev}", "module/db for the accounts {env=prod}"]
     );
+}
+
+#[test]
+fn an_account_that_is_only_leaving_a_selector_does_not_let_another_replace_it() {
+    let (mut standing, all) = (Standing::default(), accounts(&[("a", 1, "live"), ("b", 2, "qa")]));
+    put(&mut standing, in_env(json!("live"), 1), &all);
+    let mut leaving = standing.placed.values().next().unwrap().clone();
+    leaving.leaving.insert("readers".into());
+    standing.removed.insert(all.values().last().unwrap().id.clone(), leaving);
+    standing.doubt_removals();
+    assert_eq!(differences(&standing, &all), [("b".into(), None)]);
+
+    put(&mut standing, in_env(json!("qa"), 2), &all);
+    assert_eq!((standing.selectors.len(), differences(&standing, &all)), (2, vec![]));
 }

@@ -44,7 +44,7 @@ impl Dispatcher {
             Err((reason, problems)) => return Ok(Some(reject(received, reason, problems))),
         };
         if !selectors::catch_up(&self.ledger, self.commands.bucket.as_ref(), event).await? {
-            let why = "the fleet does not know all copies until a worker has rebuilt the ledger: send it again";
+            let why = "the fleet does not know its selectors and their copies until a worker has rebuilt the ledger: send it again";
             return Ok(Some(refuse(received, Refusal::Unavailable, why.into())));
         }
         let narrowed = set.narrow(event);

@@ -101,10 +101,11 @@ pub(super) async fn plan(
         Stage::Direct(DirectWrite { changes, completes: true, call })
     };
     // An alias leaves its target before that is deleted.
+    let deleted = deletions.values().flatten().filter_map(|(it, ..)| name_of(it.address()));
+    let deleted = BTreeSet::from_iter(deleted);
     let is_leaving = |it: &Address| {
         let target = live.sets.get(it).and_then(|it| it.set.local_target(&zone));
-        let mut deleted = deletions.values().flatten().filter_map(|(it, ..)| name_of(it.address()));
-        target.is_some_and(|target| deleted.any(|it| it == target))
+        target.is_some_and(|it| deleted.contains(&it))
     };
     let kept = permitted.iter().map(|it| it.address());
     let kept = kept.filter(|it| configuration.objects().contains_key(it) && !swapped.contains(it));
