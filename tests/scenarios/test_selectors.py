@@ -319,7 +319,9 @@ def test_a_module_that_gains_regions_is_not_made_a_second_time(sandbox):
 def test_a_late_revision_reaches_no_account_and_replaces_no_selector(fleet, flags):
     label(fleet, prod="live", staging="qa", dev="none")
     services, results = Reloading(fleet), fleet.client.subscribe()
-    assert fleet.submit(READERS | {"accounts": {"env": "live"}, "revision": 5}, flags=flags).code == 0
+    assert (
+        fleet.submit(READERS | {"accounts": {"env": "live"}, "revision": 5}, flags=flags).code == 0
+    )
 
     late = fleet.submit(READERS | {"spec": {"managed_policies": ["ReadOnlyAccess"]}}, flags=flags)
 

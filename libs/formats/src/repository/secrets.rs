@@ -7,8 +7,6 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 const SECRET_NAME: &str = r"(?i)(token|(password|passwd|passphrase|secret|private_key|api_?key|secret_key|access_key|credential)s?)";
-/// The functions whose results may be secrets, and cannot be told from other values.
-const OPAQUE: [&str; 2] = ["sops_decrypt_file(", "run_cmd("];
 /// Shorter values turn up by chance.
 const MIN_SECRET_BYTES: usize = 4;
 
@@ -16,8 +14,10 @@ static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"{SECRET_NAME}"?\s*[=:]\s*"[^"$]|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@"#))
 });
+/// The functions whose results may be secrets, and cannot be told from other values.
+static OPAQUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(sops_decrypt_file|run_cmd)\s*\("));
+static GET_ENV: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\s*\(\s*(?:"(\w+)")?"#));
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\{[^}]*\}$"));
-static FROM_ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"get_env\(\s*"(\w+)""#));
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern("(?i)(^|_)(region|env|environment|stage|account_id|profile|bucket|user|home)$")
 });
@@ -33,14 +33,13 @@ pub(super) struct Secrets {
 impl Secrets {
     /// Fails if the secrets of a unit with this text in its `.hcl` files cannot be known.
     pub(super) fn check_known(configuration: &str) -> Result<(), String> {
-        if let Some(function) = OPAQUE.iter().find(|it| configuration.contains(*it)) {
+        if let Some(call) = OPAQUE.captures(configuration) {
+            let function = &call[1];
             return Err(format!(
-                "it may take a secret from {function}), which tfleet cannot tell from its other values"
+                "it may take a secret from {function}(), which tfleet cannot tell from its other values"
             ));
         }
-        if configuration.matches("get_env(").count()
-            > FROM_ENVIRONMENT.find_iter(configuration).count()
-        {
+        if GET_ENV.captures_iter(configuration).any(|it| it.get(1).is_none()) {
             return Err(
                 "it works out the name of an environment variable, which may have a secret".into(),
             );
@@ -116,8 +115,8 @@ impl Secrets {
 
 /// The environment variables that it reads, and that may have secrets.
 fn variables_in(configuration: &str) -> impl Iterator<Item = String> {
-    let names = FROM_ENVIRONMENT.captures_iter(configuration).map(|it| it[1].to_owned());
-    names.filter(|it| !HARMLESS.is_match(it))
+    let names = GET_ENV.captures_iter(configuration).filter_map(|it| Some(it.get(1)?.as_str()));
+    names.filter(|it| !HARMLESS.is_match(it)).map(str::to_owned)
 }
 
 /// A text of the same form, with each letter and digit changed.
@@ -174,7 +173,7 @@ mod tests {
     #[test]
     fn a_variable_whose_name_is_worked_out_cannot_be_followed() {
         let calls =
-            [r#"get_env("DB_PASS")"#, r#"get_env("DB_PASS_${local.env}")"#, "get_env(local.name)"];
+            [r#"get_env("DB_PASS")"#, r#"get_env("DB_PASS_${local.env}")"#, "get_env (local.name)"];
         assert_eq!(calls.map(|it| Secrets::check_known(it).is_ok()), [true, false, false]);
     }
 
