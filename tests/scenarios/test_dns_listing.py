@@ -79,6 +79,20 @@ def test_a_zone_that_is_made_or_replaced_after_the_listing_is_found_and_not_made
     assert [stored(fleet, it.domain)["id"] for it in new] == [it.id for it in new]
 
 
+def test_runs_that_wait_for_the_allowance_share_a_search(fleet):
+    fleet.configure(accounts={"prod": {"route53_rate": 2, "max_concurrent_runs": 4}})
+    fleet.up()
+    existing(fleet.prod, "taken.example")
+    domains = [f"zone{n}.example" for n in range(7)] + ["taken.example"]
+    since = fleet.cloud.mark()
+
+    results = fleet.client.put(*map(zone, domains)).results()
+
+    assert Counter(it["status"] for it in results.values()) == {"applied": 7, "failed": 1}
+    assert len(fleet.calls(fleet.prod, since, action="ListHostedZonesByName")) < len(domains)
+    assert sorted(fleet.prod.zones()) == sorted(domains)
+
+
 @pytest.mark.usefixtures("one_at_a_time")
 def test_a_later_event_sees_that_a_zone_has_got_a_namesake(fleet):
     existing(fleet.prod, "a.example", "b.example")

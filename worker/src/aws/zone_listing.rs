@@ -32,7 +32,18 @@ pub(super) struct ZoneListing(pub(super) Mutex<Known>);
 pub(super) struct Known {
     /// The account's zones do not fit one page, so a listing starts at the domain that is wanted.
     pub(super) is_large: bool,
+    /// The last that was read. It also answers those who asked while it waited for the allowance.
+    pub(super) first_page: Option<Page>,
     pub(super) for_event: Option<ForEvent>,
+}
+
+#[derive(Debug)]
+pub(super) struct Page {
+    pub(super) sent_at: Instant,
+    pub(super) start: Option<DnsName>,
+    /// Only the domains whose zones are all on the page.
+    pub(super) zones: Zones,
+    pub(super) is_last: bool,
 }
 
 #[derive(Debug)]
@@ -66,6 +77,15 @@ impl Known {
                 }
                 _ => kept.offered.remove(domain),
             };
+        }
+    }
+}
+
+impl Page {
+    pub(super) fn covers(&self, domain: &DnsName) -> bool {
+        match &self.start {
+            Some(start) => start == domain,
+            None => self.is_last || self.zones.contains_key(domain),
         }
     }
 }

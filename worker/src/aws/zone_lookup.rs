@@ -1,15 +1,22 @@
 //! Finds a domain's zones, with as few calls as the account's shared listing allows.
 
+use std::sync::OnceLock;
+use std::time::Duration;
+
 use aws_sdk_route53::Client;
 use aws_sdk_route53::types::{ResourceTagSet, TagResourceType};
 use tfleet_schemas::DnsName;
+use tokio::time::Instant;
 
 use super::route53::{Route53, is_private, zone_id};
-use super::zone_listing::{EventStamp, NamedZone, Zones};
+use super::zone_listing::{EventStamp, NamedZone, Page, Zones};
 use crate::error::Failure;
 
 /// The most zones that `ListTagsForResources` takes.
 const TAG_BATCH: usize = 10;
+/// A search that follows another within `BUSY` waits for `GATHER`, so that more runs can share it.
+const BUSY: Duration = Duration::from_secs(2);
+const GATHER: Duration = Duration::from_millis(80);
 
 /// A zone that was the only public one of its domain a moment ago. It may be gone.
 pub(crate) struct Offer {
@@ -25,17 +32,24 @@ impl Route53 {
         domain: &DnsName,
         event: Option<EventStamp>,
     ) -> Result<Vec<NamedZone>, Failure> {
-        let Some(stamp) = event else {
-            return Ok(self.page(Some(domain)).await?.0.remove(domain).unwrap_or_default());
-        };
+        let asked_at = Instant::now();
         let mut known = self.listing.0.lock().await;
         loop {
-            let start = Some(domain).filter(|_| known.is_large);
-            let (mut zones, is_last) = self.page(start).await?;
-            known.is_large |= !is_last;
-            known.keep(stamp, domain, &zones);
-            if start.is_some() || is_last || zones.contains_key(domain) {
-                return Ok(zones.remove(domain).unwrap_or_default());
+            let page = match known.first_page.take() {
+                Some(page) if page.sent_at > asked_at && page.covers(domain) => page,
+                last => {
+                    if !known.is_large && last.is_some_and(|it| it.sent_at.elapsed() < BUSY) {
+                        tokio::time::sleep(GATHER).await;
+                    }
+                    self.page(Some(domain).filter(|_| known.is_large)).await?
+                }
+            };
+            known.is_large |= !page.is_last;
+            event.into_iter().for_each(|stamp| known.keep(stamp, domain, &page.zones));
+            if page.covers(domain) {
+                let found = page.zones.get(domain).cloned().unwrap_or_default();
+                known.first_page = page.start.is_none().then_some(page);
+                return Ok(found);
             }
         }
     }
@@ -67,9 +81,10 @@ impl Route53 {
         Some(Offer { tags: kept.tags.remove(&id), id })
     }
 
-    /// The domains whose zones are all on the page, and whether no page follows.
-    async fn page(&self, start: Option<&DnsName>) -> Result<(Zones, bool), Failure> {
+    async fn page(&self, start: Option<&DnsName>) -> Result<Page, Failure> {
+        let sent_at = OnceLock::new();
         let send = |it: &Client| {
+            sent_at.get_or_init(Instant::now);
             it.list_hosted_zones_by_name().set_dns_name(start.map(DnsName::escaped)).send()
         };
         let page = self.call("list hosted zones", send).await?;
@@ -84,6 +99,7 @@ impl Route53 {
         if let Some(cut) = cut.filter(|it| page.is_truncated && Some(it) != start) {
             zones.remove(&cut);
         }
-        Ok((zones, !page.is_truncated))
+        let sent_at = sent_at.into_inner().expect("it has been answered");
+        Ok(Page { sent_at, start: start.cloned(), zones, is_last: !page.is_truncated })
     }
 }
