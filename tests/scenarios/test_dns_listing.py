@@ -48,11 +48,12 @@ def test_the_zones_of_one_event_are_adopted_with_one_listing_and_their_own_tags(
     results = fleet.client.put(*adopting(*domains)).results()
 
     assert {it["status"] for it in results.values()} == {"applied"}
-    assert Counter(it.action for it in fleet.calls(fleet.prod, since, service="route53")) == {
+    calls = Counter(it.action for it in fleet.calls(fleet.prod, since, service="route53"))
+    assert calls.pop("ListTagsForResource", 0) == (0 if may_batch else 12)
+    assert calls == {
         "ListHostedZonesByName": 1,
         "GetHostedZone": 12,
         "ListResourceRecordSets": 12,
-        "ListTagsForResource": 1 if may_batch else 12,
         "ListTagsForResources": 2 if may_batch else 1,
     }
     for it in zones:

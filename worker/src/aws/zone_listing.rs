@@ -59,7 +59,7 @@ pub(super) struct ForEvent {
 }
 
 impl Known {
-    pub(super) fn keep(&mut self, stamp: EventStamp, asked: &DnsName, zones: &Zones) {
+    pub(super) fn keep(&mut self, stamp: EventStamp, zones: &Zones) {
         self.for_event.take_if(|it| !it.serves(stamp));
         let kept = self.for_event.get_or_insert_with(|| ForEvent {
             stamp,
@@ -69,7 +69,6 @@ impl Known {
             tags: BTreeMap::new(),
             are_tags_refused: false,
         });
-        kept.asked.insert(asked.clone());
         for (domain, zones) in zones {
             match Vec::from_iter(zones.iter().filter(|it| !it.is_private))[..] {
                 [only] if !kept.asked.contains(domain) => {

@@ -26,7 +26,7 @@ pub(crate) struct Offer {
 }
 
 impl Route53 {
-    /// The zones that a domain has now. The listing's other zones are kept for the other runs of `event`.
+    /// The zones that a domain has now. The listing is kept for the runs of `event`.
     pub(crate) async fn zones_named(
         &self,
         domain: &DnsName,
@@ -45,7 +45,7 @@ impl Route53 {
                 }
             };
             known.is_large |= !page.is_last;
-            event.into_iter().for_each(|stamp| known.keep(stamp, domain, &page.zones));
+            event.into_iter().for_each(|stamp| known.keep(stamp, &page.zones));
             if page.covers(domain) {
                 let found = page.zones.get(domain).cloned().unwrap_or_default();
                 known.first_page = page.start.is_none().then_some(page);

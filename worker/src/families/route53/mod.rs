@@ -131,13 +131,19 @@ impl Family for Route53Family {
                 let (cx, route53) = (view.cx, view.cx.aws.route53().await?);
                 let event = zone::adopting_event(view, object).filter(|_| vpcs.is_empty());
                 let partition = cx.account().region.partition();
-                if let Some(event) = event
-                    && let Some(zone) =
-                        HostedZone::offered(&route53, partition, domain, event).await?
-                {
-                    return Ok(Some(self.found.get_or_init(|| zone).id.clone().into()));
+                let offered = async || -> Result<_, Failure> {
+                    let Some(event) = event else { return Ok(None) };
+                    let zone = HostedZone::offered(&route53, partition, domain, event).await?;
+                    Ok(zone.map(|zone| self.found.get_or_init(|| zone).id.clone()))
+                };
+                if let Some(id) = offered().await? {
+                    return Ok(Some(id.into()));
                 }
-                zones::find_zone(&route53, domain, vpcs, event).await?
+                // Through the offer, its tags are read together with those of the next zones.
+                match zones::find_zone(&route53, domain, vpcs, event).await? {
+                    Some(id) => Some(offered().await?.unwrap_or(id)),
+                    None => None,
+                }
             }
             Identity::HealthCheck { reference, .. } => {
                 checks::list(&view.cx.aws.route53().await?, reference).await?.pop().map(|it| it.id)
