@@ -28,7 +28,8 @@ def measure(setup: Setup) -> list[Figure]:
         units = prepare_peer(peer, "iam", tagged("bot", 0, *their_accounts))
         for unit in units.values():
             make_unit(unit)
-        terragrunt(peer, cores, "init", names)
+        # Inits that run together race for the provider cache.
+        terragrunt(peer, 1, "init", names)
         services = [fleet.dispatcher(), fleet.worker()]
         applied(fleet.client.put(tagged("bot", 0, *our_accounts)))
 

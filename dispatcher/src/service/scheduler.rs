@@ -12,9 +12,12 @@ use crate::drift::Schedules;
 
 impl Dispatcher {
     pub(crate) async fn schedule(&self) {
+        let (tick, mut pause) = (self.settings.tick, self.settings.tick);
         loop {
-            let pause = match self.dispatch().await {
-                Ok(()) => self.settings.tick,
+            // A short run frees its account's slot well within a tick.
+            pause = match self.dispatch().await {
+                Ok(0) => tick.min(pause * 2),
+                Ok(_) => tick / 10,
                 Err(error) => {
                     tracing::warn!(%error, "cannot publish jobs; trying again");
                     self.settings.sweep
@@ -59,13 +62,16 @@ impl Dispatcher {
         }
     }
 
-    async fn dispatch(&self) -> Result<(), Error> {
+    /// Gives the number of jobs that it has published.
+    async fn dispatch(&self) -> Result<usize, Error> {
         // Work for an account that is no longer configured is dispatched too, so that it gets a result.
         let rules = self.rules();
         let limit = |name: &AccountName| {
             rules.accounts.get(name).map_or(1, |account| account.max_concurrent_runs.get())
         };
-        self.publish(self.ledger.dispatch(limit).await?).await
+        let work = self.ledger.dispatch(limit).await?;
+        let count = work.len();
+        self.publish(work).await.map(|()| count)
     }
 
     async fn sweep_once(&self) -> Result<(), Error> {
