@@ -34,9 +34,8 @@ pub(crate) async fn catch_up(
     bucket: Option<&Bucket>,
     event: &Event,
 ) -> Result<bool, Error> {
-    let deletes = matches!(&event.request, Request::Delete(it) if it.selector.is_some());
-    let selecting = Resource::documents(event.resources())
-        .filter(|it| it.controls().original.as_deref().is_some_and(Original::selects));
+    let deletes = deletes_by_selector(event);
+    let selecting = Resource::documents(event.resources()).filter(|it| it.selects());
     let names = BTreeSet::from_iter(selecting.map(|it| it.id().key().in_any_account()));
     if (names.is_empty() && !deletes)
         || ledger.is_singleton_task_done(SingletonTask::Rebuild).await?
@@ -96,9 +95,9 @@ pub(crate) async fn prepare(
             let winners =
                 sent_to.filter_map(|it| standing.winner(&accounts.get(&it.account)?.labels));
             let winners = BTreeMap::from_iter(winners.map(|it| (it.stamp, &it.original)));
-            let mut kept = withdrawn.kept.clone();
-            kept.extend(winners.into_values().flatten().map(Digest::of));
-            has_changed |= standing.withdraw(change, &kept, &event.key(), accounts);
+            let winners = BTreeSet::from_iter(winners.into_values().flatten().map(Digest::of));
+            let is_kept = |it: &Digest| withdrawn.kept.contains(it) || winners.contains(it);
+            has_changed |= standing.withdraw(change, is_kept, &event.key(), accounts);
         }
         if has_changed {
             writes.insert(stored.name.clone(), stored.replace(standing.to_store()));
@@ -109,9 +108,11 @@ pub(crate) async fn prepare(
 
 /// Any version of a user replaces its selectors, since a user is one resource in all of its accounts.
 fn concerns_selectors(event: &Event, request: &ChangeRequest) -> bool {
-    request.original.is_some()
-        || request.id.kind == Kind::IamUser
-        || matches!(&event.request, Request::Delete(it) if it.selector.is_some())
+    request.original.is_some() || request.id.kind == Kind::IamUser || deletes_by_selector(event)
+}
+
+fn deletes_by_selector(event: &Event) -> bool {
+    matches!(&event.request, Request::Delete(it) if it.selector.is_some())
 }
 
 /// Has a deletion take a module's copies in all regions, and leave out the accounts that have none.
@@ -168,21 +169,21 @@ impl Sent<'_> {
         requests: &mut Vec<ChangeRequest>,
         own: &[usize],
     ) -> bool {
-        let mut documents = BTreeMap::<_, (_, Vec<_>)>::new();
+        let mut documents = BTreeMap::<_, Vec<_>>::new();
         for index in own {
             let request = &mut requests[*index];
             self.allow_repeat(standing, request);
-            if self.is_stored(request) {
-                let document = documents.entry(address_of(request));
-                document.or_insert((request.original.clone(), Vec::new())).1.push(*index);
-            }
+            let address = request.original.as_ref().map(|it| Arc::as_ptr(it).addr());
+            documents.entry(address).or_default().push(*index);
         }
         let (mut has_effect, mut replaced) = (false, BTreeMap::new());
         // An event's selectors need stamps of their own.
-        for (stamp, (address, (original, copies))) in (self.known.now..).zip(documents) {
-            let of_document =
-                own.iter().map(|it| &requests[*it]).filter(|it| address_of(it) == address);
-            let known = self.standing_revision(standing, of_document);
+        for (stamp, mut copies) in (self.known.now..).zip(documents.into_values()) {
+            let known = self.standing_revision(standing, copies.iter().map(|it| &requests[*it]));
+            copies.retain(|it| self.is_stored(&requests[*it]));
+            let Some(original) = copies.first().map(|it| requests[*it].original.clone()) else {
+                continue;
+            };
             let sent = original
                 .as_deref()
                 .map_or(requests[copies[0]].version.revision, Original::revision);
@@ -365,11 +366,6 @@ impl Sent<'_> {
             stopped_in: BTreeSet::new(),
         }
     }
-}
-
-/// The same for all copies of one document.
-fn address_of(request: &ChangeRequest) -> Option<usize> {
-    request.original.as_ref().map(|it| Arc::as_ptr(it).addr())
 }
 
 /// The removal of a copy, unless someone has deleted it or sent it by its account's name since.

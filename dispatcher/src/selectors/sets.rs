@@ -62,17 +62,17 @@ pub(crate) async fn placed_by(
 
 impl Standing {
     /// Ends whichever of a change's selectors are left, and gives whether there were any. The set
-    /// deletes their copies, but for any that are left behind. Those that are `kept` pass to the set's `new` change.
+    /// deletes their copies, but for any that are left behind. Those that are kept pass to the set's `new` change.
     pub(super) fn withdraw(
         &mut self,
         change: &EventKey,
-        kept: &BTreeSet<Digest>,
+        is_kept: impl Fn(&Digest) -> bool,
         new: &EventKey,
         accounts: &Accounts,
     ) -> bool {
         let has_any = !self.stamps_of(change).is_empty();
         for selector in self.selectors.iter_mut().filter(|it| it.change == *change) {
-            if selector.original.as_ref().is_some_and(|it| kept.contains(&Digest::of(it))) {
+            if selector.original.as_ref().is_some_and(|it| is_kept(&Digest::of(it))) {
                 selector.first_change = Some(selector.judged_by().clone());
                 selector.change = new.clone();
             }
@@ -86,9 +86,8 @@ impl Standing {
     }
 
     fn has_left_behind(&self, account: &Account) -> bool {
-        let stamp = self.placed.get(&account.id).map(|it| it.basis.stamp);
-        let mut own = self.selectors.iter().filter(|it| Some(it.stamp) == stamp);
-        account.set_aside.is_some() || own.any(|it| !it.matches(&account.labels))
+        account.set_aside.is_some()
+            || self.selector_of(&account.id).is_some_and(|it| !it.matches(&account.labels))
     }
 
     fn stamps_of(&self, change: &EventKey) -> BTreeSet<u64> {

@@ -141,7 +141,17 @@ impl Standing {
     /// Whether the account is named, or has copies that are to stay.
     pub(super) fn has(&self, account: &Account) -> bool {
         self.placed.get(&account.id).is_some_and(|it| !it.names.is_empty())
-            || self.selectors.iter().any(|it| it.named.contains(&account.id))
+            || self.is_named(&account.id)
+    }
+
+    fn is_named(&self, account: &AccountId) -> bool {
+        self.selectors.iter().any(|it| it.named.contains(account))
+    }
+
+    /// The one that has placed the account's copies, unless it has been replaced.
+    pub(super) fn selector_of(&self, account: &AccountId) -> Option<&StandingSelector> {
+        let stamp = self.placed.get(account)?.basis.stamp;
+        self.selectors.iter().find(|it| it.stamp == stamp)
     }
 
     pub(super) fn winner(&self, labels: &Labels) -> Option<&StandingSelector> {
@@ -151,8 +161,7 @@ impl Standing {
     /// Whether an account's removal has to wait for a rollout: that of the selector that it has
     /// left or, if that was replaced, of any that may have replaced it.
     pub(super) fn delays_removal(&self, account: &AccountId) -> bool {
-        let stamp = self.placed.get(account).map(|it| it.basis.stamp);
-        match self.selectors.iter().find(|it| Some(it.stamp) == stamp) {
+        match self.selector_of(account) {
             Some(own) => own.proof == Proof::Pending,
             None => self.selectors.iter().any(|it| it.proof == Proof::Pending),
         }
@@ -226,9 +235,8 @@ impl Standing {
         accounts: &'a Accounts,
         doubts: bool,
     ) -> impl Iterator<Item = (&'a AccountName, &'a Account, Difference<'a>)> {
-        let is_named = |id| self.selectors.iter().any(|it| it.named.contains(id));
         let active =
-            accounts.iter().filter(move |(_, it)| it.set_aside.is_none() && !is_named(&it.id));
+            accounts.iter().filter(move |(_, it)| it.set_aside.is_none() && !self.is_named(&it.id));
         active.filter_map(move |(name, account)| {
             let placed = self.placed.get(&account.id);
             let difference = match self.winner(&account.labels) {

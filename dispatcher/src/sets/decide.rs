@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_ledger::{LastSent, Removed, Set};
-use tfleet_schemas::{
-    Digest, EventKey, GitOrigin, Resource, ResourceId, ResourceKey, Selection, StackRef,
-};
+use tfleet_schemas::{Digest, EventKey, GitOrigin, ResourceId, ResourceKey, Selection, StackRef};
 
 use super::progress::{Progress, State};
 
@@ -59,11 +57,6 @@ impl Sent {
             state => state,
         }
     }
-}
-
-/// Whether the resource comes from a document with a selector.
-pub(super) fn selects(resource: &Resource) -> bool {
-    resource.controls().original.as_ref().is_some_and(|it| it.selects())
 }
 
 #[derive(Debug)]

@@ -130,7 +130,7 @@ impl SetChange {
         let is_needed = |resource: &Resource| {
             let key = resource.id().key();
             self.puts.contains(&key)
-                || (decide::selects(resource)
+                || (resource.selects()
                     && !self.kept.contains(&key)
                     && self.selecting.contains(&key.in_any_account()))
         };
@@ -228,7 +228,7 @@ async fn look_up(
 /// For each kind and name, the digest of its documents that have a selector.
 fn documents_with_selectors(resources: &[Resource]) -> BTreeMap<String, Digest> {
     let mut documents = BTreeMap::<_, BTreeSet<_>>::new();
-    for resource in Resource::documents(resources).filter(|it| decide::selects(it)) {
+    for resource in Resource::documents(resources).filter(|it| it.selects()) {
         let digest = Digest::of(&resource.controls().original.as_deref());
         documents.entry(resource.id().key().in_any_account()).or_default().insert(digest);
     }

@@ -62,6 +62,11 @@ impl Original {
 }
 
 impl Resource {
+    /// Whether it comes from a document with a selector.
+    pub fn selects(&self) -> bool {
+        self.controls().original.as_ref().is_some_and(|it| it.selects())
+    }
+
     /// The first copy of each document, in the order in which an event has the documents.
     pub fn documents(resources: &[Self]) -> impl Iterator<Item = &Self> {
         let original = |it: &Self| it.controls().original.as_ref().map(std::sync::Arc::as_ptr);

@@ -157,8 +157,11 @@ pub(super) fn name_of(path: &Path) -> String {
 
 /// Sorted, without the hidden ones.
 pub(super) fn files_in(folder: &Path) -> BTreeSet<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-    entries.filter(|it| !name_of(it).starts_with('.')).collect()
+    entries(folder).filter(|it| !name_of(it).starts_with('.')).collect()
+}
+
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path())
 }
 
 pub(super) fn text_of(file: &Path) -> Result<String, String> {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{name_of, text_of};
+use super::code::{entries, name_of, text_of};
 use super::computed::{Computed, computed_inputs};
 use super::secrets::pattern;
 
@@ -132,10 +132,6 @@ impl Named {
                 false => self.ends.as_ref().is_none_or(has_end),
             }
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|it| it.path())
 }
 
 fn is_hcl(path: &Path) -> bool {

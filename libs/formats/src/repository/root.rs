@@ -148,9 +148,9 @@ impl Root {
         }
         // One with another name that sets only the same variables is for an environment that has no state.
         let adds = |file: &String| {
-            let own = read_values(&folder.join(file)).unwrap_or_default();
+            let own = || read_values(&folder.join(file)).unwrap_or_default();
             let has_name = words(file).iter().any(|it| names.own.contains(it) && *it != "default");
-            !names.is_foreign(file) && (has_name || own.keys().any(|it| !given.contains_key(it)))
+            !names.is_foreign(file) && (has_name || own().keys().any(|it| !given.contains_key(it)))
         };
         rest.retain(|it| chosen.is_empty() || adds(it));
         if !rest.is_empty() {

@@ -178,6 +178,14 @@ mod tests {
     }
 
     #[test]
+    fn a_function_that_may_give_a_secret_is_named() {
+        for function in ["sops_decrypt_file", "run_cmd"] {
+            let why = Secrets::check_known(&format!(r#"all = {function}("db.yaml")"#)).unwrap_err();
+            assert!(why.contains(function), "{why}");
+        }
+    }
+
+    #[test]
     fn a_password_s_variable_is_not_taken_for_a_harmless_one() {
         let are_harmless = ["AWS_REGION", "DB_PWD", "MYSQL_ROOT"].map(|it| HARMLESS.is_match(it));
         assert_eq!(are_harmless, [true, false, false]);

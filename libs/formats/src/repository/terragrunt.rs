@@ -12,6 +12,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use super::code::entries;
 use super::markers::Markers;
 
 /// Notes the backend or the unit that it is asked about, under a number that goes into the markers.
@@ -69,8 +70,7 @@ pub(super) fn render(
     let unit = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success());
     let unit = unit.ok_or_else(|| failure(&output.stderr, folder))?;
 
-    let files = fs::read_dir(scratch.path()).into_iter().flatten().flatten().map(|it| it.path());
-    let asked = files.filter_map(|file| {
+    let asked = entries(scratch.path()).filter_map(|file| {
         let call = file.file_name()?.to_str()?.strip_suffix(".asked")?.to_owned();
         Some((call, fs::read_to_string(file).ok()?))
     });

@@ -12,6 +12,7 @@ use super::conflicts::{HEALTH_CHECK, ZONE, is_record};
 use crate::error::Failure;
 use crate::families::family::StackView;
 use crate::guard::{Cause, ConflictKey, PlannedChange};
+use crate::store::manifest;
 
 pub(super) fn declared(object: &Object) -> Option<&DeclaredSet> {
     if let Identity::Record(declared) = &object.identity { Some(declared) } else { None }
@@ -68,11 +69,13 @@ pub(super) fn add_keys(view: StackView<'_>, changes: &mut [PlannedChange]) {
 /// The record sets whose own health check is pending. After a replacement that was cut short, such a
 /// set can have another check than the state does.
 pub(super) fn with_pending_check(view: StackView<'_>) -> BTreeSet<Address> {
-    let is_pending = |it: &Address| {
-        it.resource_type() == HEALTH_CHECK
-            && view.manifest.objects.get(it).is_some_and(|it| it.applied.is_none())
-    };
-    let sets = view.configuration.objects().iter().filter(|(_, it)| it.inputs().any(is_pending));
+    let pending = manifest::pending(view.manifest).map(|(address, _)| address);
+    let checks = BTreeSet::from_iter(pending.filter(|it| it.resource_type() == HEALTH_CHECK));
+    if checks.is_empty() {
+        return BTreeSet::new();
+    }
+    let sets = view.configuration.objects().iter();
+    let sets = sets.filter(|(_, it)| it.inputs().any(|it| checks.contains(it)));
     sets.map(|(address, _)| address.clone()).collect()
 }
 
